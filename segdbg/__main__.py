@@ -1,0 +1,3 @@
+from segdbg.cli import main
+
+main()

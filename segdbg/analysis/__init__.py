@@ -1,0 +1,1 @@
+"""Facts become conclusions. Nothing here touches a process or a file."""

@@ -1,0 +1,1 @@
+"""One file per workflow, composing the rooms below."""

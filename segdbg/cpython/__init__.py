@@ -1,0 +1,1 @@
+"""Thread states, frames and locals, read from an interpreter's memory."""

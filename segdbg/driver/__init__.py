@@ -1,0 +1,1 @@
+"""Find gdb, speak MI, launch or open a target."""

@@ -1,0 +1,1 @@
+"""A pasted log becomes facts."""

@@ -1,0 +1,1 @@
+"""Typed facts and the report built from them."""

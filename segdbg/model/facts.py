@@ -1,0 +1,206 @@
+"""What was observed. Enumerations are plain strings, so that an older reader accepts a newer value."""
+
+from msgspec import Struct, field
+
+from segdbg import __version__
+from segdbg.model.environment import Environment
+from segdbg.model.values import Hex
+
+SCHEMA_VERSION = 1
+
+
+class Process(Struct, frozen=True, kw_only=True):
+    pid: int | None = None
+    parent_pid: int | None = None
+    argv: list[str] = []
+    executable: str | None = None
+    cwd: str | None = None
+    python_version: str | None = None
+    host: str | None = None
+    uptime: float | None = None
+    """Seconds since the process started."""
+    job: str | None = None
+    rank: int | None = None
+    test: str | None = None
+    is_child: bool | None = None
+    """Whether it is a descendant of the job's first process."""
+    forked: bool | None = None
+    """Whether it was forked and has not called exec since."""
+    parent_threads: int | None = None
+    """How many threads a forked process's parent has."""
+    oom_killed: bool | None = None
+    """For a SIGKILL: whether the cgroup's count of out-of-memory kills rose with it."""
+
+
+class Signal(Struct, frozen=True, kw_only=True):
+    name: str | None = None
+    code: str | None = None
+    address: Hex | None = None
+    """The address that was really used: under SI_KERNEL it is worked out from the instruction."""
+    access: str | None = None
+    """`read`, `write` or `execute`."""
+    instruction: str | None = None
+    """In AT&T syntax."""
+    registers: dict[str, Hex] | None = None
+    sender_pid: int | None = None
+    """For a signal that a process sent. It equals `process.pid` for abort() and raise()."""
+    handler: str | None = None
+    """What the job's own handler did next: `re-raised`, `exited` or `hung`."""
+
+
+class Frame(Struct, frozen=True, kw_only=True):
+    kind: str
+    """`native`, `python`, or `gap` for frames that were lost or left out."""
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+    symbol: str | None = None
+    module: str | None = None
+    offset: Hex | None = None
+    """The program counter as an address in the module's ELF file; in a caller it is a return address."""
+    inlined: bool = False
+    """Whether it was inlined into the next native frame."""
+    pc: Hex | None = None
+    sp: Hex | None = None
+    source: str | None = None
+    locals: dict[str, str] | None = None
+    note: str | None = None
+    """For a gap: what is missing."""
+
+
+class Wait(Struct, frozen=True, kw_only=True):
+    """What a blocked thread is waiting for."""
+
+    on: str
+    """`gil`, `mutex`, `thread` (a join), `futex` (any other lock or condition), `sleep`, `io`, `child`, `signal`."""
+    call: str | None = None
+    """The system call."""
+    address: Hex | None = None
+    owner: int | None = None
+    """The thread that holds the GIL or the mutex, or that is being joined."""
+    timed: bool = False
+    """Whether the wait gives up by itself."""
+
+
+class Thread(Struct, frozen=True, kw_only=True):
+    tid: int | None = None
+    name: str | None = None
+    crashed: bool = False
+    gil: str | None = None
+    """`held`, `waiting` or `released`; null without a GIL, or for a thread that Python does not know."""
+    frames: list[Frame] = []
+    """Innermost first."""
+    wait: Wait | None = None
+    """Null if it was running, or if that is unknown."""
+    stack_start: Hex | None = None
+    """The lowest address of its stack."""
+    stack_end: Hex | None = None
+
+
+class Interpreter(Struct, frozen=True, kw_only=True):
+    module: str | None = None
+    """The path of libpython, or of the executable that holds the interpreter."""
+    free_threaded: bool | None = None
+    finalizing: bool | None = None
+    collecting: bool | None = None
+    """Whether a garbage collection is in progress."""
+    gil_holder: int | None = None
+    """The thread that holds the GIL."""
+
+
+class Module(Struct, frozen=True, kw_only=True):
+    path: str
+    build_id: str | None = None
+    package: str | None = None
+    version: str | None = None
+    installer: str | None = None
+    """Whose package it is: `pip` (any Python distribution), `conda`, `dpkg` or `rpm`."""
+    tracker: str | None = None
+    """Where the package takes bug reports, from its metadata."""
+    built_for: str | None = None
+    """The GPU toolkit that it was built with, such as `CUDA 12.4` or `ROCm 6.2.4`."""
+
+
+class Mapping(Struct, frozen=True, kw_only=True):
+    start: Hex
+    end: Hex
+    permissions: str
+    """As in /proc/PID/maps: `r-xp`."""
+    offset: Hex = "0x0"
+    path: str | None = None
+    file_size: int | None = None
+    """The file's size now. Like `free_space`, it is taken only for the mapping that a SIGBUS was in."""
+    free_space: int | None = None
+
+    def holds(self, address: int) -> bool:
+        return int(self.start, 16) <= address < int(self.end, 16)
+
+    @property
+    def readable(self) -> bool:
+        return "r" in self.permissions
+
+    @property
+    def writable(self) -> bool:
+        return "w" in self.permissions
+
+    @property
+    def executable(self) -> bool:
+        return "x" in self.permissions
+
+
+class Repeats(Struct, frozen=True, kw_only=True):
+    count: int = 0
+    ranks: list[int] = []
+
+
+class Private(Struct, frozen=True, kw_only=True):
+    """What redaction must hide, noted at capture."""
+
+    home: str | None = None
+    user: str | None = None
+    secrets: list[str] = []
+
+
+class Gap(Struct, frozen=True, kw_only=True):
+    """Something that could not be collected."""
+
+    what: str
+    why: str
+    remedy: str | None = None
+
+
+class Facts(Struct, frozen=True, kw_only=True):
+    schema_version: int = SCHEMA_VERSION
+    segdbg_version: str = __version__
+    time: str | None = None
+    kind: str
+    """`crash`, `hang`, `snapshot`, `log` or `killed`."""
+    process: Process = field(default_factory=Process)
+    signal: Signal | None = None
+    message: str | None = None
+    threads: list[Thread] = []
+    python_frames_from: str | None = None
+    interpreter: Interpreter | None = None
+    repeats: Repeats | None = None
+    private: Private | None = None
+    modules: list[Module] = []
+    mappings: list[Mapping] = []
+    environment: Environment = field(default_factory=Environment)
+    output_tail: list[str] = []
+    gaps: list[Gap] = []
+
+    @property
+    def crashed_thread(self) -> Thread | None:
+        return next((thread for thread in self.threads if thread.crashed), None)
+
+    @property
+    def fault_address(self) -> int | None:
+        return int(self.signal.address, 16) if self.signal and self.signal.address else None
+
+    def mapping_at(self, address: int | None) -> Mapping | None:
+        if address is None:
+            return None
+        return next((mapping for mapping in self.mappings if mapping.holds(address)), None)
+
+    def module_at(self, path: str | None) -> Module | None:
+        return next((module for module in self.modules if module.path == path), None)

@@ -1,0 +1,45 @@
+"""The one view of a target's memory: a live process, a core, or bytes recorded for a test."""
+
+import struct
+from typing import Protocol
+
+from segdbg.errors import UnreadableMemory
+
+PAGE = 4096
+WORD = 8
+
+
+class Memory(Protocol):
+    def read(self, address: int, size: int) -> bytes:
+        """Exactly `size` bytes, or `UnreadableMemory`, whatever the address."""
+
+
+def read_word(memory: Memory, address: int) -> int:
+    return int.from_bytes(memory.read(address, WORD), "little")
+
+
+def read_available(memory: Memory, address: int, size: int) -> bytes:
+    """Up to `size` bytes, ending at the first page that cannot be read."""
+    try:
+        return memory.read(address, size)
+    except UnreadableMemory:
+        pass
+    data = bytearray()
+    try:
+        while len(data) < size:
+            position = address + len(data)
+            data += memory.read(position, min(PAGE - position % PAGE, size - len(data)))
+    except UnreadableMemory:
+        pass
+    return bytes(data)
+
+
+def read_words(memory: Memory, address: int, count: int) -> tuple[int, ...]:
+    """Up to `count` words, ending where memory does."""
+    data = read_available(memory, address, count * WORD)
+    return struct.unpack_from(f"<{len(data) // WORD}Q", data)
+
+
+def read_c_string(memory: Memory, address: int, limit: int = PAGE) -> str:
+    """The text up to a NUL, `limit` bytes or the end of memory."""
+    return read_available(memory, address, limit).partition(b"\0")[0].decode("utf-8", "replace")

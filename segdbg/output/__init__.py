@@ -1,0 +1,1 @@
+"""Relay the job's output and keep its tail."""

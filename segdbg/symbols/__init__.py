@@ -1,0 +1,1 @@
+"""C++, Rust and Cython names."""

@@ -1,0 +1,89 @@
+"""What segdbg needs from an ELF file, without ever walking its symbol table."""
+
+import bisect
+import struct
+from functools import cached_property
+from types import TracebackType
+from typing import NamedTuple
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+from elftools.elf.hash import ELFHashSection, GNUHashSection
+
+UNREADABLE = (OSError, ELFError)
+"""What opening or reading a missing, foreign or damaged file raises."""
+
+# Version 1 with 4-byte entries relative to the table: what every linker writes.
+_USUAL_UNWIND_INDEX = bytes([1, 0x1B, 0x03, 0x3B])
+
+
+class Symbol(NamedTuple):
+    address: int
+    size: int
+
+
+class ElfFile:
+    """An open ELF file. Addresses are the file's own, before it is loaded."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._stream = open(path, "rb")  # noqa: SIM115 - read lazily until close()
+        try:
+            self.parsed = ELFFile(self._stream)
+        except ELFError:
+            self._stream.close()
+            raise
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def __enter__(self) -> "ElfFile":
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        self.close()
+
+    @cached_property
+    def build_id(self) -> str | None:
+        # A separate debug file keeps its notes as sections; a file without section headers, as segments.
+        holders = [*self.parsed.iter_sections("SHT_NOTE")] or [*self.parsed.iter_segments("PT_NOTE")]
+        notes = (note for holder in holders for note in holder.iter_notes())
+        return next((str(note["n_desc"]) for note in notes if note["n_type"] == "NT_GNU_BUILD_ID"), None)
+
+    def exported(self, name: str) -> Symbol | None:
+        """The dynamic symbol `name`, if this file defines it."""
+        found = self._hash_table.get_symbol(name) if self._hash_table else None
+        if found is None or found["st_shndx"] == "SHN_UNDEF":
+            return None
+        return Symbol(found["st_value"], found["st_size"])
+
+    def function_at(self, address: int) -> range | None:
+        """The extent of the function around `address` by the unwind table, which stripping leaves in place."""
+        base, offset, entries = self._unwind_index
+        starts = entries[::2]
+        position = bisect.bisect_right(starts, address - base) - 1
+        if position < 0:
+            return None
+        # An FDE holds its length, its CIE, its start and then its size.
+        size = int.from_bytes(self.read(offset + entries[2 * position + 1] + 12, 4), "little")
+        extent = range(base + starts[position], base + starts[position] + size)
+        return extent if address in extent else None
+
+    def read(self, offset: int, size: int) -> bytes:
+        self._stream.seek(offset)
+        return self._stream.read(size)
+
+    @cached_property
+    def _hash_table(self) -> GNUHashSection | ELFHashSection | None:
+        table = self.parsed.get_section_by_name(".gnu.hash") or self.parsed.get_section_by_name(".hash")
+        return table if isinstance(table, GNUHashSection | ELFHashSection) else None
+
+    @cached_property
+    def _unwind_index(self) -> tuple[int, int, memoryview]:
+        """`.eh_frame_hdr`: its address, its file offset, and its sorted (function, FDE) pairs."""
+        for segment in self.parsed.iter_segments("PT_GNU_EH_FRAME"):
+            data = segment.data()
+            if data[:4] == _USUAL_UNWIND_INDEX:
+                (count,) = struct.unpack_from("<I", data, 8)
+                return segment["p_vaddr"], segment["p_offset"], memoryview(data)[12 : 12 + 8 * count].cast("i")
+        return 0, 0, memoryview(b"")

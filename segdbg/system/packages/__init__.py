@@ -1,0 +1,1 @@
+"""Which package a file belongs to, read from installers' records."""

@@ -1,0 +1,86 @@
+"""Runs the real command on real programs, and reads what it saved."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+SAMPLES = ROOT / "samples"
+PROGRAMS = ROOT / "tests" / "programs"
+SEGDBG = str(Path(sys.executable).with_name("segdbg"))
+
+
+class Segdbg:
+    def __init__(self, folder):
+        self.folder = folder
+        self.out = folder / "segdbg-reports"
+        self._started = []
+
+    def __call__(self, *arguments, env=None, **options):
+        """Run `segdbg ARGUMENTS` to its end. `env` adds to the environment."""
+        defaults = {"capture_output": True, "text": True, "timeout": 120, "cwd": self.folder}
+        if "input" not in options:
+            defaults["stdin"] = subprocess.DEVNULL
+        return subprocess.run([SEGDBG, *map(str, arguments)], env=os.environ | (env or {}), **defaults | options)
+
+    def start(self, *command, env=None, **options):
+        """Start any command with pipes, in a session that ends with the test."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        process = subprocess.Popen(
+            list(map(str, command)),
+            cwd=self.folder,
+            env=os.environ | (env or {}),
+            start_new_session=True,
+            **pipes | options,
+        )
+        self._started.append(process)
+        return process
+
+    def end_started(self):
+        for process in self._started:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    def script(self, source, name="job.py"):
+        path = self.folder / name
+        path.write_text(textwrap.dedent(source).lstrip("\n"))
+        return path
+
+    def reports(self):
+        """Every saved report, earliest first."""
+        found = [json.loads(path.read_text()) for path in self.out.glob("*/report.json")]
+        return sorted(found, key=lambda report: report["time"])
+
+    def report(self):
+        (only,) = self.reports()
+        return only
+
+    def crash(self, *command, options=(), env=None):
+        """Run a job that crashes once, and return its report."""
+        done = self("run", *options, "--", *command, env=env)
+        assert len(self.reports()) == 1, done.stderr
+        return self.report()
+
+
+def crashed_thread(report):
+    (thread,) = [thread for thread in report["threads"] if thread["crashed"]]
+    return thread
+
+
+def frames(thread, kind):
+    return [frame for frame in thread["frames"] if frame["kind"] == kind]
+
+
+def functions(thread, kind):
+    return [frame["function"] or "" for frame in frames(thread, kind)]
+
+
+def findings(report):
+    """Each finding's confidence, by id."""
+    return {finding["id"]: finding["confidence"] for finding in report["findings"]}
