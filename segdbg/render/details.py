@@ -1,0 +1,59 @@
+"""The parts of a report that only the full views show, as titled lists of plain lines."""
+
+import shlex
+from collections.abc import Iterator
+
+import msgspec
+
+from segdbg.model.report import Report
+from segdbg.render import places
+from segdbg.render.lines import clean
+
+_NAME_WIDTH = 18
+
+
+def sections(report: Report) -> dict[str, list[str]]:
+    """Empty sections are left out."""
+    environment = msgspec.to_builtins(report.environment)
+    packages, variables = environment.pop("packages"), environment.pop("variables")
+    process = msgspec.to_builtins(report.process) | {"argv": shlex.join(report.process.argv)}
+    signal = msgspec.to_builtins(report.signal) or {}
+    about = {"time": report.time, "signature": report.signature, "segdbg": report.segdbg_version}
+    everything = {
+        "Signal": list(_fields(signal)),
+        "Process": list(_fields(process | {"interpreter": msgspec.to_builtins(report.interpreter)})),
+        "Environment": list(_fields(environment)),
+        "Variables": [f"{name}={value}" for name, value in variables.items()],
+        "Packages": [f"{name}=={version}" if version else name for name, version in packages.items()],
+        "Libraries": [
+            _library(module.path, module.package, module.version, module.build_id) for module in report.modules
+        ],
+        "Last output": report.output_tail,
+        "Report": list(_fields(about | {"python_frames_from": report.python_frames_from})),
+    }
+    return {title: [clean(line.expandtabs()) for line in lines] for title, lines in everything.items() if lines}
+
+
+def _library(path: str, package: str | None, version: str | None, build_id: str | None) -> str:
+    return "  ".join(filter(None, (path, places.package_and_version(package, version), build_id)))
+
+
+def _fields(values: dict[str, object], indent: str = "") -> Iterator[str]:
+    """Whatever the model holds, so that a new field shows without a change here."""
+    for name, value in values.items():
+        label = indent + name.replace("_", " ")
+        if value in (None, "", [], (), {}):
+            continue
+        if isinstance(value, dict):
+            inner = list(_fields(value, indent + "  "))
+            yield from [label, *inner] if inner else []
+        elif isinstance(value, list | tuple) and isinstance(value[0], dict):
+            yield from _fields({f"{name} {number}": item for number, item in enumerate(value, 1)}, indent)
+        else:
+            yield f"{label:{_NAME_WIDTH}} {_plain(value)}"
+
+
+def _plain(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)

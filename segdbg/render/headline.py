@@ -1,0 +1,79 @@
+"""What happened, and to which process, in one line."""
+
+from segdbg.model.facts import Process, Signal
+from segdbg.model.report import Finding, Report
+from segdbg.render.lines import WIDTH, clean, columns, counted, cut_end
+
+_TITLES = {
+    "null-dereference": "null pointer dereference",
+    "truncated-pointer": "pointer cut to 32 bits",
+    "write-to-read-only": "write to read-only memory",
+    "stack-overflow": "stack overflow",
+    "bad-jump": "jump to an invalid address",
+    "truncated-mapping": "a mapped file cannot be accessed",
+    "integer-division": "integer division fault",
+    "illegal-instruction": "illegal instruction",
+    "failed-check": "a check failed",
+    "uncaught-exception": "uncaught C++ exception",
+    "heap-corruption": "heap corruption detected",
+    "fatal-python-error": "fatal Python error",
+    "sent-by-process": "sent by another process",
+    "out-of-memory": "out of memory",
+    "deadlock": "deadlock",
+}
+_SIGNALS = {
+    "SIGSEGV": "segmentation fault",
+    "SIGABRT": "aborted",
+    "SIGBUS": "bus error",
+    "SIGILL": "illegal instruction",
+    "SIGFPE": "arithmetic fault",
+    "SIGTRAP": "trap",
+    "SIGKILL": "killed",
+    "SIGSYS": "forbidden system call",
+}
+_ACCESSES = {"read": "invalid read at", "write": "invalid write at", "execute": "jump to"}
+_KINDS = {"hang": "Timed out", "snapshot": "Snapshot", "killed": "Killed", "crash": "Crash", "log": "Crash"}
+
+
+def headline(report: Report) -> str:
+    """It fits the screen. Only a finding that is better than `possible` gets into it."""
+    what = what_happened(report)
+    lines = [f"{what}, in {who}" for who in _process_names(report.process)]
+    return next((line for line in lines if columns(line) <= WIDTH), cut_end(what, WIDTH))
+
+
+def what_happened(report: Report) -> str:
+    signal = report.signal
+    named = signal.name if signal and signal.name else _KINDS.get(report.kind, report.kind)
+    finding = main_finding(report)
+    if finding:
+        title = _TITLES[finding.id] + ("" if finding.confidence == "certain" else " (likely)")
+    elif signal:
+        title = _describe(signal)
+    else:
+        title = counted(len(report.threads), "thread") if report.threads and not report.crashed_thread else ""
+    return clean(f"{named}: {title}" if title else named)
+
+
+def main_finding(report: Report) -> Finding | None:
+    confident = (finding for finding in report.findings if finding.confidence in ("certain", "likely"))
+    return next((finding for finding in confident if finding.id in _TITLES), None)
+
+
+def _describe(signal: Signal) -> str:
+    if signal.address and signal.access in _ACCESSES:
+        return f"{_ACCESSES[signal.access]} {signal.address}"
+    title = _SIGNALS.get(signal.name or "", "")
+    return f"{title} at {signal.address}" if signal.address and signal.name in ("SIGSEGV", "SIGBUS") else title
+
+
+def _process_names(process: Process) -> list[str]:
+    """The fullest first."""
+    name = f"process {process.pid}" if process.pid else ""
+    if process.rank is not None:
+        rank = f"rank {process.rank}"
+        on_host = f"{rank} on {clean(process.host)}" if process.host else rank
+        return [f"{on_host} ({name})" if name else on_host, on_host, rank]
+    if name and process.is_child and process.parent_pid:
+        return [f"{name} (child of {process.parent_pid})", name]
+    return [name] if name else []

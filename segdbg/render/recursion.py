@@ -1,0 +1,63 @@
+"""Find where a stack repeats itself."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+_LONGEST_PERIOD = 200
+_PERIODS_TRIED = 12
+_FEWEST_TURNS = 3
+_FEWEST_SAVED = 3
+
+
+class Cycle(NamedTuple):
+    start: int
+    period: int
+    turns: int
+
+    @property
+    def end(self) -> int:
+        return self.start + self.period * self.turns
+
+
+def cycles(keys: Sequence[Hashable]) -> Iterator[Cycle]:
+    """From the innermost outwards, without overlap."""
+    following = _next_occurrences(keys)
+    start = 0
+    while start < len(keys):
+        candidates = (Cycle(start, period, _turns(keys, start, period)) for period in _periods(following, start))
+        worthwhile = (cycle for cycle in candidates if cycle.turns >= _FEWEST_TURNS and _saved(cycle) >= _FEWEST_SAVED)
+        best = max(worthwhile, key=_saved, default=None)
+        if best:
+            yield best
+        start = best.end if best else start + 1
+
+
+def _saved(cycle: Cycle) -> int:
+    return cycle.period * (cycle.turns - 1)
+
+
+def _next_occurrences(keys: Sequence[Hashable]) -> list[int | None]:
+    following: list[int | None] = [None] * len(keys)
+    latest: dict[Hashable, int] = {}
+    for index, key in enumerate(keys):
+        if key in latest:
+            following[latest[key]] = index
+        latest[key] = index
+    return following
+
+
+def _periods(following: list[int | None], start: int) -> Iterator[int]:
+    """A frame may come more than once in a turn, so its nearest repeat is not the only candidate."""
+    position = following[start]
+    for _ in range(_PERIODS_TRIED):
+        if position is None or position - start > _LONGEST_PERIOD:
+            return
+        yield position - start
+        position = following[position]
+
+
+def _turns(keys: Sequence[Hashable], start: int, period: int) -> int:
+    position = start + period
+    while position < len(keys) and keys[position] == keys[position - period]:
+        position += 1
+    return (position - start) // period

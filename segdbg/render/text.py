@@ -1,0 +1,29 @@
+"""The report that a person reads: the verdict, then the stacks."""
+
+from segdbg.model.report import Report
+from segdbg.render.details import sections
+from segdbg.render.headline import headline
+from segdbg.render.lines import Line, Span, fit, join
+from segdbg.render.threads import all_thread_lines, thread_lines
+from segdbg.render.verdict import verdict_lines
+
+__all__ = ["MAX_LINES", "headline", "render_text"]
+
+MAX_LINES = 77
+"""A screen of 80, less what a command adds about where the report is saved."""
+
+
+def render_text(report: Report, *, everything: bool = False, colour: bool = False) -> str:
+    """Ends with a newline. Short of `everything`, it is at most `MAX_LINES` lines of 80 columns."""
+    lines = verdict_lines(report, everything=everything)
+    if everything:
+        return join([*lines, *all_thread_lines(report), *_detail_lines(report)], colour=colour)
+    lines += thread_lines(report, MAX_LINES - len(lines))
+    return join(map(fit, lines), colour=colour)
+
+
+def _detail_lines(report: Report) -> list[Line]:
+    lines: list[Line] = []
+    for title, texts in sections(report).items():
+        lines += [[], [Span(title, "bold")], *([Span(f"  {text}")] for text in texts)]
+    return lines

@@ -1,0 +1,181 @@
+"""Which threads are shown, in what order, and under what heading."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from segdbg.model import origins
+from segdbg.model.facts import Thread, Wait
+from segdbg.model.report import Report
+from segdbg.render.folding import all_rows, folded_rows, stack_key
+from segdbg.render.frames import row_lines
+from segdbg.render.lines import WIDTH, Line, Span, clean, columns, counted, cut_end
+
+_ORDER = ", most recent call first"
+_SMALLEST_STACK = 9
+_BYSTANDER_STACK = 14
+_GIL_STATES = {"held": "holds the GIL", "waiting": "waits for the GIL", "released": "GIL released"}
+_WAITS = {
+    "gil": "waits for the GIL",
+    "mutex": "waits for a mutex",
+    "thread": "waits for a thread to end",
+    "futex": "waits on a lock or condition",
+    "sleep": "sleeps",
+    "io": "waits for I/O",
+    "child": "waits for a child process",
+    "signal": "waits for a signal",
+}
+
+
+class Group(NamedTuple):
+    """Threads with the same stack and state. The first stands for all."""
+
+    threads: list[Thread]
+
+    @property
+    def first(self) -> Thread:
+        return self.threads[0]
+
+
+def thread_lines(report: Report, room: int) -> list[Line]:
+    """The threads that matter, and a last line for the rest, in at most `room` lines."""
+    groups = _groups(report)
+    wanted = [group for group in groups if _is_wanted(group, report)] or groups[:1]
+    lines: list[Line] = []
+    shown: list[Thread] = []
+    for index, group in enumerate(wanted):
+        left = room - len(lines) - 4  # a blank line and a heading here; a blank line and the count at the end
+        if left < _SMALLEST_STACK:
+            break
+        later = len(wanted) - index - 1
+        if report.crashed_thread:
+            share = left - later * (_BYSTANDER_STACK + 2)
+        else:
+            share = max(left // (later + 1) - 2 * bool(later), _BYSTANDER_STACK if index < 2 else 0)
+        rows = folded_rows(group.first, report, min(max(share, _SMALLEST_STACK), left))
+        lines += [[], _heading(group, report, first=not shown)]
+        lines += [line for row in rows for line in row_lines(row, report, everything=False)]
+        shown += group.threads
+    return lines + _the_rest(report, shown)
+
+
+def all_thread_lines(report: Report) -> list[Line]:
+    lines: list[Line] = []
+    for group in _groups(report, with_locals=True):
+        lines += [[], _heading(group, report, first=not lines)]
+        if len(group.threads) > 1:
+            lines.append([Span("  " + ", ".join(_name(thread, named=True) for thread in group.threads), "dim")])
+        for row in all_rows(group.first, report):
+            lines += row_lines(row, report, everything=True)
+    return lines
+
+
+def _groups(report: Report, *, with_locals: bool = False) -> list[Group]:
+    groups: dict[Hashable, Group] = {}
+    for thread in sorted(report.threads, key=lambda thread: _priority(thread, report)):
+        wait = thread.wait and (thread.wait.on, thread.wait.owner)
+        values = with_locals and str([frame.locals for frame in thread.frames])
+        key = (thread.crashed, thread.gil, wait, values, *map(stack_key, thread.frames))
+        groups.setdefault(key, Group([])).threads.append(thread)
+    return list(groups.values())
+
+
+def _priority(thread: Thread, report: Report) -> tuple[bool, ...]:
+    blocked_on_owner = bool(thread.wait and thread.wait.on == "mutex" and thread.wait.owner)
+    qualities = (
+        thread.crashed,
+        bool(report.crashed_thread) and _has_location(thread, report),
+        thread.gil == "held",
+        blocked_on_owner or _holds_a_wanted_mutex(thread, report),
+        _is_main(thread, report),
+        not origins.is_idle(thread),
+        _has_python(thread),
+    )
+    return tuple(not quality for quality in qualities)
+
+
+def _holds_a_wanted_mutex(thread: Thread, report: Report) -> bool:
+    waits = (other.wait for other in report.threads[:2000])
+    return thread.tid is not None and any(wait and wait.on == "mutex" and wait.owner == thread.tid for wait in waits)
+
+
+def _is_wanted(group: Group, report: Report) -> bool:
+    thread = group.first
+    if report.crashed_thread:
+        return thread.crashed or _has_location(thread, report)
+    return (
+        _has_python(thread)
+        or _is_main(thread, report)
+        or not origins.is_idle(thread)
+        or bool(thread.wait and thread.wait.owner)
+    )
+
+
+def _has_location(thread: Thread, report: Report) -> bool:
+    location = report.python_location
+    return location is not None and location.tid is not None and location.tid == thread.tid
+
+
+def _has_python(thread: Thread) -> bool:
+    return any(frame.kind == "python" for frame in thread.frames)
+
+
+def _is_main(thread: Thread, report: Report) -> bool:
+    return thread.tid is not None and thread.tid == report.process.pid
+
+
+def _name(thread: Thread, *, named: bool) -> str:
+    name = f'"{cut_end(clean(thread.name), 24)}"' if named and thread.name else ""
+    return " ".join(str(part) for part in (thread.tid, name) if part)
+
+
+def _heading(group: Group, report: Report, *, first: bool) -> Line:
+    thread = group.first
+    main_name = next((other.name for other in report.threads if _is_main(other, report)), None)
+    if len(group.threads) > 1:
+        tids = [str(member.tid) for member in group.threads if member.tid]
+        listed = f": {', '.join(tids[:2])}{', …' * (len(tids) > 2)}" if tids else ""
+        titles = [f"{len(group.threads)} threads with the same stack{ending}" for ending in (listed, "")]
+    else:
+        titles = [f"Thread {_name(thread, named=named)}".strip() for named in (thread.name != main_name, False)]
+    states = ", ".join(_states(thread, report, alone=len(group.threads) == 1))
+    state = f" ({states})" if states else ""
+    title = next((title for title in titles if columns(title + state) <= WIDTH), titles[-1])
+    order = _ORDER if first and thread.frames and columns(title + state + _ORDER) <= WIDTH else ""
+    return [Span(title, "bold"), Span(state), Span(order if thread.frames else ": no frames", "dim")]
+
+
+def _states(thread: Thread, report: Report, *, alone: bool) -> list[str]:
+    states = []
+    if alone and _is_main(thread, report) and len(report.threads) > 1:
+        states.append("main")
+    if thread.crashed:
+        states.append("crashed")
+    waiting = thread.wait and not thread.crashed
+    if thread.gil in _GIL_STATES and not (waiting and thread.gil == "released"):
+        states.append(_GIL_STATES[thread.gil])
+    if thread.wait and waiting:
+        if thread.wait.on == "gil" and thread.gil == "waiting":
+            states.pop()
+        states.append(_wait(thread.wait))
+    return states
+
+
+def _wait(wait: Wait) -> str:
+    if wait.on == "thread" and wait.owner:
+        return f"waits for thread {wait.owner} to end"
+    text = _WAITS.get(wait.on) or f"waits on {clean(wait.on)}"
+    if wait.owner:
+        return f"{text} held by {wait.owner}"
+    return f"{text} in {clean(wait.call)}" if wait.on == "io" and wait.call else text
+
+
+def _the_rest(report: Report, shown: list[Thread]) -> list[Line]:
+    seen = set(map(id, shown))
+    rest = [thread for thread in report.threads if id(thread) not in seen]
+    if not rest:
+        return []
+    idle = sum(origins.is_idle(thread) for thread in rest)
+    state = f", {idle:,} of them idle" if idle else ""
+    if idle == len(rest):
+        state = ", idle" if idle == 1 else ", all idle"
+    return [[], [Span(f"{counted(len(rest), 'other thread')}{state}: segdbg show --all", "dim")]]

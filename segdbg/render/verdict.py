@@ -1,0 +1,185 @@
+"""The labelled lines under the headline: where it happened, why, and what to try."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from segdbg.model import origins
+from segdbg.model.report import Finding, Report
+from segdbg.render import places
+from segdbg.render.headline import headline
+from segdbg.render.lines import (
+    WIDTH,
+    Line,
+    Span,
+    clean,
+    columns,
+    counted,
+    cut_middle,
+    pad,
+    shortened,
+    wrap,
+    wrap_advice,
+)
+from segdbg.symbols.shorten import bare_name
+
+_LABEL_WIDTH = 14
+_ROOM = WIDTH - _LABEL_WIDTH
+_FIRST_COLUMN = 30
+_MAX_LINES = 36
+_MESSAGE_LINES = 5
+_GAPS = 3
+_CONFIDENCE_STYLES = {"certain": "bold green", "likely": "bold yellow"}
+
+
+def verdict_lines(report: Report, *, everything: bool) -> list[Line]:
+    """Short of `everything`, it leaves more than half of the screen to the stacks."""
+    rows = [
+        *_location(report, everything),
+        *_culprit(report, everything),
+        *_message(report, everything),
+        *_process(report, everything),
+    ]
+    gaps = _gaps(report, everything)
+    rows += _findings(report, None if everything else _MAX_LINES - len(rows) - len(gaps))
+    rows += gaps
+    return [
+        [Span(headline(report), "bold red" if report.kind != "snapshot" else "bold")],
+        *([[], *rows] if rows else []),
+    ]
+
+
+def no_known_cause(report: Report) -> str:
+    """What can be said without a finding."""
+    if report.kind == "killed":
+        return "None is known. A SIGKILL leaves no stack and does not say who sent it."
+    if report.kind in ("hang", "snapshot"):
+        return "No deadlock was found. Each thread's stack shows what it was doing."
+    culprit = report.culprit
+    running = culprit and places.package_and_version(culprit.package, culprit.version)
+    if culprit and not running and culprit.module:
+        running = places.base_name(culprit.module)
+    return f"None is known. The code that was running is in {running}." if running else "None is known."
+
+
+def rank_ranges(ranks: Sequence[int]) -> str:
+    """`0-3, 7` for 0, 1, 2, 3 and 7."""
+    runs = groupby(enumerate(sorted(set(ranks))), key=lambda pair: pair[1] - pair[0])
+    ranges = ([rank for _, rank in run] for _, run in runs)
+    return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in ranges)
+
+
+def _labelled(label: str, texts: Sequence[str], style: str = "") -> list[Line]:
+    labels = [label] + [""] * len(texts)
+    return [[_label(name), Span(text, style)] for name, text in zip(labels, texts, strict=False)]
+
+
+def _label(name: str) -> Span:
+    return Span(pad(f"  {name}", _LABEL_WIDTH), "bold" if name else "")
+
+
+def _pair(label: str, first: str, second: str, style: str, everything: bool) -> list[Line]:
+    """Side by side where they fit."""
+    if not everything:
+        first, second = cut_middle(first, _ROOM), "".join(wrap(second, _ROOM, 1) if columns(second) > _ROOM else second)
+    for left in (pad(first, _FIRST_COLUMN) + "  ", first + "  "):
+        if not second or columns(left + second) <= _ROOM:
+            return [[_label(label), Span(first, style), Span(left[len(first) :] + second)]]
+    return [*_labelled(label, [first], style), *_labelled("", [second])]
+
+
+def _location(report: Report, everything: bool) -> list[Line]:
+    location = report.python_location
+    if location is None:
+        return []
+    function = f" in {cut_middle(clean(location.function), 36)}" if location.function else ""
+    file = places.python_file(location.file, report) if location.file else "?"
+    place = places.file_and_line(file, location.line, None if everything else min(_ROOM - columns(function), 44))
+    label = "Your code" if location.file and origins.python_origin(location.file) == "user" else "Python"
+    return _pair(label, place + function, clean((location.source or "").strip()), "bold cyan", everything)
+
+
+def _culprit(report: Report, everything: bool) -> list[Line]:
+    culprit = report.culprit
+    if culprit is None or not (culprit.function or culprit.module):
+        return []
+    package = places.package_and_version(culprit.package, culprit.version)
+    if culprit.function:
+        name = clean(bare_name(culprit.function))
+        module = places.module_name(culprit.module, max(_ROOM - columns(package) - 3, 24)) if culprit.module else ""
+    else:
+        name, module = places.module_and_offset(culprit.module or "", culprit.offset, _ROOM), ""
+    label = "Stopped in" if report.kind in ("hang", "snapshot") else "Crashed in"
+    return _pair(label, name, " · ".join(filter(None, (module, package))), "bold magenta", everything)
+
+
+def _message(report: Report, everything: bool) -> list[Line]:
+    limit = None if everything else _MESSAGE_LINES
+    parts = (report.message or "").strip().splitlines()[: limit and limit + 1]
+    lines = [line for part in parts for line in wrap(part, _ROOM, limit and limit + 1)]
+    return _labelled("Message", shortened(lines, limit, _ROOM))
+
+
+def _process(report: Report, everything: bool) -> Iterator[Line]:
+    process, repeats = report.process, report.repeats
+    limit = None if everything else 2
+    if process.test:
+        yield from _labelled("Test", wrap(process.test, _ROOM, limit))
+    if process.job:
+        host = f", on {process.host}" if process.host and process.rank is None else ""
+        yield from _labelled("Job", wrap(process.job + host, _ROOM, limit and 1))
+    if repeats and repeats.count:
+        text = f"{counted(repeats.count, 'more process', 'more processes')} crashed at the same place"
+        if repeats.ranks:
+            text += f" (rank{'s' * (len(repeats.ranks) > 1)} {rank_ranges(repeats.ranks)})"
+        yield from _labelled("Repeats", wrap(text, _ROOM, limit))
+
+
+def _findings(report: Report, room: int | None) -> list[Line]:
+    if not report.findings:
+        return _labelled("Cause", wrap(no_known_cause(report), _ROOM, room and 2))
+    lines: list[Line] = []
+    for index, finding in enumerate(report.findings):
+        label = "Also" if index else "Cause"
+        if room is None:
+            lines += _finding(label, finding, None, None)
+            continue
+        # Evidence is shown for the first finding only. Then whatever fits: with advice, without it, or a count.
+        versions = [_finding(label, finding, 0 if index else 3, 10), _finding(label, finding, 0, 0 if index else 6)]
+        fitting = [version for version in versions if len(lines) + len(version) < room]
+        if index and not fitting:
+            return lines + _labelled(label, [f"{counted(len(report.findings) - index, 'more finding')}, with --all"])
+        lines += fitting[0] if fitting else versions[-1]
+    return lines
+
+
+def _finding(label: str, finding: Finding, evidence: int | None, advice_lines: int | None) -> list[Line]:
+    everything = evidence is None
+    confidence = clean(finding.confidence)[:20] + ":"
+    lines = _labelled(label, wrap(f"{confidence} {finding.summary}", _ROOM, None if everything else 4))
+    first, style = lines[0][1].text, _CONFIDENCE_STYLES.get(finding.confidence, "bold")
+    lines[0][1:] = [Span(first[: len(confidence)], style), Span(first[len(confidence) :])]
+    for item in finding.evidence[:evidence]:
+        texts = wrap(item, _ROOM - 2, None if everything else 2)
+        lines += _labelled("", [("  " if index else "- ") + text for index, text in enumerate(texts)], "dim")
+    if finding.advice and advice_lines != 0:
+        lines += _labelled("Try", _advice(finding.advice, advice_lines))
+    return lines
+
+
+def _advice(advice: str, limit: int | None) -> list[str]:
+    parts = advice[: limit and limit * WIDTH].splitlines()
+    lines = [line for part in parts for line in wrap_advice(part, _ROOM, split_words=limit is not None)]
+    return shortened(lines, limit, _ROOM)
+
+
+def _gaps(report: Report, everything: bool) -> list[Line]:
+    shown = report.gaps if everything else report.gaps[:_GAPS]
+    lines: list[Line] = []
+    for index, gap in enumerate(shown):
+        texts = wrap(f"{gap.what}: {gap.why}", _ROOM, None if everything else 2)
+        if gap.remedy and (everything or index == 0):
+            texts += _advice(gap.remedy, None if everything else 3)
+        lines += _labelled("" if index else "Missing", texts, "yellow")
+    if len(shown) < len(report.gaps):
+        lines += _labelled("", [f"and {len(report.gaps) - len(shown)} more, with --all"], "yellow")
+    return lines

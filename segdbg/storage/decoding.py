@@ -1,0 +1,110 @@
+"""The bytes of a report.json become a report, or an error that says what is wrong with them."""
+
+import codecs
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from segdbg.errors import SegdbgError
+from segdbg.model.facts import SCHEMA_VERSION
+from segdbg.model.report import Report
+
+MAX_NESTING = 32
+MAX_CONTAINERS = 1_000_000
+
+_ESCAPED_QUOTE_OR_BACKSLASH = re.compile(rb'\\["\\]')
+_AS_PARENTHESES = bytes.maketrans(b"[{]}", b"(())")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+class Versioned(msgspec.Struct, kw_only=True):
+    schema_version: Any = None
+
+
+S = TypeVar("S", bound=Versioned | Report)
+
+
+def as_utf8(data: bytes) -> bytes:
+    """Notepad and PowerShell's `>` save JSON with a byte order mark, or in UTF-16."""
+    if not data.startswith(_BYTE_ORDER_MARKS):
+        return data
+    import webencodings
+
+    text: str = webencodings.decode(data, "utf-8")[0]
+    return text.encode()
+
+
+def decode_report(data: bytes, path: Path) -> Report:
+    """`path` is only for messages."""
+    decode_part(data, path, Versioned)
+    _check_shape(data, path)
+    return decode_part(data, path, Report)
+
+
+def decode_part(data: bytes, path: Path, part: type[S]) -> S:
+    """Only the fields that `part` has. The syntax of the rest is still checked."""
+    try:
+        decoded = msgspec.json.decode(data, type=part)
+    except RecursionError:
+        raise _too_deep(path) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        if data.strip() and not data.lstrip().startswith(b"{"):
+            raise _not_a_report(path) from None
+        if part is not Versioned:
+            decode_part(data, path, Versioned)  # a newer format is the better explanation
+        raise _damaged(path, str(error) if data.strip() else "it is empty") from None
+    _check_version(decoded.schema_version, path)
+    return decoded
+
+
+def _check_version(version: object, path: Path) -> None:
+    if version is None:
+        raise _not_a_report(path)
+    if type(version) is not int or version < 1:
+        raise _damaged(path, "its schema_version is not a version number")
+    if version > SCHEMA_VERSION:
+        raise SegdbgError(
+            f"{path} is in report format {version}, which is newer than this segdbg reads (format {SCHEMA_VERSION})",
+            "Upgrade segdbg, or read the report.txt that came with it.",
+        )
+
+
+def _check_shape(data: bytes, path: Path) -> None:
+    """Refuse valid JSON that would take far more memory than its size, before any of it is built."""
+    structure = _ESCAPED_QUOTE_OR_BACKSLASH.sub(b"", data).translate(_AS_PARENTHESES, _NOT_STRUCTURE)
+    structure = structure.replace(b'""', b"")
+    if len(structure) <= 8 * MAX_CONTAINERS:
+        structure = b"".join(structure.split(b'"')[::2])  # what is left between quotes is text
+    if len(structure) > 2 * MAX_CONTAINERS:
+        raise SegdbgError(
+            f"{path} has more than the limit of {MAX_CONTAINERS:,} objects and lists",
+            "Read the report.txt that came with it.",
+        )
+    for _ in range(MAX_NESTING):
+        structure = structure.replace(b"()", b"")
+    if structure:
+        raise _too_deep(path)
+
+
+def _too_deep(path: Path) -> SegdbgError:
+    return SegdbgError(
+        f"{path} is nested deeper than the limit of {MAX_NESTING} levels",
+        "segdbg does not write such reports. Ask for one made by `segdbg bundle`.",
+    )
+
+
+def _not_a_report(path: Path) -> SegdbgError:
+    return SegdbgError(
+        f"{path} is not a segdbg report",
+        "Name a report folder, a report.json or a bundle. For a crash log, use `segdbg explain FILE`.",
+    )
+
+
+def _damaged(path: Path, why: str) -> SegdbgError:
+    return SegdbgError(
+        f"{path} is damaged: {why[:200]}",
+        "Copy it again from where it was made, or read the report.txt that came with it.",
+    )

@@ -1,0 +1,40 @@
+"""Every string in a report, whatever its field, so that a field added later is covered."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+T = TypeVar("T")
+
+
+def strings_in(value: object) -> Iterator[str]:
+    """Keys of dictionaries too."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Struct):
+        for name in value.__struct_fields__:
+            yield from strings_in(getattr(value, name))
+    elif isinstance(value, dict):
+        yield from strings_in([*value, *value.values()])
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from strings_in(item)
+
+
+def map_strings(value: T, change: Callable[[str], str]) -> T:
+    """A copy with `change` applied to each string."""
+
+    def walk(item: Any) -> Any:
+        if isinstance(item, str):
+            return change(item)
+        if isinstance(item, Struct):
+            return type(item)(**{name: walk(getattr(item, name)) for name in item.__struct_fields__})
+        if isinstance(item, dict):
+            return {walk(key): walk(inner) for key, inner in item.items()}
+        if isinstance(item, list | tuple):
+            return [walk(inner) for inner in item]
+        return item
+
+    changed: T = walk(value)
+    return changed
