@@ -1,11 +1,49 @@
 """Facts in, report out."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
 from msgspec import structs
 
-from segdbg.model.facts import Facts
-from segdbg.model.report import Report
+from segdbg.analysis.culprit import find_culprit
+from segdbg.analysis.location import find_python_location
+from segdbg.analysis.rules import CIRCUMSTANCES, FAULTS, Rule
+from segdbg.analysis.signature import find_signature
+from segdbg.model.facts import Facts, Gap
+from segdbg.model.report import Finding, Report
+from segdbg.model.text import storable
+
+T = TypeVar("T")
+
+_GAP_PREFIX = "analysis: "
+_RANK = {"certain": 0, "likely": 1, "possible": 2}
 
 
 def analyse(facts: Facts) -> Report:
     """Draw every conclusion afresh. `facts` may be a report, whose old conclusions are dropped."""
-    return Report(**{field.name: getattr(facts, field.name) for field in structs.fields(Facts)})
+    gaps = [gap for gap in facts.gaps if not gap.what.startswith(_GAP_PREFIX)]
+
+    def attempt(name: str, step: Callable[[Facts], T]) -> T | None:
+        try:
+            return step(facts)
+        except Exception as error:  # one failed conclusion must not cost the report
+            why = storable(f"{type(error).__name__}: {error}")
+            gaps.append(Gap(what=_GAP_PREFIX + name, why=why, remedy="this is a bug in segdbg: please report it"))
+            return None
+
+    def apply(rules: tuple[Rule, ...]) -> list[Finding]:
+        return [finding for rule in rules if (finding := attempt(rule.__name__.replace("_", " "), rule))]
+
+    findings = _one_fault(apply(FAULTS)) + apply(CIRCUMSTANCES)
+    findings.sort(key=lambda finding: _RANK[finding.confidence])
+    location = attempt("Python location", find_python_location)
+    culprit = attempt("culprit", find_culprit)
+    signature = attempt("signature", partial(find_signature, findings=findings))
+    fields = {field.name: getattr(facts, field.name) for field in structs.fields(Facts)} | {"gaps": gaps}
+    return Report(**fields, python_location=location, culprit=culprit, findings=findings, signature=signature)
+
+
+def _one_fault(faults: list[Finding]) -> list[Finding]:
+    """The first confident account of the fault stands alone: the rules go from the specific to the general."""
+    return [finding for finding in faults if finding.confidence != "possible"][:1] or faults

@@ -1,0 +1,75 @@
+"""Where it crashed: the innermost native frame that is not plumbing."""
+
+from itertools import takewhile
+
+from segdbg.analysis import skip_lists
+from segdbg.analysis.overflow import overflow_confidence
+from segdbg.analysis.plumbing import is_blank, is_foreign_call, is_named, is_runtime
+from segdbg.analysis.recursion import stack_consumer
+from segdbg.analysis.stacks import current_call, native_frames, own_frames, past_dying
+from segdbg.model.facts import Facts, Frame, Thread
+from segdbg.model.origins import is_interpreter, is_python_api
+from segdbg.model.report import Culprit
+
+
+def find_culprit(facts: Facts) -> Culprit | None:
+    frame = culprit_frame(facts)
+    if frame is None:
+        return None
+    module = facts.module_at(frame.module)
+    return Culprit(
+        function=frame.function,
+        module=frame.module,
+        offset=frame.offset,
+        package=module.package if module else None,
+        version=module.version if module else None,
+    )
+
+
+def culprit_frame(facts: Facts) -> Frame | None:
+    if overflow_confidence(facts) and (consumer := stack_consumer(facts)):
+        return consumer.frame
+    return working_frame(facts.crashed_thread, facts)
+
+
+def working_frame(thread: Thread | None, facts: Facts) -> Frame | None:
+    """The frame that says best what this thread was doing."""
+    call = current_call(thread, facts)
+    called = list(takewhile(lambda frame: not is_foreign_call(frame), call))
+    if own := own_frames(called, facts):
+        return _past_generic_helpers(own)
+    if len(called) < len(call):
+        return _called_by_python(called) or next(iter(own_frames(call, facts)), None)
+    return _in_interpreter(call, facts) or _eval_loop(thread, call) or _in_runtime(call, facts)
+
+
+def _past_generic_helpers(own: list[Frame]) -> Frame:
+    """Say `Index::find`, not the `std::vector` method in it, but never move the blame to another library."""
+    same_library = takewhile(lambda frame: frame.module == own[0].module, own)
+    return next((frame for frame in same_library if not _is_generic(frame)), own[0])
+
+
+def _is_generic(frame: Frame) -> bool:
+    return is_named(frame, skip_lists.GENERIC_HELPERS) or is_python_api(frame.function)
+
+
+def _called_by_python(called: list[Frame]) -> Frame | None:
+    """The C function that ctypes or cffi was asked to call, though it be libc's."""
+    return next((frame for frame in reversed(called) if not is_blank(frame)), None)
+
+
+def _in_interpreter(call: list[Frame], facts: Facts) -> Frame | None:
+    """No extension was running, so the interpreter's own code is the place."""
+    return next((frame for frame in past_dying(call) if is_interpreter(frame, facts) and not is_runtime(frame)), None)
+
+
+def _eval_loop(thread: Thread | None, call: list[Frame]) -> Frame | None:
+    following = native_frames(thread)[len(call) :][:1]
+    return next((frame for frame in following if is_named(frame, skip_lists.EVAL_LOOP)), None)
+
+
+def _in_runtime(call: list[Frame], facts: Facts) -> Frame | None:
+    """With no caller in sight, a fault inside libc is still placed there. An abort is not: it was asked for."""
+    if facts.signal is None or facts.signal.name == "SIGABRT" or past_dying(call) != call or not call:
+        return None
+    return None if is_blank(call[0]) or is_named(call[0], skip_lists.OTHER_ENDINGS) else call[0]

@@ -1,0 +1,80 @@
+"""The user's own line of Python."""
+
+from pathlib import PurePosixPath
+
+from segdbg.analysis.stacks import current_call, main_thread, native_frames, own_frames, python_frames
+from segdbg.analysis.waits import find_cycle
+from segdbg.model.facts import Facts, Frame, Thread
+from segdbg.model.origins import is_idle, package_path, python_origin
+from segdbg.model.report import PythonLocation
+
+
+def find_python_location(facts: Facts) -> PythonLocation | None:
+    thread = python_thread(facts)
+    if thread is None:
+        return None
+    frame = users_frame(python_frames(thread))
+    return PythonLocation(
+        file=frame.file, line=frame.line, function=frame.function, source=frame.source, tid=thread.tid
+    )
+
+
+def python_thread(facts: Facts) -> Thread | None:
+    """The thread whose Python frames the report is about. It has some."""
+    crashed = facts.crashed_thread
+    if crashed is None:
+        candidates = [*find_cycle(facts), main_thread(facts), *facts.threads]
+        if facts.kind == "log":
+            # A dump with no current thread: a native one crashed, and only a lone busy thread can be its caller.
+            return _only([thread for thread in facts.threads if python_frames(thread) and not is_idle(thread)])
+        return next((thread for thread in candidates if python_frames(thread)), None)
+    if python_frames(crashed):
+        return crashed
+    # The main thread has no Python frames once the program is over, and then nothing waits on it.
+    return None if crashed is main_thread(facts) else _waiting_on(crashed, facts)
+
+
+def users_frame(frames: list[Frame]) -> Frame:
+    """The innermost frame in the user's own code, else the innermost."""
+    own = [frame for frame in frames if python_origin(frame.file) == "user" and not _is_launcher(frame, frames)]
+    # dataclasses and the like compile their code from a string, so a real file comes first.
+    in_files = [frame for frame in own if frame.file != "<string>"]
+    typed = own if frames[-1] in own else []
+    return (in_files or typed or frames)[0]
+
+
+def _is_launcher(frame: Frame, frames: list[Frame]) -> bool:
+    """Whether it is an installed package's script (`venv/bin/pytest`) or multiprocessing's `python -c`."""
+    if frame is not frames[-1] or len(frames) < 2:
+        return False
+    if frame.file == "<string>":
+        return (package_path(frames[-2].file) or "").startswith("multiprocessing/")
+    folder = PurePosixPath(frame.file or "").parent
+    return folder.name == "bin" and (frames[-2].file or "").startswith(str(folder.parent / "lib"))
+
+
+def _waiting_on(crashed: Thread, facts: Facts) -> Thread | None:
+    """The Python thread that a native worker was working for, by the best evidence that singles one out."""
+    threads = [thread for thread in facts.threads if python_frames(thread)]
+    libraries = {frame.module for frame in own_frames(native_frames(crashed), facts)} - {None}
+    packages = {_package(library, facts) for library in libraries} - {None}
+
+    def libraries_of(thread: Thread) -> set[str | None]:
+        return {frame.module for frame in own_frames(current_call(thread, facts), facts)}
+
+    joining = [thread for thread in threads if thread.wait and crashed.tid and thread.wait.owner == crashed.tid]
+    in_library = [thread for thread in threads if libraries_of(thread) & libraries]
+    in_package = [thread for thread in threads if {_package(path, facts) for path in libraries_of(thread)} & packages]
+    candidates = [each for each in joining if each.wait and each.wait.on == "thread"] or in_library or in_package
+    if candidates:
+        return _only(candidates) or next((each for each in candidates if each is main_thread(facts)), candidates[0])
+    return _only(threads) or next((thread for thread in threads if thread is main_thread(facts)), None)
+
+
+def _package(path: str | None, facts: Facts) -> str | None:
+    module = facts.module_at(path)
+    return module.package if module else None
+
+
+def _only(threads: list[Thread]) -> Thread | None:
+    return threads[0] if len(threads) == 1 else None

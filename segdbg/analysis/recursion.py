@@ -1,0 +1,69 @@
+"""What used up a stack. The innermost frame is only the one that happened to reach the end."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+
+from segdbg.analysis import skip_lists
+from segdbg.analysis.libraries import library_name
+from segdbg.analysis.plumbing import is_blank, is_named, is_plumbing, plain_name
+from segdbg.analysis.stacks import native_frames
+from segdbg.model.facts import Facts, Frame
+
+_HUGE_FRAME = 512 * 1024
+_FEWEST_REPEATS = 8
+
+
+@dataclass(frozen=True)
+class Consumer:
+    """One function's use of the stack, over the frames that were kept."""
+
+    frame: Frame
+    calls: int
+    size: int
+    """In bytes; 0 where the frames have no stack pointers."""
+
+    @property
+    def repeats(self) -> bool:
+        return self.calls >= _FEWEST_REPEATS
+
+
+def frame_key(frame: Frame) -> str:
+    """Names a frame's code the same way in every run, wherever it was installed and loaded."""
+    return plain_name(frame.function) or f"{library_name(frame.module)}+{frame.offset or '?'}"
+
+
+def stack_consumer(facts: Facts) -> Consumer | None:
+    """The function that recurses, or whose one frame is huge; None if neither is seen."""
+    consumers = _consumers(facts)
+    huge = [consumer for consumer in consumers if consumer.size >= _HUGE_FRAME * consumer.calls]
+    repeating = [consumer for consumer in consumers if consumer.repeats]
+    if huge and not any(consumer.size > max(each.size for each in huge) for consumer in repeating):
+        return max(huge, key=lambda consumer: consumer.size)
+    if not repeating:
+        return None
+    most_calls = max(consumer.calls for consumer in repeating)
+    cycle = [consumer for consumer in repeating if consumer.calls * _FEWEST_REPEATS >= most_calls]
+    own = [consumer for consumer in cycle if not is_plumbing(consumer.frame, facts)]
+    specific = [consumer for consumer in own if not is_named(consumer.frame, skip_lists.GENERIC_HELPERS)]
+    return _largest(specific or own or cycle)
+
+
+def _largest(consumers: list[Consumer]) -> Consumer:
+    """Where in its cycle the stack ran out differs between runs, so near ties go by name."""
+    largest = max(consumer.size or consumer.calls for consumer in consumers)
+    leaders = [consumer for consumer in consumers if (consumer.size or consumer.calls) >= 0.83 * largest]
+    return min(leaders, key=lambda consumer: (consumer.frame.function is None, frame_key(consumer.frame)))
+
+
+def _consumers(facts: Facts) -> list[Consumer]:
+    frames = [frame for frame in native_frames(facts.crashed_thread) if not frame.inlined]
+    calls: defaultdict[str, list[Frame]] = defaultdict(list)
+    sizes: defaultdict[str, int] = defaultdict(int)
+    for frame in frames:
+        if not is_blank(frame):
+            calls[frame_key(frame)].append(frame)
+    for frame, caller in pairwise(frames):
+        if frame.sp and caller.sp and not is_named(frame, skip_lists.SIGNAL_TRAMPOLINES):
+            sizes[frame_key(frame)] += max(0, int(caller.sp, 16) - int(frame.sp, 16))
+    return [Consumer(same[-1], len(same), sizes[key]) for key, same in calls.items()]

@@ -1,0 +1,102 @@
+"""A short name for a bug that stays the same across runs, addresses, install paths and machines."""
+
+import hashlib
+import re
+
+from segdbg.analysis import libraries, skip_lists
+from segdbg.analysis.culprit import culprit_frame
+from segdbg.analysis.location import python_thread
+from segdbg.analysis.plumbing import is_named, is_plumbing, is_runtime
+from segdbg.analysis.recursion import frame_key
+from segdbg.analysis.stacks import crashed_call, current_call, own_frames, past_runtime, python_frames
+from segdbg.analysis.waits import find_cycle
+from segdbg.model.facts import Facts, Frame, Thread
+from segdbg.model.origins import base_name, python_origin
+from segdbg.model.report import Finding
+
+_METHOD = "v1"
+_DEPTH = 3
+_WORDS = 16
+_IDENTIFIED_BY_MESSAGE = {"failed-check", "uncaught-exception", "fatal-python-error"}
+# The stack shows only where the process happened to be.
+_FROM_OUTSIDE = {"sent-by-process", "out-of-memory"}
+_FOUND_LATE = {"heap-corruption", "during-gc"}
+
+_SOURCE_LINE = re.compile(r"\b[\w+-]{1,80}\.(?:c|cc|cpp|cxx|cu|cuh|h|hh|hpp|rs|f|f90|pyx)\"?:\d+")
+_EXCEPTION_TYPE = re.compile(r"(?<=an instance of ')[^']+")
+_QUOTED = re.compile(r"'[^'\n]*'|\"[^\"\n]*\"")
+_CHANGEABLE = re.compile(r"[\d/]")
+
+
+def find_signature(facts: Facts, findings: list[Finding]) -> str:
+    digest = hashlib.sha256("\n".join(signature_parts(facts, findings)).encode(errors="replace")).hexdigest()
+    return f"{_METHOD}-{digest[:12]}"
+
+
+def signature_parts(facts: Facts, findings: list[Finding]) -> list[str]:
+    """What is hashed. Neither the address nor the kind of fault is in it: one bad pointer gives several."""
+    causes = {finding.id for finding in findings if finding.confidence != "possible"}
+    if facts.signal is None and facts.kind in ("hang", "snapshot"):
+        cycle = find_cycle(facts)
+        return ["waiting", *sorted(_thread_place(thread, facts) for thread in cycle or [python_thread(facts)])]
+    parts = [(facts.signal and facts.signal.name) or "unknown"]
+    if causes & _FROM_OUTSIDE:
+        return [*parts, *sorted(causes & _FROM_OUTSIDE)]
+    culprit = culprit_frame(facts)
+    if "stack-overflow" in causes and culprit:
+        return [*parts, "stack-overflow", frame_key(culprit)]
+    parts += [frame_key(frame) for frame in _telling_frames(facts, culprit)]
+    if causes & _IDENTIFIED_BY_MESSAGE and facts.message:
+        parts.append(_lasting_words(facts.message))
+    if _python_made_the_call(culprit, facts) and not (causes & _FOUND_LATE and culprit):
+        parts.append(_python_place(python_thread(facts)))
+    return parts
+
+
+def _telling_frames(facts: Facts, culprit: Frame | None) -> list[Frame]:
+    """Inlined frames come and go with debug info, and libc's and the interpreter's differ between machines."""
+    call = crashed_call(facts)
+    if culprit is None:
+        return []
+    if is_runtime(culprit):
+        return [culprit]
+    if is_plumbing(culprit, facts):
+        return [frame for frame in past_runtime(call) if not frame.inlined][:1]
+    own = [frame for frame in own_frames(call, facts) if not frame.inlined and not _only_dispatches(frame)]
+    specific = [frame for frame in own if not is_named(frame, skip_lists.GENERIC_HELPERS)]
+    return (specific or own)[:_DEPTH]
+
+
+def _only_dispatches(frame: Frame) -> bool:
+    return libraries.belongs_to(frame.module, libraries.FOREIGN_CALLERS, libraries.OPENMP)
+
+
+def _python_made_the_call(culprit: Frame | None, facts: Facts) -> bool:
+    """Every misuse of `os.abort` or `ctypes.string_at` has the same native stack: the bug is in the Python code."""
+    return culprit is None or is_plumbing(culprit, facts) or _only_dispatches(culprit)
+
+
+def _python_place(thread: Thread | None) -> str:
+    """Lines of the standard library differ between versions, so the line is that of its caller."""
+    frames = python_frames(thread)
+    if not frames:
+        return ""
+    callers = [frame for frame in frames if python_origin(frame.file) != "stdlib"]
+    if not callers:
+        return f"{frames[0].function}"
+    return f"{frames[0].function} {base_name(callers[0].file or '')}:{callers[0].line}"
+
+
+def _thread_place(thread: Thread | None, facts: Facts) -> str:
+    own = own_frames(current_call(thread, facts), facts)
+    physical = [frame_key(frame) for frame in own if not frame.inlined and not _only_dispatches(frame)]
+    return physical[0] if physical else _python_place(thread)
+
+
+def _lasting_words(message: str) -> str:
+    """The failed check's place in its source or, without one, the words that hold no value, path or time."""
+    if place := _SOURCE_LINE.search(message):
+        return place[0]
+    kind = _EXCEPTION_TYPE.search(message)
+    words = [word for word in _QUOTED.sub("", message).split() if not _CHANGEABLE.search(word)]
+    return " ".join([kind[0] if kind else "", *words[:_WORDS]])

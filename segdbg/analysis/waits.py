@@ -1,0 +1,37 @@
+"""Which thread waits for which."""
+
+from segdbg.model.facts import Facts, Thread
+
+
+def awaited_thread(thread: Thread, facts: Facts) -> int | None:
+    """The thread that must act before this one can go on. A wait that gives up by itself depends on none."""
+    wait = thread.wait
+    # CPython waits for the GIL in timed rounds, but for ever.
+    if wait is None or (wait.timed and wait.on != "gil"):
+        return None
+    if wait.on == "gil" and wait.owner is None:
+        return facts.interpreter.gil_holder if facts.interpreter else None
+    return wait.owner
+
+
+def find_cycle(facts: Facts) -> list[Thread]:
+    """Threads that each wait for the next, and the last for the first; empty if there are none."""
+    by_tid = {thread.tid: thread for thread in facts.threads if thread.tid is not None}
+    cleared: set[int] = set()
+    for start in by_tid:
+        path: dict[int, Thread] = {}
+        tid: int | None = start
+        while tid is not None and tid in by_tid and tid not in cleared and tid not in path:
+            path[tid] = by_tid[tid]
+            tid = awaited_thread(by_tid[tid], facts)
+        if tid is not None and tid in path:
+            cycle = list(path.values())[list(path).index(tid) :]
+            if not _is_handover(cycle):
+                return cycle
+        cleared.update(path)
+    return []
+
+
+def _is_handover(cycle: list[Thread]) -> bool:
+    """A thread stopped just as it takes or drops the GIL can seem to wait for itself."""
+    return all(thread.wait and thread.wait.on == "gil" for thread in cycle)
