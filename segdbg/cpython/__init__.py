@@ -1,1 +1,1 @@
-"""Thread states, frames and locals, read from an interpreter's memory."""
+"""Python's thread states, frames and locals, read from raw memory. Start at `state.read_state`."""

@@ -1,0 +1,129 @@
+"""The stack of a thread from 3.11, where one run of the eval loop serves many frames."""
+
+import contextlib
+
+from segdbg.cpython.code import INSTRUCTION, Codes
+from segdbg.cpython.data_stack import stacked_frames
+from segdbg.cpython.layout import ABSENT
+from segdbg.cpython.links import DAMAGED, MAX_CHAIN, TOO_DEEP, UNTAGGED, Activation, Call, Links
+from segdbg.cpython.objects import DAMAGE, Corrupt, Objects
+
+_OWNED_BY_GENERATOR = 1
+# From 3.12 the eval loop links in a frame of its own, which lives on the C stack.
+_ENTRY_OWNERS = (3, 4)
+
+
+class InterpreterFrames:
+    def __init__(self, objects: Objects) -> None:
+        self.objects = objects
+        self.codes = Codes(objects)
+        self.links = Links(objects.memory, objects.layout)
+
+    def activations(self, thread: int) -> list[Activation]:
+        return _Walk(self, thread).run()
+
+
+class _Walk:
+    def __init__(self, reader: InterpreterFrames, thread: int) -> None:
+        self._reader = reader
+        self._objects = reader.objects
+        self._layout = reader.objects.layout
+        self._thread = thread
+        self._seen: set[int] = set()
+        self._found: list[Activation] = []
+        self._calls: list[Call | str] = []
+        """The frames of the activation whose end has not been reached yet."""
+        self._anchor: int | None = None
+        self._boundaries: dict[int, list[int]] = {}
+        """3.11 has no entry frames. Instead: the CFrames whose current frame is at each address."""
+        self._base = 0
+
+    def run(self) -> list[Activation]:
+        try:
+            self._follow(self._top())
+        except DAMAGE:
+            self._recover()
+        if self._calls or self._anchor:
+            self._end_activation(self._anchor)
+        return self._found
+
+    def _top(self) -> int:
+        layout, word = self._layout, self._objects.word
+        if layout.thread_base_frame != ABSENT:
+            self._base = word(self._thread + layout.thread_base_frame)
+        if layout.thread_cframe == ABSENT:
+            return word(self._thread + layout.thread_frame)
+        cframe = word(self._thread + layout.thread_cframe)
+        if layout.minor == 11:
+            self._note_boundaries(cframe)
+        top = word(cframe + layout.cframe_frame)
+        if cframe == self._thread + layout.thread_root_cframe or self._is_frame(top):
+            return top
+        # An eval loop that is only just starting has not filled in its current frame. Otherwise it was overwritten.
+        outer = word(word(cframe + layout.cframe_previous) + layout.cframe_frame)
+        if not self._is_frame(outer):
+            raise Corrupt
+        return outer
+
+    def _is_frame(self, address: int) -> bool:
+        try:
+            _, code, _, owner, _ = self._reader.links.read(address)
+            return owner in _ENTRY_OWNERS or bool(self._reader.codes[code])
+        except DAMAGE:
+            return False
+
+    def _note_boundaries(self, cframe: int) -> None:
+        root = self._thread + self._layout.thread_root_cframe
+        seen: set[int] = set()
+        with contextlib.suppress(*DAMAGE):
+            while cframe != root and cframe not in seen and len(seen) < MAX_CHAIN:
+                seen.add(cframe)
+                current = self._objects.word(cframe + self._layout.cframe_frame)
+                self._boundaries.setdefault(current, []).append(cframe)
+                cframe = self._objects.word(cframe + self._layout.cframe_previous)
+
+    def _follow(self, address: int) -> None:
+        read, codes, seen = self._reader.links.read, self._reader.codes, self._seen
+        while address and address != self._base:
+            if address in seen:
+                raise Corrupt
+            if len(seen) == MAX_CHAIN:
+                self._calls.append(TOO_DEEP)
+                return
+            seen.add(address)
+            previous, executable, position, owner, copy = read(address)
+            for cframe in self._boundaries.get(address, ()):
+                if self._calls or self._anchor:
+                    self._end_activation(self._anchor)
+                self._anchor = cframe
+            if owner in _ENTRY_OWNERS:
+                self._end_activation(address)
+            else:
+                code = codes[executable & UNTAGGED]
+                offset = position - code.instructions(copy)
+                # This also drops the stand-in for __init__ that a specialised constructor pushes from 3.13.
+                if owner == _OWNED_BY_GENERATOR or not -INSTRUCTION <= offset < code.body_offset:
+                    self._calls.append(Call(address, code, offset))
+            address = previous
+
+    def _end_activation(self, anchor: int | None) -> None:
+        self._found.append(Activation(anchor, self._calls))
+        self._calls = []
+        self._anchor = None
+
+    def _recover(self) -> None:
+        """Go on after a break. A buffer overflow cuts the chain where it crosses the C stack, but spares the rest."""
+        stacked = stacked_frames(self._objects, self._reader.codes, self._thread)
+        unreached = next((index for index, address in enumerate(stacked) if address in self._seen), len(stacked))
+        self._mark_break()
+        for address in reversed(stacked[:unreached]):
+            if address in self._seen or len(self._seen) == MAX_CHAIN:
+                continue
+            try:
+                self._follow(address)
+            except DAMAGE:
+                self._mark_break()
+
+    def _mark_break(self) -> None:
+        self._calls.append(DAMAGED)
+        self._end_activation(self._anchor)
