@@ -1,0 +1,87 @@
+"""A process's control groups, version 1 or 2. This runs before every job, so it imports next to nothing."""
+
+import os
+
+_V1_UNLIMITED = 1 << 62
+
+
+def oom_kill_count(pid: int, proc: str = "/proc") -> int | None:
+    """How many processes of its memory cgroup the kernel has killed for want of memory."""
+    for folder in _folders(pid, "memory", proc):
+        for name in ("memory.events", "memory.oom_control"):
+            count = _counters(f"{folder}/{name}").get("oom_kill")
+            if count is not None:
+                return count
+    return None
+
+
+def memory_usage(pid: int, proc: str = "/proc") -> tuple[int, int | None] | None:
+    """Bytes used and allowed. The file cache is left out: it fills any limit, and gives way when asked."""
+    levels = []
+    for folder in _folders(pid, "memory", proc):
+        version_2 = os.path.exists(f"{folder}/memory.current")
+        used = _number(f"{folder}/memory.current" if version_2 else f"{folder}/memory.usage_in_bytes")
+        limit = _number(f"{folder}/memory.max" if version_2 else f"{folder}/memory.limit_in_bytes")
+        if used is not None:
+            counters = _counters(f"{folder}/memory.stat")
+            prefix = "" if version_2 else "total_"
+            cache = counters.get(f"{prefix}active_file", 0) + counters.get(f"{prefix}inactive_file", 0)
+            levels.append((max(used - cache, 0), limit))
+    return _tightest(levels)
+
+
+def pids_usage(pid: int, proc: str = "/proc") -> tuple[int, int | None] | None:
+    """Threads running and allowed."""
+    levels = [(_number(f"{at}/pids.current"), _number(f"{at}/pids.max")) for at in _folders(pid, "pids", proc)]
+    return _tightest([(used, limit) for used, limit in levels if used is not None])
+
+
+def _tightest(levels: list[tuple[int, int | None]]) -> tuple[int, int | None] | None:
+    """Every ancestor's limit applies, and Slurm and Kubernetes set theirs above the process's own group."""
+    room = {(used, limit): limit - used for used, limit in levels if limit is not None}
+    if room:
+        return min(room, key=room.__getitem__)
+    return levels[0] if levels else None
+
+
+def _folders(pid: int, controller: str, proc: str) -> list[str]:
+    """The process's group and its ancestors, innermost first, where this process has them mounted."""
+    rows = [line.split(":", 2) for line in _lines(f"{proc}/{pid}/cgroup")]
+    groups = {name: row[2] for row in rows if len(row) == 3 for name in row[1].split(",")}
+    version_1 = controller in groups
+    group = groups.get(controller if version_1 else "")
+    if group is None or "/.." in group:  # outside this cgroup namespace
+        return []
+    for line in _lines(f"{proc}/self/mountinfo"):
+        mount, _, source = (part.split() for part in line.partition(" - "))
+        if len(mount) < 5 or not source or source[0] != ("cgroup" if version_1 else "cgroup2"):
+            continue
+        # A container mounts its own group as the top of the tree.
+        top, mount_point = (_unescape(field) for field in mount[3:5])
+        top = top.rstrip("/")
+        if (not version_1 or controller in source[-1].split(",")) and f"{group}/".startswith(f"{top}/"):
+            names = [name for name in group[len(top) :].split("/") if name]
+            return [os.path.join(mount_point, *names[:depth]) for depth in range(len(names), -1, -1)]
+    return []
+
+
+def _unescape(field: str) -> str:
+    return field.replace("\\040", " ").replace("\\134", "\\")
+
+
+def _lines(path: str) -> list[str]:
+    try:
+        with open(path, encoding="utf-8", errors="surrogateescape") as stream:
+            return stream.read().splitlines()
+    except OSError:
+        return []
+
+
+def _number(path: str) -> int | None:
+    text = "".join(_lines(path))
+    return int(text) if text.isdecimal() and int(text) < _V1_UNLIMITED else None
+
+
+def _counters(path: str) -> dict[str, int]:
+    pairs = (line.partition(" ") for line in _lines(path))
+    return {name: int(value) for name, _, value in pairs if value.isdecimal()}

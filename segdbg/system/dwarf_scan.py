@@ -1,0 +1,164 @@
+"""One quick pass over a compile unit's entries, and one over its line program.
+
+pyelftools builds an object for every entry and row, which takes minutes for a large C++ unit. These passes only
+find out which few entries it needs to decode.
+"""
+
+import bisect
+from typing import NamedTuple
+
+from elftools.dwarf.compileunit import CompileUnit
+from elftools.dwarf.lineprogram import LineProgram
+
+# How to pass over a value that has no fixed size. A block is counted by a number of 1, 2 or 4 bytes, or a LEB128.
+_LEB, _STRING, _BLOCK_LEB, _BLOCK_1, _BLOCK_2, _BLOCK_4 = -10, -11, -12, -1, -2, -4
+_FORMS = {
+    0: "flag_present implicit_const",
+    1: "data1 ref1 flag strx1 addrx1",
+    2: "data2 ref2 strx2 addrx2",
+    3: "strx3 addrx3",
+    4: "data4 ref4 ref_sup4 strx4 addrx4",
+    8: "data8 ref8 ref_sig8 ref_sup8",
+    16: "data16",
+    _LEB: "udata sdata ref_udata strx addrx loclistx rnglistx GNU_addr_index GNU_str_index",
+    _STRING: "string",
+    _BLOCK_LEB: "block exprloc",
+    _BLOCK_1: "block1",
+    _BLOCK_2: "block2",
+    _BLOCK_4: "block4",
+}
+_OFFSET_FORMS = "strp line_strp sec_offset ref_addr strp_sup GNU_ref_alt GNU_strp_alt"
+_COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _CONST_ADD_PC, _FIXED_ADVANCE_PC = 1, 2, 3, 4, 8, 9
+_END_SEQUENCE, _SET_ADDRESS = 1, 2
+
+
+class _Shape(NamedTuple):
+    steps: list[int]
+    has_children: bool
+    code_tag: str | None
+    """The tag, for a function or an inlined call that has machine code."""
+
+
+def scan_functions(unit: CompileUnit) -> dict[int, list[tuple[int, int]]]:
+    """The offset of each function with code, and in it those of each inlined call and of its caller."""
+    assert unit.dwarfinfo.debug_info_sec
+    stream = unit.dwarfinfo.debug_info_sec.stream
+    base = stream.seek(unit.cu_die_offset)
+    data = stream.read(unit.cu_offset + unit.size - base)
+    functions: dict[int, list[tuple[int, int]]] = {}
+    shapes: dict[int, _Shape] = {}
+    scope = (0, 0)  # the enclosing function, and the innermost call inlined in it
+    outer_scopes: list[tuple[int, int]] = []
+    position = 0
+    while position < len(data):
+        offset = base + position
+        code, position = _unsigned(data, position)
+        if code == 0:
+            scope = outer_scopes.pop() if outer_scopes else scope
+            continue
+        steps, has_children, tag = shapes.get(code) or shapes.setdefault(code, _shape(unit, code))
+        for step in steps:
+            position = position + step if step >= 0 else _past_value(data, position, step)
+        inner = scope
+        if tag == "DW_TAG_subprogram":
+            functions[offset] = []
+            inner = (offset, offset)
+        elif tag and scope[0]:
+            functions[scope[0]].append((offset, scope[1]))
+            inner = (scope[0], offset)
+        if has_children:
+            outer_scopes.append(scope)
+            scope = inner
+    return functions
+
+
+def _shape(unit: CompileUnit, code: int) -> _Shape:
+    sizes = {form: size for size, forms in _FORMS.items() for form in forms.split()}
+    sizes |= dict.fromkeys(_OFFSET_FORMS.split(), unit.dwarf_format() // 8) | {"addr": unit["address_size"]}
+    declaration = unit.get_abbrev_table().get_abbrev(code)
+    attributes = list(declaration.iter_attr_specs())
+    steps = [0]
+    for _, form in attributes:
+        size = sizes[form.removeprefix("DW_FORM_")]
+        if size >= 0 and steps[-1] >= 0:
+            steps[-1] += size
+        else:
+            steps.append(size)
+    has_code = any(name in ("DW_AT_low_pc", "DW_AT_ranges") for name, _ in attributes)
+    is_function = declaration["tag"] in ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine")
+    return _Shape(steps, declaration.has_children(), declaration["tag"] if has_code and is_function else None)
+
+
+def _past_value(data: bytes, position: int, kind: int) -> int:
+    if kind == _STRING:
+        return data.index(0, position) + 1
+    if kind in (_LEB, _BLOCK_LEB):
+        number, position = _unsigned(data, position)
+        return position if kind == _LEB else position + number
+    return position - kind + int.from_bytes(data[position : position - kind], "little")
+
+
+class LineTable:
+    def __init__(self, program: LineProgram) -> None:
+        program.stream.seek(program.program_start_offset)
+        data = program.stream.read(program.program_end_offset - program.program_start_offset)
+        # A sequence at address 0 is code that the linker dropped.
+        self._sequences = [rows for rows in _run(program, data) if rows[0][0] > 1]
+
+    def at(self, address: int) -> tuple[int | None, int | None]:
+        """The file's number and the line."""
+        for rows in self._sequences:
+            if rows[0][0] <= address < rows[-1][0]:
+                return rows[bisect.bisect_right(rows, address, key=lambda row: row[0]) - 1][1:]
+        return None, None
+
+
+def _run(program: LineProgram, data: bytes) -> list[list[tuple[int, int, int]]]:
+    """Each sequence's rows of address, file and line. Its last row is where it ends."""
+    first_special, line_base, line_range = program["opcode_base"], program["line_base"], program["line_range"]
+    unit, operand_counts = program["minimum_instruction_length"], program["standard_opcode_lengths"]
+    sequences, rows = [], []
+    position, address, file, line = 0, 0, 1, 1
+    while position < len(data):
+        opcode = data[position]
+        position += 1
+        if opcode >= first_special:
+            address += (opcode - first_special) // line_range * unit
+            line += line_base + (opcode - first_special) % line_range
+            rows.append((address, file, line))
+        elif opcode == 0:
+            length, start = _unsigned(data, position)
+            position = start + length
+            if data[start] == _SET_ADDRESS:
+                address = int.from_bytes(data[start + 1 : position], "little")
+            elif data[start] == _END_SEQUENCE:
+                sequences.append([*rows, (address, file, line)])
+                rows, address, file, line = [], 0, 1, 1
+        elif opcode == _COPY:
+            rows.append((address, file, line))
+        elif opcode == _CONST_ADD_PC:
+            address += (255 - first_special) // line_range * unit
+        elif opcode == _FIXED_ADVANCE_PC:
+            address += int.from_bytes(data[position : position + 2], "little")
+            position += 2
+        else:
+            start, operand = position, 0
+            for _ in range(operand_counts[opcode - 1]):
+                operand, position = _unsigned(data, position)
+            if opcode == _ADVANCE_PC:
+                address += operand * unit
+            elif opcode == _ADVANCE_LINE:
+                line += operand - (1 << 7 * (position - start) if data[position - 1] & 0x40 else 0)
+            elif opcode == _SET_FILE:
+                file = operand
+    return sequences
+
+
+def _unsigned(data: bytes, position: int) -> tuple[int, int]:
+    """A LEB128 number, and the position after it."""
+    number = shift = 0
+    while (byte := data[position]) & 0x80 and shift < 128:
+        number |= (byte & 0x7F) << shift
+        shift += 7
+        position += 1
+    return number | byte << shift, position + 1

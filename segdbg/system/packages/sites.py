@@ -1,0 +1,79 @@
+"""Folders of Python distributions, and which of them lists a file."""
+
+import os
+import posixpath
+from functools import cached_property
+
+from segdbg.system.job_files import JobFiles
+from segdbg.system.packages.distributions import METADATA_SUFFIXES, Distribution, normalised
+
+SITE_NAMES = ("site-packages", "dist-packages")
+
+
+class Site:
+    """Any folder: `pip install --target` and uv's cache keep metadata beside the code too."""
+
+    def __init__(self, files: JobFiles, folder: str) -> None:
+        self.files = files
+        self.folder = folder
+        self._by_top: dict[str, list[Distribution]] = {}
+
+    @cached_property
+    def metadata(self) -> list[Distribution]:
+        entries = sorted(name for name in self.files.names(self.folder) if name.endswith(METADATA_SUFFIXES))
+        # pip renames what it is removing to start with a tilde, and leaves it so if interrupted.
+        return [Distribution(self.files, self.folder, entry) for entry in entries if not entry.startswith("~")]
+
+    @cached_property
+    def distributions(self) -> list[Distribution]:
+        """Those that are installed. Merely building a project leaves an egg-info in its source tree."""
+        if self.folder.endswith((*SITE_NAMES, ".egg")):
+            return self.metadata
+        return [found for found in self.metadata if not found.is_egg or found.record]
+
+    @cached_property
+    def developed(self) -> list[Distribution]:
+        """Source trees installed by `setup.py develop`."""
+        found = []
+        for link in sorted(name for name in self.files.names(self.folder) if name.endswith(".egg-link")):
+            target = self.files.text(f"{self.folder}/{link}").partition("\n")[0].strip()
+            source = Site(self.files, self.files.resolve(posixpath.join(self.folder, target)))
+            wanted = normalised(link.removesuffix(".egg-link"))
+            found += [each for each in source.metadata if normalised(each.identity[0]) == wanted]
+        return found
+
+    def listing(self, relative: str) -> Distribution | None:
+        """The distribution that lists this file. Where several do, as variants of one wheel may, its size decides."""
+        top = relative.partition("/")[0]
+        size = str(self.files.size(f"{self.folder}/{relative}"))
+        listers = []
+        for candidate in self._candidates(top):
+            recorded = candidate.recorded_size(relative)
+            if recorded in (size, ""):
+                return candidate
+            if recorded is not None:
+                listers.append(candidate)
+                self._keep_only_users_of(top)
+        if not listers:
+            self._keep_only_users_of(top)
+        # Stripping or relocating a library changes its size.
+        return listers[0] if len(listers) == 1 else None
+
+    def egg_holding(self, relative: str) -> Distribution | None:
+        """For an egg-info that lists no files, only its top-level names."""
+        top = relative.partition("/")[0].partition(".")[0]
+        eggs = [found for found in self.distributions if found.is_egg and not found.record and top in found.top_level]
+        return eggs[0] if len(eggs) == 1 else None
+
+    def _candidates(self, top: str) -> list[Distribution]:
+        """Likeliest first, so that most RECORD files are never read. Of two versions, the later is first."""
+        if top not in self._by_top:
+            key = top.lower().lstrip("_").partition(".")[0]
+            later_first = self.distributions[::-1]
+            self._by_top[top] = sorted(later_first, key=lambda found: found.entry.lower().find(key) % 1000)
+        return self._by_top[top]
+
+    def _keep_only_users_of(self, top: str) -> None:
+        """Spares the next file under `top` a search of every RECORD."""
+        encoded = os.fsencode(top)
+        self._by_top[top] = [found for found in self._by_top[top] if encoded in found.record]
