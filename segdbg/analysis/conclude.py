@@ -40,8 +40,9 @@ def analyse(facts: Facts) -> Report:
     location = attempt("Python location", find_python_location)
     culprit = attempt("culprit", find_culprit)
     signature = attempt("signature", partial(find_signature, findings=findings))
-    fields = {field.name: getattr(facts, field.name) for field in structs.fields(Facts)} | {"gaps": gaps}
-    return Report(**fields, python_location=location, culprit=culprit, findings=findings, signature=signature)
+    fields = structs.asdict(facts)
+    fields.update(gaps=gaps, python_location=location, culprit=culprit, findings=findings, signature=signature)
+    return Report(**fields)
 
 
 def _one_fault(faults: list[Finding]) -> list[Finding]:

@@ -37,8 +37,8 @@ def signature_parts(facts: Facts, findings: list[Finding]) -> list[str]:
     """What is hashed. Neither the address nor the kind of fault is in it: one bad pointer gives several."""
     causes = {finding.id for finding in findings if finding.confidence != "possible"}
     if facts.signal is None and facts.kind in ("hang", "snapshot"):
-        cycle = find_cycle(facts)
-        return ["waiting", *sorted(_thread_place(thread, facts) for thread in cycle or [python_thread(facts)])]
+        places = [_thread_place(thread, facts) for thread in find_cycle(facts)]
+        return ["waiting", *sorted(places or [_thread_place(python_thread(facts), facts)])]
     parts = [(facts.signal and facts.signal.name) or "unknown"]
     if causes & _FROM_OUTSIDE:
         return [*parts, *sorted(causes & _FROM_OUTSIDE)]

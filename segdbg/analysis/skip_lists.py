@@ -31,7 +31,8 @@ PYTHON_FATALITIES = _names(r"Py_FatalError\w* Py_FatalRefcountError\w* Py_ExitSt
 OTHER_ENDINGS = _names(r"""
     abort raise cxa_(?:re)?throw (?:std::)?(?:__1::)?_*throw_\w+ std::rethrow_exception objc_exception_throw
     pthread_exit PyThread_exit_thread std::process::abort alloc::alloc::handle_alloc_error
-    gfortran_(?:runtime_error|os_error|stop|error_stop)\w* P?MPI_Abort kmp_fatal gomp_v?fatal g_logv? g_log_structured\w*
+    gfortran_(?:runtime_error|os_error|stop|error_stop)\w* P?MPI_Abort kmp_fatal
+    gomp_v?fatal g_logv? g_log_structured\w*
     c10::(?:\w*Error::\w*Error|ThrowEnforce\w+|detail::torch(?:Check|InternalAssert)Fail)
     .*\b(?:LogMessage|ArrowLog|CerrLog|RayLog|LogFinisher|MessageLogger|FatalLogger|LogFatal(?:::Entry)?)::.*
     absl::.*RawLog\w* tvm::runtime::Backtrace

@@ -1,0 +1,121 @@
+"""The process found something wrong and ended itself. The stack outranks the words, which may be another's."""
+
+import re
+
+from segdbg import dying_words
+from segdbg.analysis import skip_lists, wording
+from segdbg.analysis.deaths import ended_itself, kind_of_words, last_words
+from segdbg.analysis.plumbing import plain_name
+from segdbg.analysis.stacks import crashed_call, native_frames, passes_through
+from segdbg.model.facts import Facts
+from segdbg.model.report import Finding
+
+_EXCEPTION_TYPE = re.compile(r"(?:an instance of '|exception of type )(?P<type>[\w:]*\w)")
+_LOST_REFERENCE = re.compile(
+    r"(?:none|bool|notimplemented)_dealloc|deallocating (?:None|True|False)|negative ref count"
+)
+_QT_ADVICE = {
+    "Destroyed while thread": "Stop each QThread before its object goes away: call quit(), then wait().",
+    "Must construct a Q": "Create the QApplication before any widget, and keep a reference to it.",
+    "no Qt platform plugin": "Without a display, set QT_QPA_PLATFORM=offscreen. QT_DEBUG_PLUGINS=1 tells more.",
+}
+
+
+def failed_check(facts: Facts) -> Finding | None:
+    kind = kind_of_words(facts)
+    evidence = _evidence(facts, skip_lists.CHECK_FAILURES, "failed-check", "buffer-overflow", "runtime-error")
+    if not evidence:
+        return None
+    words = last_words(facts)
+    check = passes_through(crashed_call(facts), skip_lists.CHECK_FAILURES)
+    if kind == "buffer-overflow" or (check and re.search("chk_fail|fortify", plain_name(check.function))):
+        summary = "a buffer overflowed, and the compiler's guard stopped the process"
+        advice = "Look for an unusually long string or large size among the arguments. " + wording.report_it(facts)
+    elif kind == "runtime-error":
+        summary, advice = "a runtime library gave up, for the reason in its message", None
+    else:
+        what = "Rust code panicked" if "panicked at" in words else "one of the code's own checks failed"
+        summary = f"{what}, and it stopped the process on purpose"
+        hint = "The message says what it expected. " if words else ""
+        specific = (advice for text, advice in _QT_ADVICE.items() if text in words)
+        advice = next(specific, hint + wording.report_it(facts))
+    return Finding(id="failed-check", confidence=_confidence(facts), summary=summary, evidence=evidence, advice=advice)
+
+
+def uncaught_exception(facts: Facts) -> Finding | None:
+    evidence = _evidence(facts, skip_lists.TERMINATIONS, "uncaught-exception", "pure-virtual-call")
+    if not evidence:
+        return None
+    summary, advice = _why_it_terminated(facts)
+    return Finding(
+        id="uncaught-exception", confidence=_confidence(facts), summary=summary, evidence=evidence, advice=advice
+    )
+
+
+def fatal_python_error(facts: Facts) -> Finding | None:
+    evidence = _evidence(facts, skip_lists.PYTHON_FATALITIES, "fatal-python-error")
+    if not evidence:
+        return None
+    words = last_words(facts)
+    summary, advice = "the interpreter met a state that it cannot go on from", None
+    if _LOST_REFERENCE.search(words):
+        summary = "a reference count fell to zero too soon: some extension releases references that it does not own"
+        advice = (
+            "The damage builds up, so this line may be innocent. Watch sys.getrefcount(None) around calls into "
+            "extensions: the one that lowers it has the bug."
+        )
+    elif "daemon threads" in words:
+        summary = "a daemon thread held the lock of a file when the interpreter shut down"
+        advice = "Stop and join daemon threads that read or write files, sys.stdout too, before the program ends."
+    elif "recover from stack overflow" in words:
+        summary = "Python code went on recursing while a RecursionError was being handled"
+        advice = "Remove the runaway recursion, and look for an except clause that catches RecursionError."
+    elif "init_" in words or "initfsencoding" in words:
+        summary, advice = "the interpreter could not start", "Check PYTHONHOME and PYTHONPATH, or unset them."
+    elif "GIL" not in words:
+        advice = f"Python's own checks may stop it nearer to the cause: `PYTHONDEVMODE=1 {wording.job_command(facts)}`"
+    return Finding(
+        id="fatal-python-error", confidence=_confidence(facts), summary=summary, evidence=evidence, advice=advice
+    )
+
+
+def _why_it_terminated(facts: Facts) -> tuple[str, str | None]:
+    words = last_words(facts)
+    names = " ".join(plain_name(frame.function) for frame in native_frames(facts.crashed_thread))
+    if "virtual" in words.partition("\n")[0] or "cxa_pure_virtual" in names:
+        return (
+            "a method was called on a C++ object that was being destroyed, or already had been",
+            "Keep a reference to the object for as long as native code or another thread may use it.",
+        )
+    if "pthread_exit" in names or "ForcedUnwind" in names or "exception not rethrown" in words:
+        return (
+            "a thread was ended inside C++ code that does not allow it, as Python ends daemon threads at exit",
+            "Stop and join the thread before the program ends.",
+        )
+    if thrown := _EXCEPTION_TYPE.search(words):
+        advice = "Python cannot catch it, so avoid what the message describes. " + wording.report_it(facts)
+        summary = f"C++ code threw {thrown['type']}, and nothing caught it"
+        return summary, None if dying_words.tells_of_exhaustion(words) else advice
+    if "thread::~thread" in names or "without an active exception" in words:
+        return (
+            "std::terminate was called with no exception, as when a std::thread is destroyed without being joined",
+            "Close or stop the library's workers explicitly before their owner goes away or the program ends.",
+        )
+    return "C++ code called std::terminate, most often for an exception that nothing caught", wording.report_it(facts)
+
+
+def _evidence(facts: Facts, functions: re.Pattern[str], *kinds: str) -> list[str]:
+    """Why to think that it died this way; empty if it did not."""
+    if not ended_itself(facts):
+        return []
+    call = crashed_call(facts)
+    if frame := passes_through(call[::-1], functions):
+        return [f"the stack runs through {wording.code_name(frame)}"]
+    other_ways = (skip_lists.CHECK_FAILURES, skip_lists.TERMINATIONS, skip_lists.PYTHON_FATALITIES)
+    if kind_of_words(facts) in kinds and not passes_through(call, *other_ways):
+        return ["its last words say so"]
+    return []
+
+
+def _confidence(facts: Facts) -> str:
+    return "certain" if facts.signal else "likely"

@@ -1,0 +1,60 @@
+"""The allocator's own records were damaged."""
+
+from itertools import takewhile
+
+from segdbg.analysis import faults, libraries, skip_lists, wording
+from segdbg.analysis.deaths import ended_itself, kind_of_words, last_words
+from segdbg.analysis.plumbing import is_named, is_runtime
+from segdbg.analysis.stacks import crashed_call, passes_through
+from segdbg.model.facts import Facts, Frame
+from segdbg.model.report import Finding
+
+_EARLIER = "It was noticed here but done earlier, perhaps by other code"
+_DEBUG_HOOKS = ("bad trailing pad byte", "bad leading pad byte", "bad ID: Allocated using API")
+_SANITIZED = ("heap-buffer-overflow", "heap-use-after-free", "double-free", "bad-free")
+
+
+def heap_corruption(facts: Facts) -> Finding | None:
+    call, words = crashed_call(facts), last_words(facts)
+    if kind_of_words(facts) == "sanitizer" and any(error in words for error in _SANITIZED):
+        return Finding(
+            id="heap-corruption",
+            confidence="certain",
+            summary="the sanitizer caught a misuse of heap memory as it happened",
+            advice="Its report in the job's output shows where the memory was allocated and freed.",
+        )
+    complained = kind_of_words(facts) == "heap-corruption" or any(text in words for text in _DEBUG_HOOKS)
+    if complained or (ended_itself(facts) and passes_through(call, skip_lists.HEAP_COMPLAINTS)):
+        confidence, evidence = "certain", "the allocator's own check failed"
+    elif faults.is_data_fault(facts) and (allocator := _allocator(call, facts)):
+        confidence, evidence = "likely", f"the fault is inside the allocator, in {wording.code_name(allocator)}"
+    elif faults.signal_name(facts) == "SIGABRT" and not words and (allocator := _c_allocator(call)):
+        confidence, evidence = "likely", f"the allocator aborted, in {wording.code_name(allocator)}"
+    else:
+        return None
+    return Finding(
+        id="heap-corruption",
+        confidence=confidence,
+        summary=f"the heap is damaged, by a write out of bounds or a bad free. {_EARLIER}",
+        evidence=[evidence],
+        advice=wording.find_the_bad_write(facts),
+    )
+
+
+def _allocator(call: list[Frame], facts: Facts) -> Frame | None:
+    if frame := _c_allocator(call):
+        return frame
+    # Without the GIL, Python's allocator faults on a healthy heap.
+    thread = facts.crashed_thread
+    if call and thread and (thread.gil == "held" or facts.kind == "log") and (facts.fault_address or 0) != 0x10:
+        return call[0] if is_named(call[0], skip_lists.PYTHON_ALLOCATION) else None
+    return None
+
+
+def _c_allocator(call: list[Frame]) -> Frame | None:
+    """A stripped libc names only the function that was called, so look through its nameless helpers."""
+    inside = list(takewhile(is_runtime, call))
+    if passes_through(inside, skip_lists.TERMINATIONS):
+        return None
+    in_library = (frame for frame in inside[:1] if libraries.belongs_to(frame.module, libraries.ALLOCATORS))
+    return passes_through(inside[::-1], skip_lists.ALLOCATION) or next(in_library, None)

@@ -1,0 +1,151 @@
+"""What the interpreter was in the middle of: an import, a garbage collection or its shutdown."""
+
+import re
+
+from segdbg.analysis import libraries, wording
+from segdbg.analysis.deaths import last_words
+from segdbg.analysis.location import python_thread
+from segdbg.analysis.plumbing import plain_name
+from segdbg.analysis.stacks import crashed_call, main_thread, native_frames, own_frames, python_frames
+from segdbg.model.facts import Facts, Frame, Thread
+from segdbg.model.origins import base_name, is_interpreter, package_path, python_origin
+from segdbg.model.report import Finding
+
+_IMPORTING = re.compile(r"PyInit_\w+|PyImport_LoadDynamic\w+|imp_(?:create|exec)_dynamic\w*|import_find_and_load")
+_COLLECTING = re.compile(r"gc_collect\w*|PyGC_Collect\w*|collect(?:_generations|_with_callback)?|Py_RunGC")
+_FINALIZING = re.compile(r"Py_Finalize(?:Ex)?|Py_Exit|PyAtExit_Call|atexit_callfuncs|finalize_modules|PyImport_Cleanup")
+_EXITING = re.compile(r"exit|run_exit_handlers|cxa_finalize\w*|dl_fini")
+_SAYS_FINALIZING = re.compile(r"at interpreter shutdown|Python runtime state: finalizing")
+
+
+def during_import(facts: Facts) -> Finding | None:
+    if facts.signal is None and facts.kind != "log":
+        return None
+    concerned = [thread for thread in (facts.crashed_thread, python_thread(facts)) if thread]
+    thread = next((thread for thread in [*concerned, *facts.threads] if _is_importing(thread)), None)
+    if thread is None:
+        return None
+    module = _module_being_imported(thread, facts) or "a module"
+    if thread is not facts.crashed_thread:
+        return Finding(
+            id="during-import",
+            confidence="likely" if thread is python_thread(facts) else "possible",
+            summary=f"{wording.thread_name(thread)} was importing {module} at the time",
+            advice="Import it first, before any thread starts, to see whether that matters.",
+        )
+    return Finding(
+        id="during-import",
+        confidence="certain",
+        summary=f"it happened while importing {module}",
+        advice="Import it alone in a fresh Python. If that crashes, its build may not suit this Python or machine: "
+        "upgrade or rebuild it. If not, suspect a clash with an earlier import.",
+    )
+
+
+def during_gc(facts: Facts) -> Finding | None:
+    thread = facts.crashed_thread
+    if thread is None:
+        return None
+    collecting = facts.interpreter.collecting if facts.interpreter else None
+    collectors = [each for each in facts.threads if _find(each, _COLLECTING, facts)]
+    if thread in collectors or (collecting and facts.kind == "log"):
+        confidence, summary = "certain", "it happened during a garbage collection"
+    elif collecting and not collectors and thread.gil == "held":
+        confidence, summary = "likely", "it happened during a garbage collection"
+    elif collecting:
+        confidence, summary = "possible", "a garbage collection was under way on another thread"
+    else:
+        return None
+    return Finding(
+        id="during-gc",
+        confidence=confidence,
+        summary=f"{summary}. The collector often only finds damage that was done earlier",
+        advice="Call gc.collect() after each suspect call, to bring the crash nearer to its cause, and run "
+        f"`PYTHONMALLOC=debug {wording.job_command(facts)}`",
+    )
+
+
+def during_shutdown(facts: Facts) -> Finding | None:
+    if facts.signal is None and facts.kind != "log":
+        return None
+    evidence = _shutdown_evidence(facts)
+    if evidence is None:
+        return None
+    thread, main = facts.crashed_thread, main_thread(facts)
+    if thread and main and thread is not main:
+        kind = "daemon thread" if python_frames(thread) else "thread"
+        summary = f"the program was exiting, and {kind} {thread.tid} was still running"
+        advice = "Stop that thread, and wait for it, before the program ends."
+    else:
+        summary = "it happened while the program was exiting"
+        advice = "Close native objects and stop their threads yourself before the end, so that the order is yours."
+    return Finding(id="during-shutdown", confidence="certain", summary=summary, evidence=[evidence], advice=advice)
+
+
+def _shutdown_evidence(facts: Facts) -> str | None:
+    if (facts.interpreter and facts.interpreter.finalizing) or _SAYS_FINALIZING.search(last_words(facts)):
+        return "the interpreter was finalizing"
+    for thread in facts.threads:
+        # A script that leaves its work to other threads waits for them here, and nothing is torn down yet.
+        if _joins_threads(thread) and not thread.crashed:
+            continue
+        if frame := _find(thread, _FINALIZING, facts) or _find(thread, _EXITING, facts):
+            return f"{wording.thread_name(thread)} is in {wording.code_name(frame)}"
+    return "it is in threading._shutdown" if _joins_threads(facts.crashed_thread) else None
+
+
+def _joins_threads(thread: Thread | None) -> bool:
+    outermost = python_frames(thread)[-1:]
+    in_python = any(frame.function == "_shutdown" and python_origin(frame.file) == "stdlib" for frame in outermost)
+    return in_python or any(frame.function == "wait_for_thread_shutdown" for frame in native_frames(thread))
+
+
+def _find(thread: Thread, names: re.Pattern[str], facts: Facts) -> Frame | None:
+    """Names such as `collect` and `exit` count only where they are the interpreter's or libc's."""
+    named = (frame for frame in native_frames(thread) if names.fullmatch(plain_name(frame.function)))
+    in_system = (
+        frame
+        for frame in named
+        if is_interpreter(frame, facts)
+        or libraries.belongs_to(frame.module, libraries.C_RUNTIME)
+        or (frame.module is None and frame.function != "collect")
+    )
+    return next(in_system, None)
+
+
+def _is_importlib(frame: Frame) -> bool:
+    return bool(re.search(r"importlib[./]_bootstrap", frame.file or ""))
+
+
+def _is_importing(thread: Thread) -> bool:
+    by_python = any(_is_importlib(frame) for frame in python_frames(thread))
+    return by_python or any(_IMPORTING.fullmatch(plain_name(frame.function)) for frame in native_frames(thread))
+
+
+def _module_being_imported(thread: Thread, facts: Facts) -> str | None:
+    """The innermost one: an extension that is initialising, else the Python module whose body is running."""
+    frames = python_frames(thread)
+    if not frames or _is_importlib(frames[0]):
+        for frame in native_frames(thread):
+            if (frame.function or "").startswith("PyInit_"):
+                return _dotted(frame.module) or plain_name(frame.function).removeprefix("PyInit_")
+        entered = own_frames(crashed_call(facts), facts)[-1:] if thread.crashed else []
+        if extension := next(
+            (frame.module for frame in entered if not base_name(frame.module or "lib").startswith("lib")), None
+        ):
+            return _dotted(extension)
+        statement = next((frame.source or "" for frame in frames if not _is_importlib(frame)), "")
+        named = re.match(r"\s*(?:from (\w[\w.]*) import |import ([\w.]+)(?:\s|$))", statement)
+        return (named[1] or named[2]) if named else None
+    last_importlib = max((index for index, frame in enumerate(frames) if _is_importlib(frame)), default=0)
+    bodies = (frame for frame in frames[:last_importlib] if frame.function == "<module>")
+    return next((_dotted(frame.file) for frame in bodies if not (frame.file or "<").startswith("<")), None)
+
+
+def _dotted(path: str | None) -> str | None:
+    """`a.b` for `…/site-packages/a/b/__init__.py`, or for the extension `…/site-packages/a/b.abi3.so`."""
+    if path is None:
+        return None
+    path = re.sub(r"/__init__\.py$", "", path)
+    relative = (package_path(path) or base_name(path)).removeprefix("lib-dynload/")
+    return relative.partition(".")[0].replace("/", ".")

@@ -1,0 +1,178 @@
+"""A read or a write through a bad pointer."""
+
+from segdbg.analysis import faults, wording
+from segdbg.analysis.overflow import stack_pointer
+from segdbg.model.facts import Facts, Mapping
+from segdbg.model.memory import PAGE
+from segdbg.model.report import Finding
+
+_32_BITS = 1 << 32
+_64_BITS = 1 << 64
+# Linux puts stacks, and what else it maps, above this.
+_HIGH_MEMORY = 0x7000_0000_0000
+_CHECK_THE_CALL = (
+    "ctypes and cffi pass values to C unchecked. Check this call's argtypes and restype, that no pointer is None, "
+    "and that whatever a pointer came from is still alive."
+)
+
+
+def null_dereference(facts: Facts) -> Finding | None:
+    address = facts.fault_address
+    if address is None or facts.signal is None or not faults.is_data_fault(facts) or faults.is_protection_fault(facts):
+        return None
+    if address >= _64_BITS - PAGE:
+        field, confidence = f", {_64_BITS - address} bytes before NULL", "likely"
+    elif address < faults.FIRST_PAGES:
+        field, confidence = f", a field or element {address} bytes in" if address else "", "certain"
+    else:
+        return None
+    if facts.signal.code is None:
+        # Without the code, 0 may be what the kernel shows for an address that it does not know.
+        confidence = "likely" if address or facts.signal.access else "possible"
+    return Finding(
+        id="null-dereference",
+        confidence=confidence,
+        summary=f"a NULL pointer was used: {wording.access_name(facts)} {address:#x}{field}",
+        evidence=wording.instruction_evidence(facts),
+        advice=_CHECK_THE_CALL if faults.is_straight_from_ctypes(facts) else wording.report_it(facts),
+    )
+
+
+def truncated_pointer(facts: Facts) -> Finding | None:
+    address = facts.fault_address
+    if address is None or not faults.is_data_fault(facts) or facts.mapping_at(address):
+        return None
+    if address >> 32 not in (0, _32_BITS - 1) or not faults.FIRST_PAGES <= address < _64_BITS - faults.FIRST_PAGES:
+        return None
+    live = [mapping for mapping in facts.mappings if mapping.readable and int(mapping.start, 16) >= _32_BITS]
+    matches = [(mapping, whole) for mapping in live if (whole := _with_top_bits_of(mapping, address))]
+    if not matches:
+        return None
+    mapping, whole = min(matches, key=lambda match: (match[0].path != "[heap]", _length(match[0])))
+    through_ctypes = faults.came_through_ctypes(facts)
+    # Any number's low bits match some mapping, if enough is mapped.
+    chance = sum(map(_length, live)) / _32_BITS
+    was_an_int = (address >> 31) in (0, 2 * _32_BITS - 1)
+    convincing = chance < 0.02 or (through_ctypes and was_an_int and (chance < 0.5 or mapping.path == "[heap]"))
+    return Finding(
+        id="truncated-pointer",
+        confidence="likely" if convincing else "possible",
+        summary=f"a 64-bit pointer was cut to 32 bits: {address:#x} is the low half of {whole:#x}",
+        evidence=[
+            f"nothing is mapped at {address:#x}, while {whole:#x} is in {wording.mapping_name(mapping)}",
+            *(["the call came through ctypes, which takes an undeclared value for a C int"] if through_ctypes else []),
+        ],
+        advice=(
+            "Declare the function that returns the pointer and those that take it: "
+            "`lib.make.restype = ctypes.c_void_p` and `lib.use.argtypes = [ctypes.c_void_p]`"
+            if through_ctypes
+            else "Look for a pointer that is kept in an int, or a C function that is called without its prototype."
+        ),
+    )
+
+
+def write_to_read_only(facts: Facts) -> Finding | None:
+    address, mapping = facts.fault_address, facts.mapping_at(facts.fault_address)
+    if address is None or mapping is None or not mapping.readable or mapping.writable:
+        return None
+    if not faults.is_data_fault(facts) or faults.is_protection_fault(facts):
+        return None
+    if facts.signal and (facts.signal.access == "read" or facts.signal.code not in (None, "SEGV_ACCERR")):
+        return None
+    if facts.module_at(mapping.path) is None:
+        advice = 'Copy the data before changing it, or map it writable (for np.memmap, mode "r+" or "c").'
+    elif address - int(mapping.start, 16) < 64 and mapping.offset == "0x0":
+        advice = "That is a library's very first bytes, so a write probably ran past the end of the memory before it. "
+        advice += wording.find_the_bad_write(facts)
+    else:
+        advice = "That is a library's code or constants, such as a string literal. " + wording.report_it(facts)
+    return Finding(
+        id="write-to-read-only",
+        confidence="certain",
+        summary=f"a write to {address:#x}, in {wording.mapping_name(mapping)}, which is mapped read-only",
+        evidence=[f"{mapping.path or 'the memory'} is mapped {mapping.permissions} at {mapping.start}"],
+        advice=advice,
+    )
+
+
+def misaligned_access(facts: Facts) -> Finding | None:
+    address, alignment = facts.fault_address, faults.required_alignment(facts)
+    if address is None or alignment is None or not faults.is_protection_fault(facts):
+        return None
+    if address % alignment == 0 or facts.mapping_at(address) is None:
+        return None
+    return Finding(
+        id="misaligned-access",
+        confidence="certain",
+        summary=f"{faults.mnemonic(facts)} needs an address that is a multiple of {alignment}, and got {address:#x}",
+        evidence=["the memory there is mapped", *wording.instruction_evidence(facts)],
+        advice="If the data is a view into a buffer or a file, pass a fresh copy. " + wording.report_it(facts),
+    )
+
+
+def wild_address(facts: Facts) -> Finding | None:
+    if not faults.is_data_fault(facts):
+        return None
+    found = _invalid_address(facts) if faults.is_protection_fault(facts) else _unmapped_address(facts)
+    if found is None:
+        return None
+    confidence, what = found
+    return Finding(
+        id="wild-address",
+        confidence=confidence,
+        summary=f"{what}: memory that was freed, an index out of range, or a damaged pointer",
+        evidence=[*_just_past_a_mapping(facts), *wording.instruction_evidence(facts)],
+        advice=(
+            _CHECK_THE_CALL
+            if faults.is_straight_from_ctypes(facts)
+            else "Check the indices and sizes passed here, and that the buffers outlive their use. "
+            + wording.find_the_bad_write(facts)
+        ),
+    )
+
+
+def _invalid_address(facts: Facts) -> tuple[str, str] | None:
+    address = facts.fault_address
+    if faults.is_deliberate_trap(facts):
+        return None
+    if not address:
+        return "possible", "the CPU refused an address, which the kernel does not report"
+    if faults.is_canonical(address) and facts.mapping_at(address):
+        return None
+    return "certain", f"{wording.access_name(facts)} {address:#x}, which is not a valid address"
+
+
+def _unmapped_address(facts: Facts) -> tuple[str, str] | None:
+    address, code = facts.fault_address, facts.signal.code if facts.signal else None
+    if address is None or not faults.FIRST_PAGES <= address < _64_BITS - PAGE:
+        return None
+    access = f"{wording.access_name(facts)} {address:#x}"
+    mapping = facts.mapping_at(address)
+    if mapping and not mapping.readable:
+        return "likely", f"{access}, in a guard page or reserved memory"
+    if mapping or code == "SEGV_ACCERR":
+        return None
+    if facts.mappings:
+        return "certain", f"{access}, where nothing is mapped"
+    # Without the memory map, the address may be a stack's end, or the pid and uid of a signal's sender.
+    may_be_stack = address >= _HIGH_MEMORY and faults.is_canonical(address) and stack_pointer(facts) is None
+    known = code == "SEGV_MAPERR" and not may_be_stack
+    return ("likely", f"{access}, where nothing is mapped") if known else ("possible", f"{access} failed")
+
+
+def _just_past_a_mapping(facts: Facts) -> list[str]:
+    address = facts.fault_address or 0
+    before = facts.mapping_at(address - address % PAGE - 1)
+    if before is None or not before.readable:
+        return []
+    return [f"it is {address - int(before.end, 16)} bytes past the end of {wording.mapping_name(before)}"]
+
+
+def _with_top_bits_of(mapping: Mapping, address: int) -> int | None:
+    start = int(mapping.start, 16)
+    whole = start + (address - start) % _32_BITS
+    return whole if mapping.holds(whole) else None
+
+
+def _length(mapping: Mapping) -> int:
+    return int(mapping.end, 16) - int(mapping.start, 16)

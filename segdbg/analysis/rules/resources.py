@@ -1,0 +1,91 @@
+"""Memory, threads or files ran out before the crash."""
+
+import re
+
+from segdbg import dying_words
+from segdbg.analysis import wording
+from segdbg.analysis.deaths import last_words
+from segdbg.model.facts import Facts
+from segdbg.model.report import Finding
+
+_NEAR = 0.9
+_LAST_LINES = 10
+# By the name in `environment.usage`: what is counted, whether in bytes, and how to get more.
+_LIMITS = {
+    "as": ("address space", True, "Raise the limit: `ulimit -v unlimited`"),
+    "data": ("data segment", True, "Raise the limit: `ulimit -d unlimited`"),
+    "memory": ("the cgroup's memory", True, "Give the job more memory, or use smaller batches."),
+    "pids": ("the cgroup's threads", False, "Set OMP_NUM_THREADS lower, or raise the container's --pids-limit."),
+    "nproc": ("threads", False, "Set OMP_NUM_THREADS lower, or raise the limit with ulimit -u."),
+    "nofile": ("open files", False, "Close files sooner, or raise the limit with ulimit -n."),
+    "maps": ("memory mappings", False, "Map fewer files at once, or have vm.max_map_count raised."),
+}
+_NO_THREAD = re.compile(r"(?i)thread (?:creation|constructor) failed|pthread_create|temporarily unavailable|Error #34")
+_NO_FILE = re.compile(r"Too many open files")
+
+
+def resource_limit(facts: Facts) -> Finding | None:
+    if facts.kind not in ("crash", "log"):
+        return None
+    near = [name for name in _LIMITS if _is_near(facts, name)]
+    words = last_words(facts) or _recent_complaint(facts)
+    if dying_words.tells_of_exhaustion(words):
+        what, suspects = _what_ran_out(words)
+        near = [name for name in near if name in suspects]
+        limited = near or [name for name in suspects[:2] if name in ("as", "data", "pids") and _limit(facts, name)]
+        return Finding(
+            id="resource-limit",
+            confidence="certain" if near else "likely",
+            summary=what,
+            evidence=[_describe(facts, name) for name in limited],
+            advice=_LIMITS[limited[0]][2] if limited else _general_advice(suspects),
+        )
+    # A cgroup that is full kills rather than refuses, so being near it explains no fault.
+    near = [name for name in near if name != "memory"]
+    if not near:
+        return None
+    return Finding(
+        id="resource-limit",
+        confidence="possible",
+        summary="the process was close to a limit, and code that does not check for failure then crashes",
+        evidence=[_describe(facts, name) for name in near],
+        advice=_LIMITS[near[0]][2],
+    )
+
+
+def _recent_complaint(facts: Facts) -> str:
+    """OpenBLAS, for one, prints that it got no thread and crashes a moment later."""
+    lines = [*facts.output_tail[-_LAST_LINES:], facts.message or ""]
+    return next((line for line in reversed(lines) if dying_words.kind_of(line) == "resource-limit"), "")
+
+
+def _what_ran_out(words: str) -> tuple[str, tuple[str, ...]]:
+    if _NO_FILE.search(words):
+        return "no more files could be opened", ("nofile",)
+    if _NO_THREAD.search(words):
+        return "a thread could not be started", ("pids", "as", "nproc", "data", "maps")
+    return "memory could not be allocated", ("as", "data", "memory", "maps")
+
+
+def _general_advice(suspects: tuple[str, ...]) -> str:
+    if suspects[0] == "as":
+        return "Check the size that was asked for: a negative or garbage one ends this way too. Then check ulimit -v."
+    return _LIMITS[suspects[0]][2]
+
+
+def _limit(facts: Facts, name: str) -> int | None:
+    usage = facts.environment.usage.get(name)
+    return usage.limit if usage else None
+
+
+def _is_near(facts: Facts, name: str) -> bool:
+    usage = facts.environment.usage.get(name)
+    return bool(usage and usage.used and usage.limit and usage.used >= _NEAR * usage.limit)
+
+
+def _describe(facts: Facts, name: str) -> str:
+    label, in_bytes, _ = _LIMITS[name]
+    usage = facts.environment.usage[name]
+    show = wording.size if in_bytes else str
+    used = f"{show(usage.used)} in use, and " if usage.used is not None else ""
+    return f"{label}: {used}the limit is {show(usage.limit or 0)}"

@@ -1,0 +1,80 @@
+"""Phrases that several findings share. In advice, a command stands between backticks."""
+
+import shlex
+
+from segdbg.analysis.culprit import culprit_frame
+from segdbg.model.facts import Facts, Frame, Mapping, Thread
+from segdbg.model.origins import base_name, is_interpreter
+from segdbg.symbols.shorten import bare_name
+
+_LONGEST_COMMAND = 40
+_LONGEST_NAME = 60
+
+
+def size(count: int) -> str:
+    for unit, scale in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
+        if count >= scale:
+            return f"{count / scale:.1f}".removesuffix(".0") + f" {unit}"
+    return f"{count} bytes"
+
+
+def code_name(frame: Frame) -> str:
+    if frame.function:
+        name = bare_name(frame.function)
+        return name if len(name) <= _LONGEST_NAME else "…" + name[-_LONGEST_NAME:]
+    if frame.module:
+        return base_name(frame.module) + (f"+{frame.offset}" if frame.offset else "")
+    return "unnamed code"
+
+
+def mapping_name(mapping: Mapping) -> str:
+    if mapping.path is None:
+        return "anonymous memory"
+    if mapping.path in ("[heap]", "[stack]"):
+        return f"the {mapping.path.strip('[]')}"
+    name = base_name(mapping.path)
+    return "a temporary file" if name.startswith("#") and mapping.path.endswith(" (deleted)") else name
+
+
+def thread_name(thread: Thread) -> str:
+    return f"thread {thread.tid}" if thread.tid is not None else "another thread"
+
+
+def access_name(facts: Facts) -> str:
+    access = facts.signal.access if facts.signal else None
+    return {"read": "a read of", "write": "a write to"}.get(access or "", "an access to")
+
+
+def instruction_evidence(facts: Facts) -> list[str]:
+    instruction = facts.signal.instruction if facts.signal else None
+    return [f"the instruction was {' '.join(instruction.partition('#')[0].split())}"] if instruction else []
+
+
+def job_command(facts: Facts) -> str:
+    """The job's command where it is short enough to repeat, and a stand-in where it is not."""
+    argv = facts.process.argv
+    if argv and not facts.process.is_child:
+        command = shlex.join([base_name(argv[0]) if base_name(argv[0]).startswith("python") else argv[0], *argv[1:]])
+        if len(command) <= _LONGEST_COMMAND and command.isprintable() and "`" not in command:
+            return command
+    return "python YOUR_SCRIPT.py"
+
+
+def report_it(facts: Facts) -> str:
+    """What to do about a plain bug in the code that was running."""
+    frame = culprit_frame(facts)
+    module = facts.module_at(frame.module) if frame else None
+    if frame and is_interpreter(frame, facts):
+        return "Try a newer Python. If extension modules are loaded, one of them may have done the damage earlier."
+    if module is None or module.package is None:
+        return "Check the values that this call was given. If they are valid, report it to the library's authors."
+    where = f" at {module.tracker}" if module.tracker else ""
+    return f"Check this call's arguments, and try another version of {module.package}. If it persists, report it{where or '.'}"
+
+
+def find_the_bad_write(facts: Facts) -> str:
+    command = job_command(facts)
+    return (
+        f"To stop at the bad access itself, run `PYTHONMALLOC=malloc valgrind -q {command}` (slow). "
+        "With PYTHONMALLOC=debug instead, Python checks its own allocations at little cost."
+    )
