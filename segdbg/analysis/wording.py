@@ -68,8 +68,8 @@ def report_it(facts: Facts) -> str:
         return "Try a newer Python. If extension modules are loaded, one of them may have done the damage earlier."
     if module is None or module.package is None:
         return "Check the values that this call was given. If they are valid, report it to the library's authors."
-    where = f" at {module.tracker}" if module.tracker else ""
-    return f"Check this call's arguments, and try another version of {module.package}. If it persists, report it{where or '.'}"
+    where = f"at {module.tracker}" if module.tracker else "to its authors."
+    return f"Check the arguments, and try another version of {module.package}. If it persists, report it {where}"
 
 
 def find_the_bad_write(facts: Facts) -> str:
