@@ -88,9 +88,9 @@ def _named(frames: list[Frame], place: Place, demangle: Callable[[str], str]) ->
         named.append(
             replace(physical, function=function, symbol=None, inlined=True, file=source.file, line=source.line)
         )
-    # DWARF leaves a static C++ function unqualified, while the symbol of a C function may end in `.part.0`.
-    mangled = symbol is not None and symbol.startswith(("_Z", "_R"))
-    function = demangle(outer.name) if outer.name and not mangled else from_symbol
+    # The symbol is the better name (DWARF leaves a static C++ function unqualified), except in C's `f.part.0`.
+    unclear = symbol is None or not place.symbols or ("." in symbol and not symbol.startswith(("_Z", "_R")))
+    function = demangle(outer.name) if outer.name and unclear else from_symbol
     return [*named, replace(physical, function=function, symbol=symbol, file=outer.file, line=outer.line)]
 
 

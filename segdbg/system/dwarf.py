@@ -18,7 +18,7 @@ from elftools.elf.elffile import ELFFile
 from segdbg.system.dwarf_scan import LineTable, scan_functions
 
 _SECTIONS = ("info", "aranges", "abbrev", "str", "str_offsets", "line", "line_str", "addr", "ranges", "rnglists")
-_ZSTD = 2
+_ZSTD = b"\2\0\0\0"  # ELFCOMPRESS_ZSTD
 _MAX_REFERENCES = 8
 
 
@@ -126,7 +126,7 @@ def _extents(entry: DIE) -> list[range]:
     extents = []
     low, high = _value(entry, "DW_AT_low_pc"), _value(entry, "DW_AT_high_pc")
     lists = entry.dwarfinfo.range_lists() if "DW_AT_ranges" in entry.attributes else None
-    if lists:
+    if lists and isinstance(entry.cu, CompileUnit):
         base = _value(entry.cu.get_top_DIE(), "DW_AT_low_pc") or 0
         for item in lists.get_range_list_at_offset(_value(entry, "DW_AT_ranges"), entry.cu):
             if isinstance(item, BaseAddressEntry):
@@ -157,7 +157,7 @@ def _section(file: ELFFile, name: str) -> DebugSectionDescriptor | None:
     file.stream.seek(section["sh_offset"])
     if section.name.startswith(".z"):
         data = zlib.decompress(section.data()[12:])
-    elif section.compressed and file.structs.Elf_Word("type").parse(file.stream.read(4)) == _ZSTD:
+    elif section.compressed and file.stream.read(4) == _ZSTD:
         header = file.structs.Elf_Chdr.sizeof()
         file.stream.seek(section["sh_offset"] + header)
         data = _unpack_zstd(file.stream.read(section["sh_size"] - header))

@@ -14,7 +14,7 @@ class JobFiles:
     """Whatever is missing or unreadable is empty."""
 
     def __init__(self, root: str) -> None:
-        self._root = root.rstrip("/")
+        self._root = "" if _is_own_root(root) else root.rstrip("/")
         self._resolved = {"/": "/"}
         self._listings: dict[str, frozenset[str]] = {}
 
@@ -92,6 +92,14 @@ class JobFiles:
         """The first `program` in the folders of a PATH, not resolved."""
         candidates = (f"{folder.rstrip('/')}/{program}" for folder in search.split(":") if folder.startswith("/"))
         return next((path for path in candidates if self.size(path) is not None), None)
+
+
+def _is_own_root(root: str) -> bool:
+    """Whether it is the /proc/PID/root of a process that sees the same files, which spares resolving every path."""
+    try:
+        return os.readlink(root) == "/" and os.path.samefile(f"{posixpath.dirname(root)}/ns/mnt", "/proc/self/ns/mnt")
+    except OSError:
+        return False
 
 
 def ancestors(path: str) -> list[str]:

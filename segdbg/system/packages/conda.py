@@ -26,9 +26,7 @@ def _search(files: JobFiles, prefix: str, paths: list[str]) -> dict[str, Owner]:
     wanted = {json.dumps(path[len(prefix) + 1 :]).encode(): path for path in paths}
     records = (name for name in files.names(f"{prefix}/conda-meta") if name.endswith(".json") and name.count("-") > 1)
     owners = {}
-    for record in sorted(likeliest_first(records, paths), key=lambda name: not name.startswith("python-3")):
-        if not wanted:
-            break
+    for record in likeliest_first(records, wanted.values()):
         listed = _file_list(files.read(f"{prefix}/conda-meta/{record}"))
         name, version, _ = storable(record).rsplit("-", 2)
         for quoted in [quoted for quoted in wanted if quoted in listed]:

@@ -19,17 +19,14 @@ def dpkg_owners(files: JobFiles, paths: list[str]) -> dict[str, Owner]:
         if lists and files.resolve(spelling) == path
     }
     packages: dict[str, str] = {}
-    only_libraries = False
-    for name in likeliest_first(lists, paths):
-        if not wanted:
-            break
+    for name in likeliest_first(lists, wanted.values()):
         listed = files.read(f"{_DATABASE}/info/{name}")
-        if only_libraries and b".so" not in listed:
+        if b".so" not in listed and all(b".so" in spelling for spelling in wanted):
             continue
-        if found := wanted.keys() & listed.split(b"\n"):
-            packages |= {wanted[spelling]: name.removesuffix(".list") for spelling in found}
-            wanted = {spelling: path for spelling, path in wanted.items() if path not in packages}
-        only_libraries = all(b".so" in spelling for spelling in wanted)
+        for spelling in wanted.keys() & listed.split(b"\n"):
+            packages[wanted[spelling]] = name.removesuffix(".list")
+        for spelling in [spelling for spelling, path in wanted.items() if path in packages]:
+            del wanted[spelling]
     status = "\n" + files.text(f"{_DATABASE}/status") if packages else ""
     owners = {package: _describe(status, package) for package in set(packages.values())}
     return {path: owners[package] for path, package in packages.items()}

@@ -1,7 +1,6 @@
 """Editable installs, whose code stays in a project's folder among the user's other files."""
 
 import json
-import posixpath
 import re
 from urllib.parse import unquote, urlsplit
 
@@ -21,7 +20,7 @@ def editable_places(site: Site) -> dict[str, Distribution]:
         return places
     for distribution in site.distributions:
         if project := _project_of(site.files, distribution):
-            places |= dict.fromkeys(_places_of(site.files, distribution, project), distribution)
+            places |= dict.fromkeys(_places_of(site, distribution, project), distribution)
     return places
 
 
@@ -37,19 +36,16 @@ def _project_of(files: JobFiles, distribution: Distribution) -> str | None:
         return None
 
 
-def _places_of(files: JobFiles, distribution: Distribution, project: str) -> list[str]:
+def _places_of(site: Site, distribution: Distribution, project: str) -> list[str]:
+    files = site.files
     installed = [line.partition(",")[0] for line in distribution.record.decode("utf-8", "replace").splitlines()]
     places = []
+    for folder in site.added_folders(installed):
+        places += _importable(files, distribution, folder, project)
     for name in installed:
-        path = f"{distribution.folder}/{name}"
-        if name.endswith(".pth"):
-            for line in files.text(path).splitlines():
-                if line.strip() and not line.startswith(("#", "import ", "import\t")):
-                    folder = files.resolve(posixpath.join(distribution.folder, line.rstrip()))
-                    places += _importable(files, distribution, folder, project)
-        elif name.endswith(".py") and "editable" in name and "/" not in name:
+        if name.endswith(".py") and "editable" in name and "/" not in name:
             # The import hooks of setuptools, hatch, meson-python and scikit-build all spell out their paths.
-            quoted = _QUOTED_PATH.findall(files.text(path))
+            quoted = _QUOTED_PATH.findall(files.text(f"{site.folder}/{name}"))
             places += [files.resolve(each.removesuffix("/__init__.py")) for each in quoted]
     too_wide = (f"{project}/", f"{distribution.folder}/")
     return [place for place in places if not any(is_under(folder, place) for folder in too_wide)]

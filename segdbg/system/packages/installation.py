@@ -46,8 +46,13 @@ class Installation:
         """Installed distributions and their versions. The first on the path wins, as it does for Python."""
         found: dict[str, tuple[str, str | None]] = {}
         for site in self._search_path:
-            for distribution in (*reversed(site.distributions), *site.developed):
-                found.setdefault(normalised(distribution.identity[0]), distribution.identity)
+            here: dict[str, tuple[str, str | None]] = {}
+            for distribution in (*site.distributions, *site.developed):
+                name, version = distribution.identity
+                _, other_version = here.get(normalised(name), (name, version))
+                # An upgrade can leave the old metadata behind, and nothing tells which is current.
+                here[normalised(name)] = name, version if version == other_version else None
+            found = here | found
         return dict(found[key] for key in sorted(found))
 
     def describe(self, modules: list[Module], on_stack: set[str]) -> list[Module]:

@@ -2,10 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-_KEY_LENGTH = 4
+_STEM = re.compile(r"(?:lib)?_?([a-z]+)")
 _WEB_ADDRESS = re.compile(r"https?://[!-~]{1,500}")
 
 
@@ -20,10 +20,23 @@ def web_address(text: str | None) -> str | None:
     return text if text and _WEB_ADDRESS.fullmatch(text) else None
 
 
-def likeliest_first(packages: Iterable[str], files: Iterable[str]) -> list[str]:
-    """Packages named like one of the files come first, so that a search mostly ends after a few file lists."""
-    keys = {_key(posixpath.basename(file)) for file in files}
-    return sorted(packages, key=lambda name: (_key(name) not in keys, not name.startswith("lib"), name))
+def likeliest_first(packages: Iterable[str], unclaimed: Collection[str]) -> Iterator[str]:
+    """Packages named like a file come first. It ends once the caller has taken every file out of `unclaimed`."""
+    left = {name: _stem(name) for name in sorted(packages)}
+    for closeness in ("same name", "similar name", "library", "any"):
+        stems = {_stem(posixpath.basename(path)) for path in unclaimed}
+        starts = tuple(stem[:4] for stem in stems if stem)
+        for name, stem in list(left.items()):
+            if not unclaimed:
+                return
+            if (
+                closeness == "any"
+                or (closeness == "same name" and stem in stems)
+                or (closeness == "similar name" and stem.startswith(starts))
+                or (closeness == "library" and name.startswith("lib") and "-dev" not in name)
+            ):
+                del left[name]
+                yield name
 
 
 def merged_usr_spellings(path: str) -> tuple[str, str]:
@@ -31,5 +44,7 @@ def merged_usr_spellings(path: str) -> tuple[str, str]:
     return path, path.removeprefix("/usr") if path.startswith("/usr/") else f"/usr{path}"
 
 
-def _key(name: str) -> str:
-    return name.lower().removeprefix("lib").lstrip("_")[:_KEY_LENGTH]
+def _stem(name: str) -> str:
+    """`stdc` for both libstdc++6 and libstdc++.so.6. The standard library's modules come with `python`."""
+    found = _STEM.match(name.lower())
+    return "python" if ".cpython-" in name else found[1] if found else ""

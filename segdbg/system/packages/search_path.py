@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from segdbg.system.job_files import JobFiles, ancestors
-from segdbg.system.packages.sites import SITE_NAMES
+from segdbg.system.packages.sites import SITE_NAMES, Site
 
 _VERSIONED = re.compile(r"python3\.\d+t?")
 _SYSTEM_SITES_INCLUDED = re.compile(r"^include-system-site-packages\s*=\s*true", re.MULTILINE | re.IGNORECASE)
@@ -33,7 +33,9 @@ def infer_search_path(
             base = _prefix_of(executable)
             folders += _sites_under(files, "/usr/local", name) if base == "/usr" else []
             folders += _sites_under(files, base, name)
-    return folders + in_use
+    sites = [Site(files, folder) for folder in folders + in_use]
+    added = {site: site.added_folders() if site.folder.endswith(SITE_NAMES) else [] for site in sites}
+    return [folder for site in sites for folder in (site.folder, *added[site])]
 
 
 def _site_of(path: str) -> str | None:

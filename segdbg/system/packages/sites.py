@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+from collections.abc import Iterable
 from functools import cached_property
 
 from segdbg.system.job_files import JobFiles
@@ -17,6 +18,7 @@ class Site:
         self.files = files
         self.folder = folder
         self._by_top: dict[str, list[Distribution]] = {}
+        self._narrowed: set[str] = set()
 
     @cached_property
     def metadata(self) -> list[Distribution]:
@@ -42,6 +44,14 @@ class Site:
             found += [each for each in source.metadata if normalised(each.identity[0]) == wanted]
         return found
 
+    def added_folders(self, names: Iterable[str] | None = None) -> list[str]:
+        """What its .pth files, or those named, add to the search path."""
+        names = self.files.names(self.folder) if names is None else names
+        chosen = sorted(name for name in names if name.endswith(".pth"))
+        lines = (line.rstrip() for name in chosen for line in self.files.text(f"{self.folder}/{name}").splitlines())
+        paths = (line for line in lines if line and not line.startswith(("#", "import ", "import\t")))
+        return [self.files.resolve(posixpath.join(self.folder, path)) for path in paths]
+
     def listing(self, relative: str) -> Distribution | None:
         """The distribution that lists this file. Where several do, as variants of one wheel may, its size decides."""
         top = relative.partition("/")[0]
@@ -66,14 +76,16 @@ class Site:
         return eggs[0] if len(eggs) == 1 else None
 
     def _candidates(self, top: str) -> list[Distribution]:
-        """Likeliest first, so that most RECORD files are never read. Of two versions, the later is first."""
+        """Those named like the top-level folder come first, so that most RECORD files are never read."""
         if top not in self._by_top:
             key = top.lower().lstrip("_").partition(".")[0]
-            later_first = self.distributions[::-1]
-            self._by_top[top] = sorted(later_first, key=lambda found: found.entry.lower().find(key) % 1000)
+            self._by_top[top] = sorted(self.distributions, key=lambda found: key not in found.entry.lower())
         return self._by_top[top]
 
     def _keep_only_users_of(self, top: str) -> None:
         """Spares the next file under `top` a search of every RECORD."""
+        if top in self._narrowed:
+            return
+        self._narrowed.add(top)
         encoded = os.fsencode(top)
         self._by_top[top] = [found for found in self._by_top[top] if encoded in found.record]

@@ -1,0 +1,61 @@
+"""Time reading a live job's packages, machine and GPU stack, with its environment filled up to 300 packages.
+
+python benchmarks/installation.py PYTHON "import torch"
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from segdbg.model.facts import Module
+from segdbg.system.environment import describe_machine
+from segdbg.system.gpu import describe_gpu_stack
+from segdbg.system.packages.installation import Installation
+
+FILLERS = 285
+WAIT = "\nimport json, sys; print(json.dumps(sys.path), flush=True); sys.stdin.read()"
+
+
+def fill(site):
+    for number in range(FILLERS):
+        metadata = site / f"filler{number}-1.0.dist-info"
+        metadata.mkdir(parents=True)
+        (metadata / "METADATA").write_text(f"Name: filler{number}\nVersion: 1.0\n\n" + "Description.\n" * 500)
+        (metadata / "RECORD").write_text("".join(f"filler{number}/m{n}.py,sha256={'x' * 43},9\n" for n in range(200)))
+
+
+def describe(pid, search_path, libraries):
+    root, executable = f"/proc/{pid}/root", os.readlink(f"/proc/{pid}/exe")
+    installation = Installation(
+        root, executable=executable, argv0=None, search_path=search_path, environ=os.environ, files=libraries
+    )
+    modules = installation.describe([Module(path=path) for path in libraries], set(libraries[:10]))
+    describe_gpu_stack(describe_machine(pid, root, os.environ), root, modules, os.environ)
+    return installation.packages()
+
+
+def main(python, code):
+    with tempfile.TemporaryDirectory() as folder:
+        site = Path(folder, "site-packages")
+        fill(site)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen([python, "-c", code + WAIT], **pipes) as job:
+            search_path = [*json.loads(job.stdout.readline()), str(site)]
+            maps = Path(f"/proc/{job.pid}/maps").read_text().splitlines()
+            libraries = sorted({line[line.index("/") :] for line in maps if " r-xp " in line and "/" in line})
+            times = []
+            for _ in range(9):
+                start = time.perf_counter()
+                packages = describe(job.pid, search_path, libraries)
+                times.append(1000 * (time.perf_counter() - start))
+    print(f"{len(packages)} packages, {len(libraries)} libraries")
+    print(f"first {times[0]:.0f} ms, median {statistics.median(times):.0f} ms")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
