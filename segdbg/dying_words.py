@@ -75,7 +75,7 @@ _FORMS = [
         r"Fatal glibc error: |Inconsistency detected by ld\.so: ",
         r"ASSERT(?:: \"| failure in )",
         rf"(?<![A-Za-z])F\d{{4}}(?:\d{{4}})? {_GLOG_TIME} +\d+ [^\s\]]+\] ",
-        r"(?<=\d: )F [^\s\]]+:\d+\] ",
+        r"(?:^|(?<=\d: ))F [^\s\]]+:\d+\] ",
         r"\[(?:libprotobuf FATAL|FATAL:|[\d:/.]{1,60}:FATAL:|F \d)|\[\d{4}-[\d :,-]{1,30} C \d+ \d+\] ",
         r"QThread: Destroyed while thread .{0,200}is still running",
         r"QWidget: (?:Must construct a QApplication|Cannot create a QWidget)",
@@ -101,7 +101,7 @@ _FORMS = [
     ),
     *_forms("runtime-error", r"(?:^|(?<=[\]|] ))(?:CUDA|HIP|ROCm|cuBLAS) error(?: \d+)?(?::| at) ", follow_up=True),
 ]
-_BARE_CHECK = re.compile(r"(?:^|(?<=\])|(?<=[\]|] ))(?:Check|CHECK) failed: ")
+_BARE_CHECK = re.compile(r"(?:^|(?<=\])|(?<=[\]|] )|(?<=\]: ))(?:Check|CHECK) failed: ")
 _FORMS.append(_Form("failed-check", _BARE_CHECK, follow_up=True))
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
