@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from segdbg.model.facts import Module
 from segdbg.model.report import Report
 from segdbg.render import places
 from segdbg.render.lines import clean
@@ -25,17 +26,16 @@ def sections(report: Report) -> dict[str, list[str]]:
         "Environment": list(_fields(environment)),
         "Variables": [f"{name}={value}" for name, value in variables.items()],
         "Packages": [f"{name}=={version}" if version else name for name, version in packages.items()],
-        "Libraries": [
-            _library(module.path, module.package, module.version, module.build_id) for module in report.modules
-        ],
+        "Libraries": [library_line(module) for module in report.modules],
         "Last output": report.output_tail,
         "Report": list(_fields(about | {"python_frames_from": report.python_frames_from})),
     }
     return {title: [clean(line.expandtabs()) for line in lines] for title, lines in everything.items() if lines}
 
 
-def _library(path: str, package: str | None, version: str | None, build_id: str | None) -> str:
-    return "  ".join(filter(None, (path, places.package_and_version(package, version), build_id)))
+def library_line(module: Module) -> str:
+    package = places.package_and_version(module.package, module.version)
+    return "  ".join(filter(None, (module.path, package, module.build_id)))
 
 
 def _fields(values: dict[str, object], indent: str = "") -> Iterator[str]:

@@ -23,11 +23,11 @@ _NAMELESS_ENDS = (2, 1)
 
 
 class Row(NamedTuple):
-    """A frame, or a note that stands for `count` frames."""
+    """A frame, or a note that stands for several `frames`."""
 
     frame: Frame | None = None
     note: str = ""
-    count: int = 1
+    frames: int = 1
     role: str = ""
     """`culprit` or `location`. A row with a role is never folded away."""
     source: bool = False
@@ -118,7 +118,7 @@ def _fold_recursion(rows: list[Row]) -> list[Row]:
     for cycle in cycles([row.frame and stack_key(row.frame) for row in rows]):
         turn_end = cycle.start + cycle.period
         subject = "the frame above repeats" if cycle.period == 1 else f"the {cycle.period} frames above repeat"
-        note = Row(note=f"{subject} {counted(cycle.turns - 1, 'more time')}", count=cycle.end - turn_end)
+        note = Row(note=f"{subject} {counted(cycle.turns - 1, 'more time')}", frames=cycle.end - turn_end)
         turn = [row._replace(in_cycle=True) for row in rows[cycle.start : turn_end]]
         folded += [*rows[position : cycle.start], *turn, note, *(row for row in rows[turn_end : cycle.end] if row.role)]
         position = cycle.end
@@ -151,9 +151,9 @@ def _keeping(rows: list[Row], kept: set[int], where: str = "") -> list[Row]:
     result: list[Row] = []
     for keep, group in groupby(enumerate(rows), key=lambda item: item[0] in kept or bool(item[1].role)):
         stretch = [row for _, row in group]
-        count = sum(row.count for row in stretch)
+        count = sum(row.frames for row in stretch)
         result += (
-            stretch if keep or _height(stretch) == 1 else [Row(note=counted(count, "more frame") + where, count=count)]
+            stretch if keep or _height(stretch) == 1 else [Row(note=counted(count, "more frame") + where, frames=count)]
         )
     return result
 
@@ -194,5 +194,5 @@ def _cut_middle(rows: list[Row], room: int) -> list[Row]:
 def _without_stale_period(row: Row, above: Row) -> Row:
     """A note must not point at frames above it that have been cut."""
     if row.frame is None and above.frame is None and "above" in row.note:
-        return row._replace(note=f"{counted(row.count, 'more frame')} of recursion")
+        return row._replace(note=f"{counted(row.frames, 'more frame')} of recursion")
     return row

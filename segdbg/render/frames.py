@@ -16,7 +16,10 @@ _TAGS = {"Cython": "Cy"}
 _TAGS_BY_SUFFIX = {
     **dict.fromkeys(("cc", "cpp", "cxx", "hpp", "hh", "tcc"), "C++"),
     **dict.fromkeys(("f", "f90", "f95", "for"), "F"),
-    **{"rs": "Rust", "pyx": "Cy", "s": "Asm", "py": "JIT"},
+    "rs": "Rust",
+    "pyx": "Cy",
+    "s": "Asm",
+    "py": "JIT",
 }
 _ROLE_STYLES = {"culprit": "bold magenta", "location": "bold cyan"}
 

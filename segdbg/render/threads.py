@@ -36,7 +36,7 @@ class Group(NamedTuple):
         return self.threads[0]
 
 
-def thread_lines(report: Report, room: int) -> list[Line]:
+def thread_lines(report: Report, room: int, hint: str = ": segdbg show --all") -> list[Line]:
     """The threads that matter, and a last line for the rest, in at most `room` lines."""
     groups = _groups(report)
     wanted = [group for group in groups if _is_wanted(group, report)] or groups[:1]
@@ -55,17 +55,18 @@ def thread_lines(report: Report, room: int) -> list[Line]:
         lines += [[], _heading(group, report, first=not shown)]
         lines += [line for row in rows for line in row_lines(row, report, everything=False)]
         shown += group.threads
-    return lines + _the_rest(report, shown)
+    return lines + _the_rest(report, shown, hint)
 
 
-def all_thread_lines(report: Report) -> list[Line]:
+def all_thread_lines(report: Report, *, brief: bool = False) -> list[Line]:
+    """Every frame of every thread; with `brief`, their names and paths are still shortened."""
     lines: list[Line] = []
     for group in _groups(report, with_locals=True):
         lines += [[], _heading(group, report, first=not lines)]
         if len(group.threads) > 1:
             lines.append([Span("  " + ", ".join(_name(thread, named=True) for thread in group.threads), "dim")])
         for row in all_rows(group.first, report):
-            lines += row_lines(row, report, everything=True)
+            lines += row_lines(row, report, everything=not brief)
     return lines
 
 
@@ -169,7 +170,7 @@ def _wait(wait: Wait) -> str:
     return f"{text} in {clean(wait.call)}" if wait.on == "io" and wait.call else text
 
 
-def _the_rest(report: Report, shown: list[Thread]) -> list[Line]:
+def _the_rest(report: Report, shown: list[Thread], hint: str) -> list[Line]:
     seen = set(map(id, shown))
     rest = [thread for thread in report.threads if id(thread) not in seen]
     if not rest:
@@ -178,4 +179,4 @@ def _the_rest(report: Report, shown: list[Thread]) -> list[Line]:
     state = f", {idle:,} of them idle" if idle else ""
     if idle == len(rest):
         state = ", idle" if idle == 1 else ", all idle"
-    return [[], [Span(f"{counted(len(rest), 'other thread')}{state}: segdbg show --all", "dim")]]
+    return [[], [Span(f"{counted(len(rest), 'other thread')}{state}{hint}", "dim")]]

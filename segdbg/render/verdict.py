@@ -61,6 +61,18 @@ def no_known_cause(report: Report) -> str:
     return f"None is known. The code that was running is in {running}." if running else "None is known."
 
 
+def culprit_label(report: Report) -> str:
+    return "Stopped in" if report.kind in ("hang", "snapshot") else "Crashed in"
+
+
+def repeats_text(report: Report) -> str:
+    repeats = report.repeats
+    if not repeats or not repeats.count:
+        return ""
+    ranks = f" (rank{'s' * (len(repeats.ranks) > 1)} {rank_ranges(repeats.ranks)})" if repeats.ranks else ""
+    return f"{counted(repeats.count, 'more process', 'more processes')} crashed at the same place{ranks}"
+
+
 def rank_ranges(ranks: Sequence[int]) -> str:
     """`0-3, 7` for 0, 1, 2, 3 and 7."""
     runs = groupby(enumerate(sorted(set(ranks))), key=lambda pair: pair[1] - pair[0])
@@ -108,8 +120,7 @@ def _culprit(report: Report, everything: bool) -> list[Line]:
         module = places.module_name(culprit.module, max(_ROOM - columns(package) - 3, 24)) if culprit.module else ""
     else:
         name, module = places.module_and_offset(culprit.module or "", culprit.offset, _ROOM), ""
-    label = "Stopped in" if report.kind in ("hang", "snapshot") else "Crashed in"
-    return _pair(label, name, " · ".join(filter(None, (module, package))), "bold magenta", everything)
+    return _pair(culprit_label(report), name, " · ".join(filter(None, (module, package))), "bold magenta", everything)
 
 
 def _message(report: Report, everything: bool) -> list[Line]:
@@ -120,18 +131,14 @@ def _message(report: Report, everything: bool) -> list[Line]:
 
 
 def _process(report: Report, everything: bool) -> Iterator[Line]:
-    process, repeats = report.process, report.repeats
+    process = report.process
     limit = None if everything else 2
     if process.test:
         yield from _labelled("Test", wrap(process.test, _ROOM, limit))
     if process.job:
         host = f", on {process.host}" if process.host and process.rank is None else ""
         yield from _labelled("Job", wrap(process.job + host, _ROOM, limit and 1))
-    if repeats and repeats.count:
-        text = f"{counted(repeats.count, 'more process', 'more processes')} crashed at the same place"
-        if repeats.ranks:
-            text += f" (rank{'s' * (len(repeats.ranks) > 1)} {rank_ranges(repeats.ranks)})"
-        yield from _labelled("Repeats", wrap(text, _ROOM, limit))
+    yield from _labelled("Repeats", wrap(repeats_text(report), _ROOM, limit))
 
 
 def _findings(report: Report, room: int | None) -> list[Line]:

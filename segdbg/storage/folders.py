@@ -10,6 +10,7 @@ DEFAULT = Path("segdbg-reports")
 VARIABLE = "SEGDBG_OUT"
 REPORT_FILE = "report.json"
 TEXT_FILE = "report.txt"
+MANIFEST_FILE = "manifest.json"
 
 
 def choose_out(out: Path | None) -> Path:

@@ -40,11 +40,13 @@ def locate(path: Path | None) -> Path:
 def read_json(file: Path) -> bytes:
     """The JSON of a report.json or of a bundle, which are told apart by their content."""
     try:
-        with open(file, "rb", buffering=0) as stream:
-            size = os.fstat(stream.fileno()).st_size
-            if size > MAX_REPORT_BYTES:
-                raise _too_large(file)
-            data = stream.readall() if size else _read_pipe(stream.fileno(), file)
+        with open(file, "rb") as stream:
+            if stream.peek(2).startswith(_ZIP_MAGIC):
+                from segdbg.storage import bundles
+
+                return as_utf8(bundles.report_in(stream.read(bundles.MAX_ZIP_BYTES + 1), file))
+            size = os.fstat(stream.fileno()).st_size  # 0 for a pipe
+            data = b"" if size > MAX_REPORT_BYTES else stream.read(size or MAX_REPORT_BYTES + 1)
     except OSError as error:
         denied = isinstance(error, PermissionError)
         raise SegdbgError(
@@ -53,10 +55,11 @@ def read_json(file: Path) -> bytes:
             if denied
             else "Name a report folder, a report.json or a bundle. `segdbg list` shows the saved ones.",
         ) from None
-    if data.startswith(_ZIP_MAGIC):
-        from segdbg.storage.bundles import report_in
-
-        data = report_in(data, file)
+    if max(size, len(data)) > MAX_REPORT_BYTES:
+        raise SegdbgError(
+            f"{file} is larger than the limit of {MAX_REPORT_BYTES >> 20} MB for a report",
+            "Name a report folder, a report.json or a bundle. For a core file, use `segdbg core FILE`.",
+        )
     return as_utf8(data)
 
 
@@ -109,19 +112,3 @@ def _time_of(file: Path) -> str:
     except OSError:
         return ""
     return found[1].decode("ascii", "replace") if found else changed.isoformat()
-
-
-def _read_pipe(descriptor: int, file: Path) -> bytes:
-    data = bytearray()
-    while chunk := os.read(descriptor, 1 << 20):
-        data += chunk
-        if len(data) > MAX_REPORT_BYTES:
-            raise _too_large(file)
-    return bytes(data)
-
-
-def _too_large(file: Path) -> SegdbgError:
-    return SegdbgError(
-        f"{file} is larger than the limit of {MAX_REPORT_BYTES >> 20} MB for a report",
-        "Name a report folder, a report.json or a bundle. For a core file, use `segdbg core FILE`.",
-    )

@@ -1,28 +1,66 @@
 """Note at capture what redaction must hide, so that it later needs only the report."""
 
-from collections.abc import Mapping
+import os
+import re
+from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from segdbg.model.facts import Facts, Private
-from segdbg.storage.secrets import is_secret_name
+from segdbg.model.text import storable
+from segdbg.storage.identity import EVERYDAY_WORDS
+from segdbg.storage.secret_names import is_secret_name
+from segdbg.storage.secret_shapes import find_shapes
+from segdbg.storage.secret_values import UNMISTAKABLE, spellings
 from segdbg.storage.strings import strings_in
 
 F = TypeVar("F", bound=Facts)
 
+_CUT_SHORT = re.compile(r"""['"]?(?:\.\.\.|…)""")
+
 
 def note_private(facts: F, environ: Mapping[str, str], uid: int | None) -> F:
-    """`environ` and `uid` are the job's. A secret is noted only if it is already in the report."""
-    text = "\n".join(set(strings_in(facts)))
-    values = {value for name, value in environ.items() if len(value) > 3 and is_secret_name(name, bare_key=True)}
-    user, home = _account(uid)
+    """`environ` and `uid` are the job's. Call it last: a secret is noted only if it is already in the report."""
+    account, account_home = _account(uid)
+    home = environ.get("HOME") or account_home
+    names = (environ.get("USER"), environ.get("LOGNAME"), account, environ.get("SUDO_USER"))
+    users = list(dict.fromkeys(storable(name) for name in names if name))
+    text = "\n".join(set(strings_in(replace(facts, private=None))))
+    # Under sudo or in a container one person has several names.
+    other_names = [name for name in users[1:] if name in text and name.lower() not in EVERYDAY_WORDS]
     private = Private(
-        home=environ.get("HOME") or home,
-        user=user or environ.get("USER") or environ.get("LOGNAME"),
-        secrets=sorted(value for value in values if value in text),
+        home=home and storable(home), user=next(iter(users), None), secrets=secrets_in(text, environ) + other_names
     )
     return replace(facts, private=private)
+
+
+def secrets_in(text: str, environ: Mapping[str, str]) -> list[str]:
+    """The secrets in `environ` that occur in `text`, as they are spelled there."""
+    found: set[str] = set()
+    for value in _secrets_of(environ):
+        found.update(spelling for spelling in spellings(value) if spelling in text)
+        found.update(_starts_cut_short(value, text))
+    return sorted(map(storable, found))
+
+
+def _secrets_of(environ: Mapping[str, str]) -> Iterator[str]:
+    for name, value in environ.items():
+        if is_secret_name(name, bare_key=True):
+            yield value
+        # Such as the password in DATABASE_URL. An exported shell function is code, and holds only names.
+        if not name.startswith("BASH_FUNC_") and name != "LS_COLORS":
+            yield from (value[found.start : found.end] for found in find_shapes(value) if found.sure)
+
+
+def _starts_cut_short(value: str, text: str) -> Iterator[str]:
+    """Long locals and long lines are stored cut short, which would leave the start of a secret to be read."""
+    start = text.find(value[:UNMISTAKABLE]) if len(value) > UNMISTAKABLE else -1
+    while start >= 0:
+        shared = os.path.commonprefix([value, text[start : start + len(value)]])  # noqa: RUF071
+        if _CUT_SHORT.match(text, start + len(shared)) or (len(shared) >= 24 and "/" not in shared):
+            yield shared
+        start = text.find(value[:UNMISTAKABLE], start + len(shared))
 
 
 def _account(uid: int | None) -> tuple[str | None, str | None]:

@@ -1,4 +1,4 @@
-"""Which names say that their value is a secret."""
+"""Which names say that their value is a secret, and which values cannot be one."""
 
 import re
 from functools import lru_cache
@@ -23,6 +23,9 @@ _PLAIN_BEFORE = {
     },
     "pass": {"forward", "backward", "first", "second", "single", "multi", "one", "two", "low", "high", "render"},
 }  # fmt: skip
+_SWITCHES = {"no", "use", "skip", "disable", "enable", "with", "without", "has", "is", "ask"}
+_EMPTY_VALUES = {"true", "false", "none", "null", "nil", "yes", "no", "on", "off", "auto", "0", "1", "str", "bytes"}
+_PLACEHOLDER = re.compile(r"<[\w. ]+>|\{[\w.]*\}|%s|[*.…]*")
 
 
 @lru_cache(maxsize=4096)
@@ -30,6 +33,8 @@ def is_secret_name(name: str, *, bare_key: bool = False) -> bool:
     """For a variable, an option or a key. `key` or `pass` alone counts only with `bare_key`: in code it rarely is."""
     words = [word.lower() for word in _WORD.findall(name)]
     if not words or words[-1] in _ABOUT_A_SECRET or name in ("PWD", "OLDPWD"):
+        return False
+    if name.startswith("-") and words[0] in _SWITCHES and words[-1] != "token":
         return False
     if words[-2:] == ["connection", "string"]:
         return True
@@ -41,3 +46,18 @@ def is_secret_name(name: str, *, bare_key: bool = False) -> bool:
         if word.endswith(_ENDINGS) or word in _WHOLE_WORDS or (index and word in ("key", "keys")):
             return True
     return False
+
+
+def is_password_name(name: str) -> bool:
+    """People choose these, so any value may be one: a word, or a short number."""
+    return name.lower().endswith(("password", "passwd", "passphrase", "secret", "_pass", "_pwd"))
+
+
+def says_nothing(value: str) -> bool:
+    """A switch's setting, or something that already stands in for a value."""
+    return value.lower() in _EMPTY_VALUES or bool(_PLACEHOLDER.fullmatch(value))
+
+
+def looks_random(value: str) -> bool:
+    plain = re.fullmatch(r"[A-Za-z0-9+/=_-]{16,}", value) and not value.startswith(("0x", "/"))
+    return bool(plain and len(re.findall(r"[A-Za-z]\d", value)) >= 3)
