@@ -27,6 +27,7 @@ _FORMS = {
     _BLOCK_2: "block2",
     _BLOCK_4: "block4",
 }
+_SIZES = {form: size for size, forms in _FORMS.items() for form in forms.split()}
 _OFFSET_FORMS = "strp line_strp sec_offset ref_addr strp_sup GNU_ref_alt GNU_strp_alt"
 _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _CONST_ADD_PC, _FIXED_ADVANCE_PC = 1, 2, 3, 4, 8, 9
 _END_SEQUENCE, _SET_ADDRESS = 1, 2
@@ -73,8 +74,7 @@ def scan_functions(unit: CompileUnit) -> dict[int, list[tuple[int, int]]]:
 
 
 def _shape(unit: CompileUnit, code: int) -> _Shape:
-    sizes = {form: size for size, forms in _FORMS.items() for form in forms.split()}
-    sizes |= dict.fromkeys(_OFFSET_FORMS.split(), unit.dwarf_format() // 8) | {"addr": unit["address_size"]}
+    sizes = _SIZES | dict.fromkeys(_OFFSET_FORMS.split(), unit.dwarf_format() // 8) | {"addr": unit["address_size"]}
     declaration = unit.get_abbrev_table().get_abbrev(code)
     attributes = list(declaration.iter_attr_specs())
     steps = [0]

@@ -1,5 +1,6 @@
 """Which launch of a distributed job a process belongs to, and its rank, from the launchers' variables."""
 
+import zlib
 from collections.abc import Mapping
 
 # Innermost first: srun may start mpirun or torchrun, and their children inherit srun's variables.
@@ -10,19 +11,23 @@ _FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Slurm numbers its batch, extern and interact
 
 def job_and_rank(environ: Mapping[str, str]) -> tuple[str | None, int | None]:
     """The job's id is the same in every rank of one launch."""
-    names = (*_RANKS, "SLURM_PROCID") if _slurm_step(environ) is not None else _RANKS
-    ranks = (_number(environ.get(name)) for name in names)
+    ranks = [_number(environ.get(name)) for name in _RANKS]
+    task = _number(environ.get("SLURM_PROCID"))
+    if task or _slurm_step(environ) is not None:  # a batch script's shell has SLURM_PROCID=0 and no step
+        ranks.append(task)
     return _job(environ), next((rank for rank in ranks if rank is not None), None)
 
 
 def _job(environ: Mapping[str, str]) -> str | None:
     slurm = environ.get("SLURM_JOB_ID") or environ.get("SLURM_JOBID")
-    step = _slurm_step(environ)
-    if slurm and step is not None:
-        slurm += f".{step}"
     mpi = next((environ[name] for name in _MPI_JOBS if environ.get(name)), None)
     if mpi and mpi.startswith("slurm.pmix."):  # only the job and step again
         mpi = None
+    elif mpi and not mpi.isdecimal():
+        mpi = _without_host(mpi)
+    step = _slurm_step(environ)
+    if slurm and step is not None and not mpi:  # mpirun makes a step only for its ranks on other nodes
+        slurm += f".{step}"
     # Launchers' ids are all kept: `--rdzv-id 1` is the same in every Slurm job, and one step may launch twice.
     return "/".join(filter(None, (slurm, mpi, _torchrun_job(environ)))) or None
 
@@ -38,11 +43,15 @@ def _torchrun_job(environ: Mapping[str, str]) -> str | None:
     if environ.get("GROUP_WORLD_SIZE") == "1" and len(folders) >= 4 and folders[-4].startswith("none_"):
         return folders[-4].removeprefix("none_")
     address, port = environ.get("MASTER_ADDR"), environ.get("MASTER_PORT")
-    return f"{address}:{port}" if address and port else None
+    return _without_host(f"{address}:{port}") if address and port else None
+
+
+def _without_host(name: str) -> str:
+    """A checksum, for an id that names another machine: redaction knows only this one's name."""
+    return f"{zlib.crc32(name.encode(errors='replace')):08x}"
 
 
 def _slurm_step(environ: Mapping[str, str]) -> int | None:
-    """Null in a batch script's shell, which has SLURM_PROCID=0 without being a rank."""
     step = _number(environ.get("SLURM_STEP_ID") or environ.get("SLURM_STEPID"))
     return step if step is not None and step < _FIRST_SPECIAL_STEP else None
 

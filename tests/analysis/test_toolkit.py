@@ -91,6 +91,7 @@ def test_a_driver_that_is_too_old():
     finding = judge([CUDART, TORCH_CUDA], **TORCH, driver="470.82.01")
     assert finding.confidence == "likely"
     assert "525" in finding.advice
+    assert judge([wheel("CUDA 12.4")], driver="470.82.01").confidence == "possible"
     assert judge([CUDART], **TORCH, driver="525.60.13") is None
     assert judge([TORCH_CPU], [CUDART], **TORCH, driver="470.82.01") is None
     assert judge([CUDART], [Module(path="/compat/libcuda.so.530.30.02")], **TORCH, driver="470.82.01") is None

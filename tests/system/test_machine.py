@@ -86,7 +86,7 @@ def test_the_allow_list():
     assert allowed_variables({"LD_LIBRARY_PATH": "/a:/" + "b" * 5000}) == {"LD_LIBRARY_PATH": "/a:…"}
 
 
-TORCHRUN = "TORCHELASTIC_RUN_ID=none MASTER_ADDR=h MASTER_PORT=29500"
+TORCHRUN = "TORCHELASTIC_RUN_ID=none MASTER_ADDR=node1 MASTER_PORT=29500"
 ERROR_FILE = "TORCHELASTIC_ERROR_FILE=/tmp/torchelastic_a/none_k3x/attempt_0/1/error.json"
 SRUN = "SLURM_JOB_ID=9 SLURM_STEP_ID=2 SLURM_PROCID=1"
 
@@ -99,9 +99,9 @@ SRUN = "SLURM_JOB_ID=9 SLURM_STEP_ID=2 SLURM_PROCID=1"
         ("RANK=-1 MASTER_ADDR=h MASTER_PORT=1", (None, None)),
         ("RANK=0 TORCHELASTIC_RUN_ID=abc", ("abc", 0)),
         (f"RANK=1 {TORCHRUN} {ERROR_FILE} GROUP_WORLD_SIZE=1", ("k3x", 1)),
-        (f"RANK=9 {TORCHRUN} {ERROR_FILE} GROUP_WORLD_SIZE=2", ("h:29500", 9)),
         ("OMPI_COMM_WORLD_RANK=3 OMPI_MCA_ess_base_jobid=77", ("77", 3)),
-        ("OMPI_COMM_WORLD_RANK=3 PMIX_NAMESPACE=prterun-h-5@1", ("prterun-h-5@1", 3)),
+        (f"{SRUN} OMPI_COMM_WORLD_RANK=3 PMIX_NAMESPACE=77", ("9/77", 3)),
+        ("SLURM_JOB_ID=9 SLURM_PROCID=3", ("9", 3)),
         ("PMI_RANK=4 PMI_SIZE=8", (None, 4)),
         ("SLURM_JOB_ID=9 SLURM_PROCID=0", ("9", None)),
         ("SLURM_JOB_ID=9 SLURM_PROCID=0 SLURM_STEP_ID=4294967290", ("9", None)),
@@ -110,4 +110,21 @@ SRUN = "SLURM_JOB_ID=9 SLURM_STEP_ID=2 SLURM_PROCID=1"
     ],
 )
 def test_job_and_rank(variables, expected):
-    assert job_and_rank(dict(pair.split("=") for pair in variables.split())) == expected
+    assert launched_with(variables) == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "other_launch"),
+    [
+        (f"RANK=0 {ERROR_FILE}", "RANK=9", "RANK=0 MASTER_PORT=1"),
+        ("PMIX_NAMESPACE=prterun-node1-5@1",) * 2 + ("PMIX_NAMESPACE=prterun-node1-6@1",),
+    ],
+)
+def test_a_launch_over_several_nodes_has_one_id_that_names_no_host(first, second, other_launch):
+    jobs = [launched_with(f"{TORCHRUN} GROUP_WORLD_SIZE=2 {each}")[0] for each in (first, second, other_launch)]
+    assert jobs[0] == jobs[1] != jobs[2]
+    assert "node1" not in jobs[0]
+
+
+def launched_with(variables):
+    return job_and_rank(dict(pair.split("=") for pair in variables.split()))

@@ -128,6 +128,8 @@ def _old_driver(facts: Facts, stack: list[Module]) -> Iterator[Finding]:
     loaded = [int(found[1]) for each in facts.modules if (found := _DRIVER_LIBRARY.match(_name(each))) and found[1]]
     if series is None:
         return
+    # A library with GPU code in it often runs on the CPU alone.
+    used_gpu = bool(gpu.runtimes) or any(_DRIVER_LIBRARY.match(_name(each)) for each in facts.modules)
     newest = max([int(series[0]), *loaded])
     for module in (module for module in stack if _is_gpu_code(module, facts)):
         built = Toolkit.parse(gpu.runtimes.get(module.path) or module.built_for)
@@ -135,7 +137,7 @@ def _old_driver(facts: Facts, stack: list[Module]) -> Iterator[Finding]:
         if built and newest < needed:
             yield Finding(
                 id="toolkit-mismatch",
-                confidence="likely",
+                confidence="likely" if used_gpu else "possible",
                 summary=f"{_name(module)} was built for {built}, which is too new for NVIDIA driver {gpu.driver}",
                 evidence=[
                     f"{_title(module)} was built for {built}, and is on the crashed thread's stack",
