@@ -1,5 +1,7 @@
 """The stack of a thread on 3.8 to 3.10, where every frame is an object and has its own run of the eval loop."""
 
+from collections.abc import Iterator
+
 from segdbg.cpython.code import INSTRUCTION, Codes
 from segdbg.cpython.layout import ABSENT
 from segdbg.cpython.links import DAMAGED, MAX_CHAIN, TOO_DEEP, Activation, Call, Links
@@ -18,36 +20,44 @@ class FrameObjects:
 
     def activations(self, thread: int) -> list[Activation]:
         found: list[Activation] = []
+        unevaluated: list[Call | str] = []
         try:
-            ending = self._follow(self._objects.word(thread + self._layout.thread_frame), found)
+            for call, is_evaluated in self._chain(self._objects.word(thread + self._layout.thread_frame)):
+                unevaluated.append(call)
+                if is_evaluated:
+                    found.append(Activation(None, unevaluated))
+                    unevaluated = []
         except DAMAGE:
-            ending = [DAMAGED]
+            unevaluated.append(DAMAGED)
         if self._layout.thread_cframe != ABSENT:
-            self._anchor(found, thread, is_whole=not ending)
-        if ending and not found:
-            found.append(Activation(None, []))
-        if ending:
-            found[-1].calls += ending
+            self._anchor(found, thread, is_whole=not unevaluated)
+        if not found:
+            return [Activation(None, unevaluated)] if unevaluated else []
+        found[-1].calls += unevaluated
         return found
 
-    def _follow(self, address: int, found: list[Activation]) -> list[Call | str]:
-        """Add each frame that is being evaluated to `found`. Returns what comes after them if the chain is cut."""
+    def _chain(self, address: int) -> Iterator[tuple[Call | str, bool]]:
+        """Each frame or gap, innermost first, and whether it has a run of the eval loop."""
         position_size = INSTRUCTION if self._layout.minor == 10 else 1
-        seen = set()
+        seen: set[int] = set()
+        may_be_throwing = True
         while address:
             if address in seen:
                 raise Corrupt
             if len(seen) == MAX_CHAIN:
-                return [TOO_DEEP]
+                yield TOO_DEEP, False
+                return
             seen.add(address)
-            previous, code, position, state, _ = self._links.read(address)
-            call = Call(address, self._codes[code], position * position_size)
-            if not previous and call.code.is_resumable and not self._is_evaluating(state):
-                # throw() makes a suspended generator the top of the stack while it passes the exception on.
-                return [call, _UNLINKED]
-            found.append(Activation(None, [call]))
+            previous, executable, position, state, _ = self._links.read(address)
+            code = self._codes[executable]
+            # throw() links in a suspended generator while it passes the exception on to the one that it waits for.
+            # A generator that has called a trace function looks suspended too, but no trace function is a generator.
+            is_throwing = may_be_throwing and code.is_resumable and not self._is_evaluating(state)
+            yield Call(address, code, position * position_size), not is_throwing
+            if is_throwing and not previous:
+                yield _UNLINKED, False
+            may_be_throwing = code.is_resumable
             address = previous
-        return []
 
     def _is_evaluating(self, state: int) -> bool:
         return state == _EVALUATING_IN_310 if self._layout.minor == 10 else bool(state)

@@ -12,7 +12,7 @@ INNERMOST_KEPT = 900
 OUTERMOST_KEPT = 100
 
 
-class FrameGroup(Struct, frozen=True):
+class FrameGroup(Struct, frozen=True, gc=False):
     """The frames of one activation of the eval loop. It has none if they are all hidden or left out."""
 
     anchor: int | None
