@@ -1,0 +1,183 @@
+"""What the fault was: each rule beside the things that only look like it."""
+
+import pytest
+
+from segdbg.model.environment import Environment, Usage
+from segdbg.model.facts import Facts, Frame, Process, Signal
+from tests.analysis.builders import (
+    ABORT,
+    CTYPES,
+    IN_EXTENSION,
+    STACK_END,
+    STACK_START,
+    called_from,
+    conclude,
+    crash,
+    found,
+    interpreter,
+    libc,
+    log,
+    mapping,
+    native,
+    python,
+    segv,
+    sigabrt,
+)
+
+HEAP = mapping(0x55D0_1234_0000, 0x100000, path="[heap]")
+FILE = 0x7F00_0000_0000
+POISON = 0x4141414141414141
+PANIC = "thread '<unnamed>' panicked at src/lib.rs:4:5:\nindex out of bounds"
+
+
+def at(pointer):
+    return {"registers": {"rsp": hex(pointer)}}
+
+
+def refused(address, instruction, **fields):
+    return segv(address, "SI_KERNEL", instruction=instruction, **fields)
+
+
+def sigbus(**file):
+    signal = Signal(name="SIGBUS", code="BUS_ADRERR", address=hex(FILE + 0x2000), access="read")
+    return crash(signal, mappings=[mapping(FILE, 0x4000, "rw-s", **file)])
+
+
+def sigill(instruction, *flags):
+    signal = Signal(name="SIGILL", code="ILL_ILLOPN", instruction=instruction)
+    return crash(signal, environment=Environment(cpu_flags=list(flags)))
+
+
+def killed(oom_killed):
+    return Facts(kind="killed", signal=Signal(name="SIGKILL"), process=Process(pid=1, oom_killed=oom_killed))
+
+
+CASES = {
+    "a field of NULL": (crash(segv(0x18)), {"null-dereference": "certain"}),
+    "a header before NULL": (crash(segv(2**64 - 8)), {"null-dereference": "likely"}),
+    "the kernel's 0 is not NULL": (log(segv(0, "SI_KERNEL", None)), {"wild-address": "possible"}),
+    "a log's bare 0 may be the kernel's": (log(segv(0, None, None)), {"null-dereference": "possible"}),
+    "a non-canonical address": (crash(refused(POISON, "mov (%rax),%rdx")), {"wild-address": "certain"}),
+    "a non-canonical rbp gives SIGBUS": (
+        crash(Signal(name="SIGBUS", code="SI_KERNEL", address=hex(POISON), instruction="mov 0x8(%rbp),%rax")),
+        {"wild-address": "certain"},
+    ),
+    "a misaligned movaps is not wild": (
+        crash(refused(0x55D0_1234_0008, "movaps %xmm0,(%rdi)"), mappings=[HEAP]),
+        {"misaligned-access": "certain"},
+    ),
+    "movaps on garbage is": (crash(refused(POISON, "movaps %xmm0,(%rdi)")), {"wild-address": "certain"}),
+    "a log's address may be a sender's pid": (log(segv(0x3E8_0000_1234, None, None)), {"wild-address": "possible"}),
+    "a pointer cut by ctypes": (
+        crash(segv(0x1234_0010), [*libc("getc"), *CTYPES, *called_from()], mappings=[HEAP]),
+        {"truncated-pointer": "likely"},
+    ),
+    "a small number that matches nothing": (crash(segv(0x7654_0010), mappings=[HEAP]), {"wild-address": "certain"}),
+    "a small number where everything matches": (
+        crash(segv(0x7654_0010), mappings=[mapping(FILE, 8 << 30)]),
+        {"wild-address": "certain"},
+    ),
+    "a real low address, without PIE": (
+        crash(segv(0x40_0100, "SEGV_ACCERR", "write"), mappings=[mapping(0x40_0000, 0x1000, "r--p", "/bin/python")]),
+        {"write-to-read-only": "certain"},
+    ),
+    "a guard page is not read-only": (
+        crash(segv(FILE, "SEGV_ACCERR", "write"), mappings=[mapping(FILE, 0x1000, "---p")]),
+        {"wild-address": "likely"},
+    ),
+    "a push past the stack's end, in malloc": (
+        crash(segv(STACK_START - 8, access="write", **at(STACK_START)), [*libc("malloc"), *IN_EXTENSION]),
+        {"stack-overflow": "certain"},
+    ),
+    "one huge frame": (
+        crash(
+            segv(STACK_START - (32 << 20), **at(STACK_START - (32 << 20))),
+            [native("big", sp=hex(STACK_START - (32 << 20))), native("caller", sp=hex(STACK_END - 4096))],
+        ),
+        {"stack-overflow": "certain"},
+    ),
+    "an overrun off the stack's other end": (
+        crash(segv(STACK_END, **at(STACK_END - 512))),
+        {"wild-address": "certain"},
+    ),
+    "a garbage stack pointer": (crash(segv(0x5000_0000_0000, **at(0x5000_0000_0000))), {"wild-address": "certain"}),
+    "deep recursion in a log": (log(Signal(name="SIGSEGV"), [native("walk")] * 60), {"stack-overflow": "likely"}),
+    "NULL at the bottom of deep recursion": (log(segv(8), [native("walk")] * 60), {"null-dereference": "certain"}),
+    "a NULL callback": (
+        crash(segv(0, access="execute"), [native(None, None, pc="0x0"), *IN_EXTENSION]),
+        {"bad-jump": "certain"},
+    ),
+    "a NULL callback in a log": (
+        log(Signal(name="SIGSEGV"), [native(None, None, pc="0x0"), native("emit")]),
+        {"bad-jump": "certain"},
+    ),
+    "a return to garbage": (crash(refused(None, "ret")), {"bad-jump": "certain"}),
+    "a call to garbage": (crash(refused(None, "call *%rax")), {"bad-jump": "likely"}),
+    "a virtual call on NULL": (crash(segv(0x10, instruction="call *0x10(%rax)")), {"null-dereference": "certain"}),
+    "a file that shrank": (sigbus(path="/data/x", file_size=10), {"truncated-mapping": "certain"}),
+    "a full /dev/shm": (sigbus(path="/dev/shm/x", file_size=0x4000, free_space=0), {"truncated-mapping": "likely"}),
+    "a memory error": (crash(Signal(name="SIGBUS", code="BUS_MCEERR_AR", address=hex(FILE))), {}),
+    "a small /dev/shm alone": (
+        crash(segv(8), environment=Environment(usage={"shm": Usage(used=64 << 20, limit=64 << 20)})),
+        {"null-dereference": "certain"},
+    ),
+    "a floating-point trap": (crash(Signal(name="SIGFPE", code="FPE_FLTDIV", instruction="divsd %xmm1,%xmm0")), {}),
+    "a SIGFPE raised on purpose": (crash(Signal(name="SIGFPE", code="SI_TKILL", sender_pid=100)), {}),
+    "AVX-512 on an AVX2 machine": (sigill("vaddps %zmm0,%zmm1,%zmm2", "avx"), {"illegal-instruction": "certain"}),
+    "an instruction that the CPU has": (sigill("vaddps %ymm0,%ymm1,%ymm2", "avx"), {"illegal-instruction": "likely"}),
+    "ud2 is deliberate": (sigill("ud2", "avx"), {"failed-check": "likely"}),
+    "an assert whose words were lost": (
+        crash(sigabrt(), [*ABORT, *libc("__assert_fail"), *IN_EXTENSION]),
+        {"failed-check": "certain"},
+    ),
+    "a plain abort": (crash(sigabrt(), [*ABORT, *IN_EXTENSION]), {}),
+    "a panic that was survived": (crash(segv(8), message=PANIC), {"null-dereference": "certain"}),
+    "another process's words": (
+        crash(sigabrt(), [*ABORT, native("std::terminate()"), *IN_EXTENSION], message=PANIC),
+        {"uncaught-exception": "certain"},
+    ),
+    "glibc's own assertion": (
+        crash(sigabrt(), [*ABORT, *libc("__malloc_assert", "malloc"), *IN_EXTENSION]),
+        {"heap-corruption": "certain"},
+    ),
+    "a fault in a stripped free": (crash(segv(8), [*libc(None, "free"), *IN_EXTENSION]), {"heap-corruption": "likely"}),
+    "a fault in memcpy": (crash(segv(8), [*libc("memcpy"), *IN_EXTENSION]), {"null-dereference": "certain"}),
+    "a fault in Python's allocator": (
+        crash(segv(FILE), [*interpreter("_PyObject_Malloc"), *IN_EXTENSION]),
+        {"heap-corruption": "likely"},
+    ),
+    "faulthandler's banner": (log(Signal(name="SIGABRT"), message="Fatal Python error: Aborted"), {}),
+    "sent by another": (crash(Signal(name="SIGSEGV", code="SI_USER", sender_pid=7)), {"sent-by-process": "certain"}),
+    "sent by itself": (crash(Signal(name="SIGSEGV", code="SI_USER", sender_pid=100)), {}),
+    "an abort in another PID namespace": (crash(sigabrt(sender=1), [*ABORT, *IN_EXTENSION]), {}),
+    "an out-of-memory kill": (killed(True), {"out-of-memory": "certain"}),
+    "a kill that was not counted": (killed(False), {}),
+    "a kill with no count to read": (killed(None), {"out-of-memory": "possible"}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_fault(case):
+    facts, expected = CASES[case]
+    assert found(facts) == expected
+
+
+@pytest.mark.parametrize(
+    ("instruction", "value", "words"),
+    [
+        ("idiv %rcx", 0, "was divided by zero"),
+        ("idiv %rcx", 2**64 - 1, "was divided by -1"),
+        ("idiv %ecx", 2**32 - 1, "was divided by -1"),
+        ("idivq (%rcx)", 0, "by zero, or"),
+    ],
+)
+def test_a_division_names_its_divisor_only_where_it_is_known(instruction, value, words):
+    signal = Signal(name="SIGFPE", code="FPE_INTDIV", instruction=instruction, registers={"rcx": hex(value)})
+    assert words in conclude(crash(signal)).findings[0].summary
+
+
+def test_a_jump_with_no_caller_is_not_called_a_null_callback():
+    frames = [native(None, None, pc="0x0"), Frame(kind="gap"), python()]
+    (finding,) = conclude(crash(segv(0, access="execute"), frames)).findings
+    assert "return address" in finding.evidence[0]
+    assert "NULL" not in finding.summary
