@@ -110,7 +110,7 @@ def _last_before_startup(frames: list[Frame]) -> int:
     last = len(frames) - 1
     while last > 0 and (_STARTUP.fullmatch(frames[last].function or "") or _in_c_library(frames[last])):
         last -= 1
-    return last if last > 0 or not _in_c_library(frames[0]) else len(frames) - 1
+    return len(frames) - 1 if last == 0 and _in_c_library(frames[0]) else last
 
 
 def _fold_recursion(rows: list[Row]) -> list[Row]:

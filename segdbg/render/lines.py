@@ -10,7 +10,9 @@ from segdbg.model.text import printable
 WIDTH = 80
 ELLIPSIS = "…"
 
-_WORD_OR_COMMAND = re.compile(r"(?:`[^`]*`|\S)+")
+_WORD_OR_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
+_COMMAND = re.compile(r"(?:`[^`]*`|\S)+")
+_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 _COMMAND = re.compile(r"`([^`]+)`[.,;:]?")
 
 
@@ -20,6 +22,10 @@ class Span(NamedTuple):
 
 
 Line = list[Span]
+
+
+class Unindented(str):
+    """The rest of a shell word, which a space before it would split."""
 
 
 def clean(text: str) -> str:
@@ -126,5 +132,15 @@ def _pieces(word: str, width: int) -> list[str]:
 
 
 def _continued(command: str, width: int) -> list[str]:
-    lines = _fill(command.split(" "), width - 2, split_words=False)
-    return [f"{line} \\" for line in lines[:-1]] + lines[-1:]
+    lines: list[str] = []
+    for word in _SHELL_WORD.findall(command):
+        if lines and columns(lines[-1]) + 1 + columns(word) <= width - 2:
+            lines[-1] = type(lines[-1])(f"{lines[-1]} {word}")
+            continue
+        if lines:
+            lines[-1] = type(lines[-1])(f"{lines[-1]} \\")
+        quoted = word[0] == word[-1] == "'" and word.count("'") == 2
+        parts = [f"'{part}'" for part in _pieces(word[1:-1], width - 4)] if quoted else _pieces(word, width - 2)
+        first, *rest = [f"{part}\\" for part in parts[:-1]] + (parts[-1:] or [word])
+        lines += [first, *map(Unindented, rest)]
+    return lines

@@ -11,6 +11,7 @@ from segdbg.render.lines import (
     WIDTH,
     Line,
     Span,
+    Unindented,
     clean,
     columns,
     counted,
@@ -82,7 +83,8 @@ def rank_ranges(ranks: Sequence[int]) -> str:
 
 def _labelled(label: str, texts: Sequence[str], style: str = "") -> list[Line]:
     labels = [label] + [""] * len(texts)
-    return [[_label(name), Span(text, style)] for name, text in zip(labels, texts, strict=False)]
+    starts = ([] if isinstance(text, Unindented) else [_label(name)] for name, text in zip(labels, texts, strict=False))
+    return [[*start, Span(text, style)] for start, text in zip(starts, texts, strict=True)]
 
 
 def _label(name: str) -> Span:

@@ -173,9 +173,11 @@ def test_locals_are_shown_under_the_own_line():
     assert "v49 = 49" in render_text(crash([frame]), everything=True)
 
 
-@pytest.mark.parametrize("arguments", [0, 12])
+@pytest.mark.parametrize(
+    "arguments", ["", " --option 'a value'" * 12, f" {'/long' * 40} -v", f" '{'/my long' * 20}' -v ''"]
+)
 def test_a_command_in_advice_can_be_copied(arguments):
-    command = "PYTHONMALLOC=malloc valgrind python 'my  job.py'" + " --option 'a value'" * arguments
+    command = "PYTHONMALLOC=malloc valgrind python 'my  job.py'" + arguments
     advice = f"Find the first bad write by running `{command}`, then report it."
     text = on_screen(crash(findings=[Finding(id="x", confidence="likely", summary="s", advice=advice)]))
     shown = text[text.index("PYTHONMALLOC") : text.index("then report")].rstrip("`, \n")

@@ -97,7 +97,9 @@ def test_an_everyday_word_is_hidden_only_as_a_name(name):
     words = f"{name} node in {name}_step /usr/lib/python3.11/{name}/x.py /{name}fs /proc/1/{name} tree::{name}()"
     assert redacted(words, user=name, host=name) == words
     names = f"USER={name} {name}@box /tmp/pytest-of-{name}/x uid=0({name}) hostname: {name}"
-    assert name not in redacted(names, user=name, host=name)
+    assert redacted(names, user=name, host=name) == (
+        "USER=<user> <user>@box /tmp/pytest-of-<user>/x uid=0(<user>) hostname: <host>"
+    )
     assert redacted("in /root/x:/root", user="root") == "in ~/x:~"
 
 
