@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from elftools.common.utils import struct_parse
+from elftools.dwarf.abbrevtable import AbbrevDecl, AbbrevTable
 from elftools.dwarf.compileunit import CompileUnit
 from elftools.dwarf.die import DIE
 from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
@@ -103,6 +105,30 @@ class _Unit:
         return posixpath.normpath(path.decode("utf-8", "replace"))
 
 
+class _LazyAbbreviations(AbbrevTable):
+    """Decodes only as far as it is asked. Finding a unit by its first entry would otherwise decode every table."""
+
+    def __init__(self, info: DWARFInfo, offset: int) -> None:
+        assert info.debug_abbrev_sec
+        self.structs, self.stream, self.offset = info.structs, info.debug_abbrev_sec.stream, offset
+        self._next = offset
+        self._decoded: dict[int, AbbrevDecl] = {}
+
+    def get_abbrev(self, code: int) -> AbbrevDecl:
+        while code not in self._decoded:
+            found: int = struct_parse(self.structs.Dwarf_uleb128(""), self.stream, self._next)
+            if found == 0:
+                raise KeyError(code)
+            self._decoded[found] = AbbrevDecl(found, struct_parse(self.structs.Dwarf_abbrev_declaration, self.stream))
+            self._next = self.stream.tell()
+        return self._decoded[code]
+
+
+class _LazyInfo(DWARFInfo):
+    def get_abbrev_table(self, offset: int) -> AbbrevTable:
+        return _LazyAbbreviations(self, offset)
+
+
 def _value(entry: DIE, name: str) -> Any:
     return entry.attributes[name].value if name in entry.attributes else None
 
@@ -147,7 +173,7 @@ def _load(file: ELFFile) -> DWARFInfo:
     sections: dict[str, Any] = dict.fromkeys(parameters)
     sections |= {f"debug_{name}_sec": _section(file, name) for name in _SECTIONS}
     config = DwarfConfig(file.little_endian, file.get_machine_arch(), file.elfclass // 8)
-    return DWARFInfo(config=config, **sections)
+    return _LazyInfo(config=config, **sections)
 
 
 def _section(file: ELFFile, name: str) -> DebugSectionDescriptor | None:

@@ -13,7 +13,7 @@ ROCM = "ROCm"
 _WRITTEN = re.compile(r"(CUDA|ROCm) (\d{1,4}(?:\.\d{1,6})*)")
 _CUDA_TAG = re.compile(r"(?<![a-z])cu(?:da)?(1\d|[89])\.?(\d)?(?!\d)")  # cu118, cu12, cuda12.1
 _ROCM_TAG = re.compile(r"(?<![a-z])rocm(\d\.\d{1,2}(?:\.\d(?!\d))?)")
-_FOLDER = re.compile(r"/(cuda|rocm)[-/](\d{1,2}(?:\.\d{1,2}){1,2})(?=/|$)", re.IGNORECASE)
+_FOLDER = re.compile(r"/(cuda|rocm)(?:-|/|/core-)(\d{1,2}(?:\.\d{1,2}){1,2})(?=/|$)", re.IGNORECASE)
 _RUNTIME = re.compile(r"lib(cudart|amdhip64)(?:-[0-9a-f]+)?\.so(?:\.(\d{1,2}(?:\.\d{1,9})*))?")
 
 

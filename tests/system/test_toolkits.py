@@ -29,6 +29,7 @@ def cubin(abi, version):
         ("", "libcudart-d0da41ae.so.10.2", "", "CUDA 10.2"),
         ("", "libcudart.so.12", "/usr/local/cuda-12.4/lib64", "CUDA 12.4"),
         ("", "libcudart.so.11.0", "/usr/local/cuda-12.4/lib64", "CUDA 11"),
+        ("", "libhipblas.so.3", "/opt/rocm/lib:/opt/rocm/core-7.14/lib", "ROCm 7.14"),
         ("", "libcublas.so.12", "", "CUDA 12"),
         ("", "libamdhip64.so.6", "$ORIGIN:/opt/rocm-6.4.4/lib", "ROCm 6.4.4"),
         ('asm(".ident \\"AMD clang (llvm-project roc-6.4.4 25224)\\"");', "libamdhip64.so.6", "", "ROCm 6.4.4"),
