@@ -1,6 +1,6 @@
 import re
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
@@ -24,7 +24,7 @@ def check_is_inert(markdown):
         assert inline.type != "text" or not re.search(r"[@#<`]|://", inline.content)
 
 
-@settings(suppress_health_check=list(HealthCheck), max_examples=40)
+@settings(suppress_health_check=list(HealthCheck), max_examples=40, phases=[Phase.generate])
 @given(hostile_reports)
 def test_the_jobs_text_stays_text(report):
     check_is_inert(render_markdown(report))

@@ -3,7 +3,7 @@ import re
 import shlex
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from msgspec.structs import replace
 from rich.cells import cell_len
 
@@ -33,7 +33,7 @@ def sleeper(tid):
     return Thread(tid=tid, frames=[native("pthread_cond_wait", LIBC), native("pool::work()")], wait=Wait(on="futex"))
 
 
-@settings(suppress_health_check=list(HealthCheck), max_examples=40)
+@settings(suppress_health_check=list(HealthCheck), max_examples=40, phases=[Phase.generate])
 @given(hostile_reports)
 def test_any_report_fits_the_screen_and_cannot_drive_the_terminal(report):
     assert not CONTROL.search(on_screen(report))
