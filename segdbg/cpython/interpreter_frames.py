@@ -39,38 +39,37 @@ class _Walk:
         self._base = 0
 
     def run(self) -> list[Activation]:
+        layout, word = self._layout, self._objects.word
         try:
-            self._follow(self._top())
+            if layout.thread_base_frame != ABSENT:
+                self._base = word(self._thread + layout.thread_base_frame)
+            if layout.thread_cframe == ABSENT:
+                self._follow(word(self._thread + layout.thread_frame))
+            else:
+                self._follow_cframe(word(self._thread + layout.thread_cframe))
         except DAMAGE:
             self._recover()
         if self._calls or self._anchor:
             self._end_activation(self._anchor)
         return self._found
 
-    def _top(self) -> int:
+    def _follow_cframe(self, cframe: int) -> None:
         layout, word = self._layout, self._objects.word
-        if layout.thread_base_frame != ABSENT:
-            self._base = word(self._thread + layout.thread_base_frame)
-        if layout.thread_cframe == ABSENT:
-            return word(self._thread + layout.thread_frame)
-        cframe = word(self._thread + layout.thread_cframe)
         if layout.minor == 11:
             self._note_boundaries(cframe)
-        top = word(cframe + layout.cframe_frame)
-        if cframe == self._thread + layout.thread_root_cframe or self._is_frame(top):
-            return top
-        # An eval loop that is only just starting has not filled in its current frame. Otherwise it was overwritten.
-        outer = word(word(cframe + layout.cframe_previous) + layout.cframe_frame)
-        if not self._is_frame(outer):
-            raise Corrupt
-        return outer
-
-    def _is_frame(self, address: int) -> bool:
         try:
-            _, code, _, owner, _ = self._reader.links.read(address)
-            return owner in _ENTRY_OWNERS or bool(self._reader.codes[code])
+            top = word(cframe + layout.cframe_frame)
+            self._follow(top)
+            is_stale = not top or (layout.minor == 12 and not self._found and len(self._seen) < MAX_CHAIN)
+            if is_stale and cframe != self._thread + layout.thread_root_cframe:
+                self._calls = []  # They lead to no entry frame, so they are left over from an earlier call.
+                raise Corrupt
         except DAMAGE:
-            return False
+            if self._calls or any(activation.calls for activation in self._found):
+                raise
+            # An eval loop that is only just starting has linked in its CFrame, but not yet filled it.
+            self._found, self._seen, self._anchor = [], set(), None
+            self._follow(word(word(cframe + layout.cframe_previous) + layout.cframe_frame))
 
     def _note_boundaries(self, cframe: int) -> None:
         root = self._thread + self._layout.thread_root_cframe
@@ -122,7 +121,8 @@ class _Walk:
             try:
                 self._follow(address)
             except DAMAGE:
-                self._mark_break()
+                if self._calls or self._found[-1].calls[-1:] != [DAMAGED]:
+                    self._mark_break()
 
     def _mark_break(self) -> None:
         self._calls.append(DAMAGED)

@@ -10,7 +10,7 @@ from segdbg.cpython.objects import DAMAGE, Corrupt, Objects
 from segdbg.cpython.reprs import Reprs
 from segdbg.cpython.sys_module import SysModule
 
-MAX_LINE = 500
+MAX_LINE = 300
 
 # Both `python -c` and exec() call their code this, and linecache has the text of the first only.
 _SHARED_NAME = "<string>"
@@ -72,7 +72,9 @@ class Sources:
 
     def _line(self, lines: int, number: int) -> str:
         found = self._objects.items(lines, 1, start=number - 1) if number > 0 else ()
-        return self._objects.text(found[0], MAX_LINE).strip() if found else ""
+        text = self._objects.text(found[0], MAX_NAME).strip() if found else ""
+        # Cut between words: redaction would not recognise half of a secret.
+        return text if len(text) <= MAX_LINE else text[:MAX_LINE].rpartition(" ")[0] + " …"
 
     def _defines(self, lines: int, code: Code) -> bool:
         """Whether these lines have the definition of `code` where it says that it starts."""

@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 from segdbg.cpython.layout import layout_of
 from segdbg.cpython.lines import line_at
 from segdbg.cpython.state import UnsupportedPython, read_state
-from tests.cpython.live import frames_of, places
+from segdbg.model.memory import read_word
+from tests.cpython.live import frames_of, parked, places
 from tests.cpython.recorded import BUILDS, Overwritten, Recording, parked_thread
+from tests.interpreters import build_of, found_interpreters
 
 recording = functools.cache(Recording)
 
@@ -26,22 +28,25 @@ def word_addresses(build):
     return [address for address in recording(build).bytes if address % 8 == 0]
 
 
+def parked_state(target, build):
+    """The layout, and the address of the parked thread's state, found without the decoder."""
+    runtime = target.lookup("_PyRuntime")
+    layout = layout_of(build, target, runtime)
+    thread = read_word(target, read_word(target, runtime + layout.runtime_interpreters) + layout.interp_threads)
+    while read_word(target, thread + layout.thread_id) != target.told["parked"]:
+        thread = read_word(target, thread + layout.thread_next)
+    return layout, thread
+
+
 def frame_addresses(build):
-    """The two innermost frames of the parked thread, found without the decoder."""
+    """The layout, and the parked thread's two innermost frames."""
     target = recording(build)
-    layout = layout_of(build, target, target.lookup("_PyRuntime"))
-
-    def follow(address):
-        return int.from_bytes(target.read(address, 8), "little")
-
-    thread = follow(follow(target.lookup("_PyRuntime") + layout.runtime_interpreters) + layout.interp_threads)
-    while follow(thread + layout.thread_id) != target.told["parked"]:
-        thread = follow(thread + layout.thread_next)
+    layout, thread = parked_state(target, build)
     if layout.minor in (11, 12):
-        top = follow(follow(thread + layout.thread_cframe) + layout.cframe_frame)
+        top = read_word(target, read_word(target, thread + layout.thread_cframe) + layout.cframe_frame)
     else:
-        top = follow(thread + layout.thread_frame)
-    return layout, top, follow(top + layout.frame_previous)
+        top = read_word(target, thread + layout.thread_frame)
+    return layout, top, read_word(target, top + layout.frame_previous)
 
 
 def test_each_version_has_a_recording():
@@ -84,10 +89,22 @@ def test_a_broken_chain_gives_the_frames_so_far_and_a_gap(build, damage):
 def test_what_is_not_a_code_object_is_not_named(build):
     target = recording(build)
     layout, _, second = frame_addresses(build)
-    code = int.from_bytes(target.read(second + layout.frame_code, 8), "little") & ~3
+    code = read_word(target, second + layout.frame_code) & ~3
     name = target.read(code + layout.code_name, 8)
     thread = parked_thread(target, Overwritten(target, {second + layout.frame_code: name}).state())
     assert [frame.function or frame.kind for frame in frames_of(thread)][:2] == ["park", "gap"]
+
+
+@pytest.mark.parametrize("leftover", [0, 0x4141414141])
+@pytest.mark.parametrize(
+    "python", [path for path in found_interpreters() if build_of(path) in ("3.11", "3.12")], ids=build_of
+)
+def test_an_eval_loop_that_is_only_starting_is_passed_over(python, leftover):
+    with parked(python, "tour.py") as child:
+        layout, thread = parked_state(child, build_of(python))
+        current = read_word(child, thread + layout.thread_cframe) + layout.cframe_frame
+        starting = parked_thread(child, Overwritten(child, {current: word(leftover)}).state())
+        assert starting.groups == parked_thread(child, child.state()).groups[1:]
 
 
 @given(st.integers(8, 15), st.binary(), st.integers(-(2**31), 2**31), st.integers(-2, 2**64))
