@@ -1,1 +1,46 @@
 """One small parser per log format."""
+
+from segdbg.logs.formats import (
+    asan,
+    backward,
+    c10,
+    dmesg,
+    endings,
+    faulthandler,
+    gdb,
+    glibc,
+    glog,
+    lldb,
+    macos,
+    mpi,
+    omnitrace,
+    own,
+    py_bt,
+    pystack,
+    rust,
+    systemd,
+    torchrun,
+)
+
+FORMATS = (
+    own.FORMAT,
+    omnitrace.FORMAT,
+    systemd.FORMAT,
+    backward.FORMAT,
+    asan.FORMAT,
+    c10.FORMAT,
+    lldb.FORMAT,
+    gdb.FORMAT,
+    py_bt.FORMAT,
+    faulthandler.FORMAT,
+    pystack.FORMAT,
+    glog.FORMAT,
+    mpi.FORMAT,
+    glibc.FORMAT,
+    macos.FORMAT,
+    rust.FORMAT,
+    dmesg.FORMAT,
+    torchrun.FORMAT,
+    endings.FORMAT,
+)
+"""A line belongs to the first format that reads it, so the stricter of two alike comes first."""

@@ -1,0 +1,65 @@
+"""Text as it was pasted becomes lines as their producers wrote them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from segdbg.logs import ips, markup, prefixes
+from segdbg.logs.clues import Line
+from segdbg.logs.prefixes import Row
+from segdbg.logs.untangling import untangle
+from segdbg.logs.wraps import unwrapped
+from segdbg.model.facts import Process
+from segdbg.model.text import storable
+
+_PROGRESS_BAR = re.compile(r"\[(?:\d+:)?\d\d:\d\d(?:<[\d:?]+)?, +[\d.?]+ ?\w*/\w+(?:, [^\[\]]{0,200})?\]")
+_PAGER = re.compile(r"-{2,3}Type <\w+> .{0,80}?(?:paging|quit)-{2,3}\w?")
+_RAY_REPEATS = re.compile(r" ?\[repeated \d+x across cluster\].*")
+_INLINE_CODE = re.compile(r"\s*`([^`]+)`\s*$")
+_NOBODY = Process()
+
+
+def clean(text: str, first_line: int = 1) -> list[Line]:
+    rows = [row for number, line in enumerate(_split(text), first_line) for row in _rows(number, line)]
+    prefixes.strip_unknown(rows)
+    rows = unwrapped(rows)
+    untangle(rows)
+    return [_line(row) for row in rows]
+
+
+def _split(text: str) -> list[str]:
+    text = ips.translated(storable(text)).replace("\r\n", "\n")
+    return text.split("\n") if "\n" in text.rstrip() else text.split("\r")
+
+
+def _rows(number: int, line: str) -> Iterator[Row]:
+    for pasted in markup.unpacked(line.rstrip("\r")):
+        first = None
+        # A progress bar draws itself again after a carriage return, which the prefix does not follow.
+        for piece in pasted.split("\r"):
+            visible = markup.plain(markup.without_colours(piece))
+            widths = (len(visible.expandtabs()), len(piece))
+            row = replace(first, text=visible, widths=widths) if first else Row(number, visible, widths)
+            if not first or not first.source:
+                prefixes.strip_known(row)
+            first = first or row
+            if bar := _last(_PROGRESS_BAR, row.text):
+                row.text, row.prefixed = row.text[bar.end() :], True
+                prefixes.strip_known(row)
+            row.text = _RAY_REPEATS.sub("", _PAGER.sub("", row.text))
+            if code := _INLINE_CODE.match(row.text):
+                row.text = code[1]
+            if row.text or not (bar or "\r" in pasted or "-Type <" in visible):
+                yield row
+
+
+def _last(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
+    return next(reversed(list(pattern.finditer(text))), None)
+
+
+def _line(row: Row) -> Line:
+    text = row.text.strip()
+    named = row.pid is not None or row.rank is not None
+    process = Process(pid=row.pid, rank=row.rank, host=row.host) if named else _NOBODY
+    indent = len(row.text) - len(row.text.lstrip())
+    return Line(row.number, text, " ".join(text.split()), indent, row.source, process, row.tid)

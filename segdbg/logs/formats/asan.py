@@ -1,0 +1,72 @@
+"""AddressSanitizer and its relatives."""
+
+import re
+from collections.abc import Sequence
+
+from segdbg.logs.clues import Clues, Death, Entry, Format, Heading, Line, Shape, Words
+from segdbg.logs.values import HEX, NUMBER, native, signal
+from segdbg.model.facts import Frame, Process, Signal
+
+_ERROR = re.compile(rf"=*(?P<pid>{NUMBER})?=* ?ERROR: (?P<words>(?P<tool>\w+)Sanitizer:? (?P<kind>[\w-]+).*)")
+_SIGNALS = {"SEGV": "SIGSEGV", "BUS": "SIGBUS", "FPE": "SIGFPE", "ILL": "SIGILL", "ABRT": "SIGABRT", "TRAP": "SIGTRAP"}
+_ADDRESS = re.compile(rf"on (?:unknown )?address ({HEX})")
+_ACCESS = re.compile(r"The signal is caused by a (READ|WRITE) memory access")
+_HIGH_ADDRESS = "caused by a dereference of a high value address"
+_FRAME = re.compile(rf"#(?P<number>{NUMBER}) (?P<pc>{HEX})(?: in)?(?P<rest>(?: .*)?)")
+_BUILD_ID = re.compile(r" \(BuildId: [0-9a-f]+\)$")
+_MODULE = re.compile(
+    rf" \((?:(?P<module>[^()]{{1,500}}?)(?::(?:arm64e?|x86_64h?))?\+(?P<offset>{HEX})|<unknown module>)\)$"
+)
+_SOURCE = re.compile(rf" (?P<file>\S+?):(?P<line>{NUMBER})(?::\d+)?$| (?P<bare>\S*/\S+)$")
+_SUMMARY = re.compile(r"SUMMARY: \w+Sanitizer: .*")
+
+
+def parse(lines: Sequence[Line]) -> Clues:
+    inside = False
+    stacks = 0
+    for index, line in enumerate(lines):
+        text = line.flat
+        if found := _ERROR.match(text):
+            inside, stacks = True, int(found["tool"] == "Leak")  # a leak is no crash
+            if not stacks:
+                yield line, Words(found["words"])
+                yield line, _death(found, [after.flat for after in lines[index + 1 : index + 4]])
+        elif (found := _FRAME.match(text)) and (inside or _MODULE.search(_BUILD_ID.sub("", text))):
+            if found["number"] == "0":
+                # Later stacks are where the memory was allocated or freed, or the thread created.
+                yield line, Heading(crashed=True, unrelated=stacks > 0)
+                stacks += 1
+            yield line, Entry(_frame(found), int(found["number"]))
+        elif found := _SUMMARY.match(text):
+            inside = False
+            yield line, Words(found[0], follow_up=True, late=True)
+
+
+def _death(found: re.Match[str], following: list[str]) -> Death:
+    fatal = Signal()
+    if name := _SIGNALS.get(found["kind"].replace("stack-overflow", "SEGV")):
+        hints = " ".join(following)
+        at, access = _ADDRESS.search(found["words"]), _ACCESS.search(hints)
+        detail = "by the kernel" if _HIGH_ADDRESS in hints else ""
+        fatal = signal(name, detail, at[1] if at else None, access[1].lower() if access and not detail else None)
+    return Death(form="sanitizer", signal=fatal, process=Process(pid=int(found["pid"]) if found["pid"] else None))
+
+
+def _frame(found: re.Match[str]) -> Frame:
+    rest = _BUILD_ID.sub("", found["rest"])
+    if place := _MODULE.search(rest):
+        return native(rest[: place.start()], module=place["module"], offset=place["offset"], pc=found["pc"])
+    if place := _SOURCE.search(rest):
+        return native(rest[: place.start()], file=place["file"] or place["bare"], line=place["line"], pc=found["pc"])
+    return native(rest, pc=found["pc"])
+
+
+FORMAT = Format(
+    "asan",
+    parse,
+    (
+        Shape(r"#\d+ 0x[0-9a-f]{4,12} ", re.compile(r".*(?::\d+|\+0x[0-9a-f]+\)|module>\)|BuildId: \w+\))$")),
+        Shape(r"==\d+==|SUMMARY: |(?:READ|WRITE) of size|AddressSanitizer"),
+    ),
+    from_outside=True,  # it leaves its own frames out
+)

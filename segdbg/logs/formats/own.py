@@ -1,0 +1,134 @@
+"""segdbg's own text report. Its facts are read, and its conclusions are drawn again."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from segdbg.logs.clues import Aside, Clues, Death, Entry, Format, Heading, Line, Shape, Words, thread_ids
+from segdbg.logs.values import HEX, NUMBER, address, integer, known, lost, native, python
+from segdbg.model.facts import Frame, Module, Process, Signal
+
+_HEADLINE = re.compile(r"(?:(?P<name>SIG[A-Z]+)|Crash)(?:: (?P<title>[^,]*))?(?:, in (?P<who>.*))?$")
+_WHO = re.compile(
+    rf"(?:rank (?P<rank>{NUMBER})(?: on (?P<host>\S+))?(?: \(|$))?(?:(?:worker )?process (?P<pid>{NUMBER}))?"
+    rf"(?: \(child of (?P<parent>{NUMBER})\))?"
+)
+_FAULT = re.compile(rf"(?:(?P<access>read|write) at|(?P<jump>jump) to|(?:fault|error) at) (?P<at>{HEX})")
+_LABELS = "Your code|Python|Crashed in|Stopped in|Message|Test|Job|Repeats|Cause|Also|Try|Missing"
+_LABEL = re.compile(rf"({_LABELS}) (.*)")
+_PACKAGE = re.compile(r"(?P<module>\S+) (?:[·-] )?(?P<package>[A-Za-z][\w.-]*)(?: (?P<version>\d\S*))?$")
+_THREAD = re.compile(
+    rf'(?:Thread(?: (?P<tid>{NUMBER}))?(?: "(?P<name>.*)")?|\d+ threads with the same stack[^(]*?)'
+    r"(?: \((?P<states>.*)\))?(?:, most recent call first|: no frames)?$"
+)
+_GIL_STATES = {"holds the GIL": "held", "waits for the GIL": "waiting", "GIL released": "released"}
+_TAGS = r"Py|C\+\+|C|Rust|Cy|F|Asm|JIT|\?"
+_FRAME = re.compile(rf"(?P<tag>{_TAGS}) (?P<rest>.+?)(?P<inlined> \(inlined\))?$")
+_FOLD = re.compile(r"[…~] (.+)")
+_IN_MODULE = re.compile(
+    rf"(?:^| )(?P<module>\S+)\+(?P<offset>{HEX})$| (?P<whole>\S+(?:[.…]so[.\d]*|\.dylib)|/\S+(?<!\d))$"
+)
+_IN_FILE = re.compile(rf" (?P<file><frozen \S+|\S+):(?P<line>{NUMBER})$")
+_FIELD = re.compile(r"(code|address|access|instruction) (.+)")
+_SECTIONS = ("Signal", "Process", "Environment", "Variables", "Packages", "Libraries", "Last output", "Report")
+
+
+def parse(lines: Sequence[Line]) -> Clues:
+    for index, line in enumerate(lines):
+        found = _HEADLINE.match(line.flat)
+        if found and any(_LABEL.match(after.flat) for after in lines[index + 1 : index + 4]):
+            yield line, _death(found)
+            end = next((at for at in range(index + 1, len(lines)) if _HEADLINE.match(lines[at].flat)), len(lines))
+            yield from _body(lines[index + 1 : end])
+
+
+def _death(found: re.Match[str]) -> Death:
+    fault = _FAULT.search(found["title"] or "")
+    fatal = Signal(name=found["name"])
+    if fault:
+        fatal = replace(fatal, address=address(fault["at"]), access="execute" if fault["jump"] else fault["access"])
+    who = _WHO.match(found["who"] or "")
+    assert who  # every part of it is optional
+    pid, parent, rank = (integer(who[part]) for part in ("pid", "parent", "rank"))
+    process = Process(pid=pid, parent_pid=parent, is_child=bool(parent) or None, rank=rank, host=who["host"])
+    return Death(form="segdbg", signal=fatal, process=process, afterwards=True)
+
+
+def _body(lines: Sequence[Line]) -> Clues:
+    end = next((at for at, line in enumerate(lines) if _THREAD.match(line.flat) or line.flat in _SECTIONS), len(lines))
+    yield from _verdict(lines[: min(end, _end_of_paragraph(lines))])
+    section = None
+    for index, line in enumerate(lines[end:], end):
+        text = line.flat
+        if text in _SECTIONS:
+            section = text
+        elif section:
+            if section == "Signal" and (found := _FIELD.match(text)):
+                yield line, Death(signal=_signal_field(found[1], found[2]))
+            elif section == "Last output":
+                yield line, Aside()  # so that no other format reads it as a second crash
+        elif found := _THREAD.match(text):
+            states = (found["states"] or "").split(", ")
+            gil = next((_GIL_STATES[state] for state in states if state in _GIL_STATES), None)
+            yield (
+                line,
+                Heading(thread=thread_ids(found["tid"]), name=found["name"], crashed="crashed" in states, gil=gil),
+            )
+        elif found := _FRAME.match(text):
+            yield line, Entry(_frame(found, _source(lines, index)))
+        elif found := _FOLD.match(text):
+            yield line, Entry(lost(found[1]))
+
+
+def _end_of_paragraph(lines: Sequence[Line]) -> int:
+    start = next((at for at, line in enumerate(lines) if line.flat), 0)
+    return next((at for at in range(start, len(lines)) if not lines[at].flat), len(lines))
+
+
+def _verdict(lines: Sequence[Line]) -> Clues:
+    rows: dict[str, list[str]] = {}
+    label = ""
+    for line in lines:
+        found = _LABEL.match(line.flat)
+        label = found[1] if found else label
+        rows.setdefault(label, []).append(found[2] if found else line.flat)
+        yield line, Aside()  # a cause or a message may quote what other formats look for
+    if "Message" in rows:
+        yield lines[0], Words(" ".join(rows["Message"]).replace("' what(): ", "'\nwhat(): "), late=True)
+    place = " ".join(rows.get("Crashed in", []))
+    if (found := _PACKAGE.search(place[-300:])) and (" · " in place or " - " in place or "+0x" in found["module"]):
+        path = found["module"].partition("+0x")[0]
+        yield lines[0], Aside(module=Module(path=path, package=found["package"], version=found["version"]))
+
+
+def _signal_field(name: str, value: str) -> Signal:
+    if name == "address":
+        return Signal(address=address(value) if re.fullmatch(HEX, value) else None)
+    return replace(Signal(), **{name: value})
+
+
+def _source(lines: Sequence[Line], index: int) -> str | None:
+    following = lines[index + 1 : index + 2]
+    return following[0].text if following and following[0].indent == lines[index].indent + 7 else None
+
+
+def _frame(found: re.Match[str], source: str | None) -> Frame:
+    rest, module, offset, file, line = found["rest"], None, None, None, None
+    if re.fullmatch(HEX, rest):
+        return native(pc=rest)
+    if found["tag"] != "Py" and (place := _IN_MODULE.search(rest)):
+        rest, module, offset = rest[: place.start()], place["module"] or place["whole"], place["offset"]
+    if place := _IN_FILE.search(rest):
+        rest, file, line = rest[: place.start()], place["file"], place["line"]
+    if found["tag"] == "Py":
+        return python(file or "", line, known(rest), source)
+    return native(rest, module=module, offset=offset, file=file, line=line, inlined=bool(found["inlined"]))
+
+
+FORMAT = Format(
+    "segdbg",
+    parse,
+    (Shape(rf"^(?:{_LABELS}|{_TAGS})\s\s|SIG[A-Z]+: [a-z]|Thread (?:\d+ )?\((?:main|crashed)|(?:Py|C\+\+)\s\s"),),
+    from_outside=True,
+)

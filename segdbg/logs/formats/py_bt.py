@@ -1,0 +1,50 @@
+"""gdb's `py-bt`, alone or under `thread apply all`."""
+
+import re
+from collections.abc import Sequence
+
+from segdbg.logs.clues import Aside, Clues, Entry, Format, Heading, Line, Shape, thread_ids
+from segdbg.logs.values import HEX, NUMBER, lost, python
+
+_HEADING = "Traceback (most recent call first)"
+_THREAD = re.compile(rf"Thread (?P<number>[\d.]+) \((?:Thread (?P<handle>{HEX}) \()?LWP (?P<tid>{NUMBER})")
+_SELECTED = re.compile(r"\[Switching to thread (?P<number>[\d.]+) ")
+_FRAME = re.compile(rf'File "(?P<file>.*)", ?line ?(?P<line>{NUMBER}|\?), ?in ?(?P<function>\S*)')
+_ENDS = ("(gdb)", "Traceback ", "Thread ")
+
+
+def parse(lines: Sequence[Line]) -> Clues:
+    thread = selected = frozenset[str]()
+    inside = False
+    for index, line in enumerate(lines):
+        text = line.flat
+        if text.startswith(_HEADING):
+            inside = True
+            yield line, Heading(thread=thread)
+        elif found := _THREAD.match(text):
+            thread, inside = thread_ids(found["tid"], found["handle"], found["number"]), False
+        elif found := _SELECTED.match(text):
+            thread = selected = thread_ids(number=found["number"])
+        elif text.startswith(_ENDS):
+            thread, inside = selected, False
+        elif inside and (found := _FRAME.match(text)):
+            yield line, Entry(python(found["file"], found["line"], found["function"], source_after(lines, index)))
+        elif inside and text == "Garbage-collecting" and not thread:
+            yield line, Aside(collecting=True)
+        elif inside and text.startswith(("(unable to read python frame", "(frame information optimized out")):
+            yield line, Entry(lost("gdb could not read this Python frame"))
+
+
+def source_after(lines: Sequence[Line], index: int) -> str | None:
+    """The line of code that a traceback indents under a frame."""
+    following = lines[index + 1 : index + 2]
+    is_code = following and following[0].indent >= lines[index].indent + 2 and following[0].text
+    return following[0].text if is_code and not following[0].flat.startswith(('File "', "(C) ", "(Python) ")) else None
+
+
+FORMAT = Format(
+    "py-bt",
+    parse,
+    (Shape(r"Traceback \(most recent call"), Shape(r"<built-in method |Garbage-collecting|Waiting for the GIL")),
+    from_outside=True,
+)

@@ -1,0 +1,209 @@
+"""Decide which signals, stacks and dying words belong to one crash."""
+
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from msgspec import Struct, structs
+
+from segdbg.logs.clues import Aside, Death, Line, Words, tid_among
+from segdbg.logs.parsing import Item, Stack
+from segdbg.model.facts import Process, Signal
+
+S = TypeVar("S", bound=Struct)
+
+# Distances, in lines.
+_NEXT_TO = 4
+_CLOSE = 15
+_NEAR = 80
+_SAME_STORY = 400
+_ABORTS = (None, "SIGABRT", "SIGTRAP", "SIGILL")
+_SENT = ("SI_USER", "SI_TKILL")
+
+
+@dataclass(eq=False)
+class Crash:
+    first_line: int
+    last_line: int
+    source: str
+    process: Process = field(default_factory=Process)
+    signal: Signal = field(default_factory=Signal)
+    thread: frozenset[str] = frozenset()
+    message: str | None = None
+    stacks: list[Stack] = field(default_factory=list)
+    asides: list[Aside] = field(default_factory=list)
+    deaths: list[Death] = field(default_factory=list)
+    run_again: bool = False
+    """Whether a debugger's stack was taken in a later run than the rest."""
+
+    @property
+    def ended(self) -> bool:
+        return any(death.afterwards and not death.hearsay for death in self.deaths)
+
+    @property
+    def only_words(self) -> bool:
+        return not self.deaths and not self.stacks
+
+
+class Joiner:
+    def __init__(self) -> None:
+        self.crashes: list[Crash] = []
+        self._latest: dict[object, Crash] = {}
+        """By each source, process id and rank."""
+
+    def add(self, line: Line, item: Item) -> None:
+        process = filled(item.process, line.process) if isinstance(item, Death) else line.process
+        keys = _keys(line, item, process)
+        crash, identified = self._home(line, item, process, keys)
+        if crash is None:
+            if isinstance(item, Aside) or (isinstance(item, Death) and item.form is None):
+                return
+            crash, identified = Crash(line.number, line.number, line.source), True
+            self.crashes.append(crash)
+        if (
+            identified
+            or len(self.crashes) == 1
+            or self.crashes[-2].last_line < crash.first_line - _NEAR
+            or not _is_notice(item)
+        ):
+            crash.process = filled(crash.process, process)
+            crash.source = crash.source or line.source
+            self._latest.update(dict.fromkeys(keys, crash))
+        _absorb(crash, line, item)
+
+    def _home(self, line: Line, item: Item, process: Process, keys: list[object]) -> tuple[Crash | None, bool]:
+        """The crash that the item adds to, and whether an id or a source says so."""
+        for key in keys:
+            crash = self._latest.get(key)
+            if crash and not _is_another_process(crash, process, item):
+                # Other processes' lines may lie in between.
+                distance = (line.number - crash.last_line) // 20
+                return (crash if _accepts(crash, item, distance, process) else None), True
+        for crash in reversed(self.crashes[-8:]):
+            same_source = not line.source or not crash.source or _is_notice(item) or _nested(line.source, crash.source)
+            if same_source and not _is_another_process(crash, process, item):
+                if _accepts(crash, item, line.number - crash.last_line, process):
+                    return crash, False
+                if not crash.only_words or not _is_notice(item):
+                    break
+        return None, False
+
+
+def filled(known: S, more: S) -> S:
+    """`known`, with its blanks taken from `more`."""
+    blanks = {name: getattr(more, name) for name in known.__struct_fields__ if getattr(known, name) in (None, [])}
+    return structs.replace(known, **blanks)
+
+
+def _keys(line: Line, item: Item, process: Process) -> list[object]:
+    ids = item.thread if isinstance(item, Death) else item.heading.thread if isinstance(item, Stack) else frozenset()
+    # The kernel counts threads and processes together.
+    keys = [process.pid, tid_among(ids), line.source or None, None if process.rank is None else ("rank", process.rank)]
+    return [key for key in keys if key is not None]
+
+
+def _nested(one: str, other: str) -> bool:
+    return one.startswith(other) or other.startswith(one)
+
+
+def _is_notice(item: Item) -> bool:
+    return isinstance(item, Death) and item.afterwards
+
+
+def _is_another_process(crash: Crash, process: Process, item: Item) -> bool:
+    # A shell knows only the process that it started, which may be a wrapper.
+    by_a_shell = isinstance(item, Death) and item.form == "shell"
+    told_by_a_shell = bool(crash.deaths) and all(death.form == "shell" for death in crash.deaths if death.process.pid)
+    pids = () if by_a_shell or (told_by_a_shell and crash.ended and crash.stacks) else (crash.process.pid, process.pid)
+    hosts = tuple(host and host.partition(".")[0] for host in (crash.process.host, process.host) if pids)
+    return any(None not in pair and len(set(pair)) > 1 for pair in (pids, hosts, (crash.process.rank, process.rank)))
+
+
+def _accepts(crash: Crash, item: Item, distance: int, process: Process) -> bool:
+    if isinstance(item, Words):
+        return _accepts_words(crash, item, distance)
+    if isinstance(item, Stack):
+        return _accepts_stack(crash, item, distance)
+    if isinstance(item, Aside) or item.form is None:
+        return distance <= _SAME_STORY
+    if any(death.form == item.form for death in crash.deaths) and not item.hearsay:
+        # Only a handler that raises the signal again announces one process twice.
+        return item.signal.code in _SENT and process.pid is not None and process.pid == crash.process.pid
+    return _accepts_death(crash, item, distance)
+
+
+def _accepts_words(crash: Crash, words: Words, distance: int) -> bool:
+    if words.late or words.follow_up:
+        return distance <= _NEAR and (words.late or not crash.ended)
+    if crash.only_words:
+        return distance <= _NEAR
+    if any(death.form == "macos" for death in crash.deaths) and not crash.stacks:
+        return True
+    return crash.message is None and crash.signal.name == "SIGABRT" and not crash.ended and distance <= _CLOSE
+
+
+def _accepts_stack(crash: Crash, stack: Stack, distance: int) -> bool:
+    if stack.format.survivable:
+        follows = crash.message is not None or any(other.format is stack.format for other in crash.stacks)
+        return follows and not crash.ended and distance <= _CLOSE
+    if crash.only_words:
+        return distance <= _NEAR
+    if stack.format.from_outside:
+        return distance <= _SAME_STORY
+    # stdout and stderr may be out of order, so a shell's notice can come first.
+    return distance <= _NEAR and (not crash.ended or not crash.stacks or not crash.deaths[-1].afterwards)
+
+
+def _accepts_death(crash: Crash, death: Death, distance: int) -> bool:
+    known, told = crash.signal.name, death.signal.name
+    if known and told and known != told:
+        handler_aborted = told == "SIGABRT" and known in ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE")
+        return handler_aborted and not crash.ended and distance <= (_CLOSE if death.afterwards else _NEXT_TO)
+    if not crash.deaths and told not in _ABORTS and all(stack.format.survivable for stack in crash.stacks):
+        # Words or an exception that the process may have outlived say nothing of a later fault.
+        return distance <= _NEXT_TO and not crash.stacks and "panicked" not in (crash.message or "")
+    if death.hearsay:
+        return distance <= (_NEAR if known else _CLOSE)
+    if death.afterwards:
+        return distance <= _SAME_STORY
+    if crash.ended:
+        return _is_run_again(crash, death) or (distance <= _NEXT_TO and not crash.stacks and not crash.message)
+    if not crash.deaths and crash.message is None and any(stack.format.survivable for stack in crash.stacks):
+        return False
+    return distance <= _NEAR
+
+
+def _is_run_again(crash: Crash, death: Death) -> bool:
+    """People often add a debugger's backtrace to what faulthandler printed."""
+    lacks_native = bool(crash.stacks) and not any(stack.has_native for stack in crash.stacks)
+    return lacks_native and death.form in ("gdb received", "lldb")
+
+
+def _absorb(crash: Crash, line: Line, item: Item) -> None:
+    crash.last_line = max(crash.last_line, item.last_line if isinstance(item, Stack) else line.number)
+    if isinstance(item, Stack):
+        crash.stacks.append(item)
+    elif isinstance(item, Aside):
+        crash.asides.append(item)
+    elif isinstance(item, Words):
+        crash.last_line += item.message.count("\n")
+        if crash.message is None or not item.follow_up:
+            crash.message = item.message
+    else:
+        crash.run_again |= crash.ended and _is_run_again(crash, item)
+        # Only the first account is of the original fault.
+        if item.signal.name in (None, crash.signal.name or item.signal.name) and not _is_echo(crash, item):
+            crash.signal = filled(crash.signal, item.signal)
+        if not crash.thread or item.form not in (None, "dmesg"):
+            crash.thread = item.thread | crash.thread if _is_one_thread(crash.thread, item.thread) else crash.thread
+        if item.form:
+            crash.deaths.append(item)
+
+
+def _is_echo(crash: Crash, death: Death) -> bool:
+    """Whether it tells of the signal that a handler raised again."""
+    earlier = [other for other in crash.deaths if other.signal.name and not (other.form or "").startswith("open mpi")]
+    return death.signal.code in _SENT and bool(earlier) and death.signal.name != "SIGABRT"
+
+
+def _is_one_thread(known: frozenset[str], more: frozenset[str]) -> bool:
+    return len({tid_among(known), tid_among(more)} - {None}) < 2

@@ -1,0 +1,123 @@
+"""Run the parsers over each source's lines, and gather the frames that they find into stacks."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from segdbg import dying_words
+from segdbg.logs.clues import Aside, Clues, Death, Entry, Format, Heading, Line, Words
+from segdbg.logs.formats import FORMATS
+from segdbg.logs.shapes import opens
+
+_LINES_BETWEEN_FRAMES = 12
+_LINES_BETWEEN_NUMBERED_FRAMES = 400
+_LINES_OF_WORDS_BEFORE = 80
+_LINES_OF_WORDS_AFTER = 30
+
+
+@dataclass
+class Stack:
+    format: Format
+    heading: Heading
+    headed: bool
+    last_line: int
+    entries: list[Entry] = field(default_factory=list)
+
+    @property
+    def has_native(self) -> bool:
+        return any(entry.frame.kind == "native" for entry in self.entries)
+
+
+Item = Death | Words | Aside | Stack
+
+
+def parse(lines: Sequence[Line]) -> list[tuple[Line, Item]]:
+    """All that the lines say of any crash, in their order."""
+    sources: dict[str, list[Line]] = defaultdict(list)
+    for line in lines:
+        sources[line.source].append(line)
+    claimed: set[int] = set()
+    items: list[tuple[Line, Item]] = []
+    for own in sources.values():
+        positions = {id(line): position for position, line in enumerate(own)}
+        for form in FORMATS:
+            # Headings are shared: gdb's thread line also heads the frames of `py-bt`.
+            clues = [(line, clue) for line, clue in form.parse(own) if id(line) not in claimed or _is_heading(clue)]
+            claimed.update(id(line) for line, clue in clues if not (isinstance(clue, Death) and clue.hearsay))
+            items += _with_stacks(iter(clues), form, positions)
+    wanted = _lines_near(items)
+    words = [each for own in sources.values() for each in _words(own, claimed, wanted)]
+    items = [
+        (line, item) for line, item in items if not (isinstance(item, Death) and item.hearsay and id(line) in claimed)
+    ]
+    order = {id(line): position for position, line in enumerate(lines)}
+    return sorted([*items, *words], key=lambda pair: order[id(pair[0])])
+
+
+def _is_heading(clue: object) -> bool:
+    return isinstance(clue, Heading)
+
+
+def _with_stacks(clues: Clues, form: Format, positions: dict[int, int]) -> list[tuple[Line, Item]]:
+    items: list[tuple[Line, Item]] = []
+    stack: Stack | None = None
+    last_position = 0
+    last_number: int | None = None
+    for line, clue in clues:
+        position = positions[id(line)]
+        if isinstance(clue, Heading):
+            stack = Stack(form, clue, True, line.number)
+            items.append((line, stack))
+            last_position, last_number = position, None
+        elif isinstance(clue, Entry):
+            if stack is None or not _goes_on(stack, clue, last_number, position - last_position):
+                # After `up` or `frame 3`, a debugger prints one frame from the middle of a stack.
+                stack = Stack(form, Heading(sketch=stack is not None and bool(clue.number)), False, line.number)
+                items.append((line, stack))
+            stack.entries.append(clue)
+            stack.last_line, last_position = line.number, position
+            last_number = last_number if clue.number is None else clue.number
+        else:
+            items.append((line, clue))
+    return [(line, item) for line, item in items if not isinstance(item, Stack) or _is_a_stack(item)]
+
+
+def _goes_on(stack: Stack, entry: Entry, last_number: int | None, distance: int) -> bool:
+    if entry.number is None or last_number is None:
+        return distance <= _LINES_BETWEEN_FRAMES
+    return entry.number > last_number and distance <= _LINES_BETWEEN_NUMBERED_FRAMES
+
+
+def _is_a_stack(stack: Stack) -> bool:
+    """A single unnumbered line with no heading may be anything."""
+    frames = [entry for entry in stack.entries if entry.frame.kind != "gap"]
+    if stack.heading.unrelated or not frames:
+        return False
+    return stack.headed or len(frames) > 1 or frames[0].number is not None or frames[0].frame.kind == "python"
+
+
+def _lines_near(items: list[tuple[Line, Item]]) -> set[int]:
+    """Looking for dying words is slow, and they matter only beside a crash."""
+    wanted: set[int] = set()
+    reached = 0
+    for number in sorted(line.number for line, _ in items):
+        wanted.update(range(max(number - _LINES_OF_WORDS_BEFORE, reached), number + _LINES_OF_WORDS_AFTER))
+        reached = number + _LINES_OF_WORDS_AFTER
+    return wanted
+
+
+def _words(lines: list[Line], claimed: set[int], wanted: set[int]) -> Iterator[tuple[Line, Item]]:
+    for index, line in enumerate(lines):
+        if line.number not in wanted or id(line) in claimed:
+            continue
+        following = lines[index + 1 : index + dying_words.MOST_LINES]
+        words = dying_words.words_at([line.text], 0)
+        if words:
+            texts = ["" if id(later) in claimed or _is_another_record(later) else later.text for later in following]
+            words = dying_words.words_at([line.text, *texts], 0) or words
+            claimed.update(id(taken) for taken in lines[index : index + words.lines])
+            yield line, Words(words.message, words.follow_up)
+
+
+def _is_another_record(line: Line) -> bool:
+    return opens(line.text) and not line.text.startswith(("what():", "terminate called"))

@@ -1,0 +1,36 @@
+"""What cleaning knows of the formats: how their lines begin, and when one is whole."""
+
+import re
+
+from segdbg.logs.clues import Shape
+from segdbg.logs.formats import FORMATS
+
+_DYING_WORDS = (
+    Shape(r"terminate called after", re.compile(r".*'$")),
+    Shape(r"terminate called |what\(\):|libc\+\+abi|F\d{4,8} \d\d:|(?:\w+: )?(?:m?alloc|free)\(\): |double free or"),
+    Shape(r"thread '", re.compile(r".*(?::\d+:?|its stack)$")),
+    Shape(r"[\w.-]{1,40}: \S{1,300}:\d+: ", re.compile(r".*' failed\.?$")),
+)
+_SHAPES = (*(shape for form in FORMATS for shape in form.shapes), *_DYING_WORDS)
+
+
+def _spaced(pattern: str) -> str:
+    return re.sub(r" (?![^\[]*(?<!\\)\])", r"\\s{1,40}", pattern)
+
+
+_STARTS = [(re.compile(_spaced(shape.start)), shape.whole) for shape in _SHAPES]
+_START = re.compile("|".join(start.pattern for start, _ in _STARTS))
+ANY_START = re.compile(rf"(?<![^\s|:\]>])(?=\S)(?:{_START.pattern})")
+"""Finds one behind a prefix."""
+
+
+def opens(text: str) -> bool:
+    """Whether it begins as a line of some format does."""
+    return _START.match(text.lstrip()) is not None
+
+
+def is_broken(text: str) -> bool:
+    """Whether it begins as such a line, and its end is missing."""
+    flat = " ".join(text.split())
+    wholes = [whole for start, whole in _STARTS if start.match(flat)]
+    return bool(wholes) and not any(whole is None or whole.match(flat) for whole in wholes)

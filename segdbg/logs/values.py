@@ -1,0 +1,121 @@
+"""Frames and signals from the pieces of text that most formats share."""
+
+import re
+import shlex
+
+from segdbg.model.facts import Frame, Signal
+from segdbg.symbols.names import readable_name
+
+HEX = r"0x[0-9a-fA-F]{1,16}"
+NUMBER = r"[0-9]{1,10}"
+
+FATAL_SIGNALS = {4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE", 9: "SIGKILL", 11: "SIGSEGV"}
+"""By Linux's numbers: the log's system need not be this one."""
+_DESCRIPTIONS = {
+    "segmentation fault": "SIGSEGV",
+    "segmentation violation": "SIGSEGV",
+    "abort trap": "SIGABRT",
+    "aborted": "SIGABRT",
+    "abort": "SIGABRT",
+    "iot instruction": "SIGABRT",
+    "bus error": "SIGBUS",
+    "illegal instruction": "SIGILL",
+    "illegal hardware instruction": "SIGILL",
+    "floating point exception": "SIGFPE",
+    "floating-point exception": "SIGFPE",
+    "trace/breakpoint trap": "SIGTRAP",
+    "trace/bpt trap": "SIGTRAP",
+    "trace trap": "SIGTRAP",
+    "bad system call": "SIGSYS",
+    "killed": "SIGKILL",
+}
+DESCRIPTION = f"(?i:{'|'.join(_DESCRIPTIONS)})"
+"""A signal as strsignal and the shells put it."""
+_CODES = {
+    "SIGSEGV": {
+        "SEGV_MAPERR": "not mapped|invalid address|kern_invalid_address",
+        "SEGV_ACCERR": "invalid permissions|address access protected",
+    },
+    "SIGBUS": {"BUS_ADRERR": "non-?exist[ae]nt physical|illegal address", "BUS_ADRALN": "alignment"},
+    "SIGFPE": {"FPE_INTDIV": "integer divide", "FPE_FLTDIV": "floating.point divide"},
+    "SIGILL": {"ILL_ILLOPN": "illegal operand", "ILL_ILLOPC": "illegal opcode"},
+}
+_SENDERS = {"SI_KERNEL": r"by the kernel|\(128\)", "SI_TKILL": r"by tkill|\(-6\)", "SI_USER": r"by kill|user function"}
+
+_NO_NAME = re.compile(r"\?+|n/a|[(<]unknown(?: function)?[)>]|_+lldb_unnamed_symbol.*|0x[0-9a-f]+|")
+_HUGE_OFFSET = 0x10000
+_HUGE_FUNCTIONS = re.compile(r"PyEval_EvalFrame|__pyx_pymod_exec")
+
+
+def native(
+    name: str | None = None,
+    *,
+    into: int = 0,
+    module: str | None = None,
+    offset: str | None = None,
+    pc: str | None = None,
+    file: str | None = None,
+    line: str | None = None,
+    inlined: bool = False,
+) -> Frame:
+    """`into` is how far past `name` the address is. Beyond any usual function's size, it is only the nearest name."""
+    name = known(name)
+    if name and into >= _HUGE_OFFSET and not _HUGE_FUNCTIONS.search(name):
+        name = None
+    function = name and readable_name(name)
+    file = known(file)
+    return Frame(
+        kind="native",
+        function=function,
+        symbol=name if name and (function != name or name.isidentifier()) else None,
+        module=known(module),
+        offset=address(offset),
+        pc=address(pc),
+        file=file,
+        line=(int(line) or None) if file and line else None,
+        inlined=inlined,
+    )
+
+
+def python(file: str, line: str | None, function: str | None, source: str | None = None) -> Frame:
+    number = int(line) if line and line.isdecimal() else None
+    return Frame(kind="python", file=known(file), line=number, function=known(function), source=source)
+
+
+def lost(note: str) -> Frame:
+    return Frame(kind="gap", note=note)
+
+
+def known(name: str | None) -> str | None:
+    """None for each producer's way to say that it does not know."""
+    name = (name or "").strip()
+    return None if _NO_NAME.fullmatch(name) else name
+
+
+def address(text: str | None) -> str | None:
+    if not text:
+        return None
+    return "0x0" if text == "(nil)" else hex(int(text, 16) % 2**64)
+
+
+def integer(text: str | None) -> int | None:
+    return int(text) if text else None
+
+
+def command(text: str | None) -> list[str]:
+    try:
+        return shlex.split(text or "")
+    except ValueError:  # cut short inside quotes
+        return []
+
+
+def signal_named(description: str) -> str | None:
+    return _DESCRIPTIONS.get(description.lower())
+
+
+def signal(name: str | None, detail: str = "", at: str | None = None, access: str | None = None) -> Signal:
+    """`detail` is the producer's wording of the signal's code. Only a fault on a page comes with a true address."""
+    codes = _CODES.get(name or "", {}) | _SENDERS
+    code = next((code for code, wording in codes.items() if re.search(f"{code}|{wording}", detail, re.I)), None)
+    has_address = name in ("SIGSEGV", "SIGBUS") and code not in _SENDERS
+    return Signal(name=name, code=code, address=address(at) if has_address else None, access=access)

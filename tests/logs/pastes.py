@@ -1,0 +1,99 @@
+"""The sample logs, and the ways in which people paste one.
+
+`recorded/` is what the real producers printed for a small library, `geo`, with the paths changed. `written/` is
+invented, in the formats of producers that were not at hand.
+"""
+
+import html
+import itertools
+import json
+import re
+import textwrap
+from pathlib import Path
+
+from segdbg.analysis.conclude import analyse
+from segdbg.logs.facts import read_log
+
+LOGS = {path.stem: path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("*/*.log"))}
+
+
+def explain(text):
+    return analyse(read_log([text]))
+
+
+def essence(report):
+    """All that a way of pasting must leave as it is."""
+
+    def squeezed(text):
+        return text and "".join(text.split())
+
+    threads = [
+        (thread.crashed, [(f.kind, squeezed(f.function), f.module, f.offset, f.file, f.line) for f in thread.frames])
+        for thread in report.threads
+    ]
+    more = [gap.what for gap in report.gaps if "more crash" in gap.what], report.repeats and report.repeats.count
+    return report.signal, squeezed(report.message), threads, more
+
+
+def each_line(change):
+    return lambda text: "".join(f"{change(line, number)}\n" for number, line in enumerate(text.splitlines()))
+
+
+def prefixed(prefix):
+    return each_line(lambda line, number: prefix.format(n=number, s=number % 60, micro=number * 7919 % 10**6) + line)
+
+
+def coloured(escape):
+    return each_line(lambda line, _: re.sub(r"0x[0-9a-f]+|^\S+", lambda m: f"{escape}[1;34m{m[0]}{escape}[0m", line))
+
+
+def cut_at(width):
+    return each_line(lambda line, _: "\n".join(re.findall(f".{{1,{width}}}", line.expandtabs())))
+
+
+def filled(width):
+    return each_line(lambda line, _: textwrap.fill(line, width, break_long_words=False, break_on_hyphens=False))
+
+
+def among_others(text):
+    other = (f"db-1   | checkpoint {number} complete" for number in itertools.count())
+    return "".join(f"job-1  | {line}\n{next(other)}\n" for line in text.splitlines())
+
+
+PREFIXES = {
+    "rank": prefixed("[rank3]: "),
+    "tight rank": prefixed("[rank3]:"),
+    "mpirun": prefixed("[1,3]<stderr>:"),
+    "srun": prefixed(" 3: "),
+    "compose": prefixed("trainer-1  | "),
+    "journal": prefixed("Jan 02 10:11:{s:02} node1 python3[812]: "),
+    "github": prefixed("2026-01-02T10:11:{s:02}.{micro:06}0Z "),
+    "gh run view": prefixed("build\tRun tests\t2026-01-02T10:11:{s:02}.{micro:06}0Z "),
+    "jenkins": prefixed("[2026-01-02T10:11:{s:02}.001Z] "),
+    "kubernetes": prefixed("2026-01-02T10:11:{s:02}.{micro:06}Z stderr F "),
+    "docker build": prefixed("#12 {n}.25 "),
+    "a logger": prefixed("2026-01-02 10:11:{s:02},123 WARNING runner.child - "),
+    "quotation": prefixed("> > "),
+    "indented": prefixed("    "),
+}
+COLOURS = {
+    "whole": coloured("\x1b"),
+    "replaced": coloured("\ufffd"),
+    "caret": coloured("^["),
+    "spelled": coloured("\\x1b"),
+    "syslog": coloured("#033"),
+    "dropped": coloured(""),
+}
+WRAPS = {"cut at 80": cut_at(80), "cut at 120": cut_at(120), "filled to 100": filled(100)}
+OTHERS = {
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "double spaced": lambda text: text.replace("\n", "\n\n"),
+    "collapsed": each_line(lambda line, _: " ".join(line.split())),
+    "no-break spaces": lambda text: text.replace("  ", "\u00a0 "),
+    "html": lambda text: html.escape(text),
+    "json lines": each_line(lambda line, _: json.dumps({"log": line + "\n", "stream": "stderr"})),
+    "one json string": lambda text: json.dumps({"message": text}),
+    "progress bar": lambda text: "\r 10%|#  | 1/9 [00:01<00:08,  1.00it/s]\r 20%|## | 2/9 [00:02<00:07, 1.0it/s]" + text,
+    "among others": among_others,
+    "issue": lambda text: f"Segmentation fault\n\nIt dies with Aborted (core dumped) too.\n\n```text\n{text}```\nAny idea?\n",
+}
