@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
+REPORTS_PER_PLACE = 10
+
 
 class ReportOptions(NamedTuple):
     """How reports are made and kept: the same for run, attach and core."""

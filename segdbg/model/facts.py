@@ -72,7 +72,7 @@ class Wait(Struct, frozen=True, kw_only=True):
     """What a blocked thread is waiting for."""
 
     on: str
-    """`gil`, `mutex`, `thread` (a join), `futex` (any other lock or condition), `sleep`, `io`, `child`, `signal`."""
+    """`gil`, `mutex`, `thread` (a join), `futex` (any other lock), `sleep`, `io`, `child`, `signal` or `other`."""
     call: str | None = None
     """The system call."""
     address: Hex | None = None
@@ -102,6 +102,7 @@ class Interpreter(Struct, frozen=True, kw_only=True):
     """The path of libpython, or of the executable that holds the interpreter."""
     free_threaded: bool | None = None
     finalizing: bool | None = None
+    """Whether it is shutting down. Before Python 3.12 that does not include running atexit handlers."""
     collecting: bool | None = None
     """Whether a garbage collection is in progress."""
     gil_holder: int | None = None

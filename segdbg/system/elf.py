@@ -1,6 +1,7 @@
 """What segdbg needs from an ELF file, without ever walking its symbol table."""
 
 import bisect
+import os
 import struct
 from functools import cached_property
 from types import TracebackType
@@ -70,8 +71,7 @@ class ElfFile:
         return extent if address in extent else None
 
     def read(self, offset: int, size: int) -> bytes:
-        self._stream.seek(offset)
-        return self._stream.read(size)
+        return os.pread(self._stream.fileno(), size, offset)  # a forked stub shares the file's position
 
     @cached_property
     def _hash_table(self) -> GNUHashSection | ELFHashSection | None:

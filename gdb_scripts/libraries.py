@@ -1,0 +1,43 @@
+"""Loads the files that segdbg has checked against the process. gdb looks for none by itself."""
+
+import contextlib
+import os
+import re
+import shutil
+import tempfile
+from typing import IO, List
+
+import gdb
+
+_kept_open: List[IO[bytes]] = []
+
+
+def load(path: str, bias: int) -> None:
+    file: IO[bytes] = open(path, "rb")  # noqa: SIM115 - gdb reopens it by its descriptor
+    resolved = os.path.realpath(_name(file))
+    # gdb reopens the resolved name, which for a container's file may be some other file on this side.
+    if os.path.exists(resolved) and not os.path.samefile(resolved, path):
+        with file as original:
+            file = tempfile.TemporaryFile()  # noqa: SIM115
+            shutil.copyfileobj(original, file)
+            file.flush()
+    _kept_open.append(file)
+    gdb.execute("add-symbol-file {} -o {:#x}".format(_name(file), bias), to_string=True)
+
+
+def set_program(path: str) -> None:
+    quoted = "".join("\\" + character for character in path)
+    gdb.execute("exec-file " + quoted, to_string=True)
+
+
+def jit_descriptors() -> List[int]:
+    """Where each JIT compiler lists its code. The symbol is seldom exported, so only gdb's tables have it."""
+    listing = gdb.execute("info variables ^__jit_debug_descriptor$", to_string=True)
+    found = {int(address, 16) for address in re.findall(r"^(0x[0-9a-f]+) ", listing, re.MULTILINE)}
+    with contextlib.suppress(gdb.error):  # one with debug info is listed without its address
+        found.add(int(gdb.parse_and_eval("(unsigned long) &__jit_debug_descriptor")))
+    return sorted(found)
+
+
+def _name(file: IO[bytes]) -> str:
+    return "/proc/{}/fd/{}".format(os.getpid(), file.fileno())

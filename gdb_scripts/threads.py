@@ -1,0 +1,60 @@
+"""Threads, their registers and their instructions."""
+
+from typing import Any, Dict, List, Optional
+
+import gdb
+
+_WORD_MASK = (1 << 64) - 1
+
+
+def by_tid() -> Dict[int, Any]:
+    """A native target has the id in the second place of a ptid, and a remote one in the second or third."""
+    return {thread.ptid[1] or thread.ptid[2] or thread.ptid[0]: thread for thread in gdb.selected_inferior().threads()}
+
+
+def register(frame: Any, name: str) -> int:
+    return int(frame.read_register(name)) & _WORD_MASK
+
+
+def context(thread: Any, names: List[str]) -> Dict[str, Any]:
+    thread.switch()
+    frame = gdb.newest_frame()
+    registers = {}
+    for name in names:
+        try:
+            registers[name] = register(frame, name)
+        except (ValueError, gdb.error):
+            continue  # this CPU has no such register
+    return {"tid": thread.ptid[1], "pc": frame.pc(), "sp": register(frame, "sp"), "registers": registers}
+
+
+def contexts(names: List[str]) -> List[Dict[str, Any]]:
+    selected = gdb.selected_thread()
+    found = []
+    for thread in by_tid().values():
+        try:
+            found.append(context(thread, names))
+        except gdb.error:
+            continue  # it is exiting
+    selected.switch()
+    return found
+
+
+def current(names: List[str]) -> Dict[str, Any]:
+    """The thread that caused the stop, with its signal."""
+    siginfo = gdb.parse_and_eval("$_siginfo")
+    fields = siginfo["_sifields"]
+    found = context(gdb.selected_thread(), names)
+    found["code"] = int(siginfo["si_code"])
+    found["sender"] = int(fields["_kill"]["si_pid"])
+    found["address"] = int(fields["_sigfault"]["si_addr"]) & _WORD_MASK
+    found["child_status"] = int(fields["_sigchld"]["si_status"])
+    return found
+
+
+def instruction(address: int) -> Optional[Dict[str, Any]]:
+    try:
+        (found,) = gdb.newest_frame().architecture().disassemble(address)
+    except gdb.error:
+        return None
+    return {"text": " ".join(found["asm"].split()), "length": found["length"]}

@@ -1,0 +1,88 @@
+"""Native stacks."""
+
+import contextlib
+from typing import Any, Dict, Iterator, List, Tuple
+
+import gdb
+
+from . import threads
+
+_KINDS = {gdb.INLINE_FRAME: "inline", gdb.SIGTRAMP_FRAME: "signal", gdb.TAILCALL_FRAME: "tail"}
+
+
+def walk(thread: Any, limit: int) -> Iterator[Any]:
+    thread.switch()
+    frame = gdb.newest_frame()
+    for _ in range(limit):
+        yield frame
+        frame = frame.older()
+        if frame is None:
+            return
+
+
+def stacks(tids: List[int], limit: int, unloaded: List[Tuple[int, int]]) -> List[Dict[str, Any]]:
+    """Each thread's frames or, if it runs into code whose file is not loaded yet, the address that it `needs`."""
+    known = threads.by_tid()
+    verdicts: Dict[int, bool] = {}
+
+    def is_unloaded(address: int) -> bool:
+        if address not in verdicts:
+            verdicts[address] = any(start <= address < end for start, end in unloaded)
+        return verdicts[address]
+
+    found = []
+    for tid in tids:
+        frames = []
+        stack: Dict[str, Any] = {"tid": tid, "end": "broken"}
+        try:
+            for frame in walk(known[tid], limit + 1):
+                if is_unloaded(frame.pc()):
+                    stack["needs"] = frame.pc()
+                    break
+                frames.append(frame)
+            else:
+                stack["end"] = "limit" if len(frames) > limit else _ending(frames[-1])
+        except (KeyError, gdb.error):
+            pass  # what was unwound so far stands
+        if "needs" not in stack:
+            stack["frames"] = list(_described(frames[:limit]))
+        found.append(stack)
+    return found
+
+
+def _ending(frame: Any) -> str:
+    return "outermost" if frame.unwind_stop_reason() == gdb.FRAME_UNWIND_OUTERMOST else "broken"
+
+
+def _described(frames: List[Any]) -> Iterator[Dict[str, Any]]:
+    for frame in frames:
+        try:
+            described = {
+                "pc": frame.pc(),
+                "sp": threads.register(frame, "sp"),
+                "kind": _KINDS.get(frame.type(), "call"),
+            }
+        except gdb.error:
+            return
+        with contextlib.suppress(gdb.error, UnicodeError):  # a frame without its name is still a frame
+            described.update(_names(frame))
+        yield described
+
+
+def _names(frame: Any) -> Dict[str, Any]:
+    function, place = frame.function(), frame.find_sal()
+    names = {"symbol": function.linkage_name if function else frame.name()}
+    if function is None and names["symbol"]:
+        names["symbol_start"] = _symbol_start(frame)
+    if place.symtab and place.line:
+        names.update(file=place.symtab.filename, line=place.line)
+    return names
+
+
+def _symbol_start(frame: Any) -> int:
+    """Where the symbol that named this frame begins, so that segdbg can tell a neighbour's name."""
+    newer = frame.newer()
+    is_caller = newer is not None and newer.type() != gdb.SIGTRAMP_FRAME and frame.type() != gdb.SIGTRAMP_FRAME
+    address: int = frame.pc() - is_caller
+    words = gdb.execute("info symbol {:#x}".format(address), to_string=True).partition(" in section ")[0].split()
+    return address - int(words[-1]) if words[-2:-1] == ["+"] else address

@@ -1,0 +1,126 @@
+"""A target becomes facts. A step that fails becomes a gap, so that there is always a report."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import datetime, timezone
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from segdbg import fatality
+from segdbg.capture import surroundings
+from segdbg.capture.message import dying_message
+from segdbg.capture.native import Unwinder
+from segdbg.capture.python import Python
+from segdbg.capture.saved_faults import faults_on_stack
+from segdbg.capture.signal_facts import describe_signal
+from segdbg.capture.target import Target
+from segdbg.capture.threads import Threads
+from segdbg.driver.session import Session
+from segdbg.errors import GdbError
+from segdbg.model.facts import Facts, Gap, Signal
+from segdbg.model.stop import Fault
+from segdbg.output.streams import Tail
+from segdbg.system.signals import signal_name
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, timezone.utc).isoformat(timespec="microseconds")
+
+
+class Capture:
+    """`session` may be the error that kept gdb from starting. `is_attached` says that gdb launched the process."""
+
+    def __init__(
+        self,
+        target: Target,
+        session: Session | GdbError,
+        *,
+        python_frames: str,
+        with_locals: bool,
+        is_attached: bool = False,
+    ) -> None:
+        self._target, self._python_frames, self._with_locals = target, python_frames, with_locals
+        self._cleanup = ExitStack()
+        self._unwinder = Unwinder(session, target, self._cleanup, is_attached=is_attached)
+        self._search_path: list[str] = []
+
+    def facts(self, read_tail: Callable[[], Tail], let_go: Callable[[], None] | None = None) -> Facts | None:
+        """None if no fault turns out to be the end of the process. `let_go` is called once it need not stand still."""
+        target, stop = self._target, self._target.stop
+        is_crash = stop.reason not in ("hang", "snapshot")
+        facts = Facts(kind="crash" if is_crash else stop.reason, time=timestamp(stop.time), process=target.process)
+        fault = stop.fault
+        with self._step("the process's current variables"):
+            target.environ |= surroundings.current_environ(target)
+        with self._cleanup:
+            with self._step("which fault came first"):
+                fault = self._original_fault()
+            if is_crash and fault is None:
+                return None
+            if fault:
+                facts = replace(facts, signal=Signal(name=signal_name(fault.number)))
+            with self._step("the stacks"):
+                facts = self._with_stacks(facts, fault, let_go)
+            if fault:
+                with self._step("the signal's details"):
+                    facts = replace(facts, signal=describe_signal(fault, target, self._unwinder))
+        with self._step("the job's output"):
+            tail = read_tail()
+            facts = replace(facts, output_tail=tail.lines)
+            if fault and facts.crashed_thread:
+                facts = replace(facts, message=dying_message(fault, facts.crashed_thread.frames, tail.recent, target))
+        return self._with_surroundings(facts)
+
+    def _original_fault(self) -> Fault | None:
+        stop = self._target.stop
+        if stop.fatal and not self._target.is_live:
+            stop = stop._replace(
+                suspects=faults_on_stack(stop.fatal, self._unwinder.stack(stop.fatal.tid), self._target)
+            )
+        return fatality.original_fault(stop, self._interrupted_positions)
+
+    def _interrupted_positions(self, tid: int) -> set[tuple[int, int]] | None:
+        stack = self._unwinder.stack(tid)
+        positions = {(frame.sp, frame.pc) for handler, frame in pairwise(stack.frames) if handler.kind == "signal"}
+        return positions if positions or stack.end == "outermost" else None
+
+    def _with_stacks(self, facts: Facts, fault: Fault | None, let_go: Callable[[], None] | None) -> Facts:
+        python = Python(self._target, self._python_frames, with_locals=self._with_locals)
+        self._search_path = python.state.sys_path if python.state else []
+        threads = Threads(self._target, python, self._unwinder)
+        if let_go and not python.needs_py_bt:
+            threads.copy_stacks()
+            let_go()
+        described = threads.describe(fault)
+        return replace(
+            facts,
+            process=replace(facts.process, python_version=python.version),
+            interpreter=python.interpreter(),
+            threads=described,
+            python_frames_from=threads.python_frames_from.get(fault.tid if fault else self._target.stop.pid),
+        )
+
+    def _with_surroundings(self, facts: Facts) -> Facts:
+        target = self._target
+        on_stack = {frame.module for thread in facts.threads for frame in thread.frames if frame.module}
+        facts = replace(facts, modules=surroundings.bare_modules(target))
+        with self._step("the memory map"):
+            facts = replace(facts, mappings=surroundings.describe_mappings(target, facts.signal))
+        with self._step("the packages and the environment"):
+            facts = replace(facts, process=surroundings.placed_in_job(facts.process, target.environ))
+            installation = surroundings.installation_of(target, facts.threads, self._search_path)
+            facts = replace(facts, modules=surroundings.describe_modules(target, installation, on_stack))
+            facts = replace(facts, environment=surroundings.describe_environment(target, installation, facts.modules))
+        gaps = target.gaps + target.libraries.gaps(on_stack)
+        if failure := self._unwinder.failure:
+            gaps.insert(0, Gap(what="native frames", why=failure.cause, remedy=failure.remedy))
+        return replace(facts, gaps=list(dict.fromkeys(gaps)))
+
+    @contextmanager
+    def _step(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            why = f"segdbg failed with {type(error).__name__}: {error}"
+            self._target.gaps.append(Gap(what=what, why=why, remedy="Please report this as a bug in segdbg."))

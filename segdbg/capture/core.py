@@ -1,0 +1,150 @@
+"""A core file becomes a target."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from segdbg.capture.libraries import Libraries
+from segdbg.capture.surroundings import read_string_vector
+from segdbg.capture.target import Target
+from segdbg.errors import UnreadableMemory
+from segdbg.fatality import FATAL_SIGNALS
+from segdbg.model.facts import Gap, Process
+from segdbg.model.memory import PAGE, WORD, read_words
+from segdbg.model.stop import Fault, Stop, fault_from_siginfo
+from segdbg.system.corefile import AT_ENTRY, UNKNOWN_PERMISSIONS, CoreFile
+from segdbg.system.images import DELETED, Image, find_images, read_image
+from segdbg.system.job_files import JobFiles
+from segdbg.system.live_memory import CachedMemory
+from segdbg.system.proc import Region
+
+_REMEDY = "Point --sysroot at a copy of the crashed machine's or container's files, or --exe at the executable."
+_CUT_OFF_REMEDY = "Copy it again, or raise `ulimit -c` and systemd's ExternalSizeMax. `segdbg run` needs no core."
+
+
+def core_target(core: CoreFile, written_at: float, exe: Path | None, sysroot: Path | None) -> Target:
+    root = str(sysroot.absolute()) if sysroot else "/"
+    files, regions = JobFiles(root), core.regions()
+    entry = core.auxiliary.get(AT_ENTRY, -1)
+    executable = next((r.path.removesuffix(DELETED) for r in regions if r.start <= entry < r.end), None)
+
+    def candidates(path: str) -> list[str]:
+        return [str(exe)] if exe and path == executable else [files.local(path)]
+
+    images = find_images(regions, core)
+    unchecked = _images_from_files(core, regions, candidates)
+    images = sorted(images + unchecked, key=lambda image: image.start)
+    libraries = Libraries(images, core, lambda image: candidates(image.path), _REMEDY)
+    stop = _stop(core)
+    target = Target(
+        stop=stop,
+        process=Process(pid=core.pid, parent_pid=core.parent_pid, executable=executable),
+        memory=CachedMemory(_CompletedMemory(core, libraries)),
+        regions=[_with_permissions(region, libraries) for region in regions],
+        libraries=libraries,
+        environ={},
+        uid=None,  # the same number may be another user here
+        root=root,
+        is_live=False,
+        sources_as_of=written_at,
+        own_ids={tid: tid for tid in (stop.pid, *stop.contexts)},
+    )
+    target.process = replace(target.process, argv=_argv(target) or core.start_of_command.split())
+    target.gaps += _gaps(core, unchecked) + libraries.gaps({executable or ""})
+    if not all(map(libraries.file, target.executable)):
+        target.sources_as_of = 0  # another machine's: a file at the same path here need not be the same
+    return target
+
+
+def _stop(core: CoreFile) -> Stop:
+    """The kernel and gdb both write the thread that took the signal first. gcore of a healthy process has none."""
+    contexts = {thread.tid: thread.context for thread in core.threads}
+    first = core.threads[0]
+    fatal = fault_from_siginfo(first.tid, first.context, first.siginfo) if first.siginfo else None
+    if (fatal is None or fatal.number not in FATAL_SIGNALS) and first.signal in FATAL_SIGNALS:
+        fatal = Fault(first.tid, first.context, first.signal, None)
+    is_crash = fatal is not None and fatal.number in FATAL_SIGNALS
+    return Stop(
+        core.pid or first.tid, "fatal" if is_crash else "snapshot", time.time(), contexts, fatal if is_crash else None
+    )
+
+
+def _argv(target: Target) -> list[str]:
+    """The core's own note has only the first 80 characters."""
+    slot = target.libc_symbol("__libc_stack_end")
+    argc = read_words(target.memory, slot, 1) if slot else ()
+    return read_string_vector(target, argc[0] + WORD) if argc else []
+
+
+def _gaps(core: CoreFile, unchecked: list[Image]) -> list[Gap]:
+    gaps = []
+    if core.size < core.full_size:
+        why = f"the core is cut off (truncated): it has {core.size:,} of its {core.full_size:,} bytes"
+        gaps.append(Gap(what="part of the memory", why=why, remedy=_CUT_OFF_REMEDY))
+    if unchecked:
+        why = "the core lacks them, so files were matched by path and layout, and their names may be another build's"
+        gaps.append(Gap(what=f"the build ids of {len(unchecked)} libraries", why=why))
+    return gaps
+
+
+def _with_permissions(region: Region, libraries: Libraries) -> Region:
+    image = libraries.at(region.start)
+    if image and region.permissions == UNKNOWN_PERMISSIONS:
+        for load in reversed(image.loads):
+            if load.address // PAGE * PAGE <= region.start - image.bias < load.address + load.size:
+                return region._replace(permissions=load.permissions)
+    return region
+
+
+def _images_from_files(core: CoreFile, regions: list[Region], candidates: Callable[[str], list[str]]) -> list[Image]:
+    """For libraries whose first page is not in the core: a file will do if its code lies where the core says."""
+    spans = {(region.start, region.end) for region in regions}
+
+    def fits(image: Image) -> bool:
+        code = [load for load in image.loads if "x" in load.permissions]
+        ends = ((image.bias + load.address, image.bias + load.address + load.size) for load in code)
+        return bool(code) and all((start // PAGE * PAGE, -(-end // PAGE) * PAGE) in spans for start, end in ends)
+
+    found = []
+    for region in regions:
+        if region.offset == 0 and region.path.startswith("/") and not read_words(core, region.start, 1):
+            image = read_image(region, _FirstPage(region.start, candidates(region.path.removesuffix(DELETED))[0]))
+            if image and fits(image):
+                found.append(image._replace(build_id=None))
+    return found
+
+
+class _FirstPage:
+    """A file's start, as if it were loaded at `address`."""
+
+    def __init__(self, address: int, path: str) -> None:
+        self._address, self._data = address, b""
+        if os.path.isfile(path) and os.access(path, os.R_OK):
+            with open(path, "rb") as file:
+                self._data = file.read(PAGE)
+
+    def read(self, address: int, size: int) -> bytes:
+        data = self._data[address - self._address :][:size]
+        if len(data) < size:
+            raise UnreadableMemory(address)
+        return data
+
+
+class _CompletedMemory:
+    """The core's pages and, for those that it left out, the pages of files that match."""
+
+    def __init__(self, core: CoreFile, libraries: Libraries) -> None:
+        self._core, self._libraries = core, libraries
+
+    def read(self, address: int, size: int) -> bytes:
+        image = self._libraries.at(address) if self._core.left_out(address) else None
+        file = image and self._libraries.file(image)
+        if image and file:
+            for load in reversed(image.loads):
+                position = address - image.bias - load.address
+                if -(load.address % PAGE) <= position < load.file_size:
+                    return file.read(load.offset + position, size).ljust(size, b"\0")
+        return self._core.read(address, size)

@@ -1,0 +1,73 @@
+"""What the fault was: its signal, its instruction, and the address that it really used."""
+
+import signal
+
+from segdbg.capture.native import Unwinder
+from segdbg.capture.target import Target
+from segdbg.model.facts import Signal
+from segdbg.model.stop import SI_KERNEL, Fault
+from segdbg.system import x86_64
+from segdbg.system.signals import signal_name
+
+_SENT = {0: "SI_USER", -1: "SI_QUEUE", -2: "SI_TIMER", -6: "SI_TKILL", SI_KERNEL: "SI_KERNEL"}
+_RAISED = {
+    signal.SIGSEGV: ("SEGV_MAPERR", "SEGV_ACCERR", "SEGV_BNDERR", "SEGV_PKUERR"),
+    signal.SIGBUS: ("BUS_ADRALN", "BUS_ADRERR", "BUS_OBJERR", "BUS_MCEERR_AR", "BUS_MCEERR_AO"),
+    signal.SIGFPE: (
+        *("FPE_INTDIV", "FPE_INTOVF", "FPE_FLTDIV", "FPE_FLTOVF"),
+        *("FPE_FLTUND", "FPE_FLTRES", "FPE_FLTINV", "FPE_FLTSUB"),
+    ),
+    signal.SIGILL: ("ILL_ILLOPC", "ILL_ILLOPN", "ILL_ILLADR", "ILL_ILLTRP", "ILL_PRVOPC", "ILL_PRVREG"),
+    signal.SIGTRAP: ("TRAP_BRKPT", "TRAP_TRACE"),
+    signal.SIGSYS: ("SYS_SECCOMP",),
+}
+_WIDEST_ACCESS = 64
+_LONGEST_INSTRUCTION = 15
+
+
+def describe_signal(fault: Fault, target: Target, unwinder: Unwinder) -> Signal:
+    stop, context = target.stop, fault.context
+    found = None if fault.was_sent else unwinder.ask("threads.instruction", address=context.pc)
+    text, length = (found["text"], found["length"]) if isinstance(found, dict) else (None, 0)
+    address, access = fault.address, None
+    if fault.number in (signal.SIGSEGV, signal.SIGBUS) and not fault.was_sent:
+        address, access = _memory_access(fault, text or "", length, target)
+    registers = {name: hex(context.registers[name]) for name in x86_64.GENERAL_REGISTERS if name in context.registers}
+    return Signal(
+        name=signal_name(fault.number),
+        code=_code_name(fault),
+        address=None if address is None else hex(address),
+        access=access,
+        instruction=text,
+        registers=registers or {"pc": hex(context.pc), "sp": hex(context.sp)},
+        sender_pid=stop.pid if target.tid_known_as(fault.sender) else fault.sender,
+        handler=None if fault is stop.fatal else "re-raised" if stop.fatal else stop.reason,
+    )
+
+
+def _code_name(fault: Fault) -> str | None:
+    if fault.code is None:
+        return None
+    return (_SENT | dict(enumerate(_RAISED.get(signal.Signals(fault.number), ()), 1))).get(fault.code)
+
+
+def _memory_access(fault: Fault, instruction: str, length: int, target: Target) -> tuple[int | None, str | None]:
+    context = fault.context
+    if fault.address is not None and 0 <= fault.address - context.pc < _LONGEST_INSTRUCTION:
+        fetch_failed = not target.is_code(fault.address) or fault.number == signal.SIGBUS
+        if fetch_failed:
+            return fault.address, "execute"
+    if not x86_64.IS_THIS_MACHINE:
+        return fault.address, None
+    accesses = x86_64.accesses(instruction, length, context)
+    if fault.address is not None:
+        matching = [access.kind for access in accesses if 0 <= fault.address - access.address < _WIDEST_ACCESS]
+        return fault.address, next(iter(matching), None)
+    # SI_KERNEL comes with no address: one was not canonical, or not aligned as the instruction demands.
+    for access in accesses:
+        if not x86_64.is_canonical(access.address):
+            return access
+    destination = x86_64.branch_target(instruction, length, context, target.memory)
+    if destination is not None and not x86_64.is_canonical(destination):
+        return destination, "execute"
+    return accesses[0] if len(accesses) == 1 else (None, None)

@@ -1,0 +1,59 @@
+"""What capture works on. A live process and a core look the same from here."""
+
+import bisect
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from segdbg.capture.libraries import Libraries
+from segdbg.model.facts import Gap, Process
+from segdbg.model.memory import Memory
+from segdbg.model.stop import Stop
+from segdbg.system.images import Image
+from segdbg.system.proc import Region
+
+
+@dataclass(kw_only=True)
+class Target:
+    stop: Stop
+    process: Process
+    memory: Memory
+    regions: list[Region]
+    libraries: Libraries
+    environ: dict[str, str]
+    uid: int | None
+    root: str
+    """The prefix under which its files are found."""
+    is_live: bool
+    sources_as_of: float
+    """A source file that was changed later may not be the code that was running."""
+    thread_names: dict[int, str] = field(default_factory=dict)
+    own_ids: dict[int, int] = field(default_factory=dict)
+    """By thread id: the id by which the thread knows itself, which differs inside a container."""
+    gaps: list[Gap] = field(default_factory=list)
+
+    def region_at(self, address: int) -> Region | None:
+        position = bisect.bisect_right(self._starts, address) - 1
+        return self.regions[position] if position >= 0 and address < self.regions[position].end else None
+
+    def is_code(self, address: int) -> bool:
+        region = self.region_at(address)
+        return region is not None and "x" in region.permissions
+
+    def tid_known_as(self, own_id: int | None) -> int | None:
+        return self._tids.get(own_id)
+
+    @property
+    def executable(self) -> list[Image]:
+        return [image for image in self.libraries.images if image.path == self.process.executable]
+
+    def libc_symbol(self, name: str) -> int | None:
+        # An executable that uses one of libc's variables has the real one, by a copy relocation.
+        return self.libraries.address_of(name, self.executable + self.libraries.named("libc.so", "libc-2", "ld-"))
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [region.start for region in self.regions]
+
+    @cached_property
+    def _tids(self) -> dict[int | None, int]:
+        return {own_id: tid for tid, own_id in self.own_ids.items()}

@@ -1,0 +1,57 @@
+"""What both launchers need to run a job once."""
+
+import os
+import signal
+from dataclasses import dataclass
+
+from segdbg.commands.announcer import Announcer
+from segdbg.commands.options import RunOptions
+from segdbg.commands.reporter import Reporter
+from segdbg.system import proc
+from segdbg.system.inheritance import Inheritance
+from segdbg.system.signals import ENDING_SIGNALS, Forwarder, SignalQueue
+
+TIMED_OUT = 124
+TERM_GRACE = 5.0
+"""Seconds between SIGTERM and SIGKILL, after a timeout."""
+
+
+@dataclass(kw_only=True)
+class Job:
+    command: list[str]
+    options: RunOptions
+    inheritance: Inheritance
+    signals: SignalQueue
+    forwarder: Forwarder
+    reporter: Reporter
+    announcer: Announcer
+    should_stop_repeating: bool = False
+    crashed_child_signal: int | None = None
+    """Of a child that the gdb launcher heard of, but could not report."""
+
+    @property
+    def crash_signal(self) -> int | None:
+        first = self.announcer.first_crash
+        return first.signal if first else self.crashed_child_signal
+
+    @property
+    def environ(self) -> dict[str, str]:
+        return proc.as_variables(self.inheritance.environment)
+
+    def note_started(self, failure_pipe: int) -> None:
+        os.close(failure_pipe)
+        if self.options.repeat == 1:
+            self.inheritance.let_go(keep={0, 1, 2} if self.options.debug else {2})
+
+    def pass_on(self, info: signal.struct_siginfo, pid: int | None) -> None:
+        """`pid` is None once the job has ended."""
+        self.should_stop_repeating |= info.si_signo in ENDING_SIGNALS
+        if info.si_signo == signal.SIGWINCH:
+            self.reporter.output.resize()
+        if pid is not None:
+            self.forwarder.forward(info, pid)
+
+    def note_timeout(self) -> None:
+        self.should_stop_repeating = True
+        self.announcer.announce_hangs()
+        self.announcer.say(f"the job was still running after {self.options.timeout:g} s, and is being ended")

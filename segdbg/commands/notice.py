@@ -1,0 +1,18 @@
+"""What a finished capture has to tell the user."""
+
+from typing import NamedTuple
+
+
+class Notice(NamedTuple):
+    text: str
+    """The report, or nothing if it has been shown already."""
+    headline: str
+    place: str
+    """Equal for crashes that are alike."""
+    where: str
+    """Lines that say where it was saved, or why it was not."""
+    folder: str | None
+    signal: int | None
+    """None unless a process died."""
+    is_python: bool = True
+    only_counted: bool = False

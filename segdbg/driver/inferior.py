@@ -1,0 +1,132 @@
+"""A job launched under gdb, started through the trampoline so that it finds nothing changed."""
+
+import marshal
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from segdbg.driver.invocation import start_mi
+from segdbg.driver.session import CommandFailed, Record, Session
+from segdbg.errors import TracingRefused
+from segdbg.fatality import FATAL_SIGNALS
+from segdbg.model.stop import SI_KERNEL, Context, Fault
+from segdbg.system import permission, proc, trampoline, x86_64
+from segdbg.system.signals import STOP_SIGNALS
+from segdbg.system.trampoline import Launch
+
+_STOP_ON = " ".join(number.name for number in (*FATAL_SIGNALS, *STOP_SIGNALS))
+_CHILD_CRASHED = "$_siginfo.si_code > 1 && $_siginfo.si_code < 4 && ({})".format(
+    " || ".join(f"$_siginfo._sifields._sigchld.si_status == {number:d}" for number in FATAL_SIGNALS)
+)
+_SET_UP = (
+    "set startup-with-shell off",
+    "set disable-randomization off",
+    "set mi-async on",
+    "handle all nostop noprint pass",
+    "handle SIGINT nostop noprint pass",
+    f"handle {_STOP_ON} stop print",
+    "handle SIGSTOP stop print nopass",
+    "catch signal SIGCHLD",
+    f"condition 1 {_CHILD_CRASHED}",
+)
+
+
+class Halt(NamedTuple):
+    """Why the job is not running."""
+
+    why: str
+    """`exited` or `killed`; or, while it lives, `signal`, `exiting` or `child-crashed`."""
+    number: int = 0
+    """The exit status, or the signal."""
+
+
+class Inferior:
+    def __init__(self, gdb: str, launch: Launch, failure_pipe: int) -> None:
+        with open(os.memfd_create("launch"), "wb") as launch_file:
+            launch_file.write(marshal.dumps(tuple(launch)))
+            launch_file.flush()
+            source = launch_file.fileno()
+            with open(trampoline.__file__, "rb") as script:
+                passed = [source, script.fileno(), failure_pipe]
+                self.session = Session(start_mi(gdb, [*passed, *launch.descriptors.values()]))
+        for command in _SET_UP:
+            self.session.console(command)
+        # Without a shell gdb splits arguments at spaces, so the script is named by its descriptor.
+        self.session.console(f"set args -I -S /proc/self/fd/{passed[1]} {source} {failure_pipe}")
+        self.session.call("libraries.set_program", path=os.path.realpath(sys.executable))
+        try:
+            self.session.command("-exec-run")
+        except CommandFailed as failure:
+            self.session.close()
+            raise _refusal(failure) from None
+        self.pid = int(self.session.command("-list-thread-groups")["groups"][0]["pid"])
+        self._exit_breakpoints: set[int] = set()
+
+    def wait(self, timeout: float) -> Halt | None:
+        record = self.session.next_stop(timeout)
+        return None if record is None else _halt(record)
+
+    def resume(self, *, drop_signal: bool = False) -> None:
+        with suppress(CommandFailed):  # SIGKILL has taken it meanwhile, and its exit comes next
+            if drop_signal:
+                self.session.console("queue-signal 0")
+            self.session.command("-exec-continue")
+
+    def pass_trap(self) -> None:
+        """gdb keeps SIGTRAP for itself unless it is told that this one is the job's."""
+        self.session.console("signal SIGTRAP&")
+
+    def interrupt(self) -> None:
+        """gdb's own way is a SIGINT, which it has been told to pass on."""
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGSTOP)
+
+    def stop_before_exit(self, address: int | None) -> None:
+        if address and address not in self._exit_breakpoints:
+            self._exit_breakpoints.add(address)
+            self.session.command(f"-break-insert *{address:#x}")
+
+    def fault(self, number: int) -> Fault:
+        found = self._current()
+        if found["code"] <= 0:
+            return Fault(found["tid"], _context(found), number, found["code"], sender=found["sender"])
+        address = None if found["code"] == SI_KERNEL else found["address"]
+        return Fault(found["tid"], _context(found), number, found["code"], address)
+
+    def stopped_thread(self) -> int:
+        return int(self._current()["tid"])
+
+    def crashed_child(self) -> tuple[int, int]:
+        """Its pid and its signal."""
+        found = self._current()
+        return found["sender"], found["child_status"]
+
+    def contexts(self) -> dict[int, Context]:
+        found = self.session.call("threads.contexts", names=x86_64.WANTED_REGISTERS)
+        return {thread["tid"]: _context(thread) for thread in found}
+
+    def _current(self) -> Any:
+        return self.session.call("threads.current", names=x86_64.WANTED_REGISTERS)
+
+
+def _context(found: dict[str, Any]) -> Context:
+    return Context(found["pc"], found["sp"], found["registers"])
+
+
+def _halt(record: Record) -> Halt:
+    reason = record.get("reason")
+    if reason in ("exited", "exited-normally"):
+        return Halt("exited", int(record.get("exit-code", "0"), 8))
+    if reason == "breakpoint-hit" or "signal-name" not in record:
+        return Halt("child-crashed" if record.get("bkptno", "1") == "1" else "exiting")
+    name = record["signal-name"]
+    number = int(name[3:]) if name[3:].isdigit() else getattr(signal, name, 0)
+    return Halt("killed" if reason == "exited-signalled" else "signal", number)
+
+
+def _refusal(failure: CommandFailed) -> TracingRefused:
+    own = proc.status("self")
+    refusal = permission.diagnose(own, own, permission.yama_scope(), is_child=True)
+    return TracingRefused(f"{refusal.cause} ({failure.cause})", refusal.remedy)

@@ -1,0 +1,104 @@
+"""Is this signal fatal, and which fault came first? One policy for both launchers.
+
+A JVM takes SIGSEGV thousands of times and lives, while faulthandler catches it, prints and dies. So a handled
+fault is only remembered. It becomes the crash if its handler is still running when the process dies, exits or
+has had `HANDLER_PATIENCE`.
+"""
+
+import struct
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Mapping
+from signal import SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP
+
+from segdbg.model.memory import Memory, read_available
+from segdbg.model.stop import SI_KERNEL, Context, Fault, Stop
+
+FATAL_SIGNALS = frozenset({SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS})
+HANDLER_PATIENCE = 3.0
+"""Seconds after which a handler that has not returned counts as hung."""
+
+_FAULTS_KEPT = 16
+_HANDLER_STACK = 1 << 20
+
+Interrupted = Callable[[int], Collection[tuple[int, int]] | None]
+"""Unwinds a thread: the (sp, pc) of each frame that a signal interrupted, or None if it cannot be unwound."""
+
+
+class History:
+    """Each thread's last few handled faults. A handler may itself fault and recover, so one is not enough."""
+
+    def __init__(self) -> None:
+        self._faults: dict[int, deque[Fault]] = {}
+        self._deadlines: dict[int, float] = {}
+
+    def __contains__(self, tid: int) -> bool:
+        return tid in self._faults
+
+    def record(self, fault: Fault) -> None:
+        kept = self._faults.setdefault(fault.tid, deque(maxlen=_FAULTS_KEPT))
+        # One entry per position, so that a handler that probes memory in a loop cannot push its own fault out.
+        for earlier in [earlier for earlier in kept if earlier.context.position == fault.context.position]:
+            kept.remove(earlier)
+        kept.append(fault)
+        self._deadlines[fault.tid] = time.monotonic() + HANDLER_PATIENCE
+
+    def forget(self, tid: int) -> None:
+        self._faults.pop(tid, None)
+        self._deadlines.pop(tid, None)
+
+    def take_overdue(self) -> list[int]:
+        """The threads whose handlers have had their time. Each is given once."""
+        now = time.monotonic()
+        overdue = [tid for tid, deadline in self._deadlines.items() if deadline <= now]
+        for tid in overdue:
+            del self._deadlines[tid]
+        return overdue
+
+    @property
+    def is_timing(self) -> bool:
+        return bool(self._deadlines)
+
+    def unfinished(self, tid: int, sp: int, memory: Memory) -> tuple[Fault, ...]:
+        """The faults whose signal frames lie above `sp`. A returned handler leaves its frame too: unwind to be sure."""
+        faults = self._faults.get(tid, ())
+        stack = read_available(memory, sp, _HANDLER_STACK) if faults else b""
+        found = [fault for fault in faults if struct.pack("<QQ", *fault.context.position) in stack]
+        # A fault inside a handler may be handled on another stack; the first signal frame is then above that fault.
+        stack += b"".join(read_available(memory, fault.context.sp, _HANDLER_STACK) for fault in found[-1:])
+        return tuple(fault for fault in faults if struct.pack("<QQ", *fault.context.position) in stack)
+
+    def suspects(self, fatal: Fault, contexts: Mapping[int, Context], memory: Memory) -> tuple[Fault, ...]:
+        """The handled faults that may have led to `fatal`."""
+        found = self._open_faults(fatal.tid, fatal.context, memory)
+        if not found and fatal.was_sent:
+            # A handler's kill(getpid(), ...) is taken by any thread that does not block it.
+            others = (self._open_faults(tid, context, memory) for tid, context in contexts.items() if tid != fatal.tid)
+            found = [fault for faults in others for fault in faults if fault.number == fatal.number]
+        return tuple(found)
+
+    def _open_faults(self, tid: int, context: Context, memory: Memory) -> list[Fault]:
+        unfinished = self.unfinished(tid, context.sp, memory)
+        faults = self._faults.get(tid, ())
+        return [fault for fault in faults if fault in unfinished or fault.context.position == context.position]
+
+
+def original_fault(stop: Stop, interrupted: Interrupted) -> Fault | None:
+    """The fault to report, or None if every handler had recovered and the process is healthy."""
+    for suspect in stop.suspects:
+        if _is_under_way(suspect, stop, interrupted):
+            return suspect
+    return stop.fatal
+
+
+def _is_under_way(suspect: Fault, stop: Stop, interrupted: Interrupted) -> bool:
+    fatal, context = stop.fatal, stop.contexts.get(suspect.tid)
+    if context and context.position == suspect.context.position:
+        # Back at the faulting instruction. A fresh fault there speaks for itself; a re-raise that was blocked
+        # until the handler returned does not, nor does the kernel's SIGSEGV when a handler has no stack to run on.
+        return fatal is None or fatal.was_sent or fatal.code == SI_KERNEL
+    positions = interrupted(suspect.tid)
+    if positions is not None:
+        return suspect.context.position in positions
+    # No unwinding: accept only what a recovered fault would hardly be followed by.
+    return fatal is None or (fatal.was_sent and fatal.number == suspect.number)

@@ -1,0 +1,54 @@
+"""The last step before a job starts: undo all that segdbg, Python and gdb changed, then exec.
+
+`watch` calls `become` in a forked child. gdb runs this file as a script, so it imports nothing of segdbg.
+"""
+
+import ctypes
+import marshal
+import os
+import signal
+import sys
+from typing import NamedTuple, NoReturn
+
+
+class Launch(NamedTuple):
+    argv: list[bytes]
+    environment: list[bytes]
+    descriptors: dict[int, int]
+    """For each descriptor that the job gets, the one that holds it now. The holders are above all of the job's."""
+    ignored_signals: list[int]
+    blocked_signals: list[int]
+    process_group: int
+
+
+def become(launch: Launch, failure_pipe: int) -> NoReturn:
+    """Turn into the job. If that fails, the errno goes to `failure_pipe`; else the exec closes it."""
+    for name in os.listdir("/proc/self/fd"):
+        if os.path.exists(f"/proc/self/fd/{name}"):  # the listing's own has gone
+            os.set_inheritable(int(name), False)
+    for number, holder in launch.descriptors.items():
+        os.dup2(holder, number)
+    if os.getpgrp() != launch.process_group:
+        os.setpgid(0, launch.process_group)
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+        signal.signal(number, signal.SIG_IGN if number in launch.ignored_signals else signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, launch.blocked_signals)
+    # libc's, since os.execvpe rebuilds the environment from a dict and cannot run a script that has no #! line.
+    ctypes.CDLL(None, use_errno=True).execvpe(launch.argv[0], _vector(launch.argv), _vector(launch.environment))
+    os.write(failure_pipe, str(ctypes.get_errno()).encode())
+    os._exit(127)
+
+
+def _vector(strings: list[bytes]) -> "ctypes.Array[ctypes.c_char_p]":
+    return (ctypes.c_char_p * (len(strings) + 1))(*strings, None)
+
+
+if __name__ == "__main__":
+    _source, _failure_pipe = map(int, sys.argv[1:])
+    _launch = Launch(*marshal.loads(os.pread(_source, os.fstat(_source).st_size, 0)))
+    # execvpe searches this process's PATH, which is gdb's.
+    os.environb.pop(b"PATH", None)
+    for _entry in reversed(_launch.environment):
+        if _entry.startswith(b"PATH="):
+            os.environb[b"PATH"] = _entry.removeprefix(b"PATH=")
+    become(_launch, _failure_pipe)
