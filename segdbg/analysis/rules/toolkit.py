@@ -143,25 +143,25 @@ def _old_driver(facts: Facts, stack: list[Module]) -> Iterator[Finding]:
                     f"{_title(module)} was built for {built}, and is on the crashed thread's stack",
                     f"CUDA {built.version[0]} needs driver {needed} or later, and this machine has {gpu.driver}",
                 ],
-                advice=f"update the driver to {needed} or later, or use builds for a CUDA that `nvidia-smi` allows",
+                advice=f"Update the driver to {needed} or later, or use builds for a CUDA that `nvidia-smi` allows.",
             )
 
 
 def _advice(module: Module, facts: Facts, wanted: Toolkit) -> str:
     variables = facts.environment.variables
     if folder := extension_build_folder(module.path, variables):
-        delete = f"delete the stale build, so that it is compiled again: rm -rf {shlex.quote(folder)}"
+        delete = f"Delete the stale build, so that it is compiled again: rm -rf {shlex.quote(folder)}"
         compilers = _compilers(module, facts, wanted.vendor)
         if compilers and not compilers[0].toolkit.differs(wanted, 2):
             return delete
-        return f"point {'CUDA_HOME' if wanted.vendor == CUDA else 'ROCM_HOME'} at {wanted}, then {delete}"
+        return f"Point {'CUDA_HOME' if wanted.vendor == CUDA else 'ROCM_HOME'} at {wanted}. {delete}"
     if variable := tool_variable(module.path, variables):
-        return f"use a build of {_name(module)} for {wanted}, or run without it in {variable}"
+        return f"Use a build of {_name(module)} for {wanted}, or run without it in {variable}."
     if module.package and not _is_frameworks(module, facts):
-        return f"install a build of {module.package} for {wanted}, or build it again with that toolkit"
+        return f"Install a build of {module.package} for {wanted}, or build it again with that toolkit."
     if module.package:
-        return f"install a build of {module.package} for {wanted}, or take that runtime out of LD_LIBRARY_PATH"
-    return f"build {_name(module)} again with {wanted}"
+        return f"Install a build of {module.package} for {wanted}, or take that runtime out of LD_LIBRARY_PATH."
+    return f"Build {_name(module)} again with {wanted}."
 
 
 def _is_gpu_code(module: Module, facts: Facts) -> bool:
