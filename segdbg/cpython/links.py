@@ -10,7 +10,7 @@ from segdbg.cpython.layout import ABSENT, Layout
 from segdbg.model.memory import Memory
 
 MAX_CHAIN = 1_000_000
-DAMAGED = "Python frames are missing here: the memory that links them is damaged"
+DAMAGED = "Python frames may be missing here: their links are damaged"
 TOO_DEEP = f"Python frames past the innermost {MAX_CHAIN:,} were not read"
 
 UNTAGGED = ~0b11
