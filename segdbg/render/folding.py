@@ -1,6 +1,5 @@
 """Fold a stack until it fits: the interpreter's plumbing, recursion, long stays in one library, then the middle."""
 
-import re
 from collections.abc import Hashable
 from itertools import groupby
 from typing import NamedTuple
@@ -9,17 +8,17 @@ from segdbg.model import origins
 from segdbg.model.facts import Frame, Thread
 from segdbg.model.report import Report
 from segdbg.render import places
-from segdbg.render.lines import counted
+from segdbg.render.lines import clean, counted
+from segdbg.render.plumbing import telling_frames
 from segdbg.render.recursion import cycles
 
 _LOCALS_LINES = 6
-_STARTUP = re.compile(r"_start|_*libc_start_(call_)?main(_impl)?|_*(GI_+)?clone3?|start_thread|thread_start")
-_TELLING = re.compile(r"Py_Finalize(Ex)?|gc_collect_main|_PyGC_Collect|atexit_callfuncs|_?take_gil|Py_Exit")
-_PYTHON_PLUMBING = ("<frozen importlib", "<frozen runpy")
-_C_LIBRARY = re.compile(r"lib(c|pthread)[.-]")
+_NOTE_WIDTH = 69
 # How many frames of a stay in one library are kept at its inner and its outer end, from roomy to tight.
 _ENDS = ((7, 3), (4, 2), (2, 1), (1, 1))
 _NAMELESS_ENDS = (2, 1)
+_PYTHON_ENDS = (4, 1)
+_PYTHON_LIBRARIES = "Python libraries"
 
 
 class Row(NamedTuple):
@@ -30,27 +29,30 @@ class Row(NamedTuple):
     frames: int = 1
     role: str = ""
     """`culprit` or `location`. A row with a role is never folded away."""
-    source: bool = False
+    extra_line: bool = False
+    """For its source, or for the rest of a gap's note."""
     locals: int = 0
     """How many lines its locals may take."""
     in_cycle: bool = False
 
     @property
     def height(self) -> int:
-        return 1 + self.source + self.locals
+        return 1 + self.extra_line + self.locals
 
 
 def all_rows(thread: Thread, report: Report) -> list[Row]:
     roles = _roles(thread, report)
     return [
-        Row(frame, role=roles.get(index, ""), source=bool(frame.source), locals=len(frame.locals or ()))
+        Row(frame, role=roles.get(index, ""), extra_line=bool(frame.source), locals=len(frame.locals or ()))
         for index, frame in enumerate(thread.frames)
     ]
 
 
 def folded_rows(thread: Thread, report: Report, room: int) -> list[Row]:
     """Rows of at most `room` lines in all, if that is at least 9."""
-    rows = _fold_recursion(_without_plumbing(thread, report))
+    roles = _roles(thread, report)
+    shown = sorted({*telling_frames(thread, report), *roles})
+    rows = _fold_recursion([Row(thread.frames[index], role=roles.get(index, "")) for index in shown])
     for ends in _ENDS:
         folded = _with_details(_fold_stays(rows, ends), room)
         if _height(folded) <= room:
@@ -81,38 +83,6 @@ def _roles(thread: Thread, report: Report) -> dict[int, str]:
     return {index: role for role, index in roles.items()}
 
 
-def _without_plumbing(thread: Thread, report: Report) -> list[Row]:
-    """The interpreter's own frames stay where they are the innermost: there they are what was running."""
-    roles = _roles(thread, report)
-    last = _last_before_startup(thread.frames)
-    has_python = any(frame.kind == "python" for frame in thread.frames)
-    rows, innermost = [], True
-    for index, frame in enumerate(thread.frames):
-        if frame.kind == "python":
-            innermost = False
-            plumbing = (frame.file or "").startswith(_PYTHON_PLUMBING)
-        elif frame.kind == "native" and origins.is_interpreter(frame, report):
-            unhelpful = has_python and (not frame.function or frame.inlined)
-            plumbing = (unhelpful or not innermost) and not _TELLING.fullmatch(frame.function or "")
-        else:
-            innermost = innermost and _in_c_library(frame)
-            plumbing = index > last
-        if not plumbing or index == 0 or index in roles:
-            rows.append(Row(frame, role=roles.get(index, "")))
-    return rows
-
-
-def _in_c_library(frame: Frame) -> bool:
-    return bool(_C_LIBRARY.match(places.base_name(frame.module or "")))
-
-
-def _last_before_startup(frames: list[Frame]) -> int:
-    last = len(frames) - 1
-    while last > 0 and (_STARTUP.fullmatch(frames[last].function or "") or _in_c_library(frames[last])):
-        last -= 1
-    return len(frames) - 1 if last == 0 and _in_c_library(frames[0]) else last
-
-
 def _fold_recursion(rows: list[Row]) -> list[Row]:
     folded, position = [], 0
     for cycle in cycles([row.frame and stack_key(row.frame) for row in rows]):
@@ -131,8 +101,7 @@ def _library(row: Row) -> str | None:
         return None
     if frame.kind != "python":
         return places.module_name(frame.module) if frame.module else None
-    inside = origins.package_path(frame.file) if frame.file else None
-    return inside and places.base_name(inside.partition("/")[0]).lstrip("_")
+    return _PYTHON_LIBRARIES if origins.package_path(frame.file) else None
 
 
 def _fold_stays(rows: list[Row], ends: tuple[int, int]) -> list[Row]:
@@ -140,22 +109,31 @@ def _fold_stays(rows: list[Row], ends: tuple[int, int]) -> list[Row]:
     for (library, _), group in groupby(rows, key=lambda row: (_library(row), row.in_cycle)):
         stay = list(group)
         nameless = not any(row.frame and row.frame.function for row in stay)
-        inner, outer = min(ends, _NAMELESS_ENDS) if nameless else ends
+        usual = _PYTHON_ENDS if library == _PYTHON_LIBRARIES else _NAMELESS_ENDS if nameless else ends
+        inner, outer = min(ends, usual)
         kept = {*range(inner), *range(len(stay) - outer, len(stay))}
-        folded += _keeping(stay, kept, f" in {library}") if library else stay
+        folded += _keeping(stay, kept, library) if library else stay
     return folded
 
 
-def _keeping(rows: list[Row], kept: set[int], where: str = "") -> list[Row]:
+def _keeping(rows: list[Row], kept: set[int], library: str = "") -> list[Row]:
     """The `kept` rows and those with a role, and a note for each stretch between them."""
     result: list[Row] = []
     for keep, group in groupby(enumerate(rows), key=lambda item: item[0] in kept or bool(item[1].role)):
         stretch = [row for _, row in group]
         count = sum(row.frames for row in stretch)
+        owners = _packages(stretch) if library == _PYTHON_LIBRARIES else library
+        where = f" in {owners}" if owners else ""
         result += (
             stretch if keep or _height(stretch) == 1 else [Row(note=counted(count, "more frame") + where, frames=count)]
         )
     return result
+
+
+def _packages(rows: list[Row]) -> str:
+    paths = (origins.package_path(row.frame.file) or "" for row in rows if row.frame)
+    names = list(dict.fromkeys(clean(path.partition("/")[0]).removesuffix(".py") for path in paths))
+    return ", ".join(names[:3]) + (" and others" if len(names) > 3 else "")
 
 
 def _with_details(rows: list[Row], room: int) -> list[Row]:
@@ -166,17 +144,21 @@ def _with_details(rows: list[Row], room: int) -> list[Row]:
         if frame and frame.kind == "python":
             own = bool(frame.file and origins.python_origin(frame.file) == "user")
             local_lines = min(len(frame.locals or ()), _LOCALS_LINES, room // 6) if row.role else 0
-            row = row._replace(source=bool(frame.source) and (own or innermost or bool(row.role)), locals=local_lines)
+            row = row._replace(
+                extra_line=bool(frame.source) and (own or innermost or bool(row.role)), locals=local_lines
+            )
             innermost = False
+        elif frame and frame.kind == "gap":
+            row = row._replace(extra_line=len(frame.note or "") > _NOTE_WIDTH)
         elif frame and row.role:
-            row = row._replace(source=bool(frame.source))
+            row = row._replace(extra_line=bool(frame.source))
         detailed.append(row)
     return detailed
 
 
 def _cut_middle(rows: list[Row], room: int) -> list[Row]:
     """Keep what is nearest to the innermost frame, to the rows with a role, and to the outermost frame."""
-    rows = [row if row.role else row._replace(source=False) for row in rows]
+    rows = [row if row.role else row._replace(extra_line=False) for row in rows]
     anchors = [index for index, row in enumerate(rows) if row.role]
 
     def distance(index: int) -> int:

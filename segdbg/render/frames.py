@@ -4,13 +4,15 @@ from segdbg.model.facts import Frame
 from segdbg.model.report import Report
 from segdbg.render import places
 from segdbg.render.folding import Row
-from segdbg.render.lines import ELLIPSIS, WIDTH, Line, Span, clean, columns, cut_end, cut_middle, pad
+from segdbg.render.lines import ELLIPSIS, WIDTH, Line, Span, clean, columns, cut_end, cut_middle, pad, wrap
+from segdbg.render.names import fitted_name, telling_name
 from segdbg.symbols.names import language_of
-from segdbg.symbols.shorten import bare_name, short_name
 
 _INDENT = 7
 _ROOM = WIDTH - _INDENT
 _NAME_COLUMN = 38
+_PLACE_COLUMN = _ROOM - _NAME_COLUMN - 2
+_SHORTEST_PLACE = 26
 _DETAIL = " " * (_INDENT + 2)
 _TAGS = {"Cython": "Cy"}
 _TAGS_BY_SUFFIX = {
@@ -29,13 +31,18 @@ def row_lines(row: Row, report: Report, *, everything: bool) -> list[Line]:
     if frame is None:
         return [[Span(f"{' ' * _INDENT}{ELLIPSIS} {row.note}", "dim")]]
     if frame.kind == "gap":
-        return [[Span(f"{' ' * _INDENT}{ELLIPSIS} {clean(frame.note or 'frames are missing here')}", "yellow")]]
-    name, place = _in_full(frame) if everything else _in_short(frame, report)
+        texts = wrap(
+            f"{ELLIPSIS} {frame.note or 'frames are missing here'}",
+            _ROOM - 2,
+            None if everything else 1 + row.extra_line,
+        )
+        return [[Span((_DETAIL if index else " " * _INDENT) + text, "yellow")] for index, text in enumerate(texts)]
+    name, place = _in_full(frame) if everything else _in_short(row, frame, report)
     style = _ROLE_STYLES.get(row.role) or ("cyan" if frame.kind == "python" else "")
     padding = pad(name, min(_NAME_COLUMN, _NAME_COLUMN if everything else _ROOM - 2 - columns(place)))[len(name) :]
     tag = Span(pad(f"  {_tag(frame)}", _INDENT), "dim")
     lines = [[tag, Span(name, style), Span(f"{padding}  {place}" if place else "", "dim")]]
-    if row.source:
+    if row.extra_line:
         lines.append([Span(_DETAIL + clean((frame.source or "").strip()))])
     return lines + _locals(frame, row.locals)
 
@@ -58,26 +65,32 @@ def _in_full(frame: Frame) -> tuple[str, str]:
     return name, "  ".join(where)
 
 
-def _in_short(frame: Frame, report: Report) -> tuple[str, str]:
-    if not frame.function and frame.kind != "python":
-        return places.module_and_offset(frame.module, frame.offset, _ROOM) if frame.module else frame.pc or "?", ""
-    function = frame.function or "?"
-    name = clean(function if frame.kind == "python" else short_name(function))
-    place = _place(frame, report, max(_ROOM - 2 - max(columns(name), _NAME_COLUMN), 26))
-    if frame.kind == "python" or place.startswith(ELLIPSIS) or ELLIPSIS + "so" in place:
-        place = _place(frame, report, max(_ROOM - 2 - columns(name), 26))
-    room = _ROOM - 2 - columns(place) if place else _ROOM
-    if columns(name) > room and frame.kind != "python":
-        name = clean(bare_name(function))
-    return cut_middle(name, room), place
-
-
-def _place(frame: Frame, report: Report, width: int) -> str:
+def _in_short(row: Row, frame: Frame, report: Report) -> tuple[str, str]:
     if frame.kind == "python":
-        return places.file_and_line(places.python_file(frame.file, report), frame.line, width) if frame.file else ""
+        name = cut_middle(clean(frame.function or "?"), _ROOM - 2 - _SHORTEST_PLACE)
+        file = places.python_file(frame.file, report) if frame.file else ""
+        return name, file and places.file_and_line(file, frame.line, _ROOM - 2 - columns(name))
+    if not frame.function:
+        return places.module_and_offset(frame.module, frame.offset, _ROOM) if frame.module else frame.pc or "?", ""
+    # A name says more than an offset, which is given up first.
+    choices = _places(frame)
+    room = _ROOM - 2 - columns(choices[-1])
+    name = fitted_name(frame.function, _ROOM - 2 - columns(choices[0]))
+    if row.role and "<lambda in " in (telling := telling_name(frame.function, room)):
+        name = telling
+    elif name.startswith(ELLIPSIS) or (ELLIPSIS in name and "(" not in name):
+        name = fitted_name(frame.function, room)
+    return name, next((place for place in choices if columns(name + place) + 2 <= _ROOM), choices[-1])
+
+
+def _places(frame: Frame) -> list[str]:
+    """The longest first."""
     if frame.file and frame.line:
-        return places.file_and_line(places.base_name(frame.file), frame.line, width)
-    return places.module_and_offset(frame.module, frame.offset, width) if frame.module else ""
+        return [places.file_and_line(places.base_name(frame.file), frame.line, _PLACE_COLUMN)]
+    if not frame.module:
+        return [""]
+    with_offset = places.module_and_offset(frame.module, frame.offset, _PLACE_COLUMN + 6)
+    return [with_offset, places.module_name(frame.module, _SHORTEST_PLACE)]
 
 
 def _locals(frame: Frame, room: int) -> list[Line]:

@@ -8,6 +8,7 @@ _TITLES = {
     "null-dereference": "null pointer dereference",
     "truncated-pointer": "pointer cut to 32 bits",
     "write-to-read-only": "write to read-only memory",
+    "misaligned-access": "misaligned access",
     "stack-overflow": "stack overflow",
     "bad-jump": "jump to an invalid address",
     "truncated-mapping": "a mapped file cannot be accessed",
@@ -50,8 +51,10 @@ def what_happened(report: Report) -> str:
         title = _TITLES[finding.id] + ("" if finding.confidence == "certain" else " (likely)")
     elif signal:
         title = _describe(signal)
+    elif report.kind == "snapshot":
+        return f"Snapshot of {counted(len(report.threads), 'thread')}"
     else:
-        title = counted(len(report.threads), "thread") if report.threads and not report.crashed_thread else ""
+        title = ""
     return clean(f"{named}: {title}" if title else named)
 
 

@@ -10,7 +10,6 @@ from segdbg.model.text import printable
 WIDTH = 80
 ELLIPSIS = "…"
 
-_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 _WORD_OR_COMMAND = re.compile(r"(?:`[^`]*`|\S)+")
 _SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 _COMMAND = re.compile(r"`([^`]+)`[.,;:]?")

@@ -6,8 +6,8 @@ from segdbg.model.report import Report
 from segdbg.render import places
 from segdbg.render.headline import what_happened
 from segdbg.render.lines import WIDTH, Line, Span, clean, counted, fit, join, pad, wrap
+from segdbg.render.names import telling_name
 from segdbg.render.verdict import culprit_label, rank_ranges
-from segdbg.symbols.shorten import bare_name
 
 _LABEL_WIDTH = 14
 _ROOM = WIDTH - _LABEL_WIDTH
@@ -49,7 +49,7 @@ def _rows(group: Group) -> dict[str, str]:
     rows = {}
     if culprit:
         module = places.module_and_offset(culprit.module, culprit.offset, _ROOM) if culprit.module else ""
-        name = bare_name(culprit.function) if culprit.function else module
+        name = telling_name(culprit.function, _ROOM) if culprit.function else module
         package = places.package_and_version(culprit.package, culprit.version)
         owner = package or (places.module_name(culprit.module) if culprit.function and culprit.module else "")
         rows[culprit_label(report)] = " · ".join(filter(None, (name, owner)))

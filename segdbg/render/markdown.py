@@ -10,9 +10,9 @@ from segdbg.render.details import library_line, sections
 from segdbg.render.headline import what_happened
 from segdbg.render.lines import clean, counted, cut_end, fit, join
 from segdbg.render.markup import code, fenced, prose
+from segdbg.render.names import telling_name
 from segdbg.render.threads import all_thread_lines, thread_lines
 from segdbg.render.verdict import culprit_label, no_known_cause, repeats_text
-from segdbg.symbols.shorten import bare_name
 
 MAX_BYTES = 65_000
 """GitHub takes 65,536 characters. Bytes are never fewer, and some room is left for the user's own words."""
@@ -46,7 +46,7 @@ def _title(report: Report) -> str:
     culprit = report.culprit
     title = prose(what_happened(report), 100)
     if culprit and (culprit.function or culprit.module):
-        name = bare_name(culprit.function) if culprit.function else places.base_name(culprit.module or "")
+        name = telling_name(culprit.function, 80) if culprit.function else places.base_name(culprit.module or "")
         title += f" in {code(name, 80)}"
     if culprit and culprit.package:
         title += f" ({prose(places.package_and_version(culprit.package, culprit.version), 80)})"
@@ -56,7 +56,7 @@ def _title(report: Report) -> str:
 def _verdict(report: Report) -> Iterator[str]:
     if (culprit := report.culprit) and (culprit.function or culprit.module):
         module = culprit.module and places.module_and_offset(culprit.module, culprit.offset, 120)
-        names = (culprit.function and bare_name(culprit.function), module)
+        names = (culprit.function and telling_name(culprit.function, 200), module)
         yield f"- **{culprit_label(report)}:** {' in '.join(code(name) for name in names if name)}"
     if location := report.python_location:
         place = places.file_and_line(places.python_file(location.file or "?", report), location.line)

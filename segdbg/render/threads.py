@@ -1,18 +1,21 @@
 """Which threads are shown, in what order, and under what heading."""
 
 from collections.abc import Hashable
+from itertools import islice
 from typing import NamedTuple
 
 from segdbg.model import origins
 from segdbg.model.facts import Thread, Wait
 from segdbg.model.report import Report
+from segdbg.render import places
 from segdbg.render.folding import all_rows, folded_rows, stack_key
 from segdbg.render.frames import row_lines
 from segdbg.render.lines import WIDTH, Line, Span, clean, columns, counted, cut_end
 
 _ORDER = ", most recent call first"
 _SMALLEST_STACK = 9
-_BYSTANDER_STACK = 14
+_SECOND_STACK = 14
+_MOST_BYSTANDERS = 2
 _GIL_STATES = {"held": "holds the GIL", "waiting": "waits for the GIL", "released": "GIL released"}
 _WAITS = {
     "gil": "waits for the GIL",
@@ -39,18 +42,23 @@ class Group(NamedTuple):
 def thread_lines(report: Report, room: int, hint: str = ": segdbg show --all") -> list[Line]:
     """The threads that matter, and a last line for the rest, in at most `room` lines."""
     groups = _groups(report)
-    wanted = [group for group in groups if _is_wanted(group, report)] or groups[:1]
+    crashed = report.crashed_thread is not None
+    wanted = [group for group in groups if _is_wanted(group.first, report, crashed)] or groups[:1]
+    needed = len(wanted)
+    if crashed:  # Python threads that were at work may have had a hand in it, and get what room is left
+        others = (group for group in groups[needed:] if _has_python(group.first) and not origins.is_idle(group.first))
+        wanted += islice(others, _MOST_BYSTANDERS)
     lines: list[Line] = []
     shown: list[Thread] = []
     for index, group in enumerate(wanted):
         left = room - len(lines) - 4  # a blank line and a heading here; a blank line and the count at the end
         if left < _SMALLEST_STACK:
             break
-        later = len(wanted) - index - 1
-        if report.crashed_thread:
-            share = left - later * (_BYSTANDER_STACK + 2)
+        later = max(needed - index - 1, 0)
+        if crashed:
+            share = left - later * (_SECOND_STACK + 2) if index < needed else 0
         else:
-            share = max(left // (later + 1) - 2 * bool(later), _BYSTANDER_STACK if index < 2 else 0)
+            share = max(left // (later + 1) - 2 * bool(later), _SECOND_STACK if index < 2 else 0)
         rows = folded_rows(group.first, report, min(max(share, _SMALLEST_STACK), left))
         lines += [[], _heading(group, report, first=not shown)]
         lines += [line for row in rows for line in row_lines(row, report, everything=False)]
@@ -72,7 +80,10 @@ def all_thread_lines(report: Report, *, brief: bool = False) -> list[Line]:
 
 def _groups(report: Report, *, with_locals: bool = False) -> list[Group]:
     groups: dict[Hashable, Group] = {}
-    for thread in sorted(report.threads, key=lambda thread: _priority(thread, report)):
+    locked = [thread for thread in report.threads if thread.wait and thread.wait.on == "mutex" and thread.wait.owner]
+    contending = {tid for thread in locked if thread.wait for tid in (thread.tid, thread.wait.owner)}
+    crashed = report.crashed_thread is not None
+    for thread in sorted(report.threads, key=lambda thread: _priority(thread, report, crashed, contending)):
         wait = thread.wait and (thread.wait.on, thread.wait.owner)
         values = with_locals and str([frame.locals for frame in thread.frames])
         key = (thread.crashed, thread.gil, wait, values, *map(stack_key, thread.frames))
@@ -80,13 +91,12 @@ def _groups(report: Report, *, with_locals: bool = False) -> list[Group]:
     return list(groups.values())
 
 
-def _priority(thread: Thread, report: Report) -> tuple[bool, ...]:
-    blocked_on_owner = bool(thread.wait and thread.wait.on == "mutex" and thread.wait.owner)
+def _priority(thread: Thread, report: Report, crashed: bool, contending: set[int | None]) -> tuple[bool, ...]:
     qualities = (
         thread.crashed,
-        bool(report.crashed_thread) and _has_location(thread, report),
+        crashed and _has_location(thread, report),
         thread.gil == "held",
-        blocked_on_owner or _holds_a_wanted_mutex(thread, report),
+        thread.tid in contending,
         _is_main(thread, report),
         not origins.is_idle(thread),
         _has_python(thread),
@@ -94,14 +104,8 @@ def _priority(thread: Thread, report: Report) -> tuple[bool, ...]:
     return tuple(not quality for quality in qualities)
 
 
-def _holds_a_wanted_mutex(thread: Thread, report: Report) -> bool:
-    waits = (other.wait for other in report.threads[:2000])
-    return thread.tid is not None and any(wait and wait.on == "mutex" and wait.owner == thread.tid for wait in waits)
-
-
-def _is_wanted(group: Group, report: Report) -> bool:
-    thread = group.first
-    if report.crashed_thread:
+def _is_wanted(thread: Thread, report: Report, crashed: bool) -> bool:
+    if crashed:
         return thread.crashed or _has_location(thread, report)
     return (
         _has_python(thread)
@@ -129,15 +133,20 @@ def _name(thread: Thread, *, named: bool) -> str:
     return " ".join(str(part) for part in (thread.tid, name) if part)
 
 
+def _has_own_name(thread: Thread, report: Report) -> bool:
+    """A thread that nobody named has the first 15 characters of the program's name."""
+    programs = (*report.process.argv[:2], report.process.executable or "")
+    return not any(places.base_name(program)[:15] == thread.name for program in programs)
+
+
 def _heading(group: Group, report: Report, *, first: bool) -> Line:
     thread = group.first
-    main_name = next((other.name for other in report.threads if _is_main(other, report)), None)
     if len(group.threads) > 1:
         tids = [str(member.tid) for member in group.threads if member.tid]
         listed = f": {', '.join(tids[:2])}{', …' * (len(tids) > 2)}" if tids else ""
         titles = [f"{len(group.threads)} threads with the same stack{ending}" for ending in (listed, "")]
     else:
-        titles = [f"Thread {_name(thread, named=named)}".strip() for named in (thread.name != main_name, False)]
+        titles = [f"Thread {_name(thread, named=named)}".strip() for named in (_has_own_name(thread, report), False)]
     states = ", ".join(_states(thread, report, alone=len(group.threads) == 1))
     state = f" ({states})" if states else ""
     title = next((title for title in titles if columns(title + state) <= WIDTH), titles[-1])

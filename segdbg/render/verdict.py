@@ -21,7 +21,7 @@ from segdbg.render.lines import (
     wrap,
     wrap_advice,
 )
-from segdbg.symbols.shorten import bare_name
+from segdbg.render.names import telling_name
 
 _LABEL_WIDTH = 14
 _ROOM = WIDTH - _LABEL_WIDTH
@@ -54,7 +54,7 @@ def no_known_cause(report: Report) -> str:
     if report.kind == "killed":
         return "None is known. A SIGKILL leaves no stack and does not say who sent it."
     if report.kind in ("hang", "snapshot"):
-        return "No deadlock was found. Each thread's stack shows what it was doing."
+        return "No deadlock was found. The stacks show what each thread was doing."
     culprit = report.culprit
     running = culprit and places.package_and_version(culprit.package, culprit.version)
     if culprit and not running and culprit.module:
@@ -93,12 +93,14 @@ def _label(name: str) -> Span:
 
 def _pair(label: str, first: str, second: str, style: str, everything: bool) -> list[Line]:
     """Side by side where they fit."""
-    if not everything:
-        first, second = cut_middle(first, _ROOM), "".join(wrap(second, _ROOM, 1) if columns(second) > _ROOM else second)
+    first = first if everything else cut_middle(first, _ROOM)
     for left in (pad(first, _FIRST_COLUMN) + "  ", first + "  "):
         if not second or columns(left + second) <= _ROOM:
             return [[_label(label), Span(first, style), Span(left[len(first) :] + second)]]
-    return [*_labelled(label, [first], style), *_labelled("", [second])]
+    return [
+        *_labelled(label, [first], style),
+        *_labelled("", [second] if everything or columns(second) <= _ROOM else wrap(second, _ROOM, 2)),
+    ]
 
 
 def _location(report: Report, everything: bool) -> list[Line]:
@@ -118,7 +120,7 @@ def _culprit(report: Report, everything: bool) -> list[Line]:
         return []
     package = places.package_and_version(culprit.package, culprit.version)
     if culprit.function:
-        name = clean(bare_name(culprit.function))
+        name = telling_name(culprit.function, _ROOM)
         module = places.module_name(culprit.module, max(_ROOM - columns(package) - 3, 24)) if culprit.module else ""
     else:
         name, module = places.module_and_offset(culprit.module or "", culprit.offset, _ROOM), ""
@@ -145,7 +147,9 @@ def _process(report: Report, everything: bool) -> Iterator[Line]:
 
 def _findings(report: Report, room: int | None) -> list[Line]:
     if not report.findings:
-        return _labelled("Cause", wrap(no_known_cause(report), _ROOM, room and 2))
+        return _labelled(
+            "Verdict" if report.kind == "snapshot" else "Cause", wrap(no_known_cause(report), _ROOM, room and 2)
+        )
     lines: list[Line] = []
     for index, finding in enumerate(report.findings):
         label = "Also" if index else "Cause"

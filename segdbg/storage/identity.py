@@ -44,8 +44,8 @@ class Identity:
         homes = {private.home.rstrip("/")} - _SYSTEM_FOLDERS if private and private.home else set()
         users = [private.user] if private and private.user else []
         users += [home.rpartition("/")[2] for home in homes]  # in a container, the account is often another one
-        if private is None:  # a log names its user only in its paths
-            users = sorted({found[1] for text in texts for found in _ANY_HOME.finditer(text)})
+        if report.kind == "log" or not homes:  # then only the paths tell whose job it was
+            users += sorted({found[1] for text in texts for found in _ANY_HOME.finditer(text)})
         hosts = [report.process.host, *map(report.environment.variables.get, _HOST_VARIABLES)]
 
         packages = (*report.environment.packages, *(module.package or "" for module in report.modules))

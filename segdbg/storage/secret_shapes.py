@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from segdbg.storage.secret_names import is_password_name, is_secret_name, looks_random, says_nothing
+from segdbg.storage.secret_names import is_password_name, is_secret_name, looks_random, may_name_a_secret, says_nothing
 
 SECRET = "<secret>"
 
@@ -91,7 +91,8 @@ def find_shapes(text: str, *, is_code: bool = False) -> Iterator[Found]:
         yield Found(*token.span(token.lastgroup or 0), "tokens", sure=True)
     yield from _url_credentials(text)
     yield from _private_keys(text)
-    yield from _named_values(text, is_code)
+    if may_name_a_secret(text) or "?" in text or "&" in text:
+        yield from _named_values(text, is_code)
 
 
 def _url_credentials(text: str) -> Iterator[Found]:

@@ -1,0 +1,47 @@
+"""A native function's name in the room there is. Its last part tells most, so it goes last."""
+
+import re
+
+from segdbg.render.lines import ELLIPSIS, clean, columns, cut_middle
+from segdbg.symbols.shorten import bare_name, short_name
+
+_NOISE = re.compile(r"\(anonymous namespace\)::|^__GI_(?=\w)")
+_PARAMETERS_THEN_LAMBDA = re.compile(r"\)(?: const)?::\{lambda")
+_LAST_WORD = re.compile(r"(?<!\w)\w+$")
+_LONGEST_NAME = 20_000
+
+
+def fitted_name(function: str, width: int) -> str:
+    """With its parameters if they fit."""
+    name = _tidy(short_name(function[:_LONGEST_NAME]))
+    return name if columns(name) <= width else _without_outer_scopes(_tidy(bare_name(function[:_LONGEST_NAME])), width)
+
+
+def telling_name(function: str, width: int) -> str:
+    """Without parameters. A helper such as `callback_fn` tells little until the lambda that it runs is named."""
+    name = _tidy(bare_name(function[:_LONGEST_NAME]))
+    owner = "{lambda" not in name and _owner_of_lambda(function[:_LONGEST_NAME])
+    return _without_outer_scopes(f"{name}<lambda in {owner}>" if owner else name, width)
+
+
+def _tidy(name: str) -> str:
+    return clean(_NOISE.sub("", name))
+
+
+def _without_outer_scopes(name: str, width: int) -> str:
+    if columns(name) <= width:
+        return name
+    scopes = name[-2 * width :].split("::")
+    shorter = (f"{ELLIPSIS}::{'::'.join(scopes[first:])}" for first in range(1, len(scopes)))
+    return next((text for text in shorter if columns(text) <= width), cut_middle(scopes[-1], width))
+
+
+def _owner_of_lambda(function: str) -> str | None:
+    """The function that defines the first lambda among the template arguments."""
+    found = _PARAMETERS_THEN_LAMBDA.search(function)
+    depth = 0
+    for position in range(found.start() if found else -1, -1, -1):
+        depth += (function[position] in ")>") - (function[position] in "(<")
+        if depth == 0 and (word := _LAST_WORD.search(function, max(position - 200, 0), position)):
+            return word[0] if word[0] != "operator" else None
+    return None
