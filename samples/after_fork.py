@@ -13,6 +13,7 @@ def work():
 
 work()
 if os.fork() == 0:
+    print(f"process {os.getpid()} is about to hang", flush=True)
     work()
 else:
     os.wait()

@@ -1,12 +1,13 @@
 """Every sample, through the real command, gives the findings that its README promises and no others."""
 
 import re
-import shutil
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
-from tests.harness import SAMPLES, crashed_thread, findings
+from tests.harness import SAMPLES, findings
 
 TABLE_ROW = re.compile(r"^\| `(\w+)\.py` \|.*\| (`.*`) \|$", re.MULTILINE)
 PROMISED = {
@@ -75,19 +76,23 @@ def test_cause(segdbg, name):
 
 
 def snapshot_of_hang(segdbg, name):
-    """The reports on a sample's processes once it has hung, however long its build took."""
+    """The report on the process that says it is about to hang, once all of its threads have blocked."""
     job = segdbg.start(sys.executable, SAMPLES / f"{name}.py")
-    assert "about to hang" in job.stdout.readline()
-    while not blocked(job.pid):
-        assert job.poll() is None
-    done = segdbg("attach", job.pid, "--children")
+    pid = job.stdout.readline().split()[1]
+    while not all("State:\tS" in status.read_text() for status in Path(f"/proc/{pid}/task").glob("*/status")):
+        time.sleep(0.01)
+    done = segdbg("attach", pid)
     assert done.returncode == 0, done.stderr
-    return segdbg.reports()
+    return segdbg.report()
 
 
 def test_deadlock(segdbg):
-    (report,) = snapshot_of_hang(segdbg, "deadlock")
+    report = snapshot_of_hang(segdbg, "deadlock")
     assert findings(report) == {"deadlock": "certain"}
     evidence = " ".join(report["findings"][0]["evidence"])
     assert "lookup" in evidence
     assert "refresh" in evidence
+
+
+def test_after_fork(segdbg):
+    check(snapshot_of_hang(segdbg, "after_fork"), "after_fork", "work", None)

@@ -1,8 +1,6 @@
-// Stands in for a GPU runtime whose next major version moved a field.
+// Stands in for a GPU runtime that has gained a field since version 11.
 struct Device {
-#if VERSION >= 12
     void *uuid;
-#endif
     int *max_threads;
 };
 

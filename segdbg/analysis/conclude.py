@@ -17,6 +17,8 @@ from segdbg.model.text import storable
 T = TypeVar("T")
 
 _GAP_PREFIX = "analysis: "
+_SYMPTOMS = {"null-dereference", "wild-address"}
+_EXPLANATIONS = {"missing-gil", "toolkit-mismatch", "preloaded-library", "duplicate-runtime", "after-fork", "during-gc"}
 _RANK = {"certain": 0, "likely": 1, "possible": 2}
 
 
@@ -35,7 +37,7 @@ def analyse(facts: Facts) -> Report:
     def apply(rules: tuple[Rule, ...]) -> list[Finding]:
         return [finding for rule in rules if (finding := attempt(rule.__name__.replace("_", " "), rule))]
 
-    findings = _one_fault(apply(FAULTS)) + apply(CIRCUMSTANCES)
+    findings = _without_general_advice(_one_fault(apply(FAULTS)) + apply(CIRCUMSTANCES))
     findings.sort(key=lambda finding: _RANK[finding.confidence])
     location = attempt("Python location", find_python_location)
     culprit = attempt("culprit", find_culprit)
@@ -48,3 +50,10 @@ def analyse(facts: Facts) -> Report:
 def _one_fault(faults: list[Finding]) -> list[Finding]:
     """The first confident account of the fault stands alone: the rules go from the specific to the general."""
     return [finding for finding in faults if finding.confidence != "possible"][:1] or faults
+
+
+def _without_general_advice(findings: list[Finding]) -> list[Finding]:
+    """Once a bad pointer is explained, the usual advice for one only distracts."""
+    if not any(finding.id in _EXPLANATIONS and finding.confidence != "possible" for finding in findings):
+        return findings
+    return [structs.replace(finding, advice=None) if finding.id in _SYMPTOMS else finding for finding in findings]

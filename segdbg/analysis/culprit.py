@@ -60,7 +60,8 @@ def _called_by_python(called: list[Frame]) -> Frame | None:
 
 def _in_interpreter(call: list[Frame], facts: Facts) -> Frame | None:
     """No extension was running, so the interpreter's own code is the place."""
-    return next((frame for frame in past_dying(call) if is_interpreter(frame, facts) and not is_runtime(frame)), None)
+    inside = (frame for frame in past_dying(call) if is_interpreter(frame, facts) and not is_runtime(frame))
+    return next((frame for frame in inside if not (frame.inlined and is_python_api(frame.function))), None)
 
 
 def _eval_loop(thread: Thread | None, call: list[Frame]) -> Frame | None:

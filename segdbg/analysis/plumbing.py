@@ -21,7 +21,7 @@ _RUNTIME_FUNCTIONS = (
     *ENDINGS,
     skip_lists.SIGNAL_TRAMPOLINES,
     skip_lists.ALLOCATION,
-    skip_lists.RUNTIME,
+    skip_lists.COMPILER_RUNTIME,
     skip_lists.FOREIGN_CALLS,
 )
 
@@ -49,6 +49,8 @@ def is_blank(frame: Frame) -> bool:
 
 def is_runtime(frame: Frame) -> bool:
     """Whether it is libc, the C++ runtime, an allocator, or the logging, unwinding and signalling of a death."""
+    if (frame.module is None or frame.inlined) and is_named(frame, skip_lists.C_LIBRARY):
+        return True
     return libraries.belongs_to(frame.module, *_RUNTIME_LIBRARIES) or is_named(frame, *_RUNTIME_FUNCTIONS)
 
 

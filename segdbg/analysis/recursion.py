@@ -1,17 +1,21 @@
 """What used up a stack. The innermost frame is only the one that happened to reach the end."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 
 from segdbg.analysis import skip_lists
 from segdbg.analysis.libraries import library_name
 from segdbg.analysis.plumbing import is_blank, is_named, is_plumbing, plain_name
-from segdbg.analysis.stacks import native_frames
+from segdbg.analysis.stacks import native_frames, python_frames
 from segdbg.model.facts import Facts, Frame
 
 _HUGE_FRAME = 512 * 1024
 _FEWEST_REPEATS = 8
+_NEAR_TIE = 0.83
+_PYTHON_FRAMES_SEEN = 100
+_OWNER_OF_LAMBDA = re.compile(r"\b(\w+)\([^()]*\)(?: const)?::\{lambda")
 
 
 @dataclass(frozen=True)
@@ -24,13 +28,22 @@ class Consumer:
     """In bytes; 0 where the frames have no stack pointers."""
 
     @property
+    def size_of_a_call(self) -> int:
+        # The outermost frame has no caller to measure against, and frames come in steps of 16 bytes.
+        return -(-self.size // (16 * self.calls)) * 16
+
+    @property
     def repeats(self) -> bool:
         return self.calls >= _FEWEST_REPEATS
 
 
 def frame_key(frame: Frame) -> str:
     """Names a frame's code the same way in every run, wherever it was installed and loaded."""
-    return plain_name(frame.function) or f"{library_name(frame.module)}+{frame.offset or '?'}"
+    if not frame.function:
+        return f"{library_name(frame.module)}+{frame.offset or '?'}"
+    # One template often runs many functions' lambdas, and only its arguments tell whose.
+    owner = _OWNER_OF_LAMBDA.search(frame.function)
+    return plain_name(frame.function) + (f" {owner[1]}" if owner else "")
 
 
 def stack_consumer(facts: Facts) -> Consumer | None:
@@ -49,10 +62,17 @@ def stack_consumer(facts: Facts) -> Consumer | None:
     return _largest(specific or own or cycle)
 
 
+def recursing_python(facts: Facts) -> str | None:
+    """The Python function that recurses, if one does."""
+    calls = Counter(frame.function or "" for frame in python_frames(facts.crashed_thread)[:_PYTHON_FRAMES_SEEN])
+    most = max(calls.values(), default=0)
+    return min((name for name, count in calls.items() if count >= max(_NEAR_TIE * most, _FEWEST_REPEATS)), default=None)
+
+
 def _largest(consumers: list[Consumer]) -> Consumer:
     """Where in its cycle the stack ran out differs between runs, so near ties go by name."""
     largest = max(consumer.size or consumer.calls for consumer in consumers)
-    leaders = [consumer for consumer in consumers if (consumer.size or consumer.calls) >= 0.83 * largest]
+    leaders = [consumer for consumer in consumers if (consumer.size or consumer.calls) >= _NEAR_TIE * largest]
     return min(leaders, key=lambda consumer: (consumer.frame.function is None, frame_key(consumer.frame)))
 
 

@@ -2,13 +2,14 @@
 
 import hashlib
 import re
+from itertools import takewhile
 
 from segdbg.analysis import libraries, skip_lists
 from segdbg.analysis.culprit import culprit_frame
 from segdbg.analysis.location import python_thread
-from segdbg.analysis.plumbing import is_named, is_plumbing, is_runtime
-from segdbg.analysis.recursion import frame_key
-from segdbg.analysis.stacks import crashed_call, current_call, own_frames, past_runtime, python_frames
+from segdbg.analysis.plumbing import is_named, is_plumbing
+from segdbg.analysis.recursion import frame_key, recursing_python
+from segdbg.analysis.stacks import crashed_call, current_call, own_frames, python_frames
 from segdbg.analysis.waits import find_cycle
 from segdbg.model.facts import Facts, Frame, Thread
 from segdbg.model.origins import base_name, python_origin
@@ -43,37 +44,36 @@ def signature_parts(facts: Facts, findings: list[Finding]) -> list[str]:
     if causes & _FROM_OUTSIDE:
         return [*parts, *sorted(causes & _FROM_OUTSIDE)]
     culprit = culprit_frame(facts)
+    by_python = (
+        culprit is None
+        or is_plumbing(culprit, facts)
+        or libraries.belongs_to(culprit.module, libraries.FOREIGN_CALLERS)
+    )
     if "stack-overflow" in causes and culprit:
-        return [*parts, "stack-overflow", frame_key(culprit)]
-    parts += [frame_key(frame) for frame in _telling_frames(facts, culprit)]
+        return [*parts, "stack-overflow", (by_python and recursing_python(facts)) or frame_key(culprit)]
     if causes & _IDENTIFIED_BY_MESSAGE and facts.message:
         parts.append(_lasting_words(facts.message))
-    if _python_made_the_call(culprit, facts) and not (causes & _FOUND_LATE and culprit):
-        parts.append(_python_place(python_thread(facts)))
-    return parts
+    if not by_python:
+        return [*parts, *_telling_frames(facts)]
+    # Every misuse of `os.abort` or `ctypes.string_at` has the same native stack: the bug is in the Python code.
+    # Damage that is found late, though, turns up on any line.
+    found_late = culprit is not None and (causes & _FOUND_LATE or "_dealloc" in (facts.message or ""))
+    if found_late:
+        return [*parts, *sorted(causes & _FOUND_LATE)]
+    return [*parts, _python_place(python_thread(facts)) or (frame_key(culprit) if culprit else "")]
 
 
-def _telling_frames(facts: Facts, culprit: Frame | None) -> list[Frame]:
+def _telling_frames(facts: Facts) -> list[str]:
     """Inlined frames come and go with debug info, and libc's and the interpreter's differ between machines."""
-    call = crashed_call(facts)
-    if culprit is None:
-        return []
-    if is_runtime(culprit):
-        return [culprit]
-    if is_plumbing(culprit, facts):
-        return [frame for frame in past_runtime(call) if not frame.inlined][:1]
-    own = [frame for frame in own_frames(call, facts) if not frame.inlined and not _only_dispatches(frame)]
+    own = [frame for frame in own_frames(crashed_call(facts), facts) if not frame.inlined]
+    # A parallel loop's body runs under other callers on a worker than on the thread that started it.
+    own = own[:1] + list(takewhile(lambda frame: not _only_dispatches(frame), own[1:]))
     specific = [frame for frame in own if not is_named(frame, skip_lists.GENERIC_HELPERS)]
-    return (specific or own)[:_DEPTH]
+    return [frame_key(frame) for frame in (specific or own)[:_DEPTH]]
 
 
 def _only_dispatches(frame: Frame) -> bool:
     return libraries.belongs_to(frame.module, libraries.FOREIGN_CALLERS, libraries.OPENMP)
-
-
-def _python_made_the_call(culprit: Frame | None, facts: Facts) -> bool:
-    """Every misuse of `os.abort` or `ctypes.string_at` has the same native stack: the bug is in the Python code."""
-    return culprit is None or is_plumbing(culprit, facts) or _only_dispatches(culprit)
 
 
 def _python_place(thread: Thread | None) -> str:

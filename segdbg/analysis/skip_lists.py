@@ -41,7 +41,7 @@ OTHER_ENDINGS = _names(r"""
 SIGNAL_TRAMPOLINES = _names(r"<signal\shandler\scalled> restore_rt sigtramp kernel_rt_sigreturn sigaction killpg")
 # A log's stack was often printed by a crash handler, which is then on it.
 CRASH_HANDLERS = _names(r"""
-    (?i:.*(?:sig(?:nal|segv|abrt|bus|fpe|ill)?|segv|fault|crash)_?(?:\w+_)?(?:handler|action)\w*)
+    (?i:.*(?:\bsig|_sig|signal|sigabrt|sigbus|sigfpe|sigill|segv|(?<!de)fault|crash)_?(?:handler|action)\w*)
     (?i:.*handle_?(?:fatal_?)?(?:sig(?:nal|segv)|segv|crash)\w*) (?i:.*(?:back|stack)_?trace\w*) \w+_segfault
     faulthandler_(?:fatal_error|dump\w+) backward::.* ucs_(?:handle_error|debug_\w+) absl::.*WriteFailureInfo
 """)
@@ -57,15 +57,19 @@ PYTHON_ALLOCATION = _names(r"""
     insert_to_(?:free|used)pool
 """)
 
-# The C and C++ runtimes, for stacks that give no module and for programs that link them statically.
-RUNTIME = _names(r"""
+# libc, for stacks that give no module, and for what its headers inline. Any library may have a `start` of its own.
+C_LIBRARY = _names(r"""
     (?:platform_)?w?(?:mem(?:cpy|move|set|cmp|r?chr|pcpy)|str(?:n?len|n?cpy|n?cat|n?(?:case)?cmp|r?chr(?:nul)?|str|dup))
     (?:mem(?:cpy|move|set|cmp|r?chr|pcpy)|str(?:n?len|n?cpy|n?cat|n?cmp|r?chr(?:nul)?))_(?:sse|ssse|avx|evex|erms|chk)\w*
     bzero v?(?:f|s|sn)?printf(?:_internal|_chk)? IO_\w+ fclose fwrite fread qsort(?:_r)? msort_with_tmp
     gsignal kill tgkill syscall pthread_\w+ futex_\w+ lll_\w+ message(?:_impl)? fatal
-    exit run_exit_handlers call_tls_dtors cxa_\w+ gxx_personality_v0 Unwind_\w+ dl_\w+ dlopen\w* dlclose
-    start start_main\w* start_call_main start_thread thread_start clone3? execute_native_thread_routine
-    (?:asan|tsan|ubsan|sanitizer|interceptor)(?:_|::).*
+    exit run_exit_handlers call_tls_dtors dl_\w+ dlopen\w* dlclose
+    start start_main\w* start_call_main start_thread thread_start clone3?
+""")
+# These are often linked statically.
+COMPILER_RUNTIME = _names(r"""
+    cxa_\w+ gxx_personality_v0 Unwind_\w+ execute_native_thread_routine (?:[at]san|ubsan|sanitizer|interceptor)[_:].*
+    intel_(?:fast|avx_rep|sse2|ssse3)_\w+
 """)
 FOREIGN_CALLS = _names(r"ffi_call\w* ffi_closure\w* ctypes_callproc call_function_pointer cdata_call")
 EVAL_LOOP = _names(r"PyEval_EvalFrame\w* TAIL_CALL_\w+")

@@ -6,12 +6,15 @@ from segdbg.model.facts import Facts, Thread
 def awaited_thread(thread: Thread, facts: Facts) -> int | None:
     """The thread that must act before this one can go on. A wait that gives up by itself depends on none."""
     wait = thread.wait
-    # CPython waits for the GIL in timed rounds, but for ever.
-    if wait is None or (wait.timed and wait.on != "gil"):
-        return None
-    if wait.on == "gil" and wait.owner is None:
-        return facts.interpreter.gil_holder if facts.interpreter else None
-    return wait.owner
+    # CPython waits for the GIL in timed rounds, but for ever, and may be caught between two of them.
+    if wants_gil(thread):
+        holder = facts.interpreter.gil_holder if facts.interpreter else None
+        return wait.owner if wait and wait.on == "gil" and wait.owner else holder
+    return wait.owner if wait and not wait.timed else None
+
+
+def wants_gil(thread: Thread) -> bool:
+    return thread.gil == "waiting" or (thread.wait is not None and thread.wait.on == "gil")
 
 
 def find_cycle(facts: Facts) -> list[Thread]:
@@ -34,4 +37,4 @@ def find_cycle(facts: Facts) -> list[Thread]:
 
 def _is_handover(cycle: list[Thread]) -> bool:
     """A thread stopped just as it takes or drops the GIL can seem to wait for itself."""
-    return all(thread.wait and thread.wait.on == "gil" for thread in cycle)
+    return all(map(wants_gil, cycle))

@@ -2,13 +2,14 @@
 
 import shlex
 
+from segdbg.analysis import faults
 from segdbg.analysis.culprit import culprit_frame
 from segdbg.model.facts import Facts, Frame, Mapping, Thread
 from segdbg.model.origins import base_name, is_interpreter
 from segdbg.symbols.shorten import bare_name
 
-_LONGEST_COMMAND = 40
-_LONGEST_NAME = 60
+_LONGEST_COMMAND = 60
+_LONGEST_NAME = 48
 
 
 def size(count: int) -> str:
@@ -21,7 +22,7 @@ def size(count: int) -> str:
 def code_name(frame: Frame) -> str:
     if frame.function:
         name = bare_name(frame.function)
-        return name if len(name) <= _LONGEST_NAME else "…" + name[-_LONGEST_NAME:]
+        return name if len(name) <= _LONGEST_NAME else "::".join(name.split("::")[-2:])[-_LONGEST_NAME:]
     if frame.module:
         return base_name(frame.module) + (f"+{frame.offset}" if frame.offset else "")
     return "unnamed code"
@@ -62,19 +63,24 @@ def job_command(facts: Facts) -> str:
 
 def report_it(facts: Facts) -> str:
     """What to do about a plain bug in the code that was running."""
+    if faults.is_straight_from_ctypes(facts):
+        return (
+            "ctypes and cffi pass values to C unchecked. Check this call's argtypes and restype, that no pointer is "
+            "None, and that whatever a pointer came from is still alive."
+        )
     frame = culprit_frame(facts)
     module = facts.module_at(frame.module) if frame else None
     if frame and is_interpreter(frame, facts):
         return "Try a newer Python. If extension modules are loaded, one of them may have done the damage earlier."
     if module is None or module.package is None:
-        return "Check the values that this call was given. If they are valid, report it to the library's authors."
+        return "If the input is valid, this is a bug in the native code: report it to its authors."
     where = f"at {module.tracker}" if module.tracker else "to its authors."
-    return f"Check the arguments, and try another version of {module.package}. If it persists, report it {where}"
+    return f"Try another version of {module.package}. If it persists with valid input, report it {where}"
 
 
 def find_the_bad_write(facts: Facts) -> str:
     command = job_command(facts)
     return (
-        f"To stop at the bad access itself, run `PYTHONMALLOC=malloc valgrind -q {command}` (slow). "
-        "With PYTHONMALLOC=debug instead, Python checks its own allocations at little cost."
+        "PYTHONMALLOC=debug makes Python check its own allocations. valgrind is slow, but finds the first bad access: "
+        f"`PYTHONMALLOC=malloc valgrind -q {command}`"
     )

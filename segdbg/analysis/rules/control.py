@@ -2,9 +2,10 @@
 
 from segdbg.analysis import faults, wording
 from segdbg.analysis.overflow import overflow_confidence
-from segdbg.analysis.recursion import Consumer, stack_consumer
+from segdbg.analysis.recursion import Consumer, recursing_python, stack_consumer
 from segdbg.analysis.stacks import crashed_call, main_thread
 from segdbg.model.facts import Facts
+from segdbg.model.origins import is_interpreter
 from segdbg.model.report import Finding
 
 
@@ -16,7 +17,7 @@ def stack_overflow(facts: Facts) -> Finding | None:
     on_main = thread is not None and thread is main_thread(facts)
     size = _stack_size(facts, on_main=on_main)
     stack = f"the thread's {wording.size(size)} stack" if size else "the thread's stack"
-    remedy = "Make the input less deeply nested, or split the work up. " if consumer and consumer.repeats else ""
+    remedy = "Look for endless recursion, or very deeply nested input. " if consumer and consumer.repeats else ""
     if on_main or facts.kind == "log":
         remedy += f"If it only needs more room, raise the limit: `ulimit -s {max(size or 0, 8 << 20) * 8 >> 10}`"
     else:
@@ -27,7 +28,7 @@ def stack_overflow(facts: Facts) -> Finding | None:
     return Finding(
         id="stack-overflow",
         confidence=confidence,
-        summary=f"{stack} ran out{_by_whom(consumer)}",
+        summary=f"{stack} ran out{_by_whom(consumer, facts)}",
         evidence=_stack_evidence(facts, consumer),
         advice=remedy,
     )
@@ -48,7 +49,7 @@ def bad_jump(facts: Facts) -> Finding | None:
     else:
         there = "holds no code"
     if _caller_is_lost(facts):
-        return _smashed_stack(facts, f"execution went to {target:#x}, which {there}, and the stack shows no caller")
+        return _smashed_stack(facts, f"execution went to {target:#x}, which {there}, and no caller shows")
     if target < faults.FIRST_PAGES:
         summary, advice = f"a NULL function pointer was called (address {target:#x})", wording.report_it(facts)
     else:
@@ -104,20 +105,22 @@ def _stack_size(facts: Facts, *, on_main: bool) -> int | None:
     )
 
 
-def _by_whom(consumer: Consumer | None) -> str:
+def _by_whom(consumer: Consumer | None, facts: Facts) -> str:
     if consumer is None:
         return ""
     name = wording.code_name(consumer.frame)
+    if consumer.repeats and is_interpreter(consumer.frame, facts) and (function := recursing_python(facts)):
+        name = f"the Python function {function}"
     return f": deep recursion through {name}" if consumer.repeats else f": {name} has very large local variables"
 
 
 def _stack_evidence(facts: Facts, consumer: Consumer | None) -> list[str]:
     evidence = []
     if consumer and consumer.repeats:
-        each = f", using {wording.size(consumer.size // consumer.calls)} a call" if consumer.size else ""
-        evidence.append(f"it is on the stack at least {consumer.calls} times{each}")
+        each = f", at {wording.size(consumer.size_of_a_call)} each" if consumer.size else ""
+        evidence.append(f"the stack holds at least {consumer.calls} calls of it{each}")
     elif consumer:
-        evidence.append(f"one call of it takes {wording.size(consumer.size // consumer.calls)}")
+        evidence.append(f"one call of it takes {wording.size(consumer.size_of_a_call)}")
     if facts.fault_address is not None and facts.kind != "log":
         evidence.append(f"the address, {facts.fault_address:#x}, is past the end of the stack")
     return evidence

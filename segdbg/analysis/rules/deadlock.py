@@ -5,7 +5,7 @@ from segdbg.analysis.culprit import working_frame
 from segdbg.analysis.location import users_frame
 from segdbg.analysis.plumbing import is_plumbing
 from segdbg.analysis.stacks import python_frames
-from segdbg.analysis.waits import awaited_thread, find_cycle
+from segdbg.analysis.waits import awaited_thread, find_cycle, wants_gil
 from segdbg.model.facts import Facts, Thread
 from segdbg.model.origins import base_name, python_origin
 from segdbg.model.report import Finding
@@ -27,16 +27,15 @@ def deadlock(facts: Facts) -> Finding | None:
 
 
 def _describe(cycle: list[Thread]) -> tuple[str, str]:
-    kinds = {thread.wait.on for thread in cycle if thread.wait}
     if len(cycle) == 1:
         return (
-            f"deadlock: {wording.thread_name(cycle[0])} waits for a mutex that it holds itself",
+            f"{wording.thread_name(cycle[0])} waits for a mutex that it holds itself",
             "Do not call into the library from a callback or signal handler that runs inside it.",
         )
-    if "gil" in kinds:
-        return "deadlock: the thread that holds the GIL waits for one that needs the GIL", _RELEASE_THE_GIL
+    if any(map(wants_gil, cycle)):
+        return "the thread that holds the GIL waits for one that needs the GIL", _RELEASE_THE_GIL
     advice = "Have every thread take the locks in the same order, and hold none while it joins a thread."
-    return f"deadlock: {len(cycle)} threads wait for each other", advice
+    return f"{len(cycle)} threads wait for each other", advice
 
 
 def _holder_is_blocked(facts: Facts) -> Finding | None:
@@ -53,7 +52,7 @@ def _holder_is_blocked(facts: Facts) -> Finding | None:
     return Finding(
         id="deadlock",
         confidence="likely" if all(map(_waits_for_a_thread, others)) else "possible",
-        summary="deadlock: the thread that holds the GIL waits, with no time limit, while others need the GIL",
+        summary="a deadlock: the thread that holds the GIL waits, with no time limit, while others need the GIL",
         evidence=[_wait_of(thread, facts) for thread in (holder, *waiters[:2])],
         advice=_RELEASE_THE_GIL,
     )
@@ -71,7 +70,7 @@ def _all_wait_for_locks(facts: Facts) -> Finding | None:
     return Finding(
         id="deadlock",
         confidence="possible",
-        summary="every thread waits for a lock with no time limit, so none is left to release one",
+        summary="a deadlock: every thread waits for a lock with no time limit, so none is left to release one",
         evidence=[_wait_of(thread, facts) for thread in acquiring[:3]],
         advice="Unless they wait for another process, have every thread take the locks in the same order.",
     )
@@ -86,7 +85,7 @@ def _wait_of(thread: Thread, facts: Facts) -> str:
     if on == "thread":
         what = f"thread {owner} to end" if owner else "a thread to end"
     else:
-        what = "the GIL" if thread.gil == "waiting" or on == "gil" else "a mutex" if on == "mutex" else "a lock"
+        what = "the GIL" if wants_gil(thread) else "a mutex" if on == "mutex" else "a lock"
         what += f", held by {owner}" if owner else ""
     holds = " holds the GIL and" if thread.gil == "held" else ""
     return f"{wording.thread_name(thread)}{holds} waits for {what}{_place(thread, facts)}"

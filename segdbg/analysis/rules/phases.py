@@ -52,7 +52,7 @@ def during_gc(facts: Facts) -> Finding | None:
         confidence, summary = "certain", "it happened during a garbage collection"
     elif collecting and not collectors and thread.gil == "held":
         confidence, summary = "likely", "it happened during a garbage collection"
-    elif collecting:
+    elif collecting and _shutdown_evidence(facts) is None:
         confidence, summary = "possible", "a garbage collection was under way on another thread"
     else:
         return None

@@ -1,7 +1,9 @@
 """A read or a write through a bad pointer."""
 
 from segdbg.analysis import faults, wording
+from segdbg.analysis.culprit import culprit_frame
 from segdbg.analysis.overflow import stack_pointer
+from segdbg.analysis.stacks import crashed_call
 from segdbg.model.facts import Facts, Mapping
 from segdbg.model.memory import PAGE
 from segdbg.model.report import Finding
@@ -10,10 +12,6 @@ _32_BITS = 1 << 32
 _64_BITS = 1 << 64
 # Linux puts stacks, and what else it maps, above this.
 _HIGH_MEMORY = 0x7000_0000_0000
-_CHECK_THE_CALL = (
-    "ctypes and cffi pass values to C unchecked. Check this call's argtypes and restype, that no pointer is None, "
-    "and that whatever a pointer came from is still alive."
-)
 
 
 def null_dereference(facts: Facts) -> Finding | None:
@@ -34,7 +32,7 @@ def null_dereference(facts: Facts) -> Finding | None:
         confidence=confidence,
         summary=f"a NULL pointer was used: {wording.access_name(facts)} {address:#x}{field}",
         evidence=wording.instruction_evidence(facts),
-        advice=_CHECK_THE_CALL if faults.is_straight_from_ctypes(facts) else wording.report_it(facts),
+        advice=wording.report_it(facts),
     )
 
 
@@ -122,12 +120,18 @@ def wild_address(facts: Facts) -> Finding | None:
         confidence=confidence,
         summary=f"{what}: memory that was freed, an index out of range, or a damaged pointer",
         evidence=[*_just_past_a_mapping(facts), *wording.instruction_evidence(facts)],
-        advice=(
-            _CHECK_THE_CALL
-            if faults.is_straight_from_ctypes(facts)
-            else "Check the indices and sizes passed here, and that the buffers outlive their use. "
-            + wording.find_the_bad_write(facts)
-        ),
+        advice=_find_the_wild_pointer(facts),
+    )
+
+
+def _find_the_wild_pointer(facts: Facts) -> str:
+    if faults.is_straight_from_ctypes(facts):
+        return wording.report_it(facts)
+    frame = culprit_frame(facts)
+    if frame and frame.module is None and any("/numba/" in (each.module or "") for each in crashed_call(facts)):
+        return f"numba does not check indices unless asked: `NUMBA_BOUNDSCHECK=1 {wording.job_command(facts)}`"
+    return "Check the indices and sizes passed here, and that buffers outlive their use. " + wording.find_the_bad_write(
+        facts
     )
 
 
@@ -163,9 +167,9 @@ def _unmapped_address(facts: Facts) -> tuple[str, str] | None:
 def _just_past_a_mapping(facts: Facts) -> list[str]:
     address = facts.fault_address or 0
     before = facts.mapping_at(address - address % PAGE - 1)
-    if before is None or not before.readable:
+    if before is None or not before.readable or facts.module_at(before.path):
         return []
-    return [f"it is {address - int(before.end, 16)} bytes past the end of {wording.mapping_name(before)}"]
+    return [f"it is just past the end of {wording.mapping_name(before)}, at {before.end}"]
 
 
 def _with_top_bits_of(mapping: Mapping, address: int) -> int | None:

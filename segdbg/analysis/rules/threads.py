@@ -57,12 +57,7 @@ def after_fork(facts: Facts) -> Finding | None:
     if _SAYS_FORKED.search(last_words(facts)):
         runtime, confidence, evidence = "a runtime", "certain", ["its last words say so"]
     elif process.forked and (process.parent_threads or 0) > 1 and (runtime_found := _fork_unsafe_runtime(facts)):
-        runtime = runtime_found
-        # A snapshot may catch healthy work, and these faults have causes of their own.
-        doubtful = facts.kind == "snapshot" or faults.signal_name(facts) in ("SIGFPE", "SIGILL", "SIGBUS")
-        waiting = facts.kind != "hang" or any(thread.wait for thread in facts.threads)
-        mapping = facts.mapping_at(facts.fault_address)
-        confidence = "possible" if doubtful or not waiting or (mapping and mapping.readable) else "likely"
+        runtime, confidence = runtime_found, "likely" if _fork_explains_it(facts) else "possible"
         evidence = [f"its parent has {process.parent_threads} threads, and a fork copies only one"]
     else:
         return None
@@ -137,6 +132,14 @@ def _fork_unsafe_runtime(facts: Facts) -> str | None:
     return next(
         (name for name, family in _FORK_UNSAFE.items() if frame and libraries.belongs_to(frame.module, family)), None
     )
+
+
+def _fork_explains_it(facts: Facts) -> bool:
+    if facts.signal is None:
+        # A child that has threads again started them itself, and so has a pool that works.
+        return len(facts.threads) == 1 and facts.threads[0].wait is not None
+    mapping = facts.mapping_at(facts.fault_address)
+    return faults.signal_name(facts) in ("SIGSEGV", "SIGABRT") and not (mapping and mapping.readable)
 
 
 def _could_be_a_race(facts: Facts) -> bool:

@@ -1,0 +1,85 @@
+"""Real crashes that only look like a cause, and the signatures of real crashes."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.harness import findings
+
+LIBRARY = r"""
+#include <cassert>
+#include <cstdlib>
+#include <cstring>
+#include <alloca.h>
+char *volatile nothing;
+volatile long sink;
+static inline __attribute__((always_inline)) void measure() { sink = std::strlen(nothing); }
+extern "C" {
+void read_name() { measure(); }
+void read_title() { measure(); }
+void check(int count) {
+    assert(count > 0);
+    assert(count < 10);
+}
+void huge_frame() { *static_cast<volatile char *>(alloca(sink + (1L << 30))) = 0; }
+void trap() { __builtin_trap(); }
+void smash() { *(static_cast<volatile long *>(__builtin_frame_address(0)) + 1) = 0x4141414141414141; }
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def libraries(tmp_path_factory):
+    """One source, built in two folders: with debug info and without."""
+    built = []
+    for flag in ("-g", "-g0"):
+        folder = tmp_path_factory.mktemp("library")
+        (folder / "bugs.cpp").write_text(LIBRARY)
+        command = ["g++", "-O1", flag, "-shared", "-fPIC", folder / "bugs.cpp", "-o", folder / "libbugs.so"]
+        subprocess.run(command, check=True)
+        built.append(folder / "libbugs.so")
+    return built
+
+
+def crash_each(segdbg, *calls):
+    """Make each (library, call) in a child of its own, and return the reports in that order."""
+    lines = ["import ctypes, os"]
+    for library, call in calls:
+        lines += ["if os.fork() == 0:", f"    ctypes.CDLL({str(library)!r}).{call}; os._exit(0)", "os.wait()"]
+    done = segdbg("run", "--", sys.executable, segdbg.script("\n".join(lines)))
+    assert len(segdbg.reports()) == len(calls), done.stderr
+    return segdbg.reports()
+
+
+def test_a_signature_tells_bugs_apart_and_not_builds(segdbg, libraries):
+    debug, plain = libraries
+    calls = [(debug, "read_name()"), (plain, "read_name()"), (plain, "read_title()")]
+    calls += [(debug, "check(11)"), (plain, "check(99)"), (plain, "check(0)")]
+    name, name_again, title, large, large_again, small = (report["signature"] for report in crash_each(segdbg, *calls))
+    assert (name, large) == (name_again, large_again)
+    assert len({name, title, large, small}) == 4
+
+
+def test_faults_that_look_like_others(segdbg, libraries):
+    calls = [(libraries[1], call) for call in ("huge_frame()", "trap()", "smash()")]
+    huge, trap, smashed = crash_each(segdbg, *calls)
+    assert findings(huge) == {"stack-overflow": "certain"}
+    assert huge["culprit"]["function"] == "huge_frame"
+    assert findings(trap) == {"failed-check": "likely"}
+    assert findings(smashed) == {"bad-jump": "certain"}
+
+
+def test_a_script_that_only_waits_for_its_thread_is_not_shutting_down(segdbg):
+    script = segdbg.script("""
+        import ctypes, sys, threading
+
+        def work():
+            main = threading.main_thread().ident
+            while sys._current_frames()[main].f_code.co_name != "_shutdown":
+                pass
+            ctypes.string_at(0)
+
+        threading.Thread(target=work).start()
+    """)
+    assert findings(segdbg.crash(sys.executable, script)) == {"null-dereference": "certain"}
