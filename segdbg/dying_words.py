@@ -69,7 +69,7 @@ _FORMS = [
     *_forms(
         "failed-check",
         r"thread '.{0,200}' (?:\(\d+\) )?panicked at ",
-        rf"{_START}(?:[^\s:\]|]{{1,200}}: )?[^\s:\]|]{{1,300}}:\d+: .{{0,1500}}Assertion [`'‘].*['’] failed",
+        rf"{_START}(?:[^\s:\]|]{{1,200}}: )?[^\s:\]|]{{1,300}}:\d+: .{{0,1500}}Assertion ?[`'‘].*['’] ?failed",
         r"Assertion [`'‘].*['’] failed",
         r"Assertion failed: \S",
         r"Fatal glibc error: |Inconsistency detected by ld\.so: ",
@@ -203,6 +203,9 @@ def _details(first: str, following: list[str]) -> list[str]:
         return [line.strip() for line in following[:1]] + _until_the_end(following[1:])
     if "has overflowed its stack" in first:
         return [line for line in following[:1] if line.startswith("fatal runtime error")]
+    if "] " in first:  # glog marks where a message of several lines ends
+        end = next((at for at, line in enumerate(following) if "Check failure stack trace" in line), 0)
+        return _until_the_end(following[:end])
     if first.startswith("OMP: Error"):
         return [line for line in following[:1] if line.startswith("OMP: System error")]
     return []

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 from segdbg.logs import ips, markup, prefixes
 from segdbg.logs.clues import Line
@@ -21,6 +22,7 @@ _NOBODY = Process()
 
 def clean(text: str, first_line: int = 1) -> list[Line]:
     rows = [row for number, line in enumerate(_split(text), first_line) for row in _rows(number, line)]
+    rows = _single_spaced(rows)
     prefixes.strip_unknown(rows)
     rows = unwrapped(rows)
     untangle(rows)
@@ -32,6 +34,14 @@ def _split(text: str) -> list[str]:
     return text.split("\n") if "\n" in text.rstrip() else text.split("\r")
 
 
+def _single_spaced(rows: list[Row]) -> list[Row]:
+    """Copying from some pages, or converting line ends twice, puts a blank line after each line."""
+    adjacent = sum(bool(row.text and following.text) for row, following in pairwise(rows))
+    if adjacent * 20 > len(rows):
+        return rows
+    return rows[:1] + [row for before, row in pairwise(rows) if row.text or not before.text]
+
+
 def _rows(number: int, line: str) -> Iterator[Row]:
     for pasted in markup.unpacked(line.rstrip("\r")):
         first = None
@@ -39,7 +49,9 @@ def _rows(number: int, line: str) -> Iterator[Row]:
         for piece in pasted.split("\r"):
             visible = markup.plain(markup.without_colours(piece))
             widths = (len(visible.expandtabs()), len(piece))
-            row = replace(first, text=visible, widths=widths) if first else Row(number, visible, widths)
+            row = Row(number, visible, visible, widths)
+            if first:
+                row = replace(first, text=visible, pasted=visible, widths=widths)
             if not first or not first.source:
                 prefixes.strip_known(row)
             first = first or row

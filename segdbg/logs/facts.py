@@ -56,8 +56,7 @@ def _weight(crash: Crash) -> int:
     if not name:
         lived = all(stack.format.survivable for stack in crash.stacks) and "terminat" not in (crash.message or "")
         return _MAY_HAVE_LIVED if lived else _CERTAIN
-    has_more = crash.stacks or crash.message or not all(death.hearsay for death in crash.deaths)
-    return _CERTAIN if has_more else _HEARSAY
+    return _HEARSAY if crash.only_hearsay else _CERTAIN
 
 
 def _worth_telling(crashes: list[Crash]) -> list[Crash]:

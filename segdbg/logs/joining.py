@@ -40,6 +40,10 @@ class Crash:
         return any(death.afterwards and not death.hearsay for death in self.deaths)
 
     @property
+    def only_hearsay(self) -> bool:
+        return bool(self.deaths) and all(death.hearsay for death in self.deaths) and not (self.stacks or self.message)
+
+    @property
     def only_words(self) -> bool:
         return not self.deaths and not self.stacks
 
@@ -119,6 +123,9 @@ def _is_another_process(crash: Crash, process: Process, item: Item) -> bool:
 
 
 def _accepts(crash: Crash, item: Item, distance: int, process: Process) -> bool:
+    if crash.only_hearsay:
+        # A bare "Segmentation fault" may head a debugger's stack. Anything else tells its own signal.
+        return isinstance(item, Stack) and item.format.from_outside and not item.format.survivable and distance <= _NEAR
     if isinstance(item, Words):
         return _accepts_words(crash, item, distance)
     if isinstance(item, Stack):

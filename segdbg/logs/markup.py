@@ -4,7 +4,7 @@ import html
 import json
 import re
 
-from segdbg.logs.shapes import ANY_START, opens
+from segdbg.logs.shapes import opens
 
 LONGEST_LINE = 6000
 
@@ -22,6 +22,11 @@ _LINKED_NUMBER = re.compile(r"\[(#\d+)\]\(https?://[^)\s]{1,300}\)")
 _MARKDOWN_ESCAPE = re.compile(r"\\([#*_\[\]<>`()])")
 _JSON_FIELDS = ("log", "message", "MESSAGE", "msg", "textPayload", "text")
 _SPELLED_NEWLINE = re.compile(r"(?:\\r)?\\n|#012")
+_RECORD = re.compile(
+    r'(?<=\s)(?:(?:\* )?frame #\d|#\d+ +(?:0x|Object "|[\w:]+ \()|(?:\(\w+\) )?File "|Object "|(?:PC: )?@ +0x|Binary file "'
+    r"|(?:Current t|T)hread (?:0x|\d+ [(C])|Current thread's|Stack (?:trace|\(most)|Fatal Python error|Extension modules"
+    r"|\*\*\* [A-Z]|\(gdb\)|\(lldb\)|what\(\):|Exception raised from|Traceback |Segmentation fault \(|Aborted \()"
+)
 _FLATTENED = 4
 """How many records on one line show that its line breaks were lost."""
 
@@ -54,7 +59,7 @@ def unpacked(line: str) -> list[str]:
         if sum(opens(part) for part in parts[1:200]) >= 2:
             return [piece for part in parts for piece in _bounded(part)]
     if len(line) > 200 and "\r" not in line:
-        cuts = [found.start() for found in ANY_START.finditer(line, max(len(line) - 10 * LONGEST_LINE, 0))]
+        cuts = [found.start() for found in _RECORD.finditer(line, max(len(line) - 10 * LONGEST_LINE, 0))]
         if len(cuts) >= _FLATTENED:
             parts = [line[start:end] for start, end in zip([0, *cuts], [*cuts, len(line)], strict=True)]
             return [piece for part in parts if part for piece in _bounded(part)]

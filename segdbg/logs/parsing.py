@@ -113,11 +113,12 @@ def _words(lines: list[Line], claimed: set[int], wanted: set[int]) -> Iterator[t
         following = lines[index + 1 : index + dying_words.MOST_LINES]
         words = dying_words.words_at([line.text], 0)
         if words:
-            texts = ["" if id(later) in claimed or _is_another_record(later) else later.text for later in following]
+            texts = ["" if _is_another_record(later, claimed) else later.text for later in following]
             words = dying_words.words_at([line.text, *texts], 0) or words
             claimed.update(id(taken) for taken in lines[index : index + words.lines])
             yield line, Words(words.message, words.follow_up)
 
 
-def _is_another_record(line: Line) -> bool:
-    return opens(line.text) and not line.text.startswith(("what():", "terminate called"))
+def _is_another_record(line: Line, claimed: set[int]) -> bool:
+    tells_where_words_end = line.text.startswith(("what():", "terminate called")) or "Check failure" in line.text
+    return (id(line) in claimed or opens(line.text)) and not tells_where_words_end

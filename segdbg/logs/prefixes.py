@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 from segdbg.logs.shapes import ANY_START, opens
 
@@ -13,6 +14,8 @@ class Row:
 
     number: int
     text: str
+    pasted: str
+    """With its prefixes."""
     widths: tuple[int, int]
     """What it took up as pasted, without its colour codes and with them."""
     prefixed: bool = False
@@ -75,6 +78,8 @@ def strip_known(row: Row) -> None:
 
 def strip_unknown(rows: list[Row]) -> None:
     """Any text that stands before two lines of a known format, with any digits in it, is a prefix too."""
+    # A line that lacks the prefix of the one before it may be the rest of that one.
+    rows = rows[:1] + [row for before, row in pairwise(rows) if row.prefixed or not before.source]
     seen = [prefix for row in rows if (prefix := _before_a_start(row.text))]
     patterns = Counter(_pattern(prefix) for prefix in seen)
     repeated = [pattern for pattern, count in patterns.most_common(_MOST_UNKNOWN) if count > 1]

@@ -33,4 +33,5 @@ def is_broken(text: str) -> bool:
     """Whether it begins as such a line, and its end is missing."""
     flat = " ".join(text.split())
     wholes = [whole for start, whole in _STARTS if start.match(flat)]
-    return bool(wholes) and not any(whole is None or whole.match(flat) for whole in wholes)
+    is_open = flat.count("(") > flat.count(")")
+    return bool(wholes) and (is_open or not any(whole is None or whole.match(flat) for whole in wholes))

@@ -5,7 +5,7 @@ import re
 from segdbg.logs.prefixes import Row
 
 _PIECE = re.compile(r"\s*(?:\[(?P<host>[A-Za-z][\w.-]{0,80}):(?P<pid>\d{1,9})\]|\[ {0,2}\d{1,3}\]) ?")
-_FRAME = re.compile(r"\S.*\[(0x[0-9a-f]{1,16})\]\s*$")
+_FRAME = re.compile(r".+\[(0x[0-9a-f]{1,16})\]\s*$")
 _ONE_ADDRESS_SPACE = 1 << 32
 
 

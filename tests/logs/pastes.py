@@ -61,9 +61,9 @@ def among_others(text):
 
 
 PREFIXES = {
-    "rank": prefixed("[rank3]: "),
-    "tight rank": prefixed("[rank3]:"),
-    "mpirun": prefixed("[1,3]<stderr>:"),
+    "rank": prefixed("[rank0]: "),
+    "tight rank": prefixed("[rank0]:"),
+    "mpirun": prefixed("[1,0]<stderr>:"),
     "srun": prefixed(" 3: "),
     "compose": prefixed("trainer-1  | "),
     "journal": prefixed("Jan 02 10:11:{s:02} node1 python3[812]: "),

@@ -40,7 +40,7 @@ FORMAT = Format(
     parse,
     (
         Shape(r"Stack trace \(most recent"),
-        Shape(r'(?:#\d+ )?Object "', _OBJECT),
+        Shape(r'(?:#\d+ )?Object(?: "|$)', re.compile(r'.*", at \w+, in (?:\w+|.*\)(?: const)?)$')),
         Shape(r'(?:#\d+ )?(?:\| )?Source "', _SOURCE),
     ),
     from_outside=True,  # it leaves its own frames out

@@ -40,14 +40,26 @@ _NOTICES = (
     _notice("uwsgi", rf"uWSGI process {_PID} got {_SAID}", afterwards=False),
     _notice("catchsegv", rf"^\*\*\* {_SAID}$", afterwards=False),
     _notice("torch", rf"^ERROR: Unexpected {_SAID} encountered in worker", afterwards=False),
-    _notice("handler", rf"^\W*(?i:(?:caught|received|got|fatal|error:)(?: fatal| deadly)? signal):? {_SIGNAL}", afterwards=False),
+    _notice(
+        "handler",
+        rf"^\W*(?i:(?:caught|received|got|fatal|error:)(?: fatal| deadly)? signal):? {_SIGNAL}",
+        afterwards=False,
+    ),
     _notice("handler", rf"^\W*(?i:caught|received|got) {_NAME}", afterwards=False),
     _notice("handler", rf"^\W*(?i:signal) {_SIGNAL}(?: \(.{{1,30}}\))?(?: (?i:caught|received)|:?$)", afterwards=False),
     _notice("other", rf"(?i:(?:by|with|on|from|due to|got|caught|received|fatal) signal):? \(?{_SIGNAL}", hearsay=True),
     _notice("other", rf"{_SAID} \(core dumped\)", hearsay=True),
     _notice("other", rf"^(?=[A-Z]){_SAID}$", hearsay=True),
-    _notice("other", rf"(?i:exit ?code|return ?code|exit status)(?: is| of)?[ :=(]{{1,3}}-(?P<number>{NUMBER})\b", hearsay=True),
-    _notice("status", r"(?i:exit ?code|exit status|exited with(?: code)?|exited)[ :=(']{1,3}(?P<status>13\d)\b", hearsay=True),
+    _notice(
+        "other",
+        rf"(?i:exit ?code|return ?code|exit status)(?: is| of)?[ :=(]{{1,3}}-(?P<number>{NUMBER})\b",
+        hearsay=True,
+    ),
+    _notice(
+        "status",
+        r"(?i:exit ?code|exit status|exited with(?: code)?|exited)[ :=(']{1,3}(?P<status>13\d)\b",
+        hearsay=True,
+    ),
 )
 _WORTH_A_LOOK = re.compile(rf"(?i:signal|SIG|exit|return ?code|code=)|{DESCRIPTION}")
 _ADDRESS = re.compile(rf"\b(?:at address|address|addr)[ :=]{{1,2}}({HEX}|\(nil\))")

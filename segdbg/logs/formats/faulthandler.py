@@ -60,7 +60,7 @@ FORMAT = Format(
     (
         Shape(r"Fatal Python error:|Windows fatal exception:|Python runtime state:|Extension modules:"),
         Shape(r"(?:Current t|T)hread 0x|Current thread's C|Stack \(most", re.compile(r".*:$")),
-        Shape(r'File "', _ANY_PYTHON_FRAME),
-        Shape(r'Binary file "', _C_FRAME),
+        Shape(r'File(?: "|$)', _ANY_PYTHON_FRAME),
+        Shape(r'Binary file(?: "|$)', _C_FRAME),
     ),
 )

@@ -81,7 +81,7 @@ FORMAT = Format(
     "lldb",
     parse,
     (
-        Shape(r"(?:\* )?frame #\d+: 0x", re.compile(r".*(?:\+ \d+|:\d+|\]|0x[0-9a-f]{16}|`\w+)$")),
+        Shape(r"(?:\* )?frame #\d+: 0x", re.compile(r".*(?:\+ \d+|:\d+|\]|`\w+)$")),
         Shape(r"(?:\* )?thread #\d+|\(lldb\)|Process \d+ (?:stopped|launched|exited)|Target \d+: "),
     ),
     from_outside=True,
