@@ -71,6 +71,7 @@ def check_chain(segdbg, command, library, build):
         assert (crashed["gil"], throwing["gil"] == "held") == ("held", False)
     if build == "3.9":
         assert any("throw()" in gap["note"] for gap in frames(throwing, "gap"))
+        assert call_order(throwing, library) == THROWING[:6] + RELAY
     else:
         # 3.8 does not link in a generator that passes on a throw().
         assert call_order(throwing, library) == [name for name in THROWING if (build, name) != ("3.8", "delegates")]

@@ -128,12 +128,6 @@ def test_without_sys_path_the_venv_is_found_from_how_python_was_started(tree, st
     assert tree.installation(argv0="/usr/bin/python3", **options).packages() == {"system": "1"}
 
 
-def test_used_distributions(tree):
-    tree.wheel("used", "1", ["used/a.py"])
-    tree.wheel("idle", "1", ["idle/a.py"])
-    assert tree.installation().used_distributions([f"{SITE}/used/a.py", "/job.py", "<string>"]) == {"used": "1"}
-
-
 def test_missing_metadata_gives_null(tree):
     metadata = tree.wheel("a", "1", ["a/_c.so"])
     tree.at(f"{metadata}/METADATA").unlink()

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -69,13 +69,6 @@ class Installation:
                     module = replace(module, built_for=str(toolkit) if toolkit else None)
             described.append(module)
         return described
-
-    def used_distributions(self, files: Iterable[str]) -> dict[str, str]:
-        """The names and versions of the distributions that these files belong to."""
-        paths = {self._files.resolve(file) for file in files if file.startswith("/")}
-        found = (self._listed(path) or self._unlisted(path) for path in paths)
-        identities = {distribution.identity for distribution in found if distribution}
-        return dict(sorted((name, version) for name, version in identities if version))
 
     def _owners(self, paths: set[str]) -> dict[str, Owner]:
         """Each source is asked only about what those before it, which are cheaper or surer, did not claim."""
