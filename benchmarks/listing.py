@@ -51,7 +51,11 @@ def measure(folder: Path) -> str:
     process = subprocess.Popen([SEGDBG, "list", folder], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    return f"{seconds:.1f} s ({cpu:.1f} s of CPU), {usage.ru_maxrss // 1024} MB" if status == 0 else "failed"
+    return (
+        f"{seconds:.1f} s ({cpu:.1f} s of CPU), {usage.ru_maxrss // 1024} MB in its largest process"
+        if status == 0
+        else "failed"
+    )
 
 
 def main() -> None:

@@ -18,6 +18,9 @@ from segdbg.storage.decoding import Versioned, decode_part
 from segdbg.storage.folders import REPORT_FILE, default_folders
 from segdbg.storage.loading import nothing_saved, read_json, saved_in
 
+_MANY_FILES = 2000
+_MOST_READERS = 4
+
 
 class Summary(Versioned, kw_only=True):
     """A report without its large parts, which the decoder then skips."""
@@ -58,11 +61,9 @@ def _summaries(folders: list[Path]) -> Iterator[tuple[str, Summary]]:
     """A bundle of a report that is also here is the same crash, and is left out."""
     files = sorted((file for folder in folders for file in saved_in(folder)), key=lambda file: file.name != REPORT_FILE)
     captured = set()
-    for file in files:
-        try:
-            summary = decode_part(read_json(file), file, Summary)
-        except SegdbgError as error:
-            print(f"segdbg: skipped: {printable(error.cause)}", file=sys.stderr)
+    for file, summary in zip(files, _read_all(files), strict=True):
+        if isinstance(summary, SegdbgError):
+            print(f"segdbg: skipped: {printable(summary.cause)}", file=sys.stderr)
             continue
         crash = (summary.time, summary.process.pid, summary.signature)
         if file.name == REPORT_FILE:
@@ -70,6 +71,29 @@ def _summaries(folders: list[Path]) -> Iterator[tuple[str, Summary]]:
             yield str(file.parent), summary
         elif crash not in captured:
             yield str(file), summary
+
+
+def _read_all(files: list[Path]) -> Iterator[Summary | SegdbgError]:
+    """Every byte is checked, so that a damaged report is noticed. For thousands, several cores share that."""
+    if len(files) < _MANY_FILES:
+        yield from map(_read, files)
+        return
+    from concurrent.futures import ProcessPoolExecutor
+
+    try:
+        pool = ProcessPoolExecutor(min(os.cpu_count() or 1, _MOST_READERS))
+    except (OSError, NotImplementedError):  # a container with no /dev/shm has no semaphores
+        yield from map(_read, files)
+        return
+    with pool:
+        yield from pool.map(_read, files, chunksize=100)
+
+
+def _read(file: Path) -> Summary | SegdbgError:
+    try:
+        return decode_part(read_json(file), file, Summary)
+    except SegdbgError as error:
+        return error
 
 
 def _grouped(summaries: Iterator[tuple[str, Summary]]) -> list[Group]:

@@ -17,7 +17,7 @@ def sections(report: Report) -> dict[str, list[str]]:
     """Empty sections are left out."""
     environment = msgspec.to_builtins(report.environment)
     packages, variables = environment.pop("packages"), environment.pop("variables")
-    process = msgspec.to_builtins(report.process) | {"argv": shlex.join(report.process.argv)}
+    process = msgspec.to_builtins(report.process) | {"argv": command_line(report)}
     signal = msgspec.to_builtins(report.signal) or {}
     about = {"time": report.time, "signature": report.signature, "segdbg": report.segdbg_version}
     everything = {
@@ -31,6 +31,13 @@ def sections(report: Report) -> dict[str, list[str]]:
         "Report": list(_fields(about | {"python_frames_from": report.python_frames_from})),
     }
     return {title: [clean(line.expandtabs()) for line in lines] for title, lines in everything.items() if lines}
+
+
+def command_line(report: Report) -> str:
+    """A `~` that redaction left stays outside the quotes, where a shell expands it."""
+    return " ".join(
+        f"~{shlex.quote(word[1:])}" if word.startswith("~/") else shlex.quote(word) for word in report.process.argv
+    )
 
 
 def library_line(module: Module) -> str:

@@ -1,12 +1,11 @@
 """An issue that is ready to post: a title, the verdict, the stack and the versions, and the rest folded away."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 from segdbg.model import origins
 from segdbg.model.report import Finding, Report
 from segdbg.render import places
-from segdbg.render.details import library_line, sections
+from segdbg.render.details import command_line, library_line, sections
 from segdbg.render.headline import what_happened
 from segdbg.render.lines import clean, counted, cut_end, fit, join
 from segdbg.render.markup import code, fenced, prose
@@ -99,7 +98,7 @@ def _versions(report: Report) -> Iterator[str]:
         "Python": [report.process.python_version and report.process.python_version + threaded],
         "System": [environment.os, environment.libc, environment.machine, environment.cpu],
         "GPU": toolkits[:6],
-        "Command": [shlex.join(report.process.argv)],
+        "Command": [command_line(report)],
         "segdbg": [report.segdbg_version],
         "Signature": [report.signature],
     }

@@ -52,8 +52,8 @@ def verdict_lines(report: Report, *, everything: bool) -> list[Line]:
 def no_known_cause(report: Report) -> str:
     """What can be said without a finding."""
     if report.kind == "killed":
-        return "None is known. A SIGKILL leaves no stack and does not say who sent it."
-    if report.kind in ("hang", "snapshot"):
+        return "None is known. A SIGKILL does not say who sent it."
+    if report.kind in ("hang", "snapshot") and report.threads:
         return "No deadlock was found. The stacks show what each thread was doing."
     culprit = report.culprit
     running = culprit and places.package_and_version(culprit.package, culprit.version)

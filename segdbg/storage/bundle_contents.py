@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from segdbg import __version__
 from segdbg.model.facts import Private
 from segdbg.model.report import Report
+from segdbg.model.text import printable
 from segdbg.render.markdown import render_markdown
 from segdbg.render.text import render_text
 from segdbg.storage.folders import MANIFEST_FILE, REPORT_FILE, TEXT_FILE
@@ -44,7 +45,7 @@ def gather(report: Report, script: Script | None) -> Contents:
     redactor = Redactor(report, script.source if script else "")
     public = redactor.report()
     has_locals = any(frame.locals for thread in public.threads for frame in thread.frames)
-    output = "".join(f"{line}\n" for line in public.output_tail)
+    output = "".join(f"{printable(line)}\n" for line in public.output_tail)
     files = {
         MARKDOWN_FILE: Entry("the issue, ready to paste", render_markdown(public).encode()),
         TEXT_FILE: Entry("every thread and frame, as text", render_text(public, everything=True).encode()),

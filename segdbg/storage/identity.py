@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from segdbg.model.report import Report
-from segdbg.storage.secret_shapes import Found
+from segdbg.storage.found import Found
 
 USER = "<user>"
 HOST = "<host>"

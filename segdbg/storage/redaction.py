@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from segdbg.model.facts import Frame
 from segdbg.model.report import Report
+from segdbg.storage.found import SECRET, Found
 from segdbg.storage.identity import HOST, Identity
 from segdbg.storage.secret_names import is_password_name, is_secret_name, looks_random, says_nothing
-from segdbg.storage.secret_shapes import SECRET, Found, find_shapes
+from segdbg.storage.secret_shapes import find_shapes
 from segdbg.storage.secret_values import UNMISTAKABLE, find_values, secret_arguments, spellings
 from segdbg.storage.strings import map_strings, strings_in
 

@@ -65,5 +65,5 @@ def says_nothing(value: str) -> bool:
 
 
 def looks_random(value: str) -> bool:
-    plain = re.fullmatch(r"[A-Za-z0-9+/=_-]{16,}", value) and not value.startswith(("0x", "/"))
+    plain = re.fullmatch(r"[A-Za-z0-9+/=_-]{16,}", value) and not value.startswith(("0x", "/", "_Z"))
     return bool(plain and len(re.findall(r"[A-Za-z]\d", value)) >= 3)

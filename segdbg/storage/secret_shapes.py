@@ -2,21 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from segdbg.storage.secret_names import is_password_name, is_secret_name, looks_random, may_name_a_secret, says_nothing
-
-SECRET = "<secret>"
-
-
-class Found(NamedTuple):
-    start: int
-    end: int
-    kind: str
-    replacement: str = SECRET
-    sure: bool = False
-    """Whether the same text is a secret wherever else it turns up."""
-
+from segdbg.storage.found import Found
+from segdbg.storage.secret_assignments import find_assigned
 
 # These prefixes mean nothing else, so they count even in the middle of a word.
 _UNMISTAKABLE_TOKENS = (
@@ -56,32 +44,9 @@ _KEY_EDGE = re.compile(r"-{4,5} ?(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK
 _KEY_LINE = re.compile(r"(?:.{0,100}\s)?[A-Za-z0-9+/=]{40,}\s*|[A-Za-z0-9+/=]*\s*|(?:Proc-Type|DEK-Info|Version):.*")
 _LONGEST_KEY = 16_384
 
-_NAME_THEN_VALUE = re.compile(
-    r"""(?<![\w.-])(?P<name>[\w.-]+)
-    (?: (?P<assigns> (?:\\?["']\]?)? [ \t]{0,40} (?: (?::[ ]?(?:str|bytes)[ ]?)?=(?!=)>? | :(?![:/]) ) [ \t]{0,40} )
-      | (?P<listed> ["'],[ ]?(?=[bu]?["']) )
-      | (?P<spaced> [ \t]+ ) )""",
-    re.VERBOSE,
-)
-_QUOTED = re.compile(
-    r"""(?:SecretStr\(|[bruf]{0,2}) (?: \\"(?P<escaped>[^\n"]*?)(?=\\"|"|$)
-    | (?P<quote>"{3}|'{3}|["']) (?P<value>(?:\\.|(?!(?P=quote))[^\\\n])*) )""",
-    re.VERBOSE | re.MULTILINE,
-)
-_SCHEME = re.compile(r"(?:Bearer|Basic|Token|Digest|Negotiate) +|[a-z][a-z0-9+]{0,20}://", re.IGNORECASE)
-_BARE = re.compile(r"(?:(?![,;&][\w.-]{1,40}=|\\n|\\?[\"'`](?![A-Za-z0-9]))\S)+")
-_REST_OF_LINE = re.compile(r"[^\n\"']+")
-_EXPRESSION = re.compile(
-    r"(?:[A-Za-z_][A-Za-z_.]{0,80}\d{0,2}[(\[]|(?:self|args|cfg|config|os|settings)\.|\$[{(A-Z]|[{\[(]\W)"
-)
-_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z_.]{0,80}(?![\w-])|[{\[(]")
-_STRING_OR_COMMENT = re.compile(r"""#.*|("{3}|'{3}|["'])(?:\\.|(?!\1)[^\\])*(?:\1)?""")
-_NUMBER_OR_VERSION = re.compile(r"-?\d{1,6}|0x[0-9a-f]{1,16}|\d{1,4}(?:\.\d+)+\w{0,8}")
-_SIGNING_PARAMETERS = {"sig", "signature", "x-amz-signature", "x-goog-signature", "key", "code"}
-
 
 def find_shapes(text: str, *, is_code: bool = False) -> Iterator[Found]:
-    """In Python code, a name that is given another name (`token=token`) holds no secret."""
+    """With `is_code`, the text is Python source."""
     for token in _TOKEN.finditer(text):
         yield Found(*token.span(), "tokens")
     for token in _WEB_TOKEN.finditer(text):
@@ -91,8 +56,7 @@ def find_shapes(text: str, *, is_code: bool = False) -> Iterator[Found]:
         yield Found(*token.span(token.lastgroup or 0), "tokens", sure=True)
     yield from _url_credentials(text)
     yield from _private_keys(text)
-    if may_name_a_secret(text) or "?" in text or "&" in text:
-        yield from _named_values(text, is_code)
+    yield from find_assigned(text, is_code=is_code)
 
 
 def _url_credentials(text: str) -> Iterator[Found]:
@@ -132,60 +96,3 @@ def _key_body(lines: list[str]) -> int:
             break
         size += len(line) + 1
     return size
-
-
-def _named_values(text: str, is_code: bool) -> Iterator[Found]:
-    code = _STRING_OR_COMMENT.sub(lambda literal: " " * len(literal[0]), text) if is_code else ""
-    done = 0
-    for head in _NAME_THEN_VALUE.finditer(text):
-        name, start = head["name"], head.end()
-        if start <= done or len(name) > 200 or (head["spaced"] and not name.startswith("-")):
-            continue
-        in_query = text[head.start() - 1 : head.start()] in ("?", "&")
-        if not (_names_a_secret(name) or (in_query and name.lower() in _SIGNING_PARAMETERS)):
-            continue
-        if code[start : start + 1].strip() and _VARIABLE.match(text, start) and not _QUOTED.match(text, start):
-            continue
-        if found := _value(text, head, in_query):
-            done = found.end
-            if _is_secret(text[found.start : found.end], head, in_query, found.sure):
-                yield found
-
-
-def _names_a_secret(name: str) -> bool:
-    last = name.rpartition(".")[2]  # `token.py:16` is a place, and `db.password=` a secret
-    return is_secret_name(name if last == "key" else last, bare_key=True)
-
-
-def _value(text: str, head: re.Match[str], in_query: bool) -> Found | None:
-    start = head.end()
-    if quoted := _QUOTED.match(text, start):
-        start, end = quoted.span("value" if quoted["quote"] else "escaped")
-        scheme = _SCHEME.match(text, start, end)
-        return Found(scheme.end() if scheme else start, end, "secret values", sure=True)
-    if _EXPRESSION.match(text, start) or (head["spaced"] and text.startswith("-", start)):
-        return None
-    scheme = _SCHEME.match(text, start)
-    start = scheme.end() if scheme else start
-    bare = (_REST_OF_LINE if head["name"].lower().endswith("cookie") else _BARE).match(text, start)
-    if bare is None:
-        return None
-    value = bare[0].rstrip(",;)]}") or bare[0]
-    explicit = head["name"].startswith("-") or head["name"].isupper() or in_query or bool(scheme)
-    return Found(start, start + len(value), "secret values", sure=explicit)
-
-
-def _is_secret(value: str, head: re.Match[str], in_query: bool, explicit: bool) -> bool:
-    name = head["name"].rpartition(".")[2] if not head["name"].endswith(".key") else head["name"]
-    if says_nothing(value) or value == name or (head["spaced"] and value.endswith(".py")):
-        return False
-    if head["listed"] and not (name.startswith("-") or looks_random(value)):  # a list of names, or a name and a default
-        return False
-    if is_password_name(name) or in_query or name.startswith("-"):
-        return True
-    if not is_secret_name(name):
-        return looks_random(value)
-    if explicit:
-        return True
-    is_prose = ":" in (head["assigns"] or "") and value.isalpha() and len(value) < 12  # "unexpected token: else"
-    return not (is_prose or _NUMBER_OR_VERSION.fullmatch(value) or len(value) < 3)

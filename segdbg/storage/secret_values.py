@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 from urllib.parse import quote, quote_plus, unquote
 
+from segdbg.storage.found import Found
 from segdbg.storage.secret_names import is_secret_name, says_nothing
-from segdbg.storage.secret_shapes import Found
 
 SHORTEST = 4
 """A shorter value is hidden only where its name stands before it."""

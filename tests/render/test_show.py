@@ -6,6 +6,7 @@ import subprocess
 import pexpect
 import pytest
 
+from segdbg.commands import listing
 from segdbg.commands.bundle import write_beside
 from segdbg.errors import SegdbgError
 from segdbg.model.facts import Process, Repeats
@@ -137,3 +138,16 @@ def test_list_with_no_reports(segdbg):
     assert segdbg("list", "--format", "json").stdout == "[]\n"
     assert segdbg("list").stdout.startswith("No reports in segdbg-reports.")
     assert segdbg("list", "missing").returncode == 1
+
+
+def test_a_list_that_is_read_on_several_cores_is_the_same(tmp_path, monkeypatch, capsys):
+    for second in range(6):
+        save(at(second, signature=f"1-{second % 2}"), "text", tmp_path)
+    (tmp_path / "other.zip").write_bytes(b"PK")
+    listing.list_reports(tmp_path, output_format="text")
+    on_one_core = capsys.readouterr()
+    monkeypatch.setattr(listing, "_MANY_FILES", 2)
+    listing.list_reports(tmp_path, output_format="text")
+    assert capsys.readouterr() == on_one_core
+    assert on_one_core.out.startswith("6 reports, 2 signatures")
+    assert "other.zip" in on_one_core.err

@@ -63,6 +63,8 @@ HIDDEN = {
     "https://example.org/x?a=1&sig=abc%3D&token=12&b=2": "https://example.org/x?a=1&sig=<secret>&token=<secret>&b=2",
     "Authorization: Basic Ym9iOnB3": "Authorization: Basic <secret>",
     "curl -u bob:hunter2 -H 'X-Api-Key: abc123'": "curl -u bob:<secret> -H 'X-Api-Key: <secret>'",
+    "api_key: abcdefgh PASSWORD=Pa(ss)w0rd KEY=abcd": "api_key: <secret> PASSWORD=<secret> KEY=<secret>",
+    f"the token is {RANDOM} ('password', 'hunter2')": "the token is <secret> ('password', '<secret>')",
     "Cookie: a=1; session=2": "Cookie: <secret>",
     "\\n".join([f"'{BEGIN}", *KEY_LINES, f"{END}'"]): "'<private key>'",
     **{f"using\\n{token}, then": "using\\n<secret>, then" for token in TOKENS},
@@ -141,6 +143,22 @@ def test_locals_and_source():
     hidden = redact(crash(frames)).threads[0].frames
     assert hidden[0].locals == values | {"password": "<secret>", "alias": "'<secret>'"}
     assert hidden[1].source == "login(token=token, password=pw, secret='<secret>')"
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ('print("token: " + token2, input("Password: "))', None),
+        ("password = base64.b64decode(blob) if secret else -1", None),
+        ("def f(token: int = 0, *, api_key=KEY_2): pass", None),
+        ('print(f"password={password!r}")', None),
+        ("password = 123456", 'password = "<secret>"'),
+        ('run("x --token=\'abc", check=True)', 'run("x --token=\'<secret>", check=True)'),
+        ('SECRET = """\nabc\n"""', 'SECRET = """<secret>"""'),
+    ],
+)
+def test_code_stays_code(code, expected):
+    assert redact(crash([python("f", source=code)])).threads[0].frames[0].source == (expected or code)
 
 
 def test_versions_of_packages_with_secret_looking_names_stay():
