@@ -22,6 +22,10 @@ _MANY_FILES = 2000
 _MOST_READERS = 4
 
 
+class Skipped(msgspec.Struct):
+    """Any JSON object."""
+
+
 class Summary(Versioned, kw_only=True):
     """A report without its large parts, which the decoder then skips."""
 
@@ -29,6 +33,7 @@ class Summary(Versioned, kw_only=True):
     time: str | None = None
     process: Process = msgspec.field(default_factory=Process)
     signal: Signal | None = None
+    threads: list[Skipped] = []
     repeats: Repeats | None = None
     python_location: PythonLocation | None = None
     culprit: Culprit | None = None
@@ -125,5 +130,5 @@ def _order(time: str | None) -> tuple[bool, str]:
 def _as_report(summary: Summary) -> Report:
     signal = summary.signal and msgspec.structs.replace(summary.signal, registers=None)
     process = msgspec.structs.replace(summary.process, argv=[])
-    slim: dict[str, Any] = {"signal": signal, "process": process, "findings": summary.findings[:2]}
+    slim: dict[str, Any] = {"signal": signal, "threads": [], "process": process, "findings": summary.findings[:2]}
     return Report(**msgspec.structs.asdict(summary) | slim)

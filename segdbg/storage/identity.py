@@ -20,6 +20,7 @@ EVERYDAY_WORDS = frozenset(
     min model native nobody node notebook nvidia operator pod process python root run runner sandbox secret server
     service set share site spark src student sys system test tester testing tests thread tmp train trainer ubuntu
     unknown user users usr var venv web will work worker workspace www
+    an as at be by do go id if in io is it me my no of on or os pc py so to up
     """.split()  # noqa: SIM905
 )
 _SYSTEM_FOLDERS = {"", "/bin", "/dev", "/usr", "/usr/bin", "/usr/sbin", "/sbin", "/var", "/opt", "/tmp", "/home"}
@@ -79,7 +80,7 @@ class Identity:
         return bool(before or after) and before + text[start:end] + after in self._identifiers
 
     def _is_everyday(self, name: str) -> bool:
-        return len(name) < 3 or name.isdigit() or name.lower() in self._everyday
+        return len(name) < 2 or name.isdigit() or name.lower() in self._everyday
 
     def _user_pattern(self, user: str) -> tuple[str, re.Pattern[str]]:
         name = re.escape(user)
@@ -103,6 +104,8 @@ class Identity:
 
 def _anywhere(name: str, length: int) -> str:
     """A short name may be part of another word by chance, or of an address. A long one is not."""
+    if length == 2:
+        return rf"(?<![\w.%<\\-])(?-i:({name})){_NAME_END}"
     return f"({name})" if length >= 10 else rf"(?:(?<![A-Za-z0-9])|{_AFTER_AN_ESCAPE})({name})(?![A-Za-z0-9])"
 
 

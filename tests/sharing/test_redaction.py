@@ -105,6 +105,11 @@ def test_an_everyday_word_is_hidden_only_as_a_name(name):
     assert redacted("in /root/x:/root", user="root") == "in ~/x:~"
 
 
+def test_a_name_of_two_letters_is_hidden_as_a_whole_word():
+    line = "on vm, li@vm: /data/li/x vm.max_map_count vme li_step"
+    assert redacted(line, "li", "vm") == "on <host>, <user>@<host>: /data/<user>/x vm.max_map_count vme li_step"
+
+
 def test_a_name_that_is_also_a_package_or_in_a_symbol():
     line = "site-packages/mesh/libmesh.so: mesh 2.1.0"
     assert redacted(line, user="mesh") == line
