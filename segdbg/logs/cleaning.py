@@ -21,7 +21,10 @@ _NOBODY = Process()
 
 
 def clean(text: str, first_line: int = 1) -> list[Line]:
-    rows = [row for number, line in enumerate(_split(text), first_line) for row in _rows(number, line)]
+    lines = _split(text)
+    # Of a run of empty lines, two tell all that it does.
+    wanted = (index for index, line in enumerate(lines) if line or any(lines[max(index - 2, 0) : index]))
+    rows = [row for index in wanted for row in _rows(first_line + index, lines[index])]
     rows = _single_spaced(rows)
     prefixes.strip_unknown(rows)
     rows = unwrapped(rows)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -13,13 +14,13 @@ from segdbg.logs.clues import Line
 from segdbg.logs.joining import Crash, Joiner
 from segdbg.logs.missing import gaps_of
 from segdbg.logs.parsing import parse
-from segdbg.logs.scanning import excerpts
+from segdbg.logs.scanning import excerpts, last_part
 from segdbg.logs.threads import threads_of
 from segdbg.logs.values import FATAL_SIGNALS
 from segdbg.model.facts import Facts, Interpreter, Repeats, Thread
 
-MOST_PARSED = 2_000_000
-"""After this many characters that look like crashes, a log that has shown one is not read further."""
+MOST_PARSED = 500_000
+"""After this many characters of excerpts, reading stops if a crash was found, and skips to the end if not."""
 _FATAL = {*FATAL_SIGNALS.values(), "SIGSYS"}
 _RUN = "To catch a crash with both stacks: segdbg run -- python your_script.py"
 _EXCEPTION = re.compile(r"[\w.]*(?:Error|Exception|Exit|Interrupt)\b")
@@ -30,15 +31,23 @@ def read_log(pieces: Iterable[str], name: str = "the log") -> Facts:
     joiner = Joiner()
     lines: list[Line] = []
     parsed, read_to = 0, None
-    for first_line, text in excerpts(pieces):
-        if parsed > MOST_PARSED and any(_weight(crash) == _CERTAIN for crash in joiner.crashes):
+    parts = excerpts(pieces)
+    for first_line, text in parts:
+        if parsed > MOST_PARSED:
             read_to = first_line
-            break
+            if any(_weight(crash) == _CERTAIN for crash in joiner.crashes):
+                break
+            first_line, text = last_part(chain([(first_line, text)], parts))
         parsed += len(text)
         lines = clean(text, first_line)
         for line, item in parse(lines):
             joiner.add(line, item)
     crashes = _worth_telling(joiner.crashes)
+    if not crashes and read_to:
+        raise SegdbgError(
+            f"{name} has no crash before line {read_to:,} or at its end, and too many false leads to search the rest",
+            f"Give a part of it: tail -n +{read_to} FILE | segdbg explain -",
+        )
     if not crashes:
         raise _no_crash(lines, name)
     return _facts(crashes[0], crashes[1:], read_to)

@@ -17,6 +17,7 @@ _CLOSE = 15
 _NEAR = 80
 _SAME_STORY = 400
 _ABORTS = (None, "SIGABRT", "SIGTRAP", "SIGILL")
+_LAST_TO_SPEAK = ("gdb received", "lldb", "sanitizer")
 _SENT = ("SI_USER", "SI_TKILL")
 
 
@@ -174,6 +175,9 @@ def _accepts_death(crash: Crash, death: Death, distance: int) -> bool:
         return distance <= _SAME_STORY
     if crash.ended:
         return _is_run_again(crash, death) or (distance <= _NEXT_TO and not crash.stacks and not crash.message)
+    if crash.stacks and any(earlier.form in _LAST_TO_SPEAK for earlier in crash.deaths):
+        # Only if it is let run on, or aborts at the end of its report, does the process say more.
+        return distance <= _CLOSE and (death.form == "faulthandler" or (told == "SIGABRT" and not known))
     if not crash.deaths and crash.message is None and any(stack.format.survivable for stack in crash.stacks):
         return False
     return distance <= _NEAR

@@ -13,6 +13,9 @@ def gaps_of(facts: Facts, crash: Crash, others: list[Crash], *, read_to: int | N
     missing = missing or [("the memory map and versions", "a log does not hold them, and they often tell the cause")]
     remedy = f"Run it again on Linux with `{run_command(facts)}`"
     gaps = [Gap(what=what, why=why, remedy=remedy) for what, why in missing]
+    if any(death.form == "segdbg" for death in crash.deaths):
+        why = "its text leaves out facts, so the cause may be less sure here than it was there"
+        gaps = [Gap(what="the rest of segdbg's report", why=why, remedy="Ask for the zip that `segdbg bundle` writes")]
     if others or read_to:
         gaps.insert(1, _others(crash, others, read_to))
     if crash.run_again:
@@ -53,17 +56,17 @@ def _stacks(facts: Facts, crash: Crash) -> list[tuple[str, str]]:
 
 def _signal(facts: Facts, crash: Crash) -> list[tuple[str, str]]:
     if facts.signal is None:
-        return [("the signal", "the log names none, so the process may have lived on")]
+        return [("the signal", "the log names none")]
     if all(death.form == "status" for death in crash.deaths if death.signal.name):
         return [("proof of the signal", "it is read from an exit status, which a program can also choose")]
     return []
 
 
 def _others(crash: Crash, others: list[Crash], read_to: int | None) -> Gap:
-    what = f"{len(others):,} more crash{'es' * (len(others) != 1)}" if others else "any later crash"
-    why = f"this report is for the first, at line {crash.first_line:,}"
+    what = f"{len(others):,} more crash{'es' * (len(others) != 1)}" if others else "any other crash"
+    why = f"this report is for the first found, at line {crash.first_line:,}"
     if read_to:
-        why += f"; the log was read only to line {read_to:,}"
+        why += f"; from line {read_to:,} on, the log was not searched in full"
     later = [other.first_line for other in others if other.first_line > crash.last_line] or (
         [read_to] if read_to else []
     )

@@ -1,6 +1,7 @@
 """What cleaning knows of the formats: how their lines begin, and when one is whole."""
 
 import re
+from functools import lru_cache
 
 from segdbg.logs.clues import Shape
 from segdbg.logs.formats import FORMATS
@@ -24,6 +25,7 @@ ANY_START = re.compile(rf"(?<![^\s|:\]>])(?=\S)(?:{_START.pattern})")
 """Finds one behind a prefix."""
 
 
+@lru_cache(maxsize=2048)
 def opens(text: str) -> bool:
     """Whether it begins as a line of some format does."""
     return _START.match(text.lstrip()) is not None
@@ -31,6 +33,8 @@ def opens(text: str) -> bool:
 
 def is_broken(text: str) -> bool:
     """Whether it begins as such a line, and its end is missing."""
+    if not opens(text):
+        return False
     flat = " ".join(text.split())
     wholes = [whole for start, whole in _STARTS if start.match(flat)]
     is_open = flat.count("(") > flat.count(")")

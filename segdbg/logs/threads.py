@@ -84,7 +84,9 @@ def _thread(listed: _Listed, *, crashed: bool) -> Thread:
     pythons = [(stack, _frames(stack)) for stack in listed.stacks if not stack.has_native]
     native = _with_details(_best(natives), [frame for _, frames in natives for frame in frames])
     python = _best(pythons)
-    if native and python:
+    # gdb shows a Python frame only where one was not optimised away, so `py-bt` is the better of the two.
+    is_merged = any(frame.kind == "python" for frame in native) and all(s.format.name != "gdb" for s, _ in natives)
+    if native and python and not is_merged:
         native = [frame for frame in native if frame.kind != "python"]
         frames = [*native, lost(APART), *python]
     else:

@@ -103,7 +103,7 @@ def _cut_widths(paragraphs: list[list[Row]]) -> set[tuple[int, int]]:
             if widest < _NARROWEST or any(r.widths[measure] < widest - 2 and is_broken(r.text) for r in first_pieces):
                 continue
             for _, row, following in breaks:
-                if row.widths[measure] != widest:
+                if row.widths[measure] != widest or following.widths[measure] > widest:
                     continue
                 is_usual = widest in _USUAL_WIDTHS or (len(row.text) in _USUAL_WIDTHS and is_broken(row.text))
                 if is_usual or following.widths[measure] == widest or _is_cut_short(row, following):
@@ -181,7 +181,7 @@ def _join_broken(rows: list[Row]) -> list[Row]:
     while index < len(rows):
         row = rows[index]
         index += 1
-        if index < len(rows) and is_broken(row.text):
+        if index < len(rows) and _may_continue(row, rows[index]) and is_broken(row.text):
             row.text, taken = _finished(row, rows[index : index + _MOST_PIECES])
             index += taken
         if index < len(rows) and rows[index].source in ("", row.source) and _PLACE.match(rows[index].text):

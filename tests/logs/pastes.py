@@ -93,7 +93,11 @@ OTHERS = {
     "html": lambda text: html.escape(text),
     "json lines": each_line(lambda line, _: json.dumps({"log": line + "\n", "stream": "stderr"})),
     "one json string": lambda text: json.dumps({"message": text}),
-    "progress bar": lambda text: "\r 10%|#  | 1/9 [00:01<00:08,  1.00it/s]\r 20%|## | 2/9 [00:02<00:07, 1.0it/s]" + text,
+    "progress bar": lambda text: (
+        "\r 10%|#  | 1/9 [00:01<00:08,  1.00it/s]\r 20%|## | 2/9 [00:02<00:07, 1.0it/s]" + text
+    ),
     "among others": among_others,
-    "issue": lambda text: f"Segmentation fault\n\nIt dies with Aborted (core dumped) too.\n\n```text\n{text}```\nAny idea?\n",
+    "issue": lambda text: (
+        f"Segmentation fault\n\nIt dies with Aborted (core dumped) too.\n\n```text\n{text}```\nAny idea?\n"
+    ),
 }

@@ -7,7 +7,9 @@ from segdbg.logs.clues import Clues, Death, Entry, Format, Heading, Line, Shape,
 from segdbg.logs.values import HEX, NUMBER, native, signal
 from segdbg.model.facts import Frame, Process, Signal
 
-_ERROR = re.compile(rf"=*(?P<pid>{NUMBER})?=* ?ERROR: (?P<words>(?P<tool>\w+)Sanitizer:? (?P<kind>[\w-]+).*)")
+_ERROR = re.compile(
+    rf"={{0,2}}(?P<pid>{NUMBER})?={{0,2}} ?ERROR: (?P<words>(?P<tool>\w+)Sanitizer:? (?P<kind>[\w-]+).*)"
+)
 _SIGNALS = {"SEGV": "SIGSEGV", "BUS": "SIGBUS", "FPE": "SIGFPE", "ILL": "SIGILL", "ABRT": "SIGABRT", "TRAP": "SIGTRAP"}
 _ADDRESS = re.compile(rf"on (?:unknown )?address ({HEX})")
 _ACCESS = re.compile(r"The signal is caused by a (READ|WRITE) memory access")

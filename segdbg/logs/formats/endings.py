@@ -12,7 +12,7 @@ _SAID = rf"(?P<said>{DESCRIPTION})"
 _PID = rf"(?P<pid>{NUMBER})"
 _NAME = r"(?P<name>SIG(?:SEGV|ABRT|BUS|ILL|FPE|TRAP|SYS|KILL))\b"
 _SIGNAL = rf"(?:(?P<number>{NUMBER})\b|(?:Signals\.)?{_NAME}|{_SAID})"
-_CORE = r"(?:: \d+)?(?: \(core dumped\))?"
+_CORE = r"(?:: \d+)?(?: ?\(core dumped\))?"
 
 
 class _Notice(NamedTuple):
@@ -61,14 +61,14 @@ _NOTICES = (
         hearsay=True,
     ),
 )
-_WORTH_A_LOOK = re.compile(rf"(?i:signal|SIG|exit|return ?code|code=)|{DESCRIPTION}")
+_WORTH_A_LOOK = re.compile(r"sig|exit|return|code=|segm|abort|bus e|instruction|point exc|trap|system call|killed")
 _ADDRESS = re.compile(rf"\b(?:at address|address|addr)[ :=]{{1,2}}({HEX}|\(nil\))")
 
 
 def parse(lines: Sequence[Line]) -> Clues:
     for line in lines:
         text = line.flat[-600:]
-        if not _WORTH_A_LOOK.search(text):
+        if not _WORTH_A_LOOK.search(text.lower()):
             continue
         for notice in _NOTICES:
             if (found := notice.pattern.search(text)) and (death := _death(notice, found)):

@@ -1,13 +1,14 @@
 """segdbg's own text report. Its facts are read, and its conclusions are drawn again."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from segdbg.logs.clues import Aside, Clues, Death, Entry, Format, Heading, Line, Shape, Words, thread_ids
-from segdbg.logs.values import HEX, NUMBER, address, integer, known, lost, native, python
+from segdbg.logs.clues import Aside, Clue, Clues, Death, Entry, Format, Heading, Line, Shape, Words, thread_ids
+from segdbg.logs.values import HEX, NUMBER, address, integer, lost, native, python
 from segdbg.model.facts import Frame, Module, Process, Signal
+from segdbg.symbols.shorten import bare_name
 
 _HEADLINE = re.compile(r"(?:(?P<name>SIG[A-Z]+)|Crash)(?:: (?P<title>[^,]*))?(?:, in (?P<who>.*))?$")
 _WHO = re.compile(
@@ -15,6 +16,7 @@ _WHO = re.compile(
     rf"(?: \(child of (?P<parent>{NUMBER})\))?"
 )
 _FAULT = re.compile(rf"(?:(?P<access>read|write) at|(?P<jump>jump) to|(?:fault|error) at) (?P<at>{HEX})")
+_NULL_ACCESS = re.compile(r"^(?:certain|likely): .{0,80}?NULL.{0,80}? (0x[0-9a-f]{1,5})\b")
 _LABELS = "Your code|Python|Crashed in|Stopped in|Message|Test|Job|Repeats|Cause|Also|Try|Missing"
 _LABEL = re.compile(rf"({_LABELS}) (.*)")
 _PACKAGE = re.compile(r"(?P<module>\S+) (?:[·-] )?(?P<package>[A-Za-z][\w.-]*)(?: (?P<version>\d\S*))?$")
@@ -26,10 +28,8 @@ _GIL_STATES = {"holds the GIL": "held", "waits for the GIL": "waiting", "GIL rel
 _TAGS = r"Py|C\+\+|C|Rust|Cy|F|Asm|JIT|\?"
 _FRAME = re.compile(rf"(?P<tag>{_TAGS}) (?P<rest>.+?)(?P<inlined> \(inlined\))?$")
 _FOLD = re.compile(r"[…~] (.+)")
-_IN_MODULE = re.compile(
-    rf"(?:^| )(?P<module>\S+)\+(?P<offset>{HEX})$| (?P<whole>\S+(?:[.…]so[.\d]*|\.dylib)|/\S+(?<!\d))$"
-)
-_IN_FILE = re.compile(rf" (?P<file><frozen \S+|\S+):(?P<line>{NUMBER})$")
+_PLACE = re.compile(rf"(?P<pc>{HEX})|(?P<file>.+):(?P<line>{NUMBER})|(?P<module>.+?)(?:\+(?P<offset>{HEX}))?")
+_LOOKS_LIKE_A_PLACE = re.compile(r"(?::\d+|\+0x[0-9a-f]+|[.…]so[.\d]*|\.dylib)$")
 _FIELD = re.compile(r"(code|address|access|instruction) (.+)")
 _SECTIONS = ("Signal", "Process", "Environment", "Variables", "Packages", "Libraries", "Last output", "Report")
 
@@ -57,7 +57,10 @@ def _death(found: re.Match[str]) -> Death:
 
 def _body(lines: Sequence[Line]) -> Clues:
     end = next((at for at, line in enumerate(lines) if _THREAD.match(line.flat) or line.flat in _SECTIONS), len(lines))
-    yield from _verdict(lines[: min(end, _end_of_paragraph(lines))])
+    verdict = lines[: min(end, _end_of_paragraph(lines))]
+    rows = _rows(verdict)
+    yield from ((line, Aside()) for line in verdict)  # a cause or a message may quote what other formats look for
+    yield from ((verdict[0], clue) for clue in _verdict(rows))
     section = None
     for index, line in enumerate(lines[end:], end):
         text = line.flat
@@ -76,7 +79,7 @@ def _body(lines: Sequence[Line]) -> Clues:
                 Heading(thread=thread_ids(found["tid"]), name=found["name"], crashed="crashed" in states, gil=gil),
             )
         elif found := _FRAME.match(text):
-            yield line, Entry(_frame(found, _source(lines, index)))
+            yield line, Entry(_in_its_library(_frame(found, line, _source(lines, index)), rows.get("Crashed in", [])))
         elif found := _FOLD.match(text):
             yield line, Entry(lost(found[1]))
 
@@ -86,20 +89,25 @@ def _end_of_paragraph(lines: Sequence[Line]) -> int:
     return next((at for at in range(start, len(lines)) if not lines[at].flat), len(lines))
 
 
-def _verdict(lines: Sequence[Line]) -> Clues:
+def _rows(lines: Sequence[Line]) -> dict[str, list[str]]:
     rows: dict[str, list[str]] = {}
     label = ""
     for line in lines:
         found = _LABEL.match(line.flat)
         label = found[1] if found else label
         rows.setdefault(label, []).append(found[2] if found else line.flat)
-        yield line, Aside()  # a cause or a message may quote what other formats look for
+    return rows
+
+
+def _verdict(rows: dict[str, list[str]]) -> Iterator[Clue]:
     if "Message" in rows:
-        yield lines[0], Words(" ".join(rows["Message"]).replace("' what(): ", "'\nwhat(): "), late=True)
+        yield Words(" ".join(rows["Message"]).replace("' what(): ", "'\nwhat(): "), follow_up=True, late=True)
+    if found := _NULL_ACCESS.search(" ".join(rows.get("Cause", []))):
+        yield Death(signal=Signal(address=address(found[1])))
     place = " ".join(rows.get("Crashed in", []))
     if (found := _PACKAGE.search(place[-300:])) and (" · " in place or " - " in place or "+0x" in found["module"]):
         path = found["module"].partition("+0x")[0]
-        yield lines[0], Aside(module=Module(path=path, package=found["package"], version=found["version"]))
+        yield Aside(module=Module(path=path, package=found["package"], version=found["version"]))
 
 
 def _signal_field(name: str, value: str) -> Signal:
@@ -113,17 +121,35 @@ def _source(lines: Sequence[Line], index: int) -> str | None:
     return following[0].text if following and following[0].indent == lines[index].indent + 7 else None
 
 
-def _frame(found: re.Match[str], source: str | None) -> Frame:
-    rest, module, offset, file, line = found["rest"], None, None, None, None
-    if re.fullmatch(HEX, rest):
-        return native(pc=rest)
-    if found["tag"] != "Py" and (place := _IN_MODULE.search(rest)):
-        rest, module, offset = rest[: place.start()], place["module"] or place["whole"], place["offset"]
-    if place := _IN_FILE.search(rest):
-        rest, file, line = rest[: place.start()], place["file"], place["line"]
+def _frame(found: re.Match[str], line: Line, source: str | None) -> Frame:
+    name, *places = _columns(found, line)
+    if found["tag"] == "?":
+        name, places = "", [name, *places]
+    parts: dict[str, str | None] = {}
+    for place in places:
+        if described := _PLACE.fullmatch(place):
+            parts |= {key: value for key, value in described.groupdict().items() if value}
     if found["tag"] == "Py":
-        return python(file or "", line, known(rest), source)
-    return native(rest, module=module, offset=offset, file=file, line=line, inlined=bool(found["inlined"]))
+        return python(parts.get("file") or parts.get("module") or "", parts.get("line"), name, source)
+    module, offset, pc, file, number = map(parts.get, ("module", "offset", "pc", "file", "line"))
+    return native(name, module=module, offset=offset, pc=pc, file=file, line=number, inlined=bool(found["inlined"]))
+
+
+def _columns(found: re.Match[str], line: Line) -> list[str]:
+    """Two spaces part them, unless the paste lost its spacing."""
+    if line.text != line.flat:
+        return re.split(r"\s{2,}", line.text.removeprefix(found["tag"]).removesuffix("(inlined)").strip())
+    name, _, last = found["rest"].rpartition(" ")
+    return [name, last] if name and _LOOKS_LIKE_A_PLACE.search(last) else [found["rest"]]
+
+
+def _in_its_library(frame: Frame, culprit: list[str]) -> Frame:
+    """A frame with a source line is shown without its library, but the verdict names the culprit's."""
+    if frame.kind != "native" or frame.module or not frame.function:
+        return frame
+    name, place = bare_name(frame.function), " ".join(culprit)
+    module = place.removeprefix(f"{name} ").partition(" ")[0] if place.startswith(f"{name} ") else None
+    return replace(frame, module=module)
 
 
 FORMAT = Format(

@@ -1,0 +1,118 @@
+"""What belongs to one crash, and what does not."""
+
+import itertools
+
+import pytest
+
+from segdbg.errors import SegdbgError
+from tests.logs.pastes import LOGS, essence, explain
+
+DUMP = """Fatal Python error: Segmentation fault
+
+Current thread 0x00007f0000000740 (most recent call first):
+  File "/app/{0}.py", line 4 in {0}
+  File "/app/job.py", line 9 in <module>
+"""
+SHELL = "Segmentation fault (core dumped)\n"
+SELF_CONTAINED = ["absl", "asan", "backward", "faulthandler", "glog_check", "lldb", "macos", "torchrun", "ucx"]
+
+
+def more(report):
+    return [gap.what for gap in report.gaps if "more crash" in gap.what]
+
+
+def kinds(report):
+    return [kind for kind, _ in itertools.groupby(frame.kind for frame in report.crashed_thread.frames)]
+
+
+@pytest.mark.parametrize(("first", "second"), list(itertools.permutations(SELF_CONTAINED, 2)))
+def test_a_later_crash_is_counted_and_lends_nothing(first, second):
+    report = explain(LOGS[first] + LOGS[second])
+    assert essence(report)[:3] == essence(explain(LOGS[first]))[:3]
+    assert len(more(report)) + bool(report.repeats) == 1
+
+
+def test_the_same_format_three_times():
+    report = explain(DUMP.format("load") + DUMP.format("save") + SHELL + DUMP.format("load"))
+    assert (report.python_location.function, more(report)) == ("load", ["2 more crashes"])
+
+
+def test_ranks_that_write_in_turn():
+    dumps = [[f"[rank{rank}]: {line}\n" for line in DUMP.format(name).splitlines()] for rank, name in enumerate("aab")]
+    report = explain("".join(itertools.chain(*zip(*dumps, strict=True))))
+    assert [frame.function for frame in report.crashed_thread.frames] == ["a", "<module>"]
+    assert (report.process.rank, report.repeats.ranks, more(report)) == (0, [1], ["1 more crash"])
+
+
+def test_another_ranks_words_are_not_this_crashs():
+    dump = "".join(f"[rank0]: {line}\n" for line in DUMP.format("load").splitlines())
+    assert explain("[rank1]: free(): invalid pointer\n" + dump).message is None
+
+
+def test_a_panic_that_was_caught_is_not_the_message_of_a_later_fault():
+    caught = LOGS["rust"].partition("note: Some")[0]
+    report = explain(caught + "pyo3_runtime.PanicException: index out of bounds\n" + DUMP.format("load"))
+    assert (report.message, kinds(report), more(report)) == (None, ["python"], [])
+
+
+def test_an_exception_that_was_caught_is_not_the_stack_of_a_later_fault():
+    assert kinds(explain(LOGS["c10_captured"] + DUMP.format("load"))) == ["python"]
+
+
+def test_a_stop_by_sigterm_is_no_crash():
+    stopped = "*** SIGTERM received at time=1767348672 on cpu 0 ***\nPC: @ 0x7f0000001001 (unknown) epoll_wait\n"
+    report = explain(stopped + DUMP.format("load"))
+    assert (report.signal.name, kinds(report), more(report)) == ("SIGSEGV", ["python"], [])
+    assert explain(stopped).crashed_thread is None
+
+
+def test_a_handler_that_aborts_does_not_change_the_signal():
+    report = explain(DUMP.format("load") + "Aborted (core dumped)\n")
+    assert (report.signal.name, more(report)) == ("SIGSEGV", [])
+
+
+def test_a_symptom_followed_by_its_backtrace():
+    report = explain(f"$ python job.py\n{SHELL}\nUnder gdb:\n\n{LOGS['gdb']}")
+    assert (kinds(report), more(report)) == (["native"], [])
+
+
+def test_a_rerun_under_gdb_is_joined_and_said_to_be_one():
+    report = explain(DUMP.format("load") + SHELL + "\nUnder gdb:\n\n" + LOGS["gdb"])
+    assert kinds(report) == ["native", "gap", "python"]
+    assert "later run" in report.gaps[-1].why
+
+
+def test_a_dump_with_no_current_thread_blames_none():
+    report = explain(DUMP.format("load").replace("Current thread", "Thread"))
+    assert (report.crashed_thread, len(report.threads), report.gaps[0].what) == (None, 1, "the crashed thread")
+
+
+def test_an_empty_trace_is_called_empty():
+    report = explain(
+        "Stack trace (most recent call last) in thread 7:\nSegmentation fault (Signal sent by the kernel [(nil)])"
+    )
+    assert (report.signal.code, report.signal.address, report.crashed_thread.frames) == ("SI_KERNEL", None, [])
+    assert "empty" in report.gaps[0].why
+
+
+def test_torchruns_root_cause_comes_first():
+    entry = "  host : node1\n  rank : {0} (local_rank: {0})\n  exitcode : -{1} (pid: 4{0})\n"
+    report = explain(f"Failures:\n{entry.format(1, 6)}Root Cause (first observed failure):\n{entry.format(2, 11)}")
+    assert (report.signal.name, report.process.rank, report.process.pid) == ("SIGSEGV", 2, 42)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "We fixed a segmentation fault and now handle SIGSEGV.\n",
+        "Aborted!\n",
+        "buffer[0x10000]\n",
+        "#1 thing to do (maybe)\n#2 another\n",
+        "1: first\n2: second\n",
+        "worker stopped by signal 15\n",
+        "==1==ERROR: LeakSanitizer: detected memory leaks\n    #0 0x7f0000001001 in malloc (/l/a.so+0x1001)\n",
+    ],
+)
+def test_ordinary_text_is_no_crash(text):
+    with pytest.raises(SegdbgError):
+        explain(text)

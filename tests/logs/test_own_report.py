@@ -1,0 +1,42 @@
+"""segdbg's text report can be pasted back."""
+
+import pytest
+
+from segdbg.render.text import render_text
+from segdbg.symbols.shorten import bare_name
+from tests.logs.pastes import LOGS, OTHERS, PREFIXES, explain
+
+NAMES = ["faulthandler", "gdb_threads", "gdb_core", "macos", "omnitrace", "pystack", "ray", "systemd", "torchrun"]
+
+
+def verdict(report):
+    culprit, location = report.culprit, report.python_location
+    return (
+        (report.signal.name, report.signal.address, report.process.pid, report.process.rank),
+        report.message and report.message.split(),
+        culprit and (culprit.function and bare_name(culprit.function), culprit.package),
+        location and (location.file, location.line, location.function),
+        [gap.what for gap in report.gaps if "more crash" in gap.what],
+    )
+
+
+@pytest.mark.parametrize("paste", [str, PREFIXES["quotation"], OTHERS["collapsed"]])
+@pytest.mark.parametrize("name", NAMES)
+def test_the_short_view_keeps_its_verdict(name, paste):
+    report = explain(LOGS[name])
+    assert verdict(explain(paste(render_text(report)))) == verdict(report)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_full_view_keeps_every_frame(name):
+    def stacks(report):
+        return {
+            (thread.tid, thread.crashed): [
+                (f.kind, f.function, f.file, f.line, f.module, f.offset) for f in thread.frames
+            ]
+            for thread in report.threads
+        }
+
+    report = explain(LOGS[name])
+    again = explain(render_text(report, everything=True))
+    assert (again.signal, stacks(again), verdict(again)) == (report.signal, stacks(report), verdict(report))
