@@ -34,13 +34,9 @@ def plain_name(function: str | None) -> str:
     return _ALIAS_PREFIX.sub("", bare_name(function))
 
 
-@lru_cache(maxsize=8192)
-def _is_listed(function: str | None, names: re.Pattern[str]) -> bool:
-    return bool(names.fullmatch(plain_name(function)))
-
-
 def is_named(frame: Frame, *lists: re.Pattern[str]) -> bool:
-    return frame.kind == "native" and any(_is_listed(frame.function, names) for names in lists)
+    name = plain_name(frame.function)
+    return frame.kind == "native" and any(names.fullmatch(name) for names in lists)
 
 
 def is_blank(frame: Frame) -> bool:

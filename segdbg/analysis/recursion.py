@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 from segdbg.analysis import skip_lists
@@ -39,11 +40,14 @@ class Consumer:
 
 def frame_key(frame: Frame) -> str:
     """Names a frame's code the same way in every run, wherever it was installed and loaded."""
-    if not frame.function:
-        return f"{library_name(frame.module)}+{frame.offset or '?'}"
+    return _function_key(frame.function) if frame.function else f"{library_name(frame.module)}+{frame.offset or '?'}"
+
+
+@lru_cache(maxsize=4096)
+def _function_key(function: str) -> str:
     # One template often runs many functions' lambdas, and only its arguments tell whose.
-    owner = _OWNER_OF_LAMBDA.search(frame.function)
-    return plain_name(frame.function) + (f" {owner[1]}" if owner else "")
+    owner = _OWNER_OF_LAMBDA.search(function)
+    return plain_name(function) + (f" {owner[1]}" if owner else "")
 
 
 def stack_consumer(facts: Facts) -> Consumer | None:

@@ -8,11 +8,11 @@ from segdbg.analysis import libraries, skip_lists
 from segdbg.analysis.culprit import culprit_frame
 from segdbg.analysis.location import python_thread
 from segdbg.analysis.plumbing import is_named, is_plumbing
-from segdbg.analysis.recursion import frame_key, recursing_python
+from segdbg.analysis.recursion import frame_key, recursing_python, stack_consumer
 from segdbg.analysis.stacks import crashed_call, current_call, own_frames, python_frames
 from segdbg.analysis.waits import find_cycle
 from segdbg.model.facts import Facts, Frame, Thread
-from segdbg.model.origins import base_name, python_origin
+from segdbg.model.origins import python_origin
 from segdbg.model.report import Finding
 
 _METHOD = "v1"
@@ -50,17 +50,18 @@ def signature_parts(facts: Facts, findings: list[Finding]) -> list[str]:
         or libraries.belongs_to(culprit.module, libraries.FOREIGN_CALLERS)
     )
     if "stack-overflow" in causes and culprit:
-        return [*parts, "stack-overflow", (by_python and recursing_python(facts)) or frame_key(culprit)]
+        # Where the recursion cannot be seen, the frame that met the end differs from run to run.
+        code = frame_key(culprit) if stack_consumer(facts) else libraries.library_name(culprit.module)
+        return [*parts, "stack-overflow", (by_python and recursing_python(facts)) or code]
     if causes & _IDENTIFIED_BY_MESSAGE and facts.message:
         parts.append(_lasting_words(facts.message))
     if not by_python:
         return [*parts, *_telling_frames(facts)]
     # Every misuse of `os.abort` or `ctypes.string_at` has the same native stack: the bug is in the Python code.
     # Damage that is found late, though, turns up on any line.
-    found_late = culprit is not None and (causes & _FOUND_LATE or "_dealloc" in (facts.message or ""))
-    if found_late:
-        return [*parts, *sorted(causes & _FOUND_LATE)]
-    return [*parts, _python_place(python_thread(facts)) or (frame_key(culprit) if culprit else "")]
+    if culprit and (causes & _FOUND_LATE or "_dealloc" in (facts.message or "")):
+        return [*parts, frame_key(culprit)]
+    return [*parts, _python_place(python_thread(facts), culprit)]
 
 
 def _telling_frames(facts: Facts) -> list[str]:
@@ -76,21 +77,20 @@ def _only_dispatches(frame: Frame) -> bool:
     return libraries.belongs_to(frame.module, libraries.FOREIGN_CALLERS, libraries.OPENMP)
 
 
-def _python_place(thread: Thread | None) -> str:
-    """Lines of the standard library differ between versions, so the line is that of its caller."""
+def _python_place(thread: Thread | None, called: Frame | None) -> str:
+    """The line's text outlasts its number and its file's name. The standard library's differs between versions."""
     frames = python_frames(thread)
-    if not frames:
-        return ""
-    callers = [frame for frame in frames if python_origin(frame.file) != "stdlib"]
-    if not callers:
-        return f"{frames[0].function}"
-    return f"{frames[0].function} {base_name(callers[0].file or '')}:{callers[0].line}"
+    caller = next((frame for frame in frames if python_origin(frame.file) != "stdlib"), None)
+    if caller and caller.source:
+        return f"{frames[0].function} {caller.function} {caller.source.strip()}"
+    line = f"{caller.function}:{caller.line}" if caller else ""
+    return f"{frames[0].function if frames else ''} {line} {frame_key(called) if called else ''}"
 
 
 def _thread_place(thread: Thread | None, facts: Facts) -> str:
     own = own_frames(current_call(thread, facts), facts)
     physical = [frame_key(frame) for frame in own if not frame.inlined and not _only_dispatches(frame)]
-    return physical[0] if physical else _python_place(thread)
+    return physical[0] if physical else _python_place(thread, None)
 
 
 def _lasting_words(message: str) -> str:

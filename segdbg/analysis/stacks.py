@@ -1,7 +1,7 @@
 """The parts of a stack that the conclusions are drawn from."""
 
 import re
-from itertools import dropwhile, takewhile
+from itertools import takewhile
 
 from segdbg.analysis import skip_lists
 from segdbg.analysis.plumbing import ENDINGS, is_named, is_plumbing, is_runtime
@@ -50,11 +50,10 @@ def past_dying(frames: list[Frame]) -> list[Frame]:
 
 def own_frames(frames: list[Frame], facts: Facts) -> list[Frame]:
     """Those that are not plumbing."""
-    return [frame for frame in past_dying(frames) if not is_plumbing(frame, facts)]
-
-
-def past_runtime(frames: list[Frame]) -> list[Frame]:
-    return list(dropwhile(is_runtime, past_dying(frames)))
+    # A recursion repeats a few functions a thousand times.
+    kinds = {(frame.function, frame.module, frame.inlined): frame for frame in frames}
+    own = {kind for kind, frame in kinds.items() if not is_plumbing(frame, facts)}
+    return [frame for frame in past_dying(frames) if (frame.function, frame.module, frame.inlined) in own]
 
 
 def passes_through(frames: list[Frame], *lists: re.Pattern[str]) -> Frame | None:

@@ -15,6 +15,7 @@ from tests.analysis.builders import (
     IN_EXTENSION,
     LIBC,
     PYTHON,
+    STACK_START,
     called_from,
     conclude,
     crash,
@@ -103,7 +104,20 @@ def thrown(kind, what):
     return checked(f"terminate called after throwing an instance of '{kind}'\nwhat(): {what}")
 
 
+def kernel(name):
+    return native(f"void callback_fn<Loop<{name}(Iterator&)::{{lambda(float)#1}}> >(long)")
+
+
+def overflow_without_unwinding(offset):
+    return crash(segv(STACK_START - 8), [native(None, offset=offset, sp=hex(STACK_START)), Frame(kind="gap")])
+
+
 ONE_BUG = {
+    "an overflow that cannot be unwound": (overflow_without_unwinding("0x10"), overflow_without_unwinding("0x99")),
+    "a script that was moved and edited": (
+        in_strlen(*CTYPES, *called_from(python(file="/a/one.py", line=1, source="libc.strlen(None)"))),
+        in_strlen(*CTYPES, *called_from(python(file="/b/two.py", line=9, source="libc.strlen(None)"))),
+    ),
     "another address": (crash(segv(8)), crash(segv(0x7F12_0000_0000))),
     "another machine's libc": (in_strlen(*IN_EXTENSION), crash(segv(0), [*libc(None), *IN_EXTENSION])),
     "debug info": (
@@ -125,6 +139,7 @@ ONE_BUG = {
     ),
 }
 TWO_BUGS = {
+    "two kernels in one template": (in_strlen(kernel("add")), in_strlen(kernel("mul"))),
     "two callers of strlen": (in_strlen(native("a")), in_strlen(native("b"))),
     "two callers of one helper": (in_strlen(native("copy"), native("a")), in_strlen(native("copy"), native("b"))),
     "two lines that call strlen": (

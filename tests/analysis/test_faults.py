@@ -81,6 +81,10 @@ CASES = {
         crash(segv(0x40_0100, "SEGV_ACCERR", "write"), mappings=[mapping(0x40_0000, 0x1000, "r--p", "/bin/python")]),
         {"write-to-read-only": "certain"},
     ),
+    "a file that the core left out": (
+        crash(segv(FILE, "SEGV_ACCERR", "write"), mappings=[mapping(FILE, 0x1000, "???p", "/data/x")]),
+        {"write-to-read-only": "likely"},
+    ),
     "a guard page is not read-only": (
         crash(segv(FILE, "SEGV_ACCERR", "write"), mappings=[mapping(FILE, 0x1000, "---p")]),
         {"wild-address": "likely"},
@@ -181,3 +185,8 @@ def test_a_jump_with_no_caller_is_not_called_a_null_callback():
     (finding,) = conclude(crash(segv(0, access="execute"), frames)).findings
     assert "return address" in finding.evidence[0]
     assert "NULL" not in finding.summary
+
+
+def test_pyqt_is_not_blamed_for_an_exception_in_a_slot():
+    frames = [*ABORT, native("QMessageLogger::fatal(char const*, ...) const"), native("pyqt5_err_print()")]
+    assert "sys.excepthook" in conclude(crash(sigabrt(), frames)).findings[0].advice

@@ -12,6 +12,8 @@ LIBRARY = r"""
 #include <cstdlib>
 #include <cstring>
 #include <alloca.h>
+#include <signal.h>
+#include <sys/mman.h>
 char *volatile nothing;
 volatile long sink;
 static inline __attribute__((always_inline)) void measure() { sink = std::strlen(nothing); }
@@ -23,6 +25,9 @@ void check(int count) {
     assert(count < 10);
 }
 void huge_frame() { *static_cast<volatile char *>(alloca(sink + (1L << 30))) = 0; }
+void guard_page() { *static_cast<volatile char *>(mmap(0, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) = 0; }
+void signal_itself() { raise(SIGSEGV); }
+void give_up() { std::abort(); }
 void trap() { __builtin_trap(); }
 void smash() { *(static_cast<volatile long *>(__builtin_frame_address(0)) + 1) = 0x4141414141414141; }
 }
@@ -62,12 +67,16 @@ def test_a_signature_tells_bugs_apart_and_not_builds(segdbg, libraries):
 
 
 def test_faults_that_look_like_others(segdbg, libraries):
-    calls = [(libraries[1], call) for call in ("huge_frame()", "trap()", "smash()")]
-    huge, trap, smashed = crash_each(segdbg, *calls)
-    assert findings(huge) == {"stack-overflow": "certain"}
-    assert huge["culprit"]["function"] == "huge_frame"
-    assert findings(trap) == {"failed-check": "likely"}
-    assert findings(smashed) == {"bad-jump": "certain"}
+    expected = {
+        "huge_frame": {"stack-overflow": "certain"},
+        "guard_page": {"wild-address": "likely"},
+        "signal_itself": {},
+        "give_up": {},
+        "trap": {"failed-check": "likely"},
+        "smash": {"bad-jump": "certain"},
+    }
+    reports = crash_each(segdbg, *((libraries[1], f"{name}()") for name in expected))
+    assert {report["culprit"]["function"]: findings(report) for report in reports} == expected
 
 
 def test_a_script_that_only_waits_for_its_thread_is_not_shutting_down(segdbg):

@@ -14,6 +14,7 @@ _EXCEPTION_TYPE = re.compile(r"(?:an instance of '|exception of type )(?P<type>[
 _LOST_REFERENCE = re.compile(
     r"(?:none|bool|notimplemented)_dealloc|deallocating (?:None|True|False)|negative ref count"
 )
+_PYQT_GAVE_UP = re.compile(r"pyqt\d_err_print")
 _QT_ADVICE = {
     "Destroyed while thread": "Stop each QThread before its object goes away: call quit(), then wait().",
     "Must construct a Q": "Create the QApplication before any widget, and keep a reference to it.",
@@ -31,6 +32,9 @@ def failed_check(facts: Facts) -> Finding | None:
     if kind == "buffer-overflow" or (check and re.search("chk_fail|fortify", plain_name(check.function))):
         summary = "a buffer overflowed, and the compiler's guard stopped the process"
         advice = "Look for an unusually long string or large size among the arguments. " + wording.report_it(facts)
+    elif any(_PYQT_GAVE_UP.fullmatch(plain_name(frame.function)) for frame in crashed_call(facts)):
+        summary = "Python code that Qt called raised an exception, which PyQt treats as fatal"
+        advice = "Fix the error in the traceback that the job printed. Setting sys.excepthook keeps PyQt running."
     elif kind == "runtime-error":
         summary, advice = "a runtime library gave up, for the reason in its message", None
     else:

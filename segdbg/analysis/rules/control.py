@@ -17,7 +17,7 @@ def stack_overflow(facts: Facts) -> Finding | None:
     on_main = thread is not None and thread is main_thread(facts)
     size = _stack_size(facts, on_main=on_main)
     stack = f"the thread's {wording.size(size)} stack" if size else "the thread's stack"
-    remedy = "Look for endless recursion, or very deeply nested input. " if consumer and consumer.repeats else ""
+    remedy = "Look for endless recursion, or very deeply nested input. " if not consumer or consumer.repeats else ""
     if on_main or facts.kind == "log":
         remedy += f"If it only needs more room, raise the limit: `ulimit -s {max(size or 0, 8 << 20) * 8 >> 10}`"
     else:

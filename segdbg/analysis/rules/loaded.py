@@ -102,14 +102,13 @@ def gpu_runtime(facts: Facts) -> Finding | None:
 def _duplicate(facts: Facts, name: str, family: re.Pattern[str], complaint: str | None) -> Finding | None:
     copies = sorted({module.path for module in facts.modules if belongs_to(module.path, family)})
     on_stack = {frame.module for frame in past_dying(native_frames(facts.crashed_thread))} & set(copies)
-    culprit = culprit_frame(facts)
     if complaint and complaint in last_words(facts):
         confidence, how = "likely" if name == "protobuf" else "certain", "it says so as it dies"
     elif len(copies) < 2 or not on_stack:
         return None
     elif len(on_stack) > 1:
         confidence, how = "likely", "the stack runs through both"
-    elif culprit and culprit.module in copies and faults.is_memory_fault(facts):
+    elif faults.is_memory_fault(facts) and (culprit := culprit_frame(facts)) and culprit.module in copies:
         confidence, how = "likely", "it crashed in one of them"
     elif name == "libstdc++":
         return None

@@ -71,11 +71,13 @@ def truncated_pointer(facts: Facts) -> Finding | None:
 
 def write_to_read_only(facts: Facts) -> Finding | None:
     address, mapping = facts.fault_address, facts.mapping_at(facts.fault_address)
-    if address is None or mapping is None or not mapping.readable or mapping.writable:
+    if address is None or mapping is None or mapping.writable or _is_inaccessible(mapping):
         return None
     if not faults.is_data_fault(facts) or faults.is_protection_fault(facts):
         return None
     if facts.signal and (facts.signal.access == "read" or facts.signal.code not in (None, "SEGV_ACCERR")):
+        return None
+    if not mapping.readable and not (mapping.path and facts.signal and facts.signal.code):
         return None
     if facts.module_at(mapping.path) is None:
         advice = 'Copy the data before changing it, or map it writable (for np.memmap, mode "r+" or "c").'
@@ -86,9 +88,9 @@ def write_to_read_only(facts: Facts) -> Finding | None:
         advice = "That is a library's code or constants, such as a string literal. " + wording.report_it(facts)
     return Finding(
         id="write-to-read-only",
-        confidence="certain",
+        confidence="certain" if mapping.readable else "likely",
         summary=f"a write to {address:#x}, in {wording.mapping_name(mapping)}, which is mapped read-only",
-        evidence=[f"{mapping.path or 'the memory'} is mapped {mapping.permissions} at {mapping.start}"],
+        evidence=[f"{mapping.path or 'the memory'} is mapped at {mapping.start}, and refused the write"],
         advice=advice,
     )
 
@@ -152,7 +154,7 @@ def _unmapped_address(facts: Facts) -> tuple[str, str] | None:
         return None
     access = f"{wording.access_name(facts)} {address:#x}"
     mapping = facts.mapping_at(address)
-    if mapping and not mapping.readable:
+    if mapping and _is_inaccessible(mapping):
         return "likely", f"{access}, in a guard page or reserved memory"
     if mapping or code == "SEGV_ACCERR":
         return None
@@ -170,6 +172,11 @@ def _just_past_a_mapping(facts: Facts) -> list[str]:
     if before is None or not before.readable or facts.module_at(before.path):
         return []
     return [f"it is just past the end of {wording.mapping_name(before)}, at {before.end}"]
+
+
+def _is_inaccessible(mapping: Mapping) -> bool:
+    """A core may leave a mapping out, and then its permissions are `???`: unknown, not none."""
+    return mapping.permissions.startswith("-")
 
 
 def _with_top_bits_of(mapping: Mapping, address: int) -> int | None:
