@@ -73,16 +73,27 @@ def _names(frame: Any) -> Dict[str, Any]:
     function, place = frame.function(), frame.find_sal()
     names = {"symbol": function.linkage_name if function else frame.name()}
     if function is None and names["symbol"]:
-        names["symbol_start"] = _symbol_start(frame)
+        names["symbol_start"] = _nearest_symbol(frame)[1]
+    elif function and frame.type() == gdb.NORMAL_FRAME and "(" in names["symbol"]:
+        # Debug info has no symbol for an extern "C" or a static function, so gdb has made up a C++ name.
+        symbol, start = _nearest_symbol(frame)
+        if start == int(function.value().address):
+            names["symbol"] = symbol
     if place.symtab and place.line:
         names.update(file=place.symtab.filename, line=place.line)
     return names
 
 
-def _symbol_start(frame: Any) -> int:
-    """Where the symbol that named this frame begins, so that segdbg can tell a neighbour's name."""
+def _nearest_symbol(frame: Any) -> Tuple[str, int]:
+    """The ELF symbol before the frame's code, and where it begins, so that segdbg can tell a neighbour's name."""
     newer = frame.newer()
     is_caller = newer is not None and newer.type() != gdb.SIGTRAMP_FRAME and frame.type() != gdb.SIGTRAMP_FRAME
     address: int = frame.pc() - is_caller
-    words = gdb.execute("info symbol {:#x}".format(address), to_string=True).partition(" in section ")[0].split()
-    return address - int(words[-1]) if words[-2:-1] == ["+"] else address
+    try:
+        said = gdb.execute("info symbol {:#x}".format(address), to_string=True)
+    except UnicodeDecodeError as error:  # it ends in the library's path
+        said = error.object.decode("utf-8", "replace")
+    words = said.partition(" in section ")[0].split()
+    if words[0] == "No":
+        return "", 0
+    return words[0], address - int(words[-1]) if words[-2:-1] == ["+"] else address

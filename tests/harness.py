@@ -3,10 +3,12 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -84,3 +86,37 @@ def functions(thread, kind):
 def findings(report):
     """Each finding's confidence, by id."""
     return {finding["id"]: finding["confidence"] for finding in report["findings"]}
+
+
+def wait_until(condition, what="the condition"):
+    """For a state of the kernel's that no pipe can signal."""
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.005)
+    return result
+
+
+def status_of(pid, field):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(line.split()[1] for line in lines if line.startswith(f"{field}:"))
+
+
+def is_alive(pid):
+    try:
+        return status_of(pid, "State") != "Z"
+    except OSError:
+        return False
+
+
+def fake_gdb(folder, when_capturing):
+    """A gdb that passes segdbg's check, and runs the given shell commands when it is started for a capture."""
+    real = shutil.which(os.environ.get("SEGDBG_GDB", "gdb"))
+    path = folder / "fake-gdb"
+    path.write_text(f'#!/bin/sh\ncase "$*" in *interpreter*) {when_capturing};; esac\nexec {real} "$@"\n')
+    path.chmod(0o755)
+    return path
+
+
+def can_unshare():
+    return subprocess.run(["unshare", "-pfm", "--mount-proc", "true"], capture_output=True).returncode == 0

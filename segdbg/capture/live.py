@@ -16,6 +16,7 @@ from segdbg.system.images import DELETED, Image, find_images, relocation_is_undo
 from segdbg.system.live_memory import CachedMemory, ProcessMemory
 
 T = TypeVar("T")
+D = TypeVar("D")
 
 _CLOCK_SLACK = 0.05
 _REPLACED_REMEDY = "Do not install or rebuild packages under a running job. Run it again."
@@ -26,8 +27,8 @@ def live_target(stop: Stop, memory: ProcessMemory, first_pid: int) -> Target:
     tid = stop.live_tid
     process = _describe(stop.pid, tid, first_pid)
     started = time.time() - (process.uptime or 0)
-    regions = _or(list[proc.Region](), lambda: proc.regions(tid))
-    states = {thread: state for thread in _or([], lambda: proc.threads(stop.pid)) if (state := _status(thread))}
+    regions = _all(lambda: proc.regions(tid))
+    states = {thread: state for thread in _all(lambda: proc.threads(stop.pid)) if (state := _status(thread))}
     images = find_images(regions, memory)
     target = Target(
         stop=stop,
@@ -35,7 +36,7 @@ def live_target(stop: Stop, memory: ProcessMemory, first_pid: int) -> Target:
         memory=CachedMemory(memory),
         regions=regions,
         libraries=Libraries(images, memory, _Candidates(tid, process, started, memory), _REPLACED_REMEDY),
-        environ=proc.as_variables(_or([], lambda: proc.strings(tid, "environ"))),
+        environ=proc.as_variables(_all(lambda: proc.strings(tid, "environ"))),
         uid=int(states[tid]["Uid"].split()[0]) if tid in states else None,
         root=f"/proc/{tid}/root" if _has_own_root(tid) else "/",
         is_live=True,
@@ -55,7 +56,7 @@ def _describe(pid: int, tid: int, first_pid: int) -> Process:
     return Process(
         pid=pid,
         parent_pid=parent,
-        argv=[os.fsdecode(argument) for argument in _or([], lambda: proc.strings(tid, "cmdline"))],
+        argv=[os.fsdecode(argument) for argument in _all(lambda: proc.strings(tid, "cmdline"))],
         executable=_or(None, lambda: os.readlink(f"/proc/{tid}/exe").removesuffix(DELETED)),
         cwd=_or(None, lambda: os.readlink(f"/proc/{tid}/cwd")),
         host=os.uname().nodename,
@@ -100,7 +101,11 @@ def _status(tid: int) -> dict[str, str] | None:
     return _or(None, lambda: proc.status(tid))
 
 
-def _or(default: T, read: Callable[[], T]) -> T:
+def _all(read: Callable[[], list[T]]) -> list[T]:
+    return _or(None, read) or []
+
+
+def _or(default: D, read: Callable[[], T]) -> T | D:
     with suppress(OSError):
         return read()
     return default

@@ -12,14 +12,8 @@ EVAL_LOOP = "_PyEval_EvalFrameDefault"
 _UNPLACED = "the Python frames that follow could not be placed among the native ones"
 
 
-def merge(
-    native: list[Frame], groups: Sequence[FrameGroup], interpreter: str | None, is_eval_loop: Callable[[Frame], bool]
-) -> list[Frame]:
+def merge(native: list[Frame], groups: Sequence[FrameGroup], places: Sequence[int | None]) -> list[Frame]:
     """Each group goes just inside the native frame that runs it. From the first without a place, they follow a gap."""
-    if any(group.anchor is not None for group in groups):
-        places = _by_anchor(native, groups, interpreter)
-    else:
-        places = _by_count(native, len(groups), is_eval_loop)
     merged: list[Frame] = []
     used = placed = 0
     for group, place in zip(groups, places, strict=False):
@@ -36,7 +30,7 @@ def merge(
     return merged + unplaced
 
 
-def _by_anchor(native: list[Frame], groups: Sequence[FrameGroup], interpreter: str | None) -> list[int | None]:
+def places_by_anchor(native: list[Frame], groups: Sequence[FrameGroup], interpreter: str | None) -> list[int | None]:
     """A group's anchor is a local of the eval loop, so it lies between that frame's stack pointer and its caller's."""
     spans = sorted(
         (int(frame.sp, 16), int(caller.sp, 16), position)
@@ -65,7 +59,9 @@ def _eval_frame_within(native: list[Frame], physical: int) -> int:
     return physical
 
 
-def _by_count(native: list[Frame], groups: int, is_eval_loop: Callable[[Frame], bool]) -> list[int | None]:
+def places_by_count(
+    native: list[Frame], groups: Sequence[FrameGroup], is_eval_loop: Callable[[Frame], bool]
+) -> list[int | None]:
     """Python 3.8 and 3.9 have no anchors, so the eval loop's frames are counted."""
     loops: list[int | None] = []
     for position, frame in enumerate(native):
@@ -73,5 +69,8 @@ def _by_count(native: list[Frame], groups: int, is_eval_loop: Callable[[Frame], 
             return loops  # the outer end is unknown, so they are aligned from the inner one
         if not frame.inlined and is_eval_loop(frame):
             loops.append(position)
+    if groups and any(frame.kind == "gap" for frame in groups[-1].frames[-1:]):
+        return loops  # so too if the Python chain is cut
     # The innermost loop may not have linked its frame yet, or may have unlinked it already.
-    return loops[len(loops) - groups :] if len(loops) - groups in (0, 1) else []
+    spare = len(loops) - len(groups)
+    return loops[spare:] if spare in (0, 1) else []

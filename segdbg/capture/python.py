@@ -5,7 +5,7 @@ from functools import cached_property
 
 import msgspec
 
-from segdbg.capture.merge import EVAL_LOOP
+from segdbg.capture.merge import EVAL_LOOP, merge, places_by_anchor, places_by_count
 from segdbg.capture.native import FRAME_LIMIT, Unwinder
 from segdbg.capture.target import Target
 from segdbg.cpython.state import FrameGroup, PythonState, PythonThread, UnsupportedPython, read_state
@@ -53,36 +53,49 @@ class Python:
             gil_holder=self.gil_holder,
         )
 
-    def groups(self, tid: int, native: list[Frame], unwinder: Unwinder | None) -> tuple[list[FrameGroup], str | None]:
-        """A thread's Python frames and where they came from. Without `unwinder`, py-bt is not asked."""
+    def merged(self, tid: int, native: list[Frame], unwinder: Unwinder | None) -> tuple[list[Frame], str | None]:
+        """A thread's whole stack, and where its Python frames came from. Without `unwinder`, py-bt is not asked."""
+        groups, source = self._groups(tid, native, unwinder)
+        if source == "memory" and (self.version or "").split(".")[:2] in (["3", "8"], ["3", "9"]):
+            places = places_by_count(native, groups, self._is_eval_loop)
+        else:
+            places = places_by_anchor(native, groups, self.image.path if self.image else None)
+        return merge(native, groups, places), source
+
+    def _groups(self, tid: int, native: list[Frame], unwinder: Unwinder | None) -> tuple[list[FrameGroup], str | None]:
         groups = self.threads[tid].groups if tid in self.threads and self._source != "py-bt" else []
         if any(group.frames for group in groups):
             return groups, "memory"
-        if unwinder and self._source != "memory" and any(map(self.is_eval_loop, native)) and self._load_py_bt(unwinder):
+        if (
+            unwinder
+            and self._source != "memory"
+            and any(map(self._is_eval_loop, native))
+            and self._load_py_bt(unwinder)
+        ):
             groups = _from_py_bt(unwinder.ask("py_bt.groups", tid=tid, limit=FRAME_LIMIT))
             if any(group.frames for group in groups):
                 return groups, "py-bt"
         return [], None
 
-    def is_eval_loop(self, frame: Frame) -> bool:
+    def _is_eval_loop(self, frame: Frame) -> bool:
         if not self.image or frame.module != self.image.path or not frame.pc:
             return False
         if frame.function:
             return frame.function.startswith(EVAL_LOOP)
         extent = self._target.libraries.function_at(int(frame.pc, 16) - 1)
-        return extent is not None and extent in self._cold_parts
+        return extent is not None and extent in self._eval_loop_parts
 
     @cached_property
-    def _cold_parts(self) -> set[range]:
-        """A stripped, optimised build has the loop's rare paths in a nameless function that it jumps into."""
+    def _eval_loop_parts(self) -> set[range]:
+        """An optimised build has the loop's rare paths in a function of their own, which it jumps into."""
         libraries = self._target.libraries
         start = self.image and libraries.address_of(EVAL_LOOP, [self.image])
         loop = libraries.function_at(start) if start else None
         if loop is None or not x86_64.IS_THIS_MACHINE:
-            return set()
+            return {loop} if loop else set()
         targets = x86_64.jump_targets(read_available(self._target.memory, loop.start, len(loop)), loop.start)
         extents = [libraries.function_at(target) for target in set(targets) if target not in loop]
-        return {extent for extent in extents if extent and extents.count(extent) >= _JUMPS_INTO_COLD_PART}
+        return {loop} | {extent for extent in extents if extent and extents.count(extent) >= _JUMPS_INTO_COLD_PART}
 
     def _read_memory(self, image: Image, *, with_locals: bool) -> None:
         target = self._target

@@ -109,6 +109,11 @@ def describe_modules(target: Target, installation: Installation, on_stack: set[s
 def describe_environment(target: Target, installation: Installation, modules: list[Module]) -> Environment:
     if not target.is_live:
         loaded = {module.package: module.version for module in modules if module.package and module.installer == "pip"}
-        return Environment(packages=loaded, variables=allowed_variables(target.environ))
+        known = Environment(packages=loaded, variables=allowed_variables(target.environ))
+        if not all(map(target.libraries.file, target.libraries.images)):
+            return known
+        # The loaded libraries are the crashed machine's own, while a toolkit installed beside them need not be.
+        gpu = describe_gpu_stack(known, target.root, modules, target.environ).gpu
+        return replace(known, gpu=replace(gpu, installed={}))
     machine = describe_machine(target.stop.live_tid, target.root, target.environ)
     return describe_gpu_stack(replace(machine, packages=installation.packages()), target.root, modules, target.environ)

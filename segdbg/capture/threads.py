@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from segdbg.capture.merge import merge
 from segdbg.capture.native import RawFrame, RawStack, Unwinder
 from segdbg.capture.python import Python
 from segdbg.capture.sources import Sources
@@ -54,8 +53,7 @@ class Threads:
         target, python = self._target, self._python
         context = fault.context if fault else target.stop.contexts.get(tid)
         native = self._native_frames(tid, fault) if context else [gap(_NOT_STOPPED)]
-        groups, self.python_frames_from[tid] = python.groups(tid, native, None if self._copied else self._unwinder)
-        frames = merge(native, groups, python.image and python.image.path, python.is_eval_loop)
+        frames, self.python_frames_from[tid] = python.merged(tid, native, None if self._copied else self._unwinder)
         wait = None if fault else self._waits.get(tid)
         stack = context and self._stack_region(tid, context)
         return Thread(

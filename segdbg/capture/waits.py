@@ -21,7 +21,7 @@ _WAITS_FOR = {
     **dict.fromkeys(("wait4", "waitid"), "child"),
     **dict.fromkeys(("pause", "rt_sigsuspend", "rt_sigtimedwait"), "signal"),
     # The kernel resumes a timed wait that was interrupted before under this name, whatever it was.
-    **dict.fromkeys(("restart_syscall", "semop", "semtimedop", None), "other"),
+    **dict.fromkeys(("restart_syscall", "semop", "semtimedop"), "other"),
 }
 
 
@@ -37,7 +37,7 @@ def wait_of(context: Context, target: Target, python: Python) -> Wait | None:
         return _futex_wait(call, target)
     if call.name in ("select", "pselect6") and first == 0:
         return Wait(on="sleep", call=call.name, timed=True)  # time.sleep before 3.11
-    on = _WAITS_FOR.get(call.name, "io")
+    on = _WAITS_FOR.get(call.name, "io") if call.name else "other"
     return Wait(on=on, call=call.name, timed=on == "sleep" or call.name == "restart_syscall")
 
 

@@ -53,7 +53,7 @@ def file_report(report: Report, options: ReportOptions, out: Path, ledger: Share
     if folder and options.bundle:
         where += _bundle(report, folder)
     text = (folder and said_by_another_rank(report, folder)) or render_text(report, colour=colour)
-    return notice._replace(text=text, where=where, folder=folder and str(folder))
+    return notice._replace(text=text, where=where, folder=str(folder) if folder else None)
 
 
 def _save(report: Report, out: Path) -> tuple[Path | None, str]:

@@ -5,20 +5,19 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
-
 from segdbg.errors import SegdbgError
 from segdbg.model.facts import Process
 from segdbg.model.report import Report
 from segdbg.model.text import printable
 from segdbg.render.text import headline
+from segdbg.storage.decoding import Versioned, decode_part
 from segdbg.storage.folders import REPORT_FILE
 from segdbg.system.ranks import job_and_rank
 
 _RECENT = 600
 
 
-class _Sibling(Struct):
+class _Sibling(Versioned, kw_only=True):
     process: Process
     time: str | None = None
     signature: str | None = None
@@ -40,8 +39,6 @@ def said_by_another_rank(report: Report, folder: Path) -> str | None:
 
 def _saved_before(folder: Path) -> Iterator[_Sibling]:
     """Oldest first. The order is the same for every rank, so one of them always prints in full."""
-    from segdbg.storage.decoding import decode_part
-
     saved = []
     for other in folder.parent.iterdir():
         with suppress(OSError):

@@ -94,7 +94,7 @@ class Reporter:
             is_attached=is_attached,
         )
         facts = capture.facts(lambda: self.output.tail(target.stop.live_tid if target.is_live else None, since), let_go)
-        return facts and self._file(facts, target.environ, target.uid)
+        return self._file(facts, target.environ, target.uid) if facts else None
 
     def _report_live(
         self, stop: Stop, memory: ProcessMemory, since: int, session: "Session | GdbError", *, is_attached: bool

@@ -128,7 +128,7 @@ class _Run:
             return
         with closing(ProcessMemory(fault.tid)) as memory:
             if proc.has_signal(state, fault.number, "SigCgt"):
-                if fault.tid not in self._history:
+                if not self._inferior.stops_before_exit:
                     stop = Stop(self._pid, "snapshot", 0, {fault.tid: fault.context})
                     self._inferior.stop_before_exit(live_target(stop, memory, self._pid).libc_symbol("_exit"))
                 self._history.record(fault)

@@ -24,12 +24,12 @@ _SET_UP = (
     "set startup-with-shell off",
     "set disable-randomization off",
     "set mi-async on",
+    "set libthread-db-search-path /dev/null",
     "handle all nostop noprint pass",
     "handle SIGINT nostop noprint pass",
     f"handle {_STOP_ON} stop print",
     "handle SIGSTOP stop print nopass",
-    "catch signal SIGCHLD",
-    f"condition 1 {_CHILD_CRASHED}",
+    "catch exec",
 )
 
 
@@ -62,10 +62,14 @@ class Inferior:
             self.session.close()
             raise _refusal(failure) from None
         self.pid = int(self.session.command("-list-thread-groups")["groups"][0]["pid"])
-        self._exit_breakpoints: set[int] = set()
+        self.stops_before_exit = False
 
     def wait(self, timeout: float) -> Halt | None:
         record = self.session.next_stop(timeout)
+        if record and record.get("reason") == "exec":
+            self._start_afresh()
+            self.resume()
+            return None
         return None if record is None else _halt(record)
 
     def resume(self, *, drop_signal: bool = False) -> None:
@@ -84,9 +88,9 @@ class Inferior:
             os.kill(self.pid, signal.SIGSTOP)
 
     def stop_before_exit(self, address: int | None) -> None:
-        if address and address not in self._exit_breakpoints:
-            self._exit_breakpoints.add(address)
+        if address and not self.stops_before_exit:
             self.session.command(f"-break-insert *{address:#x}")
+            self.stops_before_exit = True
 
     def fault(self, number: int) -> Fault:
         found = self._current()
@@ -107,6 +111,12 @@ class Inferior:
         found = self.session.call("threads.contexts", names=x86_64.WANTED_REGISTERS)
         return {thread["tid"]: _context(thread) for thread in found}
 
+    def _start_afresh(self) -> None:
+        """A breakpoint from before an exec would be written into the new program."""
+        self.stops_before_exit = False
+        for command in ("delete", "catch exec", "catch signal SIGCHLD", f"condition $bpnum {_CHILD_CRASHED}"):
+            self.session.console(command)
+
     def _current(self) -> Any:
         return self.session.call("threads.current", names=x86_64.WANTED_REGISTERS)
 
@@ -119,8 +129,10 @@ def _halt(record: Record) -> Halt:
     reason = record.get("reason")
     if reason in ("exited", "exited-normally"):
         return Halt("exited", int(record.get("exit-code", "0"), 8))
-    if reason == "breakpoint-hit" or "signal-name" not in record:
-        return Halt("child-crashed" if record.get("bkptno", "1") == "1" else "exiting")
+    if reason == "breakpoint-hit":
+        return Halt("exiting")
+    if "signal-name" not in record:
+        return Halt("child-crashed")  # a signal catchpoint gives no reason
     name = record["signal-name"]
     number = int(name[3:]) if name[3:].isdigit() else getattr(signal, name, 0)
     return Halt("killed" if reason == "exited-signalled" else "signal", number)

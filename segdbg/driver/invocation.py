@@ -4,8 +4,8 @@ import json
 import os
 import subprocess
 from collections.abc import Iterable
+from importlib.util import find_spec
 
-from segdbg import gdb_scripts
 from segdbg.driver.locate import detach_from_job, gdb_environment
 from segdbg.errors import GdbError
 
@@ -52,7 +52,9 @@ def options(*settings: str) -> list[str]:
 
 
 def environment() -> dict[str, str]:
-    return gdb_environment() | {"SEGDBG_SCRIPTS": os.path.dirname(os.path.dirname(gdb_scripts.__file__))}
+    scripts = find_spec("segdbg.gdb_scripts")  # beside segdbg in a checkout, inside it in a wheel
+    assert scripts and scripts.origin
+    return gdb_environment() | {"SEGDBG_SCRIPTS": os.path.dirname(os.path.dirname(scripts.origin))}
 
 
 def script_command(door: str, name: str, arguments: dict[str, object]) -> str:

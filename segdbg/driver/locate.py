@@ -3,13 +3,13 @@
 import os
 import re
 import shutil
-import signal
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 from segdbg.errors import GdbError
 from segdbg.system.installing import gdb_remedy
+from segdbg.system.signals import unblock_all
 
 OLDEST = (8, 2)
 _PROBE_PATIENCE = 20
@@ -33,7 +33,7 @@ def gdb_environment() -> dict[str, str]:
 def detach_from_job() -> None:
     """For a new gdb: Ctrl-C is for the job alone, and gdb needs the signals that segdbg blocks."""
     os.setpgrp()
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    unblock_all()
 
 
 def find_gdb(asked: str | None) -> str:

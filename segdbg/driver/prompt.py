@@ -1,11 +1,11 @@
 """A gdb prompt for the user, on a held process."""
 
 import shutil
-import signal
 
 import pexpect
 
 from segdbg.driver import invocation
+from segdbg.system.signals import unblock_all
 
 
 def interact(gdb: str, connect: list[str], files: list[tuple[str, int]], py_bt_helper: str | None) -> None:
@@ -24,7 +24,7 @@ def interact(gdb: str, connect: list[str], files: list[tuple[str, int]], py_bt_h
         [*invocation.options(*settings), *(word for command in commands for word in ("-ex", command))],
         env=invocation.environment(),
         dimensions=(rows, columns),
-        preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, []),
+        preexec_fn=unblock_all,
     )
     try:
         prompt.interact(escape_character=None)

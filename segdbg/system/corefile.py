@@ -10,6 +10,7 @@ from typing import IO, NamedTuple
 from elftools.common.exceptions import ELFError
 from elftools.elf.constants import P_FLAGS
 from elftools.elf.elffile import ELFFile
+from elftools.elf.segments import NoteSegment
 
 from segdbg.errors import SegdbgError, UnreadableMemory
 from segdbg.model.stop import Context
@@ -108,7 +109,7 @@ class CoreFile:
                     _Load(start, start + segment["p_memsz"], segment["p_offset"], segment["p_filesz"], permissions)
                 )
         for segment in segments:
-            for note in segment.iter_notes() if segment["p_type"] == "PT_NOTE" else ():
+            for note in segment.iter_notes() if isinstance(segment, NoteSegment) else ():
                 self._note(note["n_type"], note["n_descdata"])
 
     def _note(self, kind: object, data: bytes) -> None:

@@ -5,7 +5,7 @@ import os
 import struct
 from functools import cached_property
 from types import TracebackType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
@@ -47,7 +47,8 @@ class ElfFile:
     @cached_property
     def build_id(self) -> str | None:
         # A separate debug file keeps its notes as sections; a file without section headers, as segments.
-        holders = [*self.parsed.iter_sections("SHT_NOTE")] or [*self.parsed.iter_segments("PT_NOTE")]
+        holders: list[Any] = [*self.parsed.iter_sections("SHT_NOTE")]
+        holders = holders or [*self.parsed.iter_segments("PT_NOTE")]
         notes = (note for holder in holders for note in holder.iter_notes())
         return next((str(note["n_desc"]) for note in notes if note["n_type"] == "NT_GNU_BUILD_ID"), None)
 

@@ -101,6 +101,10 @@ def stop_self(number: int) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, [number])
 
 
+def unblock_all() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+
+
 def send_to_all(pids: list[int], *numbers: int) -> None:
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):

@@ -1,0 +1,93 @@
+"""The original fault is reported whatever a handler does next, and a recovered one never is."""
+
+import shutil
+import signal
+
+import pytest
+
+from tests.harness import SEGDBG, crashed_thread, functions, wait_until
+
+
+def assert_original(report, handler):
+    assert [report["signal"][key] for key in ("name", "code", "address", "handler")] == [
+        *("SIGSEGV", "SEGV_MAPERR", "0x30", handler)
+    ]
+    assert functions(crashed_thread(report), "native")[0] == "read_at"
+    assert functions(crashed_thread(report), "python") == ["<module>"]
+
+
+@pytest.mark.parametrize(
+    ("style", "status", "handler"),
+    [
+        ("raise", 139, "re-raised"),
+        ("raise-when-unblocked", 139, "re-raised"),
+        ("kill", 139, "re-raised"),
+        ("return", 139, None),
+        ("abort", 134, "re-raised"),
+        ("fault", 134, "re-raised"),
+        ("probe-then-raise", 139, "re-raised"),
+        ("exit", 3, "exited"),
+    ],
+)
+def test_a_handler_that_dies(segdbg, job, launcher, style, status, handler):
+    done = segdbg("run", "--launcher", launcher, "--", *job(f"lib.install_handler(b'{style}')\nlib.read_at(0x30)"))
+    assert done.returncode == status
+    assert_original(segdbg.report(), handler)
+
+
+def test_faulthandler(segdbg, job, launcher):
+    done = segdbg("run", "--launcher", launcher, "--", *job("lib.read_at(0x30)"), env={"PYTHONFAULTHANDLER": "1"})
+    assert done.stderr.index("Fatal Python error") < done.stderr.index("SIGSEGV")
+    assert_original(segdbg.report(), "re-raised")
+
+
+@pytest.mark.parametrize("style", ["hang", "spin"])
+def test_a_handler_that_hangs_is_reported_and_left_alone(segdbg, job, launcher, style):
+    command = job(f"lib.install_handler(b'{style}')\nlib.read_at(0x30)")
+    running = segdbg.start(SEGDBG, "run", "--launcher", launcher, "--", *command)
+    next(line for line in running.stderr if line.startswith("Saved in"))
+    assert running.poll() is None
+    running.terminate()
+    assert running.wait() == 128 + signal.SIGTERM
+    assert_original(segdbg.report(), "hung")
+
+
+def test_a_python_handler_that_returns_to_the_fault_for_ever(segdbg, job):
+    segdbg.start(SEGDBG, "run", "--", *job("signal.signal(signal.SIGSEGV, print)\nlib.read_at(0x30)"))
+    assert_original(wait_until(segdbg.reports)[0], "hung")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "lib.install_handler(b'')\nfor _ in range(200):\n    lib.probe(8)",
+        "lib.install_handler(b'mend')\nlib.touch_protected_page(2100)",
+        "lib.install_handler(b'')\nlib.recover_then(0)",
+        "signal.signal(signal.SIGABRT, lambda *_: None)\nsignal.raise_signal(signal.SIGABRT)",
+        "signal.signal(signal.SIGBUS, signal.SIG_IGN)\nsignal.raise_signal(signal.SIGBUS)",
+    ],
+)
+def test_a_handler_that_recovers_causes_no_report(segdbg, job, launcher, source):
+    done = segdbg("run", "--launcher", launcher, "--", *job(source))
+    assert (done.returncode, done.stderr, segdbg.out.exists()) == (0, "", False)
+
+
+def test_an_old_recovered_fault_is_not_blamed(segdbg, job, launcher):
+    report = segdbg.crash(*job("lib.install_handler(b'')\nlib.recover_then(1)"), options=["--launcher", launcher])
+    assert (report["signal"]["name"], report["signal"]["handler"]) == ("SIGABRT", None)
+
+
+@pytest.mark.skipif(not shutil.which("javac"), reason="no JDK")
+def test_a_jvm_causes_no_report(segdbg, launcher):
+    source = """
+        class Nulls {
+            static int length(String text) { try { return text.length(); } catch (RuntimeException e) { return 0; } }
+            public static void main(String[] arguments) {
+                long total = 0;
+                for (int n = 0; n < 2_000_000; n++) total += length(n % 100_000 == 99_999 ? null : "x");
+                System.out.println(total);
+            }
+        }
+    """
+    done = segdbg("run", "--launcher", launcher, "--", "java", segdbg.script(source, "Nulls.java"))
+    assert (done.returncode, done.stdout, segdbg.out.exists()) == (0, "1999980\n", False)

@@ -1,0 +1,188 @@
+"""No crash is lost: in any process, at any moment, and whatever happens to gdb or the disk."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.harness import SEGDBG, crashed_thread, fake_gdb, functions, is_alive, status_of, wait_until
+
+FORKED = """
+def forked(work):
+    pid = os.fork()
+    if pid == 0:
+        work()
+        os._exit(0)
+    return pid
+"""
+
+
+@pytest.fixture
+def gated_gdb(segdbg):
+    """A gdb that says when a capture has begun, and waits there."""
+
+    class Gate:
+        path = fake_gdb(segdbg.folder, "echo $$ > began; read line < gate")
+
+        def wait_for_capture(self):
+            return int((segdbg.folder / "began").read_text())
+
+        def open(self):
+            (segdbg.folder / "gate").write_text("go\n")
+
+    os.mkfifo(segdbg.folder / "began")
+    os.mkfifo(segdbg.folder / "gate")
+    return Gate()
+
+
+def test_behind_a_shell_that_exits_well(segdbg, job):
+    python, script = job("lib.write_at(0)")
+    assert segdbg("run", "sh", "-c", f"{python} {script}; true").returncode == 0
+    assert segdbg.report()["process"]["is_child"] is True
+    assert segdbg("run", "--fail-on-crash", "sh", "-c", f"{python} {script}; true").returncode == 139
+    assert segdbg("run", "--fail-on-crash", "sh", "-c", f"{python} {script}; exit 5").returncode == 5
+
+
+def test_the_gdb_launcher_says_that_it_missed_a_child(segdbg, job):
+    python, script = job("lib.write_at(0)")
+    done = segdbg("run", "--launcher", "gdb", "--fail-on-crash", "sh", "-c", f"{python} {script}; true")
+    assert done.returncode == 139 and "SIGSEGV" in done.stderr and "--launcher watch" in done.stderr
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_in_a_worker(segdbg, job, method):
+    source = f"""
+        import multiprocessing
+        def work():
+            lib.write_at(0)
+        if __name__ == "__main__":
+            multiprocessing.get_context("{method}").Process(target=work).start()
+    """
+    report = segdbg.crash(*job(source))
+    assert report["python_location"]["function"] == "work" and report["process"]["forked"] == (method != "spawn")
+
+
+def test_several_at_once_give_one_verdict(segdbg, job):
+    done = segdbg(
+        "run", *job(FORKED + "for pid in [forked(lambda: lib.write_at(0)) for _ in range(5)]:\n    os.wait()")
+    )
+    assert len({report["process"]["pid"] for report in segdbg.reports()}) == 5
+    assert done.stderr.count("Your code") == 1 and "5 processes crashed alike" in done.stderr
+
+
+def test_the_first_of_different_crashes_leads(segdbg, job):
+    done = segdbg("run", *job(FORKED + "os.waitpid(forked(lambda: lib.write_at(0)), 0)\nos.abort()"))
+    assert [report["signal"]["name"] for report in segdbg.reports()] == ["SIGSEGV", "SIGABRT"]
+    assert done.stderr.lstrip().startswith("SIGSEGV") and "then SIGABRT" in done.stderr
+
+
+def test_one_crashs_dying_words_are_not_lent_to_the_next(segdbg, job):
+    segdbg("run", *job(FORKED + "os.waitpid(forked(lib.fail_assert), 0)\nos.abort()"))
+    first, second = segdbg.reports()
+    assert "bent" in first["message"] and second["message"] is None
+
+
+def test_threads_that_crash_together_give_one_report(segdbg, job, launcher):
+    source = """
+        together = threading.Barrier(6)
+        for _ in range(6):
+            threading.Thread(target=lambda: (together.wait(), lib.write_at(0))).start()
+    """
+    report = segdbg.crash(*job(source), options=["--launcher", launcher])
+    assert "write_at" in functions(crashed_thread(report), "native")
+
+
+def test_after_the_main_thread_has_gone(segdbg, launcher, faults_library):
+    source = segdbg.script(
+        'extern "C" void crash_after_main_thread();\nint main() { crash_after_main_thread(); }', "m.cpp"
+    )
+    subprocess.run(["g++", source, faults_library, "-o", segdbg.folder / "main"], check=True)
+    report = segdbg.crash("./main", options=["--launcher", launcher])
+    assert report["signal"]["address"] == "0x20" and "write_at" in functions(crashed_thread(report), "native")
+
+
+def test_a_crash_loop_is_counted(segdbg, job):
+    source = """
+def crash(rank):
+    os.environ["RANK"] = str(rank)
+    lib.write_at(0)
+for rank in range(13):
+    os.waitpid(forked(lambda: crash(rank)), 0)
+"""
+    done = segdbg("run", *job(FORKED + source))
+    reports = segdbg.reports()
+    assert len(reports) == 10 and reports[0]["repeats"] == {"count": 3, "ranks": [10, 11, 12]}
+    assert "13 processes crashed alike; 3 were only counted" in done.stderr and len(done.stderr.splitlines()) < 80
+
+
+def test_others_run_on_during_a_capture_and_may_kill_the_crashed_one(segdbg, job, gated_gdb):
+    source = """
+import subprocess
+pid = forked(lambda: lib.write_at(0x40))
+input()
+subprocess.run(["true"])
+os.kill(pid, signal.SIGKILL)
+print("killed", flush=True)
+"""
+    running = segdbg.start(SEGDBG, "run", "--gdb", gated_gdb.path, *job(FORKED + source))
+    gated_gdb.wait_for_capture()
+    print(file=running.stdin, flush=True)
+    assert running.stdout.readline() == "killed\n"
+    gated_gdb.open()
+    assert running.wait() == 0
+    thread = crashed_thread(segdbg.report())
+    assert "write_at" in functions(thread, "native") and "<lambda>" in functions(thread, "python")
+
+
+def test_a_held_process_still_dies_if_segdbg_is_killed(segdbg, job, gated_gdb):
+    command = job("print(os.getpid(), flush=True)\nsignal.raise_signal(signal.SIGSEGV)\nprint('survived')")
+    running = segdbg.start(SEGDBG, "run", "--gdb", gated_gdb.path, *command)
+    pid = int(running.stdout.readline())
+    gated_gdb.wait_for_capture()
+    running.kill()
+    wait_until(lambda: not is_alive(pid))
+    gated_gdb.open()
+    assert running.stdout.read() == "" and wait_until(segdbg.reports)[0]["signal"]["name"] == "SIGSEGV"
+
+
+@pytest.mark.parametrize(("behaviour", "why"), [("kill -9 $$", "gdb died"), ("exec sleep 600", "gdb hung")])
+def test_without_gdbs_help(segdbg, job, behaviour, why):
+    gdb = fake_gdb(segdbg.folder, behaviour)
+    done = segdbg("run", "--gdb", gdb, *job("lib.read_at(0x30)"), env={"PYTHONFAULTHANDLER": "1"})
+    report = segdbg.report()
+    assert done.returncode == 139 and why in done.stderr and why in report["gaps"][0]["why"]
+    assert report["signal"]["address"] == report["signal"]["registers"]["rdi"] == "0x30"
+    assert [frame["kind"] for frame in crashed_thread(report)["frames"]] == ["native", "gap", "python"]
+
+
+def test_if_the_capture_itself_is_killed(segdbg, job, gated_gdb):
+    running = segdbg.start(SEGDBG, "run", "--gdb", gated_gdb.path, *job("lib.read_at(0x30)"))
+    gdb = gated_gdb.wait_for_capture()
+    os.kill(int(status_of(gdb, "PPid")), signal.SIGKILL)
+    os.kill(gdb, signal.SIGKILL)
+    assert "SIGSEGV at address 0x30" in running.communicate()[1] and running.returncode == 139
+
+
+def test_with_no_room_on_any_disk(segdbg, job):
+    def no_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+    done = segdbg("run", *job("lib.write_at(0)"), preexec_fn=no_room)
+    assert done.returncode == 139 and segdbg.reports() == []
+    assert all(part in done.stderr for part in ("SIGSEGV", "lib.write_at(0)", "Could not save", "rip="))
+
+
+def test_sigkill_of_the_first_process(segdbg, launcher):
+    done = segdbg("run", "--launcher", launcher, "sh", "-c", "echo loading >&2; kill -KILL $$")
+    report = segdbg.report()
+    assert (done.returncode, report["kind"], report["output_tail"]) == (137, "killed", ["loading"])
+    assert not report["process"]["oom_killed"]
+
+
+def test_the_jobs_own_kill_of_a_child_is_no_crash(segdbg):
+    script = segdbg.script("import subprocess\nchild = subprocess.Popen(['sleep', '60'])\nchild.kill()\nchild.wait()")
+    done = segdbg("run", sys.executable, script)
+    assert (done.returncode, done.stderr, segdbg.out.exists()) == (0, "", False)

@@ -1,0 +1,146 @@
+"""--repeat, --timeout, --best-effort and --out, and each way that `run` can fail to start."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.harness import PROGRAMS, SEGDBG, functions, is_alive
+
+DENY_PTRACE = [sys.executable, PROGRAMS / "deny_ptrace.py"]
+
+
+def test_repeat_stops_at_the_first_crash(segdbg, launcher):
+    script = "echo run >> runs; test $(wc -l < runs) = 3 && kill -SEGV $$; exit 7"
+    done = segdbg("run", "--launcher", launcher, "--repeat", 9, "sh", "-c", script)
+    assert (done.returncode, len(segdbg.reports())) == (139, 1) and "run 3 of 9" in done.stderr
+    assert (segdbg.folder / "runs").read_text() == "run\n" * 3
+
+
+def test_repeat_without_a_crash_gives_the_last_status(segdbg, launcher):
+    done = segdbg("run", "--launcher", launcher, "--repeat", 2, "sh", "-c", "echo run; exit 7")
+    assert (done.returncode, done.stdout, done.stderr) == (7, "run\nrun\n", "")
+
+
+def test_repeat_ends_when_segdbg_is_told_to(segdbg):
+    running = segdbg.start(SEGDBG, "run", "--repeat", 9, "sh", "-c", "echo run; read line")
+    running.stdout.readline()
+    running.terminate()
+    assert running.wait() == 143 and running.stdout.read() == ""
+
+
+def test_timeout_reports_every_process_then_ends_them(segdbg, job, launcher):
+    source = """
+        def stubborn():
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            threading.Event().wait()
+        def polite():
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit("got TERM"))
+            threading.Event().wait()
+        polite() if os.fork() else stubborn()
+    """
+    done = segdbg("run", "--launcher", launcher, "--timeout", 3, *job(source))
+    reports = segdbg.reports()
+    assert done.returncode == 124 and "got TERM" in done.stderr
+    assert [report["kind"] for report in reports] == ["hang", "hang"]
+    assert {functions(report["threads"][0], "python")[-2] for report in reports} == {"polite", "stubborn"}
+    assert not any(is_alive(report["process"]["pid"]) for report in reports)
+
+
+def test_out_is_the_option_then_the_variable(segdbg):
+    crash = ("sh", "-c", "kill -SEGV $$")
+    segdbg("run", "--out", "a/b", *crash, env={"SEGDBG_OUT": "c"})
+    segdbg("run", "--bundle", *crash, env={"SEGDBG_OUT": "c"})
+    assert [len(list(segdbg.folder.glob(pattern))) for pattern in ("a/b/*/report.json", "c/*/*.zip")] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--gdb", "/nowhere/gdb"], ["/nowhere/gdb", "conda-forge"]),
+        (["--gdb", "./old-gdb"], ["7.6.1", "8.2"]),
+        (["--gdb", "./minimal-gdb"], ["Python"]),
+        (["--gdb", "true"], ["does not answer as gdb"]),
+        (["--out", "/proc/reports"], ["/proc/reports", "--out"]),
+        (["--symbols", "nowhere"], ["nowhere", "--symbols"]),
+        (["--debug"], ["terminal"]),
+        (["--timeout", "0"], ["above 0"]),
+        (["--repeat", "0"], ["--repeat"]),
+    ],
+)
+def test_a_bad_start_is_explained_before_the_job_runs(segdbg, arguments, words):
+    for name, version in (("old-gdb", "(GDB) Red Hat Enterprise Linux 7.6.1-120.el7"), ("minimal-gdb", "(X 1.0) 13.1")):
+        segdbg.script(f"#!/bin/sh\necho 'GNU gdb {version}'", name).chmod(0o755)
+    done = segdbg("run", *arguments, "--", "touch", "ran")
+    assert done.returncode == 125 and not (segdbg.folder / "ran").exists()
+    assert all(word in done.stderr for word in words) and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "words"),
+    [("no-such-command", 127, "not found"), ("./job.py", 126, "chmod"), ("./crlf", 127, "#! line")],
+)
+def test_a_command_that_cannot_run(segdbg, launcher, command, status, words):
+    segdbg.script("pass")
+    segdbg.script("#!/bin/sh\r\ntrue\r\n", "crlf").chmod(0o755)
+    done = segdbg("run", "--launcher", launcher, "--", command)
+    assert done.returncode == status and words in done.stderr and "Traceback" not in done.stderr
+
+
+def test_seccomp_is_named(segdbg, launcher):
+    running = segdbg.start(*DENY_PTRACE, SEGDBG, "run", "--launcher", launcher, "touch", "ran")
+    said = running.communicate()[1]
+    assert running.returncode == 125 and "seccomp" in said and "SYS_PTRACE" in said
+    assert not (segdbg.folder / "ran").exists()
+
+
+def test_best_effort_runs_the_job_untraced(segdbg, job, launcher):
+    command = job("print('ran')\nlib.fail_assert()")
+    running = segdbg.start(*DENY_PTRACE, SEGDBG, "run", "--launcher", launcher, "--best-effort", *command)
+    printed, said = running.communicate()
+    assert (running.returncode, printed) == (134, "ran\n") and "warning" in said
+    assert "bent" in segdbg.report()["message"]
+
+
+def test_best_effort_without_gdb_still_has_python_frames(segdbg, job):
+    report = segdbg.crash(*job("lib.write_at(0)"), options=["--best-effort", "--gdb", "/nowhere"])
+    assert report["python_location"]["line"] == 3
+
+
+def test_another_tracer_is_named(segdbg, launcher):
+    done = segdbg("run", SEGDBG, "run", "--launcher", launcher, "true")
+    assert done.returncode == 125 and "already traced" in done.stderr
+
+
+def test_doctor(segdbg):
+    done = segdbg("doctor", "--python", sys.executable)
+    assert done.returncode == 0 and "SIGSEGV captured" in done.stdout and not segdbg.out.exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [([SEGDBG, "doctor", "--gdb", "/nowhere"], "conda-forge"), ([*DENY_PTRACE, SEGDBG, "doctor"], "SYS_PTRACE")],
+)
+def test_doctor_fails_with_the_fix(command, words):
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1 and "FAIL" in done.stdout and words in done.stdout
+
+
+@pytest.mark.parametrize("command", ["", "run", "attach", "core", "explain", "show", "list", "bundle", "doctor"])
+def test_every_help_has_an_example(segdbg, command):
+    assert f"Example:\n    segdbg {command}" in segdbg(*command.split(), "--help").stdout
+
+
+def test_version_and_completion(segdbg):
+    assert segdbg("--version").stdout.startswith("segdbg 0.")
+    words = {"_SEGDBG_COMPLETE": "complete_bash", "COMP_WORDS": "segdbg run --la", "COMP_CWORD": "2"}
+    assert segdbg(env=words).stdout.split() == ["--launcher"]
+
+
+def test_waiting_imports_nothing_heavy(segdbg):
+    segdbg("run", "true")
+    done = segdbg("run", "true", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
+    assert "segdbg" in imported and not imported & {"msgspec", "rich", "elftools", "pexpect", "cxxfilt"}
+    assert os.listdir(segdbg.folder) == []

@@ -1,0 +1,127 @@
+// Faults and signal handlers for the end-to-end tests, called through ctypes.
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cassert>
+#include <cstdlib>
+#include <cstring>
+#include <stdexcept>
+#include <string>
+#include <thread>
+
+#define EXPORT extern "C" __attribute__((noinline))
+
+namespace faults {
+template <typename T>
+struct Cell {
+    __attribute__((always_inline)) static inline void inlined_store(volatile T* place) { *place = 1; }
+    __attribute__((noinline)) static void store(volatile T* place) {
+        inlined_store(place);
+        asm volatile("");
+    }
+};
+}  // namespace faults
+
+EXPORT void write_at(long address) {
+    faults::Cell<int>::store(reinterpret_cast<int*>(address));
+    asm volatile("");
+}
+EXPORT int read_at(long address) { return *reinterpret_cast<volatile int*>(address); }
+EXPORT void call_at(long address) {
+    reinterpret_cast<void (*)()>(address)();
+    asm volatile("");
+}
+EXPORT int divide(int a, int b) { return a / b; }
+EXPORT void trap() { __builtin_trap(); }
+EXPORT void breakpoint() { asm volatile("int3"); }
+EXPORT void fail_assert() { assert(getpid() == 0 && "the widget is bent"); }
+EXPORT void throw_error() { throw std::out_of_range("no such widget: 7"); }
+EXPORT void crash_on_thread() { std::thread([] { write_at(0x18); }).join(); }
+EXPORT void smash_stack() {
+    memset(__builtin_frame_address(0), 0x41, 256);
+    asm volatile("" ::: "memory");
+}
+EXPORT int recurse(int depth) {
+    volatile int pad = depth;
+    return (depth ? recurse(depth - 1) : read_at(0)) + pad;
+}
+EXPORT void crash_after_main_thread() {
+    pthread_t main_thread = pthread_self();
+    std::thread([main_thread] {
+        pthread_join(main_thread, nullptr);
+        write_at(0x20);
+    }).detach();
+    pthread_exit(nullptr);
+}
+
+static thread_local sigjmp_buf* recovery;
+static std::string style;
+
+EXPORT void probe(long address) {
+    sigjmp_buf here;
+    recovery = &here;
+    if (!sigsetjmp(here, 1)) read_at(address);
+    recovery = nullptr;
+}
+
+static void on_fault(int number, siginfo_t* info, void*) {
+    if (recovery) siglongjmp(*recovery, 1);
+    if (style == "mend") {
+        mprotect(reinterpret_cast<void*>(reinterpret_cast<long>(info->si_addr) & ~4095L), 4096, PROT_READ | PROT_WRITE);
+        return;
+    }
+    if (style == "exit") _exit(3);
+    if (style == "abort") abort();
+    while (style == "hang") pause();
+    while (style == "spin") asm volatile("" ::: "memory");
+    if (style == "probe-then-raise")
+        for (int round = 0; round < 40; round++) probe(0x999);
+    if (style == "fault") {
+        style = "abort";
+        read_at(0x777);
+    }
+    signal(number, SIG_DFL);
+    if (style == "kill") kill(getpid(), number);
+    if (style == "raise" || style == "raise-when-unblocked" || style == "probe-then-raise") raise(number);
+}
+
+EXPORT void install_handler(const char* name) {
+    style = name;
+    stack_t stack = {malloc(1 << 18), 0, 1 << 18};
+    sigaltstack(&stack, nullptr);
+    struct sigaction action = {};
+    action.sa_sigaction = on_fault;
+    action.sa_flags = SA_SIGINFO;
+    if (style != "raise-when-unblocked" && style != "kill") action.sa_flags |= SA_NODEFER;
+    if (style == "abort" || style == "fault") action.sa_flags |= SA_ONSTACK;
+    sigaction(SIGSEGV, &action, nullptr);
+}
+
+EXPORT void touch_protected_page(int rounds) {
+    auto* page = static_cast<volatile char*>(mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    static volatile int round;  // in memory, so that every fault has the same registers
+    for (round = 0; round < rounds; round = round + 1) {
+        mprotect(const_cast<char*>(page), 4096, PROT_NONE);
+        asm volatile("xor %%eax, %%eax; xor %%edx, %%edx; movb $1, (%0)" ::"r"(page) : "rax", "rdx", "memory");
+    }
+}
+
+// Leaves the signal frame of a recovered fault in the untouched part of a later, deeper frame.
+EXPORT void recover_then(int ending) {
+    probe(0x111);
+    volatile char* untouched = static_cast<char*>(alloca(1 << 16));
+    untouched[0] = 0;
+    if (ending == 0) _exit(0);
+    abort();
+}
+
+// A function with no symbol, just after one whose symbol has no size.
+asm(".text\n.globl sizeless_neighbour\n.type sizeless_neighbour, @function\nsizeless_neighbour:\n"
+    ".cfi_startproc\nret\n.cfi_endproc\n"
+    ".Lnameless:\n.cfi_startproc\nmovl $1, 0x28\nret\n.cfi_endproc\n"
+    ".globl call_nameless\n.type call_nameless, @function\ncall_nameless:\n"
+    ".cfi_startproc\npush %rax\n.cfi_adjust_cfa_offset 8\ncall .Lnameless\nud2\n.cfi_endproc\n"
+    ".size call_nameless, .-call_nameless\n");
