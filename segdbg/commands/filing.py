@@ -52,12 +52,19 @@ def file_report(report: Report, options: ReportOptions, out: Path, ledger: Share
         ledger.set(places | {place: (count + 1, first or (folder and str(folder)))})
     if folder and options.bundle:
         where += _bundle(report, folder)
-    text = (folder and said_by_another_rank(report, folder)) or render_text(report, colour=colour)
+    text = (folder and said_by_another_rank(report, folder)) or _text(report, colour=colour)
     return notice._replace(text=text, where=where, folder=str(folder) if folder else None)
 
 
+def _text(report: Report, *, colour: bool = False) -> str:
+    try:
+        return render_text(report, colour=colour)
+    except Exception as error:  # a fault in a view must not cost the facts
+        return f"segdbg could not lay this report out ({error!r}). All of it is in report.json.\n"
+
+
 def _save(report: Report, out: Path) -> tuple[Path | None, str]:
-    text = render_text(report)
+    text = _text(report)
     try:
         folder = saving.save(report, text, out)
     except OSError as error:
@@ -96,7 +103,7 @@ def _count_repeat(first: str | None, rank: int | None) -> None:
             repeats = report.repeats or Repeats()
             ranks = sorted({*repeats.ranks, *([] if rank is None else [rank])})
             report = replace(report, repeats=Repeats(count=repeats.count + 1, ranks=ranks))
-            saving.rewrite(Path(first), report, render_text(report))
+            saving.rewrite(Path(first), report, _text(report))
 
 
 def _shown(path: Path) -> str:

@@ -1,0 +1,72 @@
+"""The jobs that overhead.py measures."""
+
+PURE_PYTHON = """
+total = 0
+for n in range({rounds}):
+    total += n * n
+"""
+
+MANY_CHILDREN = """
+import subprocess
+for _ in range(2000):
+    subprocess.run(["true"])
+"""
+
+PROFILED = (
+    """
+import signal
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 1e-4, 1e-4)
+"""
+    + PURE_PYTHON
+    + "signal.setitimer(signal.ITIMER_REAL, 0)\n"
+)
+
+CTYPES_CRASH = """
+import ctypes
+ctypes.string_at(0)
+"""
+
+TORCH_CRASH = """
+import torch
+torch.sparse_coo_tensor([[1 << 40]], [1.0], (4,), check_invariants=False).to_dense()
+"""
+
+THREADS_CRASH = """
+import ctypes, threading
+for _ in range({threads} - 1):
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+ctypes.string_at(0)
+"""
+
+LARGE_CRASH = """
+import ctypes
+ballast = b"x" * ({megabytes} << 20)
+ctypes.string_at(0)
+"""
+
+LOUD = """
+import os, sys
+block = b"x" * 79 + b"\\n"
+for _ in range({megabytes} * 16):
+    os.write(2, block * 819 + b"x" * 16)
+print(flush=True)
+sys.stdin.read()
+"""
+
+# Prints the longest time for which its main thread did not run, each time that it is asked.
+PAUSE_METER = """
+import select, sys, threading, time
+for _ in range(8):
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+longest, last = 0, time.monotonic()
+while True:
+    asked = select.select([sys.stdin], [], [], 0.0005)[0]
+    now = time.monotonic()
+    longest, last = max(longest, now - last), now
+    if asked:
+        if not sys.stdin.readline():
+            break
+        print(longest, flush=True)
+        longest = 0
+"""

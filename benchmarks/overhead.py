@@ -1,0 +1,172 @@
+"""What segdbg costs, beside the bare job, plain gdb, and a core file read by pystack.
+
+Run it with `make bench`, or name some parts: `make bench BENCH="start crashes"`. Rivals take turns, so that a busy
+moment hits them alike, and each figure is a median.
+"""
+
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import jobs
+
+BIN = Path(sys.executable).parent
+SEGDBG, PYSTACK = str(BIN / "segdbg"), str(BIN / "pystack")
+ROUNDS = int(os.environ.get("ROUNDS", "7"))
+GDB = ["gdb", "-nx", "-batch", "-ex", "run", "-ex", "bt", "--args"]
+Rival = Callable[[], object]
+
+
+def python(source: str) -> list[str]:
+    with tempfile.NamedTemporaryFile("w", suffix=".py", dir=".", delete=False) as script:
+        script.write(source)
+    return [sys.executable, script.name]
+
+
+def traced(job: list[str], *options: str) -> list[str]:
+    return [SEGDBG, "run", *options, "--", *job]
+
+
+def execute(command: list[str], core_limit: int = 0) -> int:
+    """Returns the peak memory of its largest process, in MB. stderr is a pipe, so that the relay is at work."""
+    resource.setrlimit(resource.RLIMIT_CORE, (core_limit, resource.RLIM_INFINITY))
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    assert process.stderr
+    process.stderr.read()
+    return os.wait4(process.pid, 0)[2].ru_maxrss // 1024
+
+
+def dump_core(job: list[str]) -> str:
+    for old in Path().glob("core*"):
+        old.unlink()
+    execute(job, resource.RLIM_INFINITY)
+    core = next(Path().glob("core*"), None)
+    return str(core or sys.exit("This needs the kernel to write cores to the working folder (kernel.core_pattern)."))
+
+
+def seconds(work: Rival) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def race(title: str, rivals: dict[str, list[str] | Rival], rounds: int = ROUNDS) -> None:
+    """The first rival is the baseline. One round warms the caches."""
+    works = [rival if callable(rival) else lambda command=rival: execute(command) for rival in rivals.values()]
+    times = [[seconds(work) for work in works] for _ in range(rounds + 1)][1:]
+    medians = [statistics.median(column) for column in zip(*times, strict=True)]
+    cells = (
+        f"{name} {median:.3f} s ({median / medians[0]:.2f}x)" for name, median in zip(rivals, medians, strict=True)
+    )
+    print(f"{title}: {', '.join(cells)}", flush=True)
+
+
+def start() -> None:
+    race("--help", {"import typer": [sys.executable, "-c", "import typer"], "segdbg": [SEGDBG, "--help"]}, 21)
+
+
+def healthy() -> None:
+    trial = 3_000_000
+    rounds = int(2 * trial / seconds(lambda: execute(python(jobs.PURE_PYTHON.format(rounds=trial)))))
+    for title, source in {
+        "2 s of pure Python": jobs.PURE_PYTHON.format(rounds=rounds),
+        "2,000 children": jobs.MANY_CHILDREN,
+        "a 10 kHz timer": jobs.PROFILED.format(rounds=rounds),
+    }.items():
+        job = python(source)
+        race(title, {"bare": job, "segdbg": traced(job), "gdb": ["timeout", "20", *GDB, *job]})
+
+
+def busy() -> None:
+    """With every core taken, the tracer's polling must not starve the job."""
+    spinners = [subprocess.Popen(python("while True: pass")) for _ in os.sched_getaffinity(0)]
+    try:
+        for title, source in {"children": jobs.MANY_CHILDREN, "timer": jobs.PROFILED.format(rounds=10**7)}.items():
+            job = python(source)
+            race(f"{title}, every core busy", {"bare": job, "segdbg": traced(job)}, 3)
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+
+
+def crashes() -> None:
+    for title, source in {"a ctypes crash": jobs.CTYPES_CRASH, "a torch crash": jobs.TORCH_CRASH}.items():
+        job = python(source)
+        race(
+            title,
+            {
+                "core + pystack": lambda job=job: execute([PYSTACK, "core", "--native-all", dump_core(job)]),
+                "segdbg": traced(job),
+                "gdb": [*GDB, *job],
+            },
+        )
+    job = python(jobs.TORCH_CRASH)
+    print(f"peak memory of a torch capture: segdbg {execute(traced(job))} MB, gdb {execute([*GDB, *job])} MB")
+
+
+def threads() -> None:
+    race("a capture", {f"{n} threads": traced(python(jobs.THREADS_CRASH.format(threads=n))) for n in (1, 50, 500)}, 3)
+
+
+def relay() -> None:
+    job = python(jobs.LOUD.format(megabytes=1024))
+    through_cat = ["sh", "-c", '"$@" 2>&1 >/dev/null | cat >/dev/null', "sh"]
+    race("1 GB of output", {"bare": [*through_cat, *job], "segdbg": [*through_cat, *traced(job)]}, 3)
+    drain = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+    with drain, subprocess.Popen(traced(job), stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=drain.stdin) as run:
+        assert run.stdout
+        run.stdout.readline()
+        family = [str(run.pid), *Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()]
+        own = [pid for pid in family if status(pid)["TracerPid"] == "0"]
+        total = sum(int(status(pid)["VmHWM"].split()[0]) for pid in own) // 1024
+        print(f"memory while waiting, after that output: {total} MB in {len(own)} processes")
+
+
+def status(pid: str) -> dict[str, str]:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+
+def attach() -> None:
+    with subprocess.Popen(python(jobs.PAUSE_METER), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as meter:
+
+        def pause(command: list[str]) -> float:
+            assert meter.stdout
+            for action in (["true"], command):
+                execute(action)
+                print(file=meter.stdin, flush=True)
+                longest = float(meter.stdout.readline())
+            return longest
+
+        pid = str(meter.pid)
+        rivals = {
+            "segdbg": [SEGDBG, "attach", pid],
+            "gdb": ["gdb", "-nx", "-batch", "-p", pid, "-ex", "thread apply all bt"],
+            "pystack": [PYSTACK, "remote", "--native", pid],
+        }
+        columns = zip(*([pause(command) for command in rivals.values()] for _ in range(ROUNDS)), strict=True)
+        cells = (
+            f"{name} {statistics.median(column) * 1000:.0f} ms" for name, column in zip(rivals, columns, strict=True)
+        )
+        print(f"pause of an attach, 9 threads: {', '.join(cells)}")
+
+
+def cores() -> None:
+    for megabytes in (200, 2048):
+        command = [SEGDBG, "core", dump_core(python(jobs.LARGE_CRASH.format(megabytes=megabytes)))]
+        print(f"a {megabytes} MB core: {execute(command)} MB, {seconds(lambda c=command: execute(c)):.2f} s")
+
+
+PARTS = {part.__name__: part for part in (start, healthy, busy, crashes, threads, relay, attach, cores)}
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for name in sys.argv[1:] or PARTS:
+            PARTS[name]()

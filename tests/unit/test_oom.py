@@ -1,0 +1,8 @@
+from segdbg.system import oom
+
+
+def test_each_rise_explains_one_death(monkeypatch):
+    counts = iter([4, 4, 6, 6, 6, None])
+    monkeypatch.setattr(oom, "oom_kill_count", lambda pid: next(counts))
+    counter = oom.OomCounter(1)
+    assert [counter.claim() for _ in range(5)] == [False, True, True, False, None]
