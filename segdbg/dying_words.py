@@ -106,7 +106,9 @@ _FORMS.append(_Form("failed-check", _BARE_CHECK, follow_up=True))
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _NAMED_PID = re.compile(r"(?:^|\s)==(\d{1,9})==|\([^()]{0,80}\bpid=(\d{1,9})[,)]|^\[\d{4}-[\d :,-]{1,30} C (\d{1,9}) ")
-_GLOG_HEADER = re.compile(rf"F\d{{4,8}} {_GLOG_TIME} +\d+ |F (?=\S+:\d+\])|\[\d{{4}}-[\d :,-]+ C \d+ \d+\] ")
+_GLOG_HEADER = re.compile(
+    rf"F\d{{4,8}} {_GLOG_TIME} +\d+ |F (?=\S+:\d+\])|\[\d{{4}}-[\d :,-]+ C \d+ \d+\] (?:\(\w+\) )?"
+)
 _EXHAUSTED = re.compile(
     r"bad_alloc|Resource temporarily unavailable|Cannot allocate memory|Too many open files|thread constructor failed"
 )

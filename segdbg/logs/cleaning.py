@@ -33,7 +33,7 @@ def clean(text: str, first_line: int = 1) -> list[Line]:
 
 
 def _split(text: str) -> list[str]:
-    text = ips.translated(storable(text)).replace("\r\n", "\n")
+    text = ips.translated(text).replace("\r\n", "\n")
     return text.split("\n") if "\n" in text.rstrip() else text.split("\r")
 
 
@@ -73,7 +73,7 @@ def _last(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
 
 
 def _line(row: Row) -> Line:
-    text = row.text.strip()
+    text = storable(row.text.strip())
     named = row.pid is not None or row.rank is not None
     process = Process(pid=row.pid, rank=row.rank, host=row.host) if named else _NOBODY
     indent = len(row.text) - len(row.text.lstrip())

@@ -118,7 +118,7 @@ def _is_alike(crash: Crash, other: Crash) -> bool:
     )
 
 
-def _place(threads: list[Thread]) -> list[tuple[object, ...]]:
+def _place(threads: list[Thread]) -> list[tuple[str | None, str | None, int | None]]:
     frames = [frame for thread in threads if thread.crashed for frame in thread.frames]
     return [(frame.function, frame.offset, frame.line) for frame in frames if frame.function or frame.offset][:8]
 

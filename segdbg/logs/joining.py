@@ -64,16 +64,16 @@ class Joiner:
                 return
             crash, identified = Crash(line.number, line.number, line.source), True
             self.crashes.append(crash)
-        if (
-            identified
-            or len(self.crashes) == 1
-            or self.crashes[-2].last_line < crash.first_line - _NEAR
-            or not _is_notice(item)
-        ):
+        if identified or not _is_notice(item) or not self._has_a_rival(crash):
             crash.process = filled(crash.process, process)
             crash.source = crash.source or line.source
             self._latest.update(dict.fromkeys(keys, crash))
         _absorb(crash, line, item)
+
+    def _has_a_rival(self, crash: Crash) -> bool:
+        """Whether a launcher's notice could as well be of another process that died just then."""
+        others = (other for other in self.crashes[-8:] if other is not crash and (other.deaths or other.message))
+        return any(other.last_line >= crash.first_line - _NEAR and not other.only_hearsay for other in others)
 
     def _home(self, line: Line, item: Item, process: Process, keys: list[object]) -> tuple[Crash | None, bool]:
         """The crash that the item adds to, and whether an id or a source says so."""

@@ -17,15 +17,15 @@ _BARE_COLOUR = re.compile(r"\[\d{1,3}(?:;\d{1,3}){0,9}m")
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b-\u200f\u2060\ufeff]")
 _TYPOGRAPHY = str.maketrans({"\u00a0": " ", "\u202f": " ", "“": '"', "”": '"', "’": "'", "‘": "'"})
 _ENTITY = re.compile(r"&(?:lt|gt|amp|quot|nbsp|\#39|\#x27|\#34);")
-_HTML = re.compile(r"</?(?:pre|code|details|summary|br ?/?)>|`{3,}\w*$|^`{3,}")
+_HTML = re.compile(r"</?(?:pre|code|details|summary|br ?/?)>|`{3,6}\w{0,20}$|^`{3,6}")
 _LINKED_NUMBER = re.compile(r"\[(#\d+)\]\(https?://[^)\s]{1,300}\)")
 _MARKDOWN_ESCAPE = re.compile(r"\\([#*_\[\]<>`()])")
 _JSON_FIELDS = ("log", "message", "MESSAGE", "msg", "textPayload", "text")
 _SPELLED_NEWLINE = re.compile(r"(?:\\r)?\\n|#012")
 _RECORD = re.compile(
-    r'(?<=\s)(?:(?:\* )?frame #\d|#\d+ +(?:0x|Object "|[\w:]+ \()|(?:\(\w+\) )?File "|Object "|(?:PC: )?@ +0x|Binary file "'
-    r"|(?:Current t|T)hread (?:0x|\d+ [(C])|Current thread's|Stack (?:trace|\(most)|Fatal Python error|Extension modules"
-    r"|\*\*\* [A-Z]|\(gdb\)|\(lldb\)|what\(\):|Exception raised from|Traceback |Segmentation fault \(|Aborted \()"
+    r'(?<=\s)(?:(?:\* )?frame #\d|#\d+ +(?:0x|Object "|[\w:]+ \()|(?:\(\w+\) |Binary )?[Ff]ile "|(?:PC: )?@ +0x'
+    r"|(?:Current t|T)hread (?:0x|\d+ [(C])|Current thread's|Stack (?:trace|\(most)|Fatal Python error"
+    r"|Extension modules|\*\*\* [A-Z]|\(gdb\)|\(lldb\)|what\(\):|Exception raised from|Traceback )"
 )
 _FLATTENED = 4
 """How many records on one line show that its line breaks were lost."""

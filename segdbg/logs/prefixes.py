@@ -45,6 +45,7 @@ _KNOWN = {
     "rank": r"\[(?:rank ?|\d+,)(?P<rank>\d{1,7})\](?:<std(?:err|out)>)?:?",
     "local rank": r"(?P<source>\[(?:default\d+|gw\d+|pod/[^\]\s]+)\]):?",
     "ray": r"\((?:[^()=]{1,100} )?(?:\w+=\w+ )?pid=(?P<pid>\d{1,9})(?:, ip=(?P<host>[\w.:]+))?\)",
+    "ray's daemons": r"\((?:raylet|gcs_server)(?:, ip=[\w.:]+)?\)",
     "mpi": r"\[(?P<host>[A-Za-z][\w.-]{0,80}) *:(?P<pid>\d{1,9}) *(?::\d+: *(?P<tid>\d{1,9}))?\]",
     "compose": r"(?P<source>[A-Za-z][\w.-]{0,80}) +\|(?= |$)",
 }

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -18,6 +19,7 @@ _TRAMPOLINE = re.compile(
     r"_*(?:GI_+)?(?:restore_rt|sigtramp|kernel_rt_sigreturn|sigaction|killpg|funlockfile|L_unlock_\d+)"
 )
 _HANDLER = re.compile(r".*(?:FailureSignalHandler|WriteFailureInfo|CallPreviousHandler)")
+_LIKE_A_HANDLER = re.compile(r"(?i:.{0,200}(?:handler|signal|segv|segfault|crash))")
 _C_LIBRARY = re.compile(r"(?:^|/)(?:lib(?:c|pthread)[.-][^/]*|linux-vdso[^/]*)$")
 _DYING = re.compile(r"<signal handler called>|_*(?:GI_+)?(?:abort|raise|sigtramp|restore_rt)$")
 _DEPTH_OF_A_HANDLER = 12
@@ -161,10 +163,18 @@ def _after_the_fault(fault: Frame, frames: list[Frame]) -> list[Frame]:
 def _past_trampoline(frames: list[Frame]) -> int:
     """Where the interrupted code starts, under the handler that printed the stack."""
     for index, frame in enumerate(frames[: min(_DEPTH_OF_A_HANDLER, len(frames) - 1)]):
-        in_libc = _C_LIBRARY.search(frame.module or "")
-        if _is_named(frame, _TRAMPOLINE) or (in_libc and _is_aligned_and_nameless(frame)):
+        if _is_named(frame, _TRAMPOLINE):
             return index + 1
+        after_a_handler = index > 0 and _is_named(frames[index - 1], _LIKE_A_HANDLER) and frame.function is None
+        if _in_c_library(frame) and (after_a_handler or _is_aligned_and_nameless(frame)):
+            # The C library's start-up code is nameless too.
+            beneath = takewhile(lambda later: "libc_start" not in (later.function or ""), frames[index + 1 :])
+            return index + 1 if not all(map(_in_c_library, beneath)) else 0
     return 0
+
+
+def _in_c_library(frame: Frame) -> bool:
+    return bool(_C_LIBRARY.search(frame.module or ""))
 
 
 def _is_named(frame: Frame, *names: re.Pattern[str]) -> bool:

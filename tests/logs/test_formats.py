@@ -170,3 +170,18 @@ def test_this_gdb():
     report = explain(done.stdout)
     assert report.signal.name == "SIGABRT"
     assert any("abort" in (frame.function or "") for frame in frames(report, "native"))
+
+
+@pytest.mark.parametrize(
+    ("text", "innermost"),
+    [
+        ("./a(on_crash+0x1c)[0x400a2c]\n/lib/libc.so.6(+0x35271)[0x7f0000035271]\n./a(walk+0x14)[0x400a72]", "walk"),
+        (
+            "./a(walk+0x14)[0x400a72]\n/lib/libc.so.6(+0x29d90)[0x7f0000029d90]\n"
+            "/lib/libc.so.6(__libc_start_main+0x80)[0x7f0000029e40]\n./a(_start+0x25)[0x400125]",
+            "walk",
+        ),
+    ],
+)
+def test_a_nameless_frame_in_libc_may_be_the_trampoline_or_the_start_up(text, innermost):
+    assert frames(explain(text), "native")[0].function == innermost

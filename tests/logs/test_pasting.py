@@ -98,3 +98,8 @@ def test_false_leads_do_not_hide_the_crash_at_the_end(monkeypatch):
     report = in_pieces("handlers are set for (SIGSEGV), as for the other signals that we catch\n" * 3000 + LOGS["ucx"])
     assert report.process.pid == 9062
     assert "not searched in full" in report.gaps[1].why
+
+
+def test_half_a_character_in_a_json_record_can_be_stored():
+    report = explain('{"log": "Fatal Python error: \\ud800"}\nAborted (core dumped)\n')
+    assert report.message == "Fatal Python error: \\ud800"

@@ -19,7 +19,7 @@ _BUILD_ID = re.compile(r" \(BuildId: [0-9a-f]+\)$")
 _MODULE = re.compile(
     rf" \((?:(?P<module>[^()]{{1,500}}?)(?::(?:arm64e?|x86_64h?))?\+(?P<offset>{HEX})|<unknown module>)\)$"
 )
-_SOURCE = re.compile(rf" (?P<file>\S+?):(?P<line>{NUMBER})(?::\d+)?$| (?P<bare>\S*/\S+)$")
+_SOURCE = re.compile(rf" (?P<file>\S+?):(?P<line>{NUMBER})(?::\d+)?$| (?P<bare>[^\s/]*/\S+)$")
 _SUMMARY = re.compile(r"SUMMARY: \w+Sanitizer: .*")
 
 

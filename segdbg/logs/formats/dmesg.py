@@ -65,6 +65,6 @@ def _signal(found: re.Match[str]) -> Signal:
 FORMAT = Format(
     "dmesg",
     parse,
-    (Shape(r"traps: \S|[^\s\[\]]{1,16}\[\d+\]: segfault", _WHOLE), Shape(r"Code: [0-9a-fU]")),
+    (Shape(r"traps: \S|[^\s\[\]][^\[\]]{0,15}\[\d+\]: segfault", _WHOLE), Shape(r"Code: [0-9a-fU]")),
     from_outside=True,
 )
