@@ -144,23 +144,28 @@ def _join_cut(rows: list[Row], measure: int, width: int) -> list[Row]:
 def _join_filled(rows: list[Row]) -> list[Row]:
     """Text that was broken between words: a line goes on if the next word would not have fitted on it."""
     # A word that is longer than the width may have been left whole.
-    width = max((row.widths[0] for row in rows if " " in row.pasted.strip()), default=0)
+    width = max((row.widths[0] for row in rows if " " in row.text.strip()), default=0)
 
     def is_full(row: Row, following: Row) -> bool:
-        return row.widths[0] + 1 + len((following.pasted.split() or [""])[0]) > width
+        return row.widths[0] + 1 + len((_rest(row, following).split() or [""])[0]) > width
 
     def shows_filling(row: Row, following: Row) -> bool:
-        unfinished = is_broken(row.text) or (bool(row.source) and not following.prefixed and not row.text)
+        unfinished = is_broken(row.text) or (not row.text and _lost_its_prefix(row, following))
         return unfinished and is_full(row, following)
 
-    if width < _NARROWEST or not any(shows_filling(row, following) for _, row, following in _breaks(rows)):
+    shown = [(row, following) for _, row, following in _breaks(rows) if shows_filling(row, following)]
+    if width < _NARROWEST or not shown:
         return rows
+    filled_with_prefixes = any(_lost_its_prefix(*pair) for pair in shown)
     joined = rows[:1]
     for before, row in pairwise(rows):
         head = joined[-1]
         rest = _joint(before, row, width) + _rest(head, row)
         may_join = _is_record(head) and is_full(before, row) and len(head.text) < LONGEST_LINE
         spoils = not is_broken(head.text) and (rest.startswith("  ") or (is_broken(head.text + rest) and ")" in rest))
+        if filled_with_prefixes and head.prefixed:
+            # Then only a line without a prefix is the rest of one.
+            may_join, spoils = may_join and _lost_its_prefix(head, row), False
         if may_join and _continues(head, row) and not spoils:
             _append(head, rest)
         else:
