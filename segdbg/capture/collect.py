@@ -8,8 +8,6 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from segdbg import fatality
-from segdbg.capture import surroundings
-from segdbg.capture.message import dying_message
 from segdbg.capture.native import Unwinder
 from segdbg.capture.python import Python
 from segdbg.capture.saved_faults import faults_on_stack
@@ -51,8 +49,6 @@ class Capture:
         is_crash = stop.reason not in ("hang", "snapshot")
         facts = Facts(kind="crash" if is_crash else stop.reason, time=timestamp(stop.time), process=target.process)
         fault = stop.fault
-        with self._step("the process's current variables"):
-            target.environ |= surroundings.current_environ(target)
         with self._cleanup:
             with self._step("which fault came first"):
                 fault = self._original_fault()
@@ -66,6 +62,8 @@ class Capture:
                 with self._step("the signal's details"):
                     facts = replace(facts, signal=describe_signal(fault, target, self._unwinder))
         with self._step("the job's output"):
+            from segdbg.capture.message import dying_message  # imported by now, while gdb was at work
+
             tail = read_tail()
             facts = replace(facts, output_tail=tail.lines)
             if fault and facts.crashed_thread:
@@ -102,7 +100,11 @@ class Capture:
         )
 
     def _with_surroundings(self, facts: Facts) -> Facts:
+        from segdbg.capture import surroundings  # imported by now, while gdb was at work
+
         target = self._target
+        with self._step("the process's current variables"):
+            target.environ |= surroundings.current_environ(target)
         on_stack = {frame.module for thread in facts.threads for frame in thread.frames if frame.module}
         facts = replace(facts, modules=surroundings.bare_modules(target))
         with self._step("the memory map"):

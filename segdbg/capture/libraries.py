@@ -8,6 +8,7 @@ from segdbg.model.facts import Gap
 from segdbg.model.memory import PAGE, Memory, read_available
 from segdbg.system.elf import UNREADABLE, ElfFile
 from segdbg.system.images import VDSO, Image
+from segdbg.system.memory_file import memory_file
 
 Candidates = Callable[[Image], list[str]]
 """The paths at which an image's file may be, best first."""
@@ -57,7 +58,7 @@ class Libraries:
         return "the file was not found"
 
     def _find(self, image: Image) -> ElfFile | None:
-        candidates = [as_file(self._contents(image))] if image.path == VDSO else self._candidates(image)
+        candidates = self._copy_of(image) if image.path == VDSO else self._candidates(image)
         for path in filter(os.path.isfile, candidates):
             try:
                 file = ElfFile(path)
@@ -68,21 +69,12 @@ class Libraries:
                 continue
         return None
 
-    def _contents(self, image: Image) -> bytes:
-        return read_available(self._memory, image.start, image.first_region.end - image.start)
+    def _copy_of(self, image: Image) -> list[str]:
+        copy = memory_file({0: read_available(self._memory, image.start, image.first_region.end - image.start)})
+        return [copy] if copy else []
 
     def _is_same_build(self, image: Image, file: ElfFile) -> bool:
         if image.build_id:
             return file.build_id == image.build_id
         loaded = read_available(self._memory, image.start, PAGE)
         return file.read(0, len(loaded)) == loaded
-
-
-def as_file(contents: bytes) -> str:
-    """A path that gdb can open too, with no disk behind it. It lasts as long as this process."""
-    try:
-        descriptor = os.memfd_create("image")
-        os.write(descriptor, contents)
-    except OSError:
-        return os.devnull
-    return f"/proc/{os.getpid()}/fd/{descriptor}"

@@ -4,15 +4,19 @@ from contextlib import ExitStack
 from functools import cached_property
 
 import msgspec
+from msgspec.structs import replace
 
 from segdbg.capture import jit
-from segdbg.capture.libraries import as_file
 from segdbg.capture.target import Target
+from segdbg.capture.trimming import is_worth_trimming, trimmed_copy
 from segdbg.driver.invocation import connect_commands
 from segdbg.driver.session import CommandFailed, Session
 from segdbg.errors import GdbError
 from segdbg.system import x86_64
+from segdbg.system.elf import ElfFile
 from segdbg.system.images import Image
+from segdbg.system.memory_file import memory_file
+from segdbg.system.symtab import function_names
 from segdbg.watch.stub import served
 
 # 100,000 frames would cost gdb over 1 GB.
@@ -38,6 +42,11 @@ class RawStack(msgspec.Struct, frozen=True):
     frames: list[RawFrame] = []
     needs: int | None = None
 
+    def code_address(self, position: int) -> int:
+        """In a caller the pc is a return address, which may lie past the end of the function."""
+        is_exact = position == 0 or "signal" in (self.frames[position - 1].kind, self.frames[position].kind)
+        return self.frames[position].pc - (not is_exact)
+
 
 class Unwinder:
     """`is_attached`: gdb launched the process, and has its executable loaded. Else it is served to gdb when needed."""
@@ -51,6 +60,7 @@ class Unwinder:
         anonymous_code = (r for r in target.regions if "x" in r.permissions and not target.libraries.at(r.start))
         self._unloaded_jit = [(region.start, region.end) for region in anonymous_code]
         self._stacks: dict[int, RawStack] = {}
+        self._trimmed: list[tuple[Image, ElfFile]] = []
         self.failure = session if isinstance(session, GdbError) else None
 
     def stack(self, tid: int) -> RawStack:
@@ -83,9 +93,26 @@ class Unwinder:
                 self._session = error
             return None
 
-    def load(self, image: Image) -> None:
+    def name_trimmed_frames(self) -> None:
+        """Call it once all the stacks are unwound: each library's table is then read only once."""
+        for image, file in self._trimmed:
+            inside = {
+                (tid, position): stack.code_address(position) - image.bias
+                for tid, stack in self._stacks.items()
+                for position, frame in enumerate(stack.frames)
+                if image.start <= frame.pc < image.end
+            }
+            names = function_names(file.section(".symtab"), set(inside.values()))
+            for (tid, position), address in inside.items():
+                frames = self._stacks[tid].frames
+                frames[position] = replace(frames[position], symbol=names[address][0] if address in names else None)
+
+    def _load(self, image: Image) -> None:
         if self._unloaded.pop(image.start, None) and (file := self._target.libraries.file(image)):
-            self.ask("libraries.load", path=file.path, bias=image.bias)
+            can_trim = not jit.may_hold_compiler(image) and is_worth_trimming(file)
+            if trimmed := trimmed_copy(file) if can_trim else None:
+                self._trimmed.append((image, file))
+            self.ask("libraries.load", path=trimmed or file.path, bias=image.bias)
 
     def _connect(self, session: Session) -> None:
         try:
@@ -98,19 +125,20 @@ class Unwinder:
 
     def _load_code_at(self, address: int) -> None:
         if image := self._target.libraries.at(address):
-            self.load(image)
+            self._load(image)
             return
         around = [span for span in self._unloaded_jit if span[0] <= address < span[1]]
         for start, end in around:
             self._unloaded_jit.remove((start, end))
             for code in [code for code in self._jit_code if code.overlaps(start, end)]:
                 self._jit_code.remove(code)
-                self.ask("libraries.load", path=as_file(code.contents), bias=0)
+                if path := memory_file({0: code.contents}):
+                    self.ask("libraries.load", path=path, bias=0)
 
     @cached_property
     def _jit_code(self) -> list[jit.Code]:
         likely = [image for image in self._unloaded.values() if jit.may_hold_compiler(image)]
         for image in likely or list(self._unloaded.values()):
-            self.load(image)
+            self._load(image)
         descriptors = msgspec.convert(self.ask("libraries.jit_descriptors") or [], list[int])
         return [code for descriptor in descriptors for code in jit.registered_code(self._target.memory, descriptor)]

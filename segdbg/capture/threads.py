@@ -43,6 +43,7 @@ class Threads:
         tids = sorted({*target.stop.contexts, *target.thread_names}, key=lambda tid: (tid != first, tid))
         self._unwinder.unwind(tids[:1])
         self._unwinder.unwind(tids)
+        self._unwinder.name_trimmed_frames()
         described = [self._thread(tid, fault if fault and fault.tid == tid else None) for tid in tids]
         for stray in self._python.strays:
             if frames := [frame for group in stray.groups for frame in group.frames]:

@@ -28,11 +28,10 @@ def gap(note: str) -> Frame:
 
 def believable_frames(stack: RawStack, target: Target) -> list[Frame]:
     frames: list[Frame] = []
-    was_interrupted = True  # so that its pc is exact, not a return address
     callee_has_unwind_info = callee_is_code = True
-    for physical in _physical_frames(stack.frames):
-        outer = physical[-1]
-        address = outer.pc if was_interrupted or outer.kind == "signal" else outer.pc - 1
+    for position, physical in _physical_frames(stack.frames):
+        outer, address = physical[-1], stack.code_address(position)
+        was_interrupted = address == outer.pc and outer.kind != "signal"
         is_code = target.is_code(address)
         if not was_interrupted and not is_code:
             return [*frames, gap(_BROKEN)]
@@ -45,16 +44,15 @@ def believable_frames(stack: RawStack, target: Target) -> list[Frame]:
         is_registered_jit = outer.symbol is not None and target.libraries.at(address) is None
         has_unwind_info = is_registered_jit or outer.kind != "call" or target.libraries.function_at(address) is not None
         callee_has_unwind_info, callee_is_code = is_code and has_unwind_info, is_code
-        was_interrupted = outer.kind == "signal"
     return [*frames, gap(_ENDINGS[stack.end])] if stack.end in _ENDINGS else frames
 
 
-def _physical_frames(frames: list[RawFrame]) -> Iterator[list[RawFrame]]:
-    """Each real frame, after the calls that were inlined into it."""
+def _physical_frames(frames: list[RawFrame]) -> Iterator[tuple[int, list[RawFrame]]]:
+    """Each real frame, after the calls that were inlined into it, with the position of the first of them."""
     start = 0
     for position, frame in enumerate(frames, 1):
         if frame.kind != "inline" or position == len(frames):
-            yield frames[start:position]
+            yield start, frames[start:position]
             start = position
 
 

@@ -4,6 +4,8 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, TextIO
 
 from segdbg.commands.notice import Notice
@@ -19,6 +21,14 @@ if TYPE_CHECKING:
     from segdbg.capture.target import Target
     from segdbg.driver.session import Session
     from segdbg.model.facts import Facts
+
+_NEEDED_AFTER_UNWINDING = (
+    "capture.message",
+    "capture.surroundings",
+    "analysis.conclude",
+    "render.text",
+    "commands.filing",
+)
 
 
 class Reporter:
@@ -47,6 +57,7 @@ class Reporter:
         from segdbg.driver.session import Session
 
         with closing(Session(process)) as session:
+            session.chores += (partial(import_module, f"segdbg.{name}") for name in _NEEDED_AFTER_UNWINDING)
             yield session
 
     def report_held(

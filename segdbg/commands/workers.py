@@ -1,5 +1,6 @@
 """Captures run in forked workers, so that the wait loop never stalls and a failed capture cannot take it down."""
 
+import gc
 import os
 import signal
 import time
@@ -74,7 +75,14 @@ class Workers:
         def work() -> None:
             if not self._is_interactive:
                 os.setpgrp()  # a launcher that kills the job's group then still leaves the report
-            result.set(tuple(task.work() or ()))
+            gc.disable()  # it is short-lived, and most of its time goes on imports
+            try:
+                notice = task.work()
+            except Exception as error:
+                notice = task.fallback and task.fallback._replace(
+                    where=f"No more is known: segdbg failed with {error!r}\n"
+                )
+            result.set(tuple(notice or ()))
 
         try:
             result = SharedValue()

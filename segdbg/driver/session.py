@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -21,6 +22,7 @@ from segdbg.system import proc
 # Large debug info keeps gdb busy for a long time, while a gdb that has hung mostly sleeps.
 _IDLE_PATIENCE = 10
 _BUSY_PATIENCE = 60
+_MOMENT = 0.003
 
 Record = dict[str, Any]
 
@@ -40,6 +42,8 @@ class Session:
         self._last_words: deque[str] = deque(maxlen=1)
         self._reply: Any = None
         self._failure: GdbError | None = None
+        self.chores: deque[Callable[[], object]] = deque()
+        """Work to do whenever gdb is slow to answer."""
 
     @property
     def pid(self) -> int:
@@ -55,7 +59,9 @@ class Session:
         while True:
             with suppress(BlockingIOError, BrokenPipeError):
                 unsent = unsent[os.write(self._input, unsent) :]
-            record = self._read(0.001 if unsent else 1)
+            record = self._read(_MOMENT if unsent or self.chores else 1)
+            if record is None and self.chores and not unsent:
+                self.chores.popleft()()
             if record and record["type"] == "result":
                 if record["message"] == "error":
                     raise CommandFailed(f"gdb said: {record['payload']['msg']}", RETRY)

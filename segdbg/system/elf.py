@@ -4,12 +4,12 @@ import bisect
 import os
 import struct
 from functools import cached_property
-from types import TracebackType
 from typing import Any, NamedTuple
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 from elftools.elf.hash import ELFHashSection, GNUHashSection
+from elftools.elf.sections import Section
 
 UNREADABLE = (OSError, ELFError)
 """What opening or reading a missing, foreign or damaged file raises."""
@@ -41,13 +41,21 @@ class ElfFile:
     def __enter__(self) -> "ElfFile":
         return self
 
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        """pyelftools parses the hash table again at each look-up of its own, which takes 40 ms for libtorch."""
+        return list(self.parsed.iter_sections())
+
+    def section(self, name: str) -> Section | None:
+        return next((section for section in self.sections if section.name == name), None)
 
     @cached_property
     def build_id(self) -> str | None:
         # A separate debug file keeps its notes as sections; a file without section headers, as segments.
-        holders: list[Any] = [*self.parsed.iter_sections("SHT_NOTE")]
+        holders: list[Any] = [section for section in self.sections if section["sh_type"] == "SHT_NOTE"]
         holders = holders or [*self.parsed.iter_segments("PT_NOTE")]
         notes = (note for holder in holders for note in holder.iter_notes())
         return next((str(note["n_desc"]) for note in notes if note["n_type"] == "NT_GNU_BUILD_ID"), None)
@@ -76,15 +84,15 @@ class ElfFile:
 
     @cached_property
     def _hash_table(self) -> GNUHashSection | ELFHashSection | None:
-        table = self.parsed.get_section_by_name(".gnu.hash") or self.parsed.get_section_by_name(".hash")
+        table = self.section(".gnu.hash") or self.section(".hash")
         return table if isinstance(table, GNUHashSection | ELFHashSection) else None
 
     @cached_property
     def _unwind_index(self) -> tuple[int, int, memoryview]:
         """`.eh_frame_hdr`: its address, its file offset, and its sorted (function, FDE) pairs."""
-        for segment in self.parsed.iter_segments("PT_GNU_EH_FRAME"):
-            data = segment.data()
-            if data[:4] == _USUAL_UNWIND_INDEX:
-                (count,) = struct.unpack_from("<I", data, 8)
-                return segment["p_vaddr"], segment["p_offset"], memoryview(data)[12 : 12 + 8 * count].cast("i")
-        return 0, 0, memoryview(b"")
+        index = self.section(".eh_frame_hdr")
+        data = index.data() if index else b""
+        if index is None or data[:4] != _USUAL_UNWIND_INDEX:
+            return 0, 0, memoryview(b"")
+        (count,) = struct.unpack_from("<I", data, 8)
+        return index["sh_addr"], index["sh_offset"], memoryview(data)[12 : 12 + 8 * count].cast("i")
