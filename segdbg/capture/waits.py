@@ -27,12 +27,16 @@ _WAITS_FOR = {
 
 def wait_of(context: Context, target: Target, python: Python) -> Wait | None:
     call = x86_64.system_call(context)
-    if call is None or not call.was_blocked:
+    if call is None:
         return None
     first = call.arguments[0]
     gils = python.state.gil_addresses if python.state else []
-    if call.name in ("futex", "restart_syscall") and any(first in gil for gil in gils):
+    # A wait for the GIL times out every 5 ms and starts again, so it need not be blocked at this instant.
+    is_waiting = call.name in ("futex", "restart_syscall") and call.arguments[1] & _FUTEX_COMMAND in _FUTEX_WAITS
+    if is_waiting and any(first in gil for gil in gils):
         return Wait(on="gil", call=call.name, address=hex(first), owner=python.gil_holder)
+    if not call.was_blocked:
+        return None
     if call.name == "futex":
         return _futex_wait(call, target)
     if call.name in ("select", "pselect6") and first == 0:
