@@ -18,6 +18,7 @@ _SUFFIX = re.compile(
 )
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}$|(?<=\w)\[[0-9a-f]{8,16}\](?=::)")
 _CLANG_LAMBDA = re.compile(r"'lambda\d*'|\$_\d+")
+_OUTER_SCOPE = re.compile(r"\b\w+::")
 _LONGEST_KEPT_GROUP = 24
 
 
@@ -48,6 +49,18 @@ def bare_name(function: str) -> str:
         else:
             kept.append(piece.rstrip())
     return "".join(kept) or function
+
+
+def inner_scopes(name: str, width: int) -> str:
+    """A bare name less as many outer scopes as it takes to fit. No word is cut, so the last may still be too long."""
+    if len(name) <= width:
+        return name
+    if name.startswith("<"):
+        qualifier, *rest = _pieces(name)
+        name = _OUTER_SCOPE.sub("", qualifier) + "".join(rest)
+    while len(name) > width and "::" in name:
+        name = name.partition("::")[2]
+    return name
 
 
 def _named_pieces(function: str) -> list[str]:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from segdbg.symbols import cpp
 from segdbg.symbols.names import language_of, readable_name
-from segdbg.symbols.shorten import bare_name, short_name
+from segdbg.symbols.shorten import bare_name, inner_scopes, short_name
 
 
 @pytest.mark.parametrize(
@@ -115,3 +115,18 @@ def test_what_rustc_writes(tmp_path):
 def test_any_name_gives_a_name(start, rest):
     name = readable_name(start + rest)
     assert bool(name) == bool(short_name(name)) == bool(bare_name(name)) == bool(start + rest)
+
+
+@pytest.mark.parametrize(
+    ("name", "width", "cut"),
+    [
+        ("geo::index::Tree::walk", 22, "geo::index::Tree::walk"),
+        ("geo::index::Tree::walk", 20, "index::Tree::walk"),
+        ("geo::index::Tree::walk", 9, "walk"),
+        ("geo::walk_every_leaf", 9, "walk_every_leaf"),
+        ("<geo::index::Tree as core::convert::From>::from", 30, "<Tree as From>::from"),
+        ("<geo::index::Tree as core::convert::From>::from", 12, "from"),
+    ],
+)
+def test_a_long_name_is_cut_only_between_scopes(name, width, cut):
+    assert inner_scopes(name, width) == cut
