@@ -111,7 +111,10 @@ _GLOG_HEADER = re.compile(
 )
 _EXHAUSTED = re.compile(
     r"bad_alloc|Resource temporarily unavailable|Cannot allocate memory|Too many open files|thread constructor failed"
+    r"|Sanitizer:? (?:out.of.memory|allocator is out|failed to allocate|allocation-size-too-big|requested allocation)"
 )
+# A log's reader keeps the words without the `ERROR:` that marks them in the output.
+_SANITIZER_SAYS = re.compile(r"(?!Leak)\w+Sanitizer: ")
 _WHAT = re.compile(r"what\(\): +")
 _RUST_FOLLOW_UP = re.compile(r"panic in a (?:function that cannot unwind|destructor during cleanup)")
 _DETAIL_ENDS = re.compile(
@@ -172,6 +175,8 @@ def kind_of(message: str) -> str | None:
     first = message.strip().partition("\n")[0][:_LONGEST_LINE]
     if matched := _match(first):
         return matched[0].kind
+    if _SANITIZER_SAYS.match(first):
+        return "sanitizer"
     return "failed-check" if re.match(r"[^\s\]]+:\d+(?:\]|:) ", first) else None
 
 

@@ -39,6 +39,7 @@ def analyse(facts: Facts) -> Report:
 
     findings = _without_general_advice(_one_fault(apply(FAULTS)) + apply(CIRCUMSTANCES))
     findings.sort(key=lambda finding: _RANK[finding.confidence])
+    findings = _without_repeated_advice(findings)
     location = attempt("Python location", find_python_location)
     culprit = attempt("culprit", find_culprit)
     signature = attempt("signature", partial(find_signature, findings=findings))
@@ -57,3 +58,11 @@ def _without_general_advice(findings: list[Finding]) -> list[Finding]:
     if not any(finding.id in _EXPLANATIONS and finding.confidence != "possible" for finding in findings):
         return findings
     return [structs.replace(finding, advice=None) if finding.id in _SYMPTOMS else finding for finding in findings]
+
+
+def _without_repeated_advice(findings: list[Finding]) -> list[Finding]:
+    advice = [finding.advice for finding in findings]
+    return [
+        structs.replace(finding, advice=None) if finding.advice in advice[:index] else finding
+        for index, finding in enumerate(findings)
+    ]

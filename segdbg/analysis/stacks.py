@@ -34,8 +34,9 @@ def current_call(thread: Thread | None, facts: Facts) -> list[Frame]:
         return []
     frames = thread.frames
     if facts.kind == "log":
-        # A log prints its two stacks apart, in either order, and may leave frames out.
-        frames = _past_crash_handler(native_frames(thread))
+        # A gap there is only frames left out, or the seam before a Python stack that was printed apart.
+        before_python = takewhile(lambda frame: frame.kind != "python", frames)
+        frames = _past_crash_handler([frame for frame in before_python if frame.kind == "native"])
     return list(takewhile(lambda frame: frame.kind == "native" and not is_named(frame, skip_lists.EVAL_LOOP), frames))
 
 

@@ -6,8 +6,9 @@ from segdbg.analysis import faults
 from segdbg.analysis.culprit import culprit_frame
 from segdbg.model.facts import Facts, Frame, Mapping, Thread
 from segdbg.model.origins import base_name, is_interpreter
-from segdbg.symbols.shorten import bare_name
+from segdbg.symbols.shorten import bare_name, inner_scopes
 
+STOP_THE_THREAD = "Stop that thread, and wait for it, before the program ends."
 _LONGEST_COMMAND = 60
 _LONGEST_NAME = 48
 
@@ -21,8 +22,7 @@ def size(count: int) -> str:
 
 def code_name(frame: Frame) -> str:
     if frame.function:
-        name = bare_name(frame.function)
-        return name if len(name) <= _LONGEST_NAME else "::".join(name.split("::")[-2:])[-_LONGEST_NAME:]
+        return inner_scopes(bare_name(frame.function), _LONGEST_NAME)
     if frame.module:
         return base_name(frame.module) + (f"+{frame.offset}" if frame.offset else "")
     return "unnamed code"
@@ -51,12 +51,16 @@ def instruction_evidence(facts: Facts) -> list[str]:
     return [f"the instruction was {' '.join(instruction.partition('#')[0].split())}"] if instruction else []
 
 
+def can_be_in_a_command(text: str) -> bool:
+    return text.isprintable() and "`" not in text
+
+
 def job_command(facts: Facts) -> str:
     """The job's command where it is short enough to repeat, and a stand-in where it is not."""
     argv = facts.process.argv
     if argv and not facts.process.is_child:
         command = shlex.join([base_name(argv[0]) if base_name(argv[0]).startswith("python") else argv[0], *argv[1:]])
-        if len(command) <= _LONGEST_COMMAND and command.isprintable() and "`" not in command:
+        if len(command) <= _LONGEST_COMMAND and can_be_in_a_command(command):
             return command
     return "python YOUR_SCRIPT.py"
 
@@ -79,8 +83,8 @@ def report_it(facts: Facts) -> str:
 
 
 def find_the_bad_write(facts: Facts) -> str:
-    command = job_command(facts)
-    return (
-        "PYTHONMALLOC=debug makes Python check its own allocations. valgrind is slow, but finds the first bad access: "
-        f"`PYTHONMALLOC=malloc valgrind -q {command}`"
-    )
+    variables = facts.environment.variables
+    is_checking = variables.get("PYTHONDEVMODE") or "debug" in variables.get("PYTHONMALLOC", "")
+    first = "" if is_checking else "PYTHONMALLOC=debug makes Python check its own allocations. "
+    command = f"PYTHONMALLOC=malloc valgrind -q {job_command(facts)}"
+    return f"{first}valgrind is slow, but finds the first bad access: `{command}`"

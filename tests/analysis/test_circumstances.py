@@ -51,7 +51,14 @@ def limited(used):
     return Environment(usage={"as": Usage(used=used, limit=1000)})
 
 
+def in_a_fork(*functions, **fields):
+    return crash(segv(0x7F00_0000_0990), [*libc(*functions), *IN_EXTENSION], process=FORKED, **fields)
+
+
 CASES = [
+    ("after-fork", "joining a thread that is gone", in_a_fork("__pthread_clockjoin_ex"), "likely"),
+    ("after-fork", "joining the child's own", in_a_fork("pthread_join", others=[Thread(tid=101)]), None),
+    ("after-fork", "any other fault in libc", in_a_fork("strlen"), None),
     ("during-import", "a module's body", crash(NULL, [native("pkg::init()"), *IMPORTING]), "certain"),
     ("during-import", "another thread's import", beside(IMPORTING), "possible"),
     ("during-import", "a script's top level", crash(NULL, called_from(python("<module>"))), None),
@@ -156,3 +163,17 @@ def test_the_module_being_imported_is_named(frames, module):
 def test_rocm_gets_its_own_variable():
     finding = conclude(under(native("hipLaunchKernel", "/opt/rocm/lib/libamdhip64.so.6"))).findings[-1]
     assert "AMD_SERIALIZE_KERNEL=3" in finding.advice
+
+
+@pytest.mark.parametrize(("asked", "advice"), [(2**31, "Raise the limit"), (2**63 - 8, "Check the size")])
+def test_a_limit_is_not_blamed_for_refusing_an_absurd_size(asked, advice):
+    message = f"memory allocation of {asked} bytes failed"
+    (finding,) = conclude(crash(sigabrt(), [*ABORT, *IN_EXTENSION], message=message, environment=limited(9))).findings
+    assert finding.advice.startswith(advice)
+
+
+def test_a_daemon_thread_ended_at_exit_gets_its_advice_once():
+    frames = [*ABORT, *libc("std::terminate()", "__pthread_exit"), *IN_EXTENSION]
+    facts = crash(sigabrt(), frames, tid=101, others=[Thread(tid=PID)], interpreter=Interpreter(finalizing=True))
+    advised = [(finding.id, bool(finding.advice)) for finding in conclude(facts).findings]
+    assert advised == [("uncaught-exception", True), ("during-shutdown", False)]

@@ -173,3 +173,8 @@ def test_python_origin(file, origin, path):
 )
 def test_is_idle(thread, idle):
     assert origins.is_idle(thread) is idle
+
+
+def test_a_log_that_interleaves_does_not_blame_the_extension_that_called_python():
+    frames = [*interpreter("list_dealloc"), python("callback"), native("pkg::each()"), *CTYPES, python()]
+    assert conclude(log(Signal(name="SIGSEGV"), frames)).culprit.function == "list_dealloc"

@@ -190,3 +190,67 @@ def test_a_jump_with_no_caller_is_not_called_a_null_callback():
 def test_pyqt_is_not_blamed_for_an_exception_in_a_slot():
     frames = [*ABORT, native("QMessageLogger::fatal(char const*, ...) const"), native("pyqt5_err_print()")]
     assert "sys.excepthook" in conclude(crash(sigabrt(), frames)).findings[0].advice
+
+
+@pytest.mark.parametrize(
+    ("error", "expected"),
+    [
+        ("heap-use-after-free on address 0x602000000030", {"heap-corruption": "certain"}),
+        ("attempting double-free on 0x602000000010 in thread T0:", {"heap-corruption": "certain"}),
+        ("attempting free on address which was not malloc()-ed: 0x7ffc", {"heap-corruption": "certain"}),
+        ("stack-buffer-overflow on address 0x7ffc00000028", {"failed-check": "certain"}),
+        ("global-buffer-overflow on address 0x55d012340028", {"failed-check": "certain"}),
+        ("stack-overflow on address 0x7ffc00000028", {"stack-overflow": "certain"}),
+        ("out of memory: allocator is trying to allocate 0x10 bytes", {"resource-limit": "likely"}),
+        ("SEGV on unknown address", {}),
+    ],
+)
+@pytest.mark.parametrize("start", ["", "ERROR: ", "SUMMARY: "])
+def test_a_sanitizers_words(start, error, expected):
+    assert found(log(None, [native("pkg::work()")], message=f"{start}AddressSanitizer: {error}")) == expected
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        ("*** stack smashing detected ***: terminated", "failed-check"),
+        ("pure virtual method called\nterminate called without an active exception", "uncaught-exception"),
+        ("thread 'main' has overflowed its stack\nfatal runtime error: stack overflow", "stack-overflow"),
+        ("LLVM ERROR: Cannot select: intrinsic", "failed-check"),
+        ("memory allocation of 64 bytes failed", "resource-limit"),
+    ],
+)
+def test_dying_words_alone_name_the_cause(message, cause):
+    assert list(found(log(Signal(name="SIGABRT"), message=message))) == [cause]
+
+
+@pytest.mark.parametrize(
+    ("message", "earlier"),
+    [
+        ("free(): invalid pointer", False),
+        ("Fatal Python error: _PyMem_DebugRawFree: bad ID: Allocated using API '!', verified using API 'm'", False),
+        ("malloc(): corrupted top size", True),
+    ],
+)
+def test_a_refused_pointer_is_not_put_down_to_earlier_damage(message, earlier):
+    (finding,) = conclude(crash(sigabrt(), [*ABORT, *IN_EXTENSION], message=message)).findings
+    assert ("earlier" in finding.summary) == earlier
+
+
+@pytest.mark.parametrize(("variables", "advised"), [({}, True), ({"PYTHONDEVMODE": "1"}, False)])
+def test_allocator_checks_are_advised_unless_they_are_on(variables, advised):
+    (finding,) = conclude(crash(segv(FILE), environment=Environment(variables=variables))).findings
+    assert ("PYTHONMALLOC=debug" in finding.advice) == advised
+
+
+@pytest.mark.parametrize(("between", "who"), [([], "pkg::work"), (interpreter("PyMutex_Unlock"), "the interpreter")])
+def test_a_fatal_error_is_its_callers(between, who):
+    frames = [*ABORT, *interpreter("fatal_error", "_Py_FatalErrorFunc"), *between, *IN_EXTENSION]
+    assert conclude(crash(sigabrt(), frames)).findings[0].summary.startswith(who)
+
+
+def test_recursion_through_an_extension_names_the_python_function_in_it():
+    frames = [native("pkg::each()"), python("visit")] * 50
+    assert (
+        "the Python function visit recurses too" in conclude(log(Signal(name="SIGSEGV"), frames)).findings[0].evidence
+    )

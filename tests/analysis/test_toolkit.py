@@ -32,7 +32,7 @@ def test_a_stale_build_is_named_with_the_folder_to_delete():
     finding = judge([extension("CUDA 11.8")], **TORCH, installed={"/cuda": "CUDA 12.1"})
     assert finding.confidence == "likely"
     assert finding.summary == "quant.so was built for CUDA 11.8, but torch was built for CUDA 12.1"
-    assert finding.advice.endswith(f"rm -rf '{BUILD}'")
+    assert finding.advice.endswith(f"`rm -rf '{BUILD}'`")
     assert "CUDA_HOME" not in finding.advice
 
 
@@ -45,10 +45,17 @@ def test_the_installed_nvcc_stands_in_for_an_unknown_minor_version():
     assert judge([extension("CUDA 12")], **TORCH, installed={"/cuda": "CUDA 12.1"}) is None
 
 
+@pytest.mark.parametrize("home", ["/home/a`b", "/home/a\nb"])
+def test_no_command_deletes_a_folder_whose_name_cannot_be_shown_whole(home):
+    built = Module(path=f"{home}/op/op_v1.so", built_for="CUDA 11")
+    advice = judge([built], variables={"TORCH_EXTENSIONS_DIR": home}, **TORCH).advice
+    assert advice.endswith("so that it is compiled again.")
+
+
 def test_only_a_build_folder_is_ever_offered_for_deletion():
     variables = {"TORCH_EXTENSIONS_DIR": "/home/a"}
     built, mine = (Module(path=f"/home/a/{name}", built_for="CUDA 11") for name in ("op/op_v1.so", "work/op.so"))
-    assert judge([built], variables=variables, **TORCH).advice.endswith("rm -rf /home/a/op")
+    assert judge([built], variables=variables, **TORCH).advice.endswith("`rm -rf /home/a/op`")
     assert "rm " not in judge([mine], variables=variables, **TORCH).advice
 
 

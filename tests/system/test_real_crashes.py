@@ -32,7 +32,7 @@ def test_a_stale_torch_extension(segdbg, tmp_path, compiler):
     finding = mismatch(segdbg.crash(sys.executable, "-c", LOAD_AND_CRASH, torch, extension))
     assert finding["confidence"] == "likely"
     assert finding["summary"].endswith("but torch was built for CUDA 10.2")
-    assert finding["advice"].endswith(f"rm -rf {extension.parent}")
+    assert finding["advice"].endswith(f"`rm -rf {extension.parent}`")
 
 
 @pytest.mark.parametrize(("built_for", "confidence"), [("5.6.0", "possible"), ("5.7.0", None)])

@@ -5,14 +5,19 @@ import re
 from segdbg import dying_words
 from segdbg.analysis import skip_lists, wording
 from segdbg.analysis.deaths import ended_itself, kind_of_words, last_words
-from segdbg.analysis.plumbing import plain_name
-from segdbg.analysis.stacks import crashed_call, native_frames, passes_through
-from segdbg.model.facts import Facts
+from segdbg.analysis.plumbing import is_plumbing, plain_name
+from segdbg.analysis.stacks import crashed_call, native_frames, passes_through, past_dying
+from segdbg.model.facts import Facts, Frame
 from segdbg.model.report import Finding
 
 _EXCEPTION_TYPE = re.compile(r"(?:an instance of '|exception of type )(?P<type>[\w:]*\w)")
 _LOST_REFERENCE = re.compile(
     r"(?:none|bool|notimplemented)_dealloc|deallocating (?:None|True|False)|negative ref count"
+)
+# Misuse of the heap is `heap-corruption`, and a signal that a sanitizer only reports is judged as any other.
+_SANITIZER_CHECKS = re.compile(
+    r"(?:(?:dynamic-)?stack|global)-buffer-(?:over|under)flow|container-overflow|negative-size-param|\w+-param-overlap"
+    r"|stack-use-after-(?:return|scope)|use-after-poison"
 )
 _PYQT_GAVE_UP = re.compile(r"pyqt\d_err_print")
 _QT_ADVICE = {
@@ -24,6 +29,13 @@ _QT_ADVICE = {
 
 def failed_check(facts: Facts) -> Finding | None:
     kind = kind_of_words(facts)
+    if kind == "sanitizer" and (error := _SANITIZER_CHECKS.search(last_words(facts))):
+        return Finding(
+            id="failed-check",
+            confidence="certain",
+            summary=f"the sanitizer caught a bad access to memory, which it calls {error[0]}",
+            advice="Its report in the job's output names the variable or the range. " + wording.report_it(facts),
+        )
     evidence = _evidence(facts, skip_lists.CHECK_FAILURES, "failed-check", "buffer-overflow", "runtime-error")
     if not evidence:
         return None
@@ -76,11 +88,22 @@ def fatal_python_error(facts: Facts) -> Finding | None:
         advice = "Remove the runaway recursion, and look for an except clause that catches RecursionError."
     elif "init_" in words or "initfsencoding" in words:
         summary, advice = "the interpreter could not start", "Check PYTHONHOME and PYTHONPATH, or unset them."
+    elif "GIL" not in words and (caller := _extension_that_gave_up(facts)):
+        summary = f"{wording.code_name(caller)} stopped the process on purpose, by calling Py_FatalError"
+        advice = wording.report_it(facts)
     elif "GIL" not in words:
         advice = f"Python's own checks may stop it nearer to the cause: `PYTHONDEVMODE=1 {wording.job_command(facts)}`"
     return Finding(
         id="fatal-python-error", confidence=_confidence(facts), summary=summary, evidence=evidence, advice=advice
     )
+
+
+def _extension_that_gave_up(facts: Facts) -> Frame | None:
+    """The direct caller of `Py_FatalError`, unless that is the interpreter. A log may hide the interpreter's frames."""
+    frames = past_dying(crashed_call(facts))
+    if facts.kind == "log" or len(frames) < 2 or not plain_name(frames[0].function).startswith("Py_FatalError"):
+        return None
+    return None if is_plumbing(frames[1], facts) else frames[1]
 
 
 def _why_it_terminated(facts: Facts) -> tuple[str, str | None]:
@@ -94,7 +117,7 @@ def _why_it_terminated(facts: Facts) -> tuple[str, str | None]:
     if "pthread_exit" in names or "ForcedUnwind" in names or "exception not rethrown" in words:
         return (
             "a thread was ended inside C++ code that does not allow it, as Python ends daemon threads at exit",
-            "Stop and join the thread before the program ends.",
+            wording.STOP_THE_THREAD,
         )
     if thrown := _EXCEPTION_TYPE.search(words):
         advice = "Python cannot catch it, so avoid what the message describes. " + wording.report_it(facts)

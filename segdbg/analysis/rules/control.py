@@ -119,6 +119,8 @@ def _stack_evidence(facts: Facts, consumer: Consumer | None) -> list[str]:
     if consumer and consumer.repeats:
         each = f", at {wording.size(consumer.size_of_a_call)} each" if consumer.size else ""
         evidence.append(f"the stack holds at least {consumer.calls} calls of it{each}")
+        if not is_interpreter(consumer.frame, facts) and (function := recursing_python(facts)):
+            evidence.append(f"the Python function {function} recurses too")
     elif consumer:
         evidence.append(f"one call of it takes {wording.size(consumer.size_of_a_call)}")
     if facts.fault_address is not None and facts.kind != "log":

@@ -1,5 +1,6 @@
 """The allocator's own records were damaged."""
 
+import re
 from itertools import takewhile
 
 from segdbg.analysis import faults, libraries, skip_lists, wording
@@ -9,18 +10,29 @@ from segdbg.analysis.stacks import crashed_call, passes_through
 from segdbg.model.facts import Facts, Frame
 from segdbg.model.report import Finding
 
-_EARLIER = "It was noticed here but done earlier, perhaps by other code"
+_EARLIER = "It was noticed here, but other code may have done it earlier"
 _DEBUG_HOOKS = ("bad trailing pad byte", "bad leading pad byte", "bad ID: Allocated using API")
-_SANITIZED = ("heap-buffer-overflow", "heap-use-after-free", "double-free", "bad-free")
+# The allocator refused the very pointer that it was given, so its caller is the first suspect.
+_REFUSED = re.compile(r"bad ID: Allocated using API|invalid pointer|double free detected|being freed was not allocated")
+_SANITIZED = {
+    "heap-buffer-overflow": "an access outside a block of heap memory",
+    "heap-use-after-free": "a use of memory that was already freed",
+    "double-free": "a second free of the same memory",
+    "bad-free": "a free of memory that was never allocated",
+    "attempting free on address": "a free of memory that was never allocated",
+    "alloc-dealloc-mismatch": "memory being freed by the wrong function",
+    "new-delete-type-mismatch": "an object being deleted as another type",
+}
 
 
 def heap_corruption(facts: Facts) -> Finding | None:
     call, words = crashed_call(facts), last_words(facts)
-    if kind_of_words(facts) == "sanitizer" and any(error in words for error in _SANITIZED):
+    misuse = next((meaning for error, meaning in _SANITIZED.items() if error in words), None)
+    if misuse and kind_of_words(facts) == "sanitizer":
         return Finding(
             id="heap-corruption",
             confidence="certain",
-            summary="the sanitizer caught a misuse of heap memory as it happened",
+            summary=f"the sanitizer caught {misuse}",
             advice="Its report in the job's output shows where the memory was allocated and freed.",
         )
     complained = kind_of_words(facts) == "heap-corruption" or any(text in words for text in _DEBUG_HOOKS)
@@ -32,10 +44,13 @@ def heap_corruption(facts: Facts) -> Finding | None:
         confidence, evidence = "likely", f"the allocator aborted, in {wording.code_name(allocator)}"
     else:
         return None
+    summary = f"the heap is damaged, by a write out of bounds or a bad free. {_EARLIER}"
+    if _REFUSED.search(words):
+        summary = "a bad pointer was freed: it is not this allocator's, was freed before, or its header was overwritten"
     return Finding(
         id="heap-corruption",
         confidence=confidence,
-        summary=f"the heap is damaged, by a write out of bounds or a bad free. {_EARLIER}",
+        summary=summary,
         evidence=[evidence],
         advice=wording.find_the_bad_write(facts),
     )

@@ -10,6 +10,7 @@ from segdbg.analysis.stacks import crashed_call, native_frames, own_frames, past
 from segdbg.model.facts import Facts, Frame
 from segdbg.model.origins import base_name, package_path
 from segdbg.model.report import Finding
+from segdbg.system.variables import TOOL_LIBRARIES
 
 # Each runtime's main library, and what it says when it meets its twin.
 _ONE_PER_PROCESS = {
@@ -19,14 +20,6 @@ _ONE_PER_PROCESS = {
     "protobuf": (re.compile("libprotobuf"), "File already exists in database"),
     "Qt": (re.compile(r"libQt\d?Core"), "Cannot mix incompatible Qt library"),
 }
-_TOOL_VARIABLES = (
-    "LD_PRELOAD",
-    "LD_AUDIT",
-    "HSA_TOOLS_LIB",
-    "ROCP_TOOL_LIB",
-    "OMP_TOOL_LIBRARIES",
-    "CUDA_INJECTION64_PATH",
-)
 _TOOLS = re.compile(r"lib(?:omnitrace|rocprof-sys|ToolsInjection|TAU|scorep|hpcrun|darshan)\S*")
 # People preload these as a cure, and every crash runs through them.
 _HARMLESS = (
@@ -53,7 +46,7 @@ def preloaded_library(facts: Facts) -> Finding | None:
         return None
     sources = {
         library_name(path): variable
-        for variable in reversed(_TOOL_VARIABLES)
+        for variable in reversed(TOOL_LIBRARIES)
         for path in re.split(r"[:\s]+", facts.environment.variables.get(variable, ""))
         if path and not belongs_to(path, *_HARMLESS)
     }

@@ -75,7 +75,7 @@ def during_shutdown(facts: Facts) -> Finding | None:
     if thread and main and thread is not main:
         kind = "daemon thread" if python_frames(thread) else "thread"
         summary = f"the program was exiting, and {kind} {thread.tid} was still running"
-        advice = "Stop that thread, and wait for it, before the program ends."
+        advice = wording.STOP_THE_THREAD
     else:
         summary = "it happened while the program was exiting"
         advice = "Close native objects and stop their threads yourself before the end, so that the order is yours."

@@ -21,6 +21,10 @@ _LIMITS = {
     "maps": ("memory mappings", False, "Map fewer files at once, or have vm.max_map_count raised."),
 }
 _NO_THREAD = re.compile(r"(?i)thread (?:creation|constructor) failed|pthread_create|temporarily unavailable|Error #34")
+_ASKED_FOR = re.compile(r"allocation of (\d{1,20}) bytes")
+# No limit is to blame for refusing this much.
+_ABSURD = 1 << 42
+_CHECK_THE_SIZE = "Check the size that was asked for: a negative or garbage one ends this way too."
 _NO_FILE = re.compile(r"Too many open files")
 
 
@@ -31,6 +35,9 @@ def resource_limit(facts: Facts) -> Finding | None:
     words = last_words(facts) or _recent_complaint(facts)
     if dying_words.tells_of_exhaustion(words):
         what, suspects = _what_ran_out(words)
+        if (asked := _ASKED_FOR.search(words)) and int(asked[1]) >= _ABSURD:
+            summary = f"{wording.size(int(asked[1]))} of memory was asked for at once, and could not be allocated"
+            return Finding(id="resource-limit", confidence="likely", summary=summary, advice=_CHECK_THE_SIZE)
         near = [name for name in near if name in suspects]
         limited = near or [name for name in suspects[:2] if name in ("as", "data", "pids") and _limit(facts, name)]
         return Finding(
@@ -69,7 +76,7 @@ def _what_ran_out(words: str) -> tuple[str, tuple[str, ...]]:
 
 def _general_advice(suspects: tuple[str, ...]) -> str:
     if suspects[0] == "as":
-        return "Check the size that was asked for: a negative or garbage one ends this way too. Then check ulimit -v."
+        return f"{_CHECK_THE_SIZE} Then check ulimit -v."
     return _LIMITS[suspects[0]][2]
 
 

@@ -9,7 +9,7 @@ from segdbg.analysis.deaths import kind_of_words, last_words
 from segdbg.analysis.overflow import overflow_confidence
 from segdbg.analysis.plumbing import is_foreign_call, is_named, is_plumbing, is_runtime, plain_name
 from segdbg.analysis.recursion import frame_key
-from segdbg.analysis.stacks import current_call, native_frames, own_frames, python_frames
+from segdbg.analysis.stacks import current_call, native_frames, own_frames, passes_through, python_frames
 from segdbg.model.facts import Facts, Frame, Thread
 from segdbg.model.origins import base_name, is_idle, is_interpreter, is_python_api
 from segdbg.model.report import Finding
@@ -24,6 +24,7 @@ _SAYS_NO_GIL = re.compile(
     r"|PyGILState_Check\(\) failure"
 )
 _SAYS_FORKED = re.compile(r"in forked subprocess|in another thread when fork")
+_USES_A_THREAD = re.compile(r"pthread_(?:\w*join\w*|detach|cancel)|std::thread::(?:join|detach)")
 _FORK_UNSAFE = {"OpenMP": libraries.OPENMP, "BLAS": libraries.BLAS, "CUDA": libraries.CUDA, "ROCm": libraries.ROCM}
 
 
@@ -129,9 +130,16 @@ def _fork_unsafe_runtime(facts: Facts) -> str | None:
     """Code that such a runtime merely called, as OpenMP calls a loop's body, does not count."""
     thread = facts.crashed_thread or next(iter(facts.threads), None)
     frame = working_frame(thread, facts)
-    return next(
-        (name for name, family in _FORK_UNSAFE.items() if frame and libraries.belongs_to(frame.module, family)), None
-    )
+    if frame is None or frame.module is None:
+        return None
+    if known := [name for name, family in _FORK_UNSAFE.items() if libraries.belongs_to(frame.module, family)]:
+        return known[0]
+    # Any library is unsafe that reaches for one of its threads in a child that has no other.
+    innermost = list(takewhile(is_runtime, current_call(thread, facts)))
+    if len(facts.threads) == 1 and not is_plumbing(frame, facts) and passes_through(innermost, _USES_A_THREAD):
+        module = facts.module_at(frame.module)
+        return (module and module.package) or base_name(frame.module)
+    return None
 
 
 def _fork_explains_it(facts: Facts) -> bool:

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from segdbg.analysis import wording
 from segdbg.model.facts import Facts, Module
 from segdbg.model.report import Finding
 from segdbg.system.toolkit_versions import CUDA, Toolkit, extension_build_folder, tool_variable
@@ -150,7 +151,9 @@ def _old_driver(facts: Facts, stack: list[Module]) -> Iterator[Finding]:
 def _advice(module: Module, facts: Facts, wanted: Toolkit) -> str:
     variables = facts.environment.variables
     if folder := extension_build_folder(module.path, variables):
-        delete = f"Delete the stale build, so that it is compiled again: rm -rf {shlex.quote(folder)}"
+        delete = "Delete the stale build, so that it is compiled again"
+        # The views would end the command at a backtick and alter what is not printable, and so name another folder.
+        delete += f": `rm -rf {shlex.quote(folder)}`" if wording.can_be_in_a_command(folder) else "."
         compilers = _compilers(module, facts, wanted.vendor)
         if compilers and not compilers[0].toolkit.differs(wanted, 2):
             return delete
