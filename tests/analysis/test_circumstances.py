@@ -31,6 +31,7 @@ IMPORTING = called_from(python("<module>", f"{SITE}/pkg/io/__init__.py"), IMPORT
 ON_WORKER = [native("pkg::work()"), native(None, GOMP), *libc("start_thread")]
 FORKED = Process(pid=PID, forked=True, parent_threads=8)
 TWO_OPENMPS = [Module(path=GOMP), Module(path=OTHER_GOMP)]
+WANTS_THE_GIL = {"gil": "waiting", "wait": Wait(on="gil", owner=PID)}
 BAD_ALLOC = "terminate called after throwing an instance of 'std::bad_alloc'"
 JOINING = [python("_shutdown", f"{STDLIB}/threading.py"), *interpreter("_PyEval_EvalFrameDefault", "Py_FinalizeEx")]
 
@@ -98,6 +99,8 @@ CASES = [
     ("after-fork", "in OpenMP, unforked", under(native("GOMP_parallel", GOMP)), None),
     ("concurrent-entry", "the same function", beside(IN_EXTENSION, gil="released"), "likely"),
     ("concurrent-entry", "another function", beside([native("pkg::other()"), *called_from()]), "possible"),
+    ("concurrent-entry", "after the GIL in mid-call", beside(IN_EXTENSION, **WANTS_THE_GIL), "possible"),
+    ("concurrent-entry", "after the GIL in Python", beside(called_from(), **WANTS_THE_GIL), None),
     ("concurrent-entry", "a working pool", beside(ON_WORKER), None),
     ("concurrent-entry", "an idle thread", beside(IN_EXTENSION, wait=Wait(on="futex")), None),
     (

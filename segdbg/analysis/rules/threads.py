@@ -82,7 +82,9 @@ def concurrent_entry(facts: Facts) -> Finding | None:
     others = [each for each in facts.threads if each is not thread and _is_at_work_in(culprit.module, each, facts)]
     if not others:
         return None
-    in_same_code = [other for other in others if mine & _code_in(culprit.module, other, facts)]
+    # One that waits for the GIL is in the middle of a call, but was not running beside this thread just then.
+    running = [other for other in others if other.gil != "waiting"]
+    in_same_code = [other for other in running if mine & _code_in(culprit.module, other, facts)]
     other = (in_same_code or others)[0]
     doing = working_frame(other, facts)
     return Finding(
@@ -162,7 +164,7 @@ def _was_called_from_python(thread: Thread) -> bool:
 
 
 def _is_at_work_in(module: str, thread: Thread, facts: Facts) -> bool:
-    if is_idle(thread) or thread.gil == "waiting" or not _was_called_from_python(thread):
+    if (is_idle(thread) and thread.gil != "waiting") or not _was_called_from_python(thread):
         return False
     frame = working_frame(thread, facts)
     if frame is None or frame.module != module:
