@@ -66,7 +66,7 @@ class Announcer:
             alike = "alike" if len(self._crashes) == 1 else f"at {len(self._crashes)} places"
             counted = f"; {self._only_counted.total()} were only counted" if self._only_counted.total() else ""
             self.say(f"{total} processes crashed {alike}{counted}. The first:\n  {_in_brief(first)}")
-        elif self._output.position > self._first_printed_at:
+        elif self._output.position > self._first_printed_at and not _defers_to_another_rank(first):
             self.say(_in_brief(first))
 
     def say(self, text: str) -> None:
@@ -76,7 +76,9 @@ class Announcer:
         with suppress(OSError):
             is_foreground = os.tcgetpgrp(self._descriptor) == os.getpgrp()
             if is_foreground and not self._status_shown and os.environ.get("TERM") != "dumb":
-                self._write(f"segdbg: {text}…")
+                # A row of spaces wraps only after a part-written line, such as a progress bar, which so is kept.
+                fresh_line = " " * os.get_terminal_size(self._descriptor).columns + "\r"
+                self._write(f"{fresh_line}segdbg: {text}…")
                 self._status_shown = True
 
     def clear_status(self) -> None:
@@ -84,7 +86,9 @@ class Announcer:
             self._write("")
 
     def _print_in_full(self, notice: Notice) -> None:
-        if notice.text:
+        if _defers_to_another_rank(notice):
+            self._write(notice.text.lstrip())
+        elif notice.text:
             self._write(("\n" if self._descriptor == _STDERR else "") + notice.text + notice.where)
 
     def _write(self, text: str) -> None:
@@ -94,6 +98,11 @@ class Announcer:
         with suppress(OSError):
             while data:
                 data = data[os.write(self._descriptor, data) :]
+
+
+def _defers_to_another_rank(notice: Notice) -> bool:
+    """Its text is then a line at most, and where it was saved is left to `segdbg list`."""
+    return notice.folder is not None and notice.text.count("\n") == 1
 
 
 def _in_brief(notice: Notice) -> str:
