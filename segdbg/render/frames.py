@@ -1,5 +1,7 @@
 """One row of a stack as lines: the language, the function and where it is."""
 
+import re
+
 from segdbg.model.facts import Frame
 from segdbg.model.report import Report
 from segdbg.render import places
@@ -14,6 +16,8 @@ _NAME_COLUMN = 38
 _PLACE_COLUMN = _ROOM - _NAME_COLUMN - 2
 _SHORTEST_PLACE = 26
 _DETAIL = " " * (_INDENT + 2)
+# numba mangles like C++, with a version and its flags as ABI tags.
+_NUMBA_SYMBOL = re.compile(r"(?:__gufunc__\.)?_ZN.{1,1000}?B\dv\d+B\d")
 _TAGS = {"Cython": "Cy"}
 _TAGS_BY_SUFFIX = {
     **dict.fromkeys(("cc", "cpp", "cxx", "hpp", "hh", "tcc"), "C++"),
@@ -51,6 +55,8 @@ def _tag(frame: Frame) -> str:
     """`C` stands for any plain name, which is all that a symbol with C linkage tells."""
     if frame.kind == "python":
         return "Py"
+    if frame.symbol and not frame.module and _NUMBA_SYMBOL.match(frame.symbol):
+        return "JIT"
     if language := language_of(frame.symbol, frame.function):
         return _TAGS.get(language, language)[:4]
     suffix = (frame.file or "").rpartition(".")[2].lower()

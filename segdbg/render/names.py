@@ -2,12 +2,13 @@
 
 import re
 
-from segdbg.render.lines import ELLIPSIS, clean, columns, cut_middle
+from segdbg.render.lines import ELLIPSIS, clean, columns, cut_end, cut_middle
 from segdbg.symbols.shorten import bare_name, short_name
 
 _NOISE = re.compile(r"\(anonymous namespace\)::|^__GI_(?=\w)")
 _PARAMETERS_THEN_LAMBDA = re.compile(r"\)(?: const)?::\{lambda")
 _LAST_WORD = re.compile(r"(?<!\w)\w+$")
+_STILL_MANGLED = re.compile(r"(?:\w+\.)?_Z[A-Z0-9]")
 _LONGEST_NAME = 20_000
 
 
@@ -31,6 +32,8 @@ def _tidy(name: str) -> str:
 def _without_outer_scopes(name: str, width: int) -> str:
     if columns(name) <= width:
         return name
+    if _STILL_MANGLED.match(name):  # its names come first, and its end is all parameters
+        return cut_end(name, width)
     scopes = name[-2 * width :].split("::")
     shorter = (f"{ELLIPSIS}::{'::'.join(scopes[first:])}" for first in range(1, len(scopes)))
     return next((text for text in shorter if columns(text) <= width), cut_middle(scopes[-1], width))

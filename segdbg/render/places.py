@@ -7,6 +7,7 @@ from segdbg.model.report import Report
 from segdbg.render.lines import ELLIPSIS, clean, columns, cut_middle, cut_start
 
 _ABI_TAG = re.compile(r"\.(?:cpython-|pypy|abi3)[\w-]*\.so$")
+_NOTEBOOK_CELL = re.compile(r"/ipykernel_\d+/(\d+)\.py$")  # a name for no file: the number is a hash of the text
 
 
 def base_name(path: str) -> str:
@@ -17,6 +18,8 @@ def base_name(path: str) -> str:
 def python_file(file: str, report: Report) -> str:
     """From the package's name on, or from the job's folder."""
     folder = (report.process.cwd or "").rstrip("/")
+    if cell := _NOTEBOOK_CELL.search(file):
+        return f"<cell {cell[1]}>"
     if inside := origins.package_path(file):
         return clean(inside)
     return clean(file.removeprefix(folder + "/") if folder else file).removeprefix("./")

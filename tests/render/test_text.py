@@ -182,3 +182,19 @@ def test_a_command_in_advice_can_be_copied(arguments):
     text = on_screen(crash(findings=[Finding(id="x", confidence="likely", summary="s", advice=advice)]))
     shown = text[text.index("PYTHONMALLOC") : text.index("then report")].rstrip("`, \n")
     assert shlex.split(shown.replace("\\\n", "")) == shlex.split(command)
+
+
+def test_a_name_that_could_not_be_decoded_keeps_its_start():
+    mangled = "_ZNSt17_Function_handlerIFN3ray6StatusE" + "S1D_OS1E_" * 60
+    assert "_ZNSt17_Function_handlerIFN3ray6Status" in on_screen(crash([native(mangled, symbol=mangled)]))
+
+
+def test_numbas_code_is_not_called_cpp():
+    symbol = "_ZN8__main__4pickB2v2B8c8tJTIeFEx"
+    frame = Frame(kind="native", function="__main__::pick[abi:v2][abi:c8tJTIeF](long long)", symbol=symbol)
+    assert "JIT  __main__::pick" in on_screen(crash([frame]))
+
+
+def test_a_notebooks_cell_is_not_shown_as_a_file():
+    frame = replace(OWN_LINE, file="/tmp/ipykernel_33/2182899463.py", line=3)
+    assert "<cell 2182899463>:3" in on_screen(crash([frame]))
