@@ -9,6 +9,8 @@ from typing import IO, List
 
 import gdb
 
+from . import console
+
 _kept_open: List[IO[bytes]] = []
 
 
@@ -32,7 +34,7 @@ def set_program(path: str) -> None:
 
 def jit_descriptors() -> List[int]:
     """Where each JIT compiler lists its code. The symbol is seldom exported, so only gdb's tables have it."""
-    listing = gdb.execute("info variables ^__jit_debug_descriptor$", to_string=True)
+    listing = console.output_of("info variables ^__jit_debug_descriptor$")
     found = {int(address, 16) for address in re.findall(r"^(0x[0-9a-f]+) ", listing, re.MULTILINE)}
     with contextlib.suppress(gdb.error):  # one with debug info is listed without its address
         found.add(int(gdb.parse_and_eval("(unsigned long) &__jit_debug_descriptor")))

@@ -1,12 +1,15 @@
 """Native stacks."""
 
 import contextlib
+import re
 from typing import Any, Dict, Iterator, List, Tuple
 
 import gdb
 
-from . import threads
+from . import console, threads
 
+_DWARF_4_COMPILER = re.compile(r"GNU \S+ ([4-9]|10)\.")
+_IS_GDB_8 = re.search(r"(^|\s)8\.\d", gdb.VERSION) is not None  # RHEL puts its own name first
 _KINDS = {gdb.INLINE_FRAME: "inline", gdb.SIGTRAMP_FRAME: "signal", gdb.TAILCALL_FRAME: "tail"}
 
 
@@ -80,8 +83,14 @@ def _names(frame: Any) -> Dict[str, Any]:
         if start == int(function.value().address):
             names["symbol"] = symbol
     if place.symtab and place.line:
-        names.update(file=place.symtab.filename, line=place.line)
+        names.update(file=place.symtab.filename if _knows_file(place.symtab) else None, line=place.line)
     return names
+
+
+def _knows_file(symtab: Any) -> bool:
+    """gdb 8 numbers DWARF 5's files wrongly, and so gives another file's name."""
+    producer = symtab.producer or ""
+    return not _IS_GDB_8 or bool(_DWARF_4_COMPILER.match(producer) and "-gdwarf-5" not in producer)
 
 
 def _nearest_symbol(frame: Any) -> Tuple[str, int]:
@@ -89,11 +98,7 @@ def _nearest_symbol(frame: Any) -> Tuple[str, int]:
     newer = frame.newer()
     is_caller = newer is not None and newer.type() != gdb.SIGTRAMP_FRAME and frame.type() != gdb.SIGTRAMP_FRAME
     address: int = frame.pc() - is_caller
-    try:
-        said = gdb.execute("info symbol {:#x}".format(address), to_string=True)
-    except UnicodeDecodeError as error:  # it ends in the library's path
-        said = error.object.decode("utf-8", "replace")
-    words = said.partition(" in section ")[0].split()
+    words = console.output_of("info symbol {:#x}".format(address)).partition(" in section ")[0].split()
     if words[0] == "No":
         return "", 0
     return words[0], address - int(words[-1]) if words[-2:-1] == ["+"] else address

@@ -3,13 +3,14 @@
 import contextlib
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
 import textwrap
 import time
 from pathlib import Path
+
+from segdbg.driver.locate import check_gdb, gdb_path
 
 ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT / "samples"
@@ -111,11 +112,15 @@ def is_alive(pid):
 
 def fake_gdb(folder, when_capturing):
     """A gdb that passes segdbg's check, and runs the given shell commands when it is started for a capture."""
-    real = shutil.which(os.environ.get("SEGDBG_GDB", "gdb"))
+    real = gdb_path(None)
     path = folder / "fake-gdb"
     path.write_text(f'#!/bin/sh\ncase "$*" in *interpreter*) {when_capturing};; esac\nexec {real} "$@"\n')
     path.chmod(0o755)
     return path
+
+
+def gdb_major():
+    return int(check_gdb(gdb_path(None)).split(".")[0])
 
 
 def can_unshare():

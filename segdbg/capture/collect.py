@@ -114,10 +114,10 @@ class Capture:
             installation = surroundings.installation_of(target, facts.threads, self._search_path)
             facts = replace(facts, modules=surroundings.describe_modules(target, installation, on_stack))
             facts = replace(facts, environment=surroundings.describe_environment(target, installation, facts.modules))
-        gaps = target.gaps + target.libraries.gaps(on_stack)
+        gaps = target.libraries.gaps(on_stack) + target.gaps
         if failure := self._unwinder.failure:
             gaps.insert(0, Gap(what="native frames", why=failure.cause, remedy=failure.remedy))
-        return replace(facts, gaps=list(dict.fromkeys(gaps)))
+        return replace(facts, gaps=list({gap.what: gap for gap in gaps}.values()))
 
     @contextmanager
     def _step(self, what: str) -> Iterator[None]:

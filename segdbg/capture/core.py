@@ -1,25 +1,22 @@
 """A core file becomes a target."""
 
-import os
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from segdbg.capture.core_images import completed, images_from_files
 from segdbg.capture.libraries import Libraries
 from segdbg.capture.surroundings import read_string_vector
 from segdbg.capture.target import Target
-from segdbg.errors import UnreadableMemory
 from segdbg.fatality import FATAL_SIGNALS
 from segdbg.model.facts import Gap, Process
 from segdbg.model.memory import PAGE, WORD, read_words
 from segdbg.model.stop import Fault, Stop, fault_from_siginfo
-from segdbg.system.corefile import AT_ENTRY, UNKNOWN_PERMISSIONS, CoreFile
-from segdbg.system.images import DELETED, Image, find_images, read_image
+from segdbg.system.corefile import AT_ENTRY, CoreFile
+from segdbg.system.images import DELETED, Image, find_images
 from segdbg.system.job_files import JobFiles
 from segdbg.system.live_memory import CachedMemory
-from segdbg.system.proc import Region
 
 _REMEDY = "Point --sysroot at a copy of the crashed machine's or container's files, or --exe at the executable."
 _CUT_OFF_REMEDY = "Copy it again, or raise `ulimit -c` and systemd's ExternalSizeMax. `segdbg run` needs no core."
@@ -29,21 +26,22 @@ def core_target(core: CoreFile, written_at: float, exe: Path | None, sysroot: Pa
     root = str(sysroot.absolute()) if sysroot else "/"
     files, regions = JobFiles(root), core.regions()
     entry = core.auxiliary.get(AT_ENTRY, -1)
-    executable = next((r.path.removesuffix(DELETED) for r in regions if r.start <= entry < r.end), None)
+    # The entry point's own page may be left out, but the executable's data follows it.
+    executable = next((r.path.removesuffix(DELETED) for r in regions if entry < r.end and r.path), None)
 
-    def candidates(path: str) -> list[str]:
-        return [str(exe)] if exe and path == executable else [files.local(path)]
+    def locate(path: str) -> str:
+        return str(exe) if exe and path == executable else files.local(path)
 
     images = find_images(regions, core)
-    unchecked = _images_from_files(core, regions, candidates)
+    unchecked = images_from_files(regions, core, locate)
     images = sorted(images + unchecked, key=lambda image: image.start)
-    libraries = Libraries(images, core, lambda image: candidates(image.path), _REMEDY)
+    libraries = Libraries(images, core, lambda image: [locate(image.path)], _REMEDY)
     stop = _stop(core)
     target = Target(
         stop=stop,
         process=Process(pid=core.pid, parent_pid=core.parent_pid, executable=executable),
         memory=CachedMemory(_CompletedMemory(core, libraries)),
-        regions=[_with_permissions(region, libraries) for region in regions],
+        regions=completed(regions, images),
         libraries=libraries,
         environ={},
         uid=None,  # the same number may be another user here
@@ -53,9 +51,11 @@ def core_target(core: CoreFile, written_at: float, exe: Path | None, sysroot: Pa
         own_ids={tid: tid for tid in (stop.pid, *stop.contexts)},
     )
     target.process = replace(target.process, argv=_argv(target) or core.start_of_command.split())
-    target.gaps += _gaps(core, unchecked) + libraries.gaps({executable or ""})
-    if not all(map(libraries.file, target.executable)):
+    if not any(map(libraries.file, target.executable)):
+        why = "the file is missing, or is not the build that crashed"
+        target.gaps.append(Gap(what=f"names in {executable or 'the executable'}", why=why, remedy=_REMEDY))
         target.sources_as_of = 0  # another machine's: a file at the same path here need not be the same
+    target.gaps += _gaps(core, unchecked)
     return target
 
 
@@ -88,49 +88,6 @@ def _gaps(core: CoreFile, unchecked: list[Image]) -> list[Gap]:
         why = "the core lacks them, so files were matched by path and layout, and their names may be another build's"
         gaps.append(Gap(what=f"the build ids of {len(unchecked)} libraries", why=why))
     return gaps
-
-
-def _with_permissions(region: Region, libraries: Libraries) -> Region:
-    image = libraries.at(region.start)
-    if image and region.permissions == UNKNOWN_PERMISSIONS:
-        for load in reversed(image.loads):
-            if load.address // PAGE * PAGE <= region.start - image.bias < load.address + load.size:
-                return region._replace(permissions=load.permissions)
-    return region
-
-
-def _images_from_files(core: CoreFile, regions: list[Region], candidates: Callable[[str], list[str]]) -> list[Image]:
-    """For libraries whose first page is not in the core: a file will do if its code lies where the core says."""
-    spans = {(region.start, region.end) for region in regions}
-
-    def fits(image: Image) -> bool:
-        code = [load for load in image.loads if "x" in load.permissions]
-        ends = ((image.bias + load.address, image.bias + load.address + load.size) for load in code)
-        return bool(code) and all((start // PAGE * PAGE, -(-end // PAGE) * PAGE) in spans for start, end in ends)
-
-    found = []
-    for region in regions:
-        if region.offset == 0 and region.path.startswith("/") and not read_words(core, region.start, 1):
-            image = read_image(region, _FirstPage(region.start, candidates(region.path.removesuffix(DELETED))[0]))
-            if image and fits(image):
-                found.append(image._replace(build_id=None))
-    return found
-
-
-class _FirstPage:
-    """A file's start, as if it were loaded at `address`."""
-
-    def __init__(self, address: int, path: str) -> None:
-        self._address, self._data = address, b""
-        if os.path.isfile(path) and os.access(path, os.R_OK):
-            with open(path, "rb") as file:
-                self._data = file.read(PAGE)
-
-    def read(self, address: int, size: int) -> bytes:
-        data = self._data[address - self._address :][:size]
-        if len(data) < size:
-            raise UnreadableMemory(address)
-        return data
 
 
 class _CompletedMemory:

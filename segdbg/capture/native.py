@@ -53,7 +53,7 @@ class Unwinder:
 
     def __init__(self, session: Session | GdbError, target: Target, cleanup: ExitStack, *, is_attached: bool) -> None:
         self._session, self._target, self._cleanup = session, target, cleanup
-        self._is_connected = is_attached
+        self._is_attached, self._is_connected = is_attached, False
         self._unloaded = {image.start: image for image in target.libraries.images}
         for image in target.executable if is_attached else []:
             del self._unloaded[image.start]
@@ -115,13 +115,20 @@ class Unwinder:
             self.ask("libraries.load", path=trimmed or file.path, bias=image.bias)
 
     def _connect(self, session: Session) -> None:
+        if self._is_attached:
+            if x86_64.THREAD_POINTER in self._target.stop.contexts[self._target.stop.live_tid].registers:
+                # An older gdb cannot tell the CPU of a library that has RELR relocations, and misreads its unwind info.
+                session.console(f"set architecture {x86_64.GDB_ARCHITECTURE}")
+        else:
+            for command in connect_commands(x86_64.GDB_ARCHITECTURE, self._serve()):
+                session.console(command)
+        self._is_connected = True
+
+    def _serve(self) -> str:
         try:
-            device = self._cleanup.enter_context(served(self._target.stop.contexts, self._target.memory))
+            return self._cleanup.enter_context(served(self._target.stop.contexts, self._target.memory))
         except OSError as error:
             raise GdbError(f"no pty for gdb: {error.strerror}", "Check that /dev/pts is mounted.") from None
-        for command in connect_commands(x86_64.GDB_ARCHITECTURE, device):
-            session.console(command)
-        self._is_connected = True
 
     def _load_code_at(self, address: int) -> None:
         if image := self._target.libraries.at(address):

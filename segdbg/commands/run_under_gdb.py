@@ -24,7 +24,7 @@ _CHILDREN_NAMED = 10
 
 def run_under_gdb(job: Job, gdb: str) -> int:
     oom = OomCounter(os.getpid())
-    failures, failure_pipe = job.inheritance.failure_pipe()
+    failures, failure_pipe = os.pipe()
     inferior = Inferior(gdb, job.inheritance.launch(job.command), failure_pipe)
     job.note_started(failure_pipe)
     job.reporter.first_pid = inferior.pid
@@ -69,6 +69,7 @@ class _Run:
         return halt
 
     def _attend(self) -> None:
+        self._oom.forget_old_kills()
         for info in self._job.signals.wait(0):
             self._job.pass_on(info, self._pid)
         with suppress(ChildProcessError):  # as a container's first process, segdbg inherits orphans

@@ -27,7 +27,7 @@ class WatchedRun:
     def __call__(self) -> int:
         job, supervisor = self._job, self._supervisor
         oom = OomCounter(os.getpid())
-        failures, failure_pipe = job.inheritance.failure_pipe()
+        failures, failure_pipe = os.pipe()
         options = supervisor.tracer.options if self._traced else None
         supervisor.follow(
             start(job.inheritance.launch(job.command), failure_pipe, options), job.command, job.environ, oom

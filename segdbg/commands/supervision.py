@@ -14,7 +14,7 @@ from segdbg.fatality import FATAL_SIGNALS
 from segdbg.model.stop import Death, Stop
 from segdbg.system import proc, x86_64
 from segdbg.system.live_memory import ProcessMemory
-from segdbg.system.oom import OomCounter
+from segdbg.system.oom import SAMPLE_INTERVAL, OomCounter
 from segdbg.system.signals import SignalQueue, signal_name
 from segdbg.watch.tracer import Tracer
 
@@ -66,7 +66,8 @@ class Supervisor:
         """False if the time ran out first."""
         deadline = time.monotonic() + seconds
         while True:
-            sleep = self.tracer.work()
+            sleep = min(self.tracer.work(), SAMPLE_INTERVAL, deadline - time.monotonic())
+            self._oom.forget_old_kills()
             self._workers.step()
             busy_for = self._workers.busy_for
             if busy_for is None:
@@ -78,7 +79,7 @@ class Supervisor:
             if time.monotonic() >= deadline:
                 return False
             is_busy = busy_for is not None or self.is_ending_job
-            for info in self._signals.wait(min(_BUSY_CHECK if is_busy else sleep, sleep, deadline - time.monotonic())):
+            for info in self._signals.wait(min(sleep, _BUSY_CHECK) if is_busy else sleep):
                 self._on_signal(info)
 
     def _on_stop(self, stop: Stop) -> None:

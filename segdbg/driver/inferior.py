@@ -4,6 +4,7 @@ import marshal
 import os
 import signal
 import sys
+import time
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -16,13 +17,13 @@ from segdbg.system import permission, proc, trampoline, x86_64
 from segdbg.system.signals import STOP_SIGNALS
 from segdbg.system.trampoline import Launch
 
+_SILENCE_CHECK = 1.0
 _STOP_ON = " ".join(number.name for number in (*FATAL_SIGNALS, *STOP_SIGNALS))
 _CHILD_CRASHED = "$_siginfo.si_code > 1 && $_siginfo.si_code < 4 && ({})".format(
     " || ".join(f"$_siginfo._sifields._sigchld.si_status == {number:d}" for number in FATAL_SIGNALS)
 )
 _SET_UP = (
     "set startup-with-shell off",
-    "set disable-randomization off",
     "set mi-async on",
     "set libthread-db-search-path /dev/null",
     "handle all nostop noprint pass",
@@ -53,6 +54,8 @@ class Inferior:
                 self.session = Session(start_mi(gdb, [*passed, *launch.descriptors.values()]))
         for command in _SET_UP:
             self.session.console(command)
+        with suppress(CommandFailed):  # a gdb that lacks the setting leaves ASLR alone
+            self.session.console("set disable-randomization off")
         # Without a shell gdb splits arguments at spaces, so the script is named by its descriptor.
         self.session.console(f"set args -I -S /proc/self/fd/{passed[1]} {source} {failure_pipe}")
         self.session.call("libraries.set_program", path=os.path.realpath(sys.executable))
@@ -62,6 +65,7 @@ class Inferior:
             self.session.close()
             raise _refusal(failure) from None
         self.pid = int(self.session.command("-list-thread-groups")["groups"][0]["pid"])
+        self._next_check, self._was_dead = 0.0, False
         self.stops_before_exit = False
 
     def wait(self, timeout: float) -> Halt | None:
@@ -70,7 +74,7 @@ class Inferior:
             self._start_afresh()
             self.resume()
             return None
-        return None if record is None else _halt(record)
+        return self._halt_that_gdb_missed() if record is None else _halt(record)
 
     def resume(self, *, drop_signal: bool = False) -> None:
         with suppress(CommandFailed):  # SIGKILL has taken it meanwhile, and its exit comes next
@@ -110,6 +114,18 @@ class Inferior:
     def contexts(self) -> dict[int, Context]:
         found = self.session.call("threads.contexts", names=x86_64.WANTED_REGISTERS)
         return {thread["tid"]: _context(thread) for thread in found}
+
+    def _halt_that_gdb_missed(self) -> Halt | None:
+        """When threads die while gdb is resuming them, it may give up and never collect the process."""
+        if time.monotonic() < self._next_check:
+            return None
+        self._next_check = time.monotonic() + _SILENCE_CHECK
+        status = proc.zombie_status(self.pid)
+        was_dead, self._was_dead = self._was_dead, status is not None
+        if status is None or not was_dead:
+            return None
+        code = os.waitstatus_to_exitcode(status)
+        return Halt("killed" if code < 0 else "exited", abs(code))
 
     def _start_afresh(self) -> None:
         """A breakpoint from before an exec would be written into the new program."""

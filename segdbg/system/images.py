@@ -48,7 +48,11 @@ class Image(NamedTuple):
 
     @property
     def loads(self) -> list[Segment]:
-        return [segment for segment in self.segments if segment.kind == _LOAD]
+        return loads_of(self.segments)
+
+
+def loads_of(segments: Sequence[Segment]) -> list[Segment]:
+    return sorted((segment for segment in segments if segment.kind == _LOAD), key=lambda load: load.address)
 
 
 def find_images(regions: Sequence[Region], memory: Memory) -> list[Image]:
@@ -71,7 +75,7 @@ def find_images(regions: Sequence[Region], memory: Memory) -> list[Image]:
 
 def read_image(region: Region, memory: Memory) -> Image | None:
     segments = read_segments(read_available(memory, region.start, PAGE)) or _moved_segments(region, memory)
-    loads = [segment for segment in segments if segment.kind == _LOAD]
+    loads = loads_of(segments)
     if not loads:
         return None
     bias = region.start - loads[0].address // PAGE * PAGE

@@ -1,7 +1,6 @@
 """What segdbg inherited from its caller, kept so that the job inherits just the same."""
 
 import errno
-import fcntl
 import os
 import signal
 from contextlib import suppress
@@ -22,14 +21,9 @@ class Inheritance:
         known = signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}
         self._ignored = [int(number) for number in known if signal.getsignal(number) == signal.SIG_IGN]
         inherited = _inheritable_descriptors()
-        self._first_spare = max([2, *inherited]) + 1
-        self._holders = {number: self.set_aside(number) for number in inherited}
-        for number in {0, 1, 2}.difference(inherited):
+        for number in sorted({0, 1, 2}.difference(inherited)):
             _point_at_nothing(number)
-
-    def set_aside(self, descriptor: int) -> int:
-        """A copy of `descriptor` with a number that the job will not need."""
-        return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, self._first_spare)
+        self._holders = {number: os.dup(number) for number in inherited}
 
     def redirect(self, number: int, descriptor: int) -> None:
         os.dup2(descriptor, self._holders[number], inheritable=False)
@@ -37,13 +31,6 @@ class Inheritance:
     def launch(self, command: list[str]) -> Launch:
         argv = [os.fsencode(argument) for argument in command]
         return Launch(argv, self.environment, self._holders, self._ignored, self._blocked, os.getpgrp())
-
-    def failure_pipe(self) -> tuple[int, int]:
-        reader, writer = os.pipe()
-        try:
-            return reader, self.set_aside(writer)
-        finally:
-            os.close(writer)
 
     def let_go(self, keep: set[int]) -> None:
         """Close segdbg's copies, so that the other end sees it when the job closes its own."""

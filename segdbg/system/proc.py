@@ -73,6 +73,14 @@ def has_running_thread(pid: int) -> bool:
         return False
 
 
+def zombie_status(pid: int) -> int | None:
+    """The wait status of a process that has ended and has not been collected."""
+    with suppress(OSError):
+        if not has_running_thread(pid):
+            return int(_stat(pid)[49])
+    return None
+
+
 def parent(pid: int) -> int:
     return int(_stat(pid)[1])
 

@@ -15,7 +15,7 @@ class Launch(NamedTuple):
     argv: list[bytes]
     environment: list[bytes]
     descriptors: dict[int, int]
-    """For each descriptor that the job gets, the one that holds it now. The holders are above all of the job's."""
+    """For each descriptor that the job gets, the one that holds it now. No number is both."""
     ignored_signals: list[int]
     blocked_signals: list[int]
     process_group: int

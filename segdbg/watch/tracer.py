@@ -70,7 +70,7 @@ class Tracer:
             self._on_stop(self._as_stop(hold))
         if now >= turn_ends:
             return 0
-        return 0.1 if self._settling or self._history.is_timing else 3600
+        return 0.1 if self._settling or self._history.is_timing else float("inf")
 
     def hold(self, pid: int, reason: str) -> None:
         if pid not in self._holds:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import crashed_thread, frames, functions
+from tests.harness import crashed_thread, frames, functions, gdb_major
 
 
 @pytest.fixture
@@ -36,7 +36,8 @@ def test_a_crash_is_printed_saved_and_shown(segdbg, job, launcher):
 
     thread = crashed_thread(report)
     inlined, outer, entry = thread["frames"][:3]
-    assert "inlined_store" in inlined["function"] and inlined["inlined"] and inlined["file"].endswith("faults.cpp")
+    assert "inlined_store" in inlined["function"] and inlined["inlined"]
+    assert inlined["file"] is None if gdb_major() == 8 else inlined["file"].endswith("faults.cpp")
     assert outer["function"] == "faults::Cell<int>::store(int volatile*)" and outer["symbol"].startswith("_ZN6faults")
     assert entry["function"] == "write_at" and entry["module"].endswith("libfaults.so")
     assert functions(thread, "python") == ["store", "<module>"] and not frames(thread, "gap")

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from xopen import xopen
 
-from tests.harness import crashed_thread, functions
+from tests.harness import crashed_thread, functions, gdb_major
 
 KERNEL_WRITES_HERE = Path("/proc/sys/kernel/core_pattern").read_text().strip() == "core"
 CRASH = "def stores(count):\n    lib.write_at(0x30)\nstores(7)"
@@ -47,7 +47,8 @@ def test_a_core_gives_the_same_report_as_run(segdbg, job, dump, by):
     done = segdbg("core", "--locals", dump(command, by))
     segdbg("run", "--locals", *command)
     from_core, live = segdbg.reports()
-    assert done.returncode == 0 and "lib.write_at(0x30)" in done.stdout and from_core["gaps"] == []
+    assert done.returncode == 0 and "lib.write_at(0x30)" in done.stdout
+    assert from_core["gaps"] == [] or (by, gdb_major()) == ("gcore", 8)  # whose cores have no build ids
     for part in ("culprit", "signature"):
         assert from_core[part] == live[part]
     stacks = [
@@ -97,6 +98,7 @@ def test_a_compressed_core_is_told_by_its_content(segdbg, dump, compression):
     assert any("kill" in name for name in functions(crashed_thread(segdbg.report()), "native"))
 
 
+@pytest.mark.skipif(gdb_major() == 8, reason="its cores have no build ids")
 def test_a_file_of_another_build_lends_no_names_and_sysroot_finds_the_right_one(segdbg, job, dump, faults_library):
     library = Path(shutil.copy(faults_library, segdbg.folder))
     core = dump(job(CRASH, library))

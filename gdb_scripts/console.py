@@ -1,0 +1,17 @@
+"""For the few things that gdb's Python API offers only as a command."""
+
+import ast
+
+import gdb
+
+
+def output_of(command: str) -> str:
+    try:
+        said: str = gdb.execute(command, to_string=True)
+    except UnicodeDecodeError as error:  # it holds a library's path
+        said = error.object.decode("utf-8", "replace")
+    if not said.startswith('~"'):
+        return said
+    # Under MI, gdb 18 hands over the stream records that it would have printed.
+    records = (ast.literal_eval(line[1:]) for line in said.splitlines() if line.startswith('~"'))
+    return "".join(records)
