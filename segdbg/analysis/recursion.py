@@ -16,6 +16,7 @@ _HUGE_FRAME = 512 * 1024
 _FEWEST_REPEATS = 8
 _NEAR_TIE = 0.83
 _PYTHON_FRAMES_SEEN = 100
+_ADDRESS = re.compile(r"0x[0-9a-f]{6,}")  # numba puts one in the name of a parallel loop
 _OWNER_OF_LAMBDA = re.compile(r"\b(\w+)\([^()]*\)(?: const)?::\{lambda")
 
 
@@ -47,7 +48,7 @@ def frame_key(frame: Frame) -> str:
 def _function_key(function: str) -> str:
     # One template often runs many functions' lambdas, and only its arguments tell whose.
     owner = _OWNER_OF_LAMBDA.search(function)
-    return plain_name(function) + (f" {owner[1]}" if owner else "")
+    return _ADDRESS.sub("", plain_name(function)) + (f" {owner[1]}" if owner else "")
 
 
 def stack_consumer(facts: Facts) -> Consumer | None:

@@ -1,7 +1,6 @@
 """gdb's frames become the report's, as far as they can be believed. Where unwinding breaks, gdb invents."""
 
 from collections.abc import Iterator
-from functools import cache
 
 from segdbg.capture.native import FRAME_LIMIT, RawFrame, RawStack
 from segdbg.capture.target import Target
@@ -18,8 +17,6 @@ _ENDINGS = {
     "moved": "outer native frames are left out, to keep the pause short",
 }
 _GUESSED = "frames may be missing: the code above has no unwind information"
-
-_readable = cache(readable_name)
 
 
 def gap(note: str) -> Frame:
@@ -62,7 +59,7 @@ def _frame(raw: RawFrame, address: int, target: Target) -> Frame:
     symbol = raw.symbol if is_named else None
     return Frame(
         kind="native",
-        function=SIGNAL_FRAME if raw.kind == "signal" else symbol and _readable(symbol),
+        function=SIGNAL_FRAME if raw.kind == "signal" else symbol and readable_name(symbol, trusted=True),
         symbol=symbol,
         file=raw.file if is_named else None,
         line=raw.line if is_named else None,

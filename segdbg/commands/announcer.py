@@ -1,6 +1,7 @@
 """What the user sees of a job's crashes: the first in full, the rest in a line or a count."""
 
 import os
+import select
 from collections import Counter
 from contextlib import suppress
 
@@ -66,7 +67,7 @@ class Announcer:
             alike = "alike" if len(self._crashes) == 1 else f"at {len(self._crashes)} places"
             counted = f"; {self._only_counted.total()} were only counted" if self._only_counted.total() else ""
             self.say(f"{total} processes crashed {alike}{counted}. The first:\n  {_in_brief(first)}")
-        elif self._output.position > self._first_printed_at and not _defers_to_another_rank(first):
+        elif self._output.position > self._first_printed_at and not first.defers:
             self.say(_in_brief(first))
 
     def say(self, text: str) -> None:
@@ -86,8 +87,8 @@ class Announcer:
             self._write("")
 
     def _print_in_full(self, notice: Notice) -> None:
-        if _defers_to_another_rank(notice):
-            self._write(notice.text.lstrip())
+        if notice.defers:
+            self._write(notice.text)
         elif notice.text:
             self._write(("\n" if self._descriptor == _STDERR else "") + notice.text + notice.where)
 
@@ -97,12 +98,8 @@ class Announcer:
         self._status_shown = False
         with suppress(OSError):
             while data:
+                select.select([], [self._descriptor], [])  # its owner may have made it non-blocking
                 data = data[os.write(self._descriptor, data) :]
-
-
-def _defers_to_another_rank(notice: Notice) -> bool:
-    """Its text is then a line at most, and where it was saved is left to `segdbg list`."""
-    return notice.folder is not None and notice.text.count("\n") == 1
 
 
 def _in_brief(notice: Notice) -> str:

@@ -52,8 +52,9 @@ def file_report(report: Report, options: ReportOptions, out: Path, ledger: Share
         ledger.set(places | {place: (count + 1, first or (folder and str(folder)))})
     if folder and options.bundle:
         where += _bundle(report, folder)
-    text = (folder and said_by_another_rank(report, folder)) or _text(report, colour=colour)
-    return notice._replace(text=text, where=where, folder=str(folder) if folder else None)
+    remark = said_by_another_rank(report, folder) if folder else None
+    text = _text(report, colour=colour) if remark is None else remark
+    return notice._replace(text=text, where=where, folder=str(folder) if folder else None, defers=remark is not None)
 
 
 def _text(report: Report, *, colour: bool = False) -> str:

@@ -18,7 +18,6 @@ from segdbg.system.ranks import job_and_rank
 
 # No rank knows how many more will crash, so the count is told as it passes these.
 _COUNTS_TOLD = (2, 8, 32, 64)
-_NOTHING_NEW = "\n"
 _RECENT = 600
 
 
@@ -31,7 +30,7 @@ class _Sibling(Versioned, kw_only=True):
 def said_by_another_rank(report: Report, folder: Path) -> str | None:
     """A line to print instead of the report, if a rank that crashed alike or earlier has printed its own.
 
-    The line is blank when there is nothing to add.
+    The line is empty when there is nothing to add.
     """
     job, rank = job_and_rank(os.environ)
     if job is None or rank is None or report.kind not in ("crash", "killed"):
@@ -40,7 +39,7 @@ def said_by_another_rank(report: Report, folder: Path) -> str | None:
     if alike := [sibling.process.rank for sibling in siblings if sibling.signature == report.signature]:
         count = len(set(alike)) + 1
         if count not in _COUNTS_TOLD or len(siblings) == _COUNTS_TOLD[-1]:
-            return _NOTHING_NEW
+            return ""
         return f"segdbg: {count} ranks have crashed alike so far; `segdbg list` has the full count\n"
     if earlier := [sibling for sibling in siblings if (sibling.time or "") < (report.time or "")]:
         first = min(earlier, key=lambda sibling: sibling.time or "")

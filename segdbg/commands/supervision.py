@@ -78,7 +78,7 @@ class Supervisor:
                 return True
             if time.monotonic() >= deadline:
                 return False
-            is_busy = busy_for is not None or self.is_ending_job
+            is_busy = not self.is_idle or self.is_ending_job
             for info in self._signals.wait(min(sleep, _BUSY_CHECK) if is_busy else sleep):
                 self._on_signal(info)
 

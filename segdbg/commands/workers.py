@@ -47,15 +47,14 @@ class Workers:
         self._waiting.append(task)
 
     def step(self) -> None:
-        while self._waiting and len(self._running) < self._most:
-            self._start(self._waiting.popleft())
         if not self._is_interactive:
             overdue = [pid for pid, (_, _, since) in self._running.items() if time.monotonic() - since > PATIENCE]
             send_to_all(overdue, signal.SIGKILL)
         for pid in [pid for pid, (task, _, _) in self._running.items() if task.is_finished]:
             task = self._running.pop(pid)[0]
             task.on_finished(task.notice)
-            self.step()
+        while self._waiting and len(self._running) < self._most:
+            self._start(self._waiting.popleft())
         while self._unannounced and self._unannounced[0].is_finished:
             if notice := self._unannounced.popleft().notice:
                 self._announce(notice)

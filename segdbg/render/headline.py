@@ -20,6 +20,7 @@ _TITLES = {
     "fatal-python-error": "fatal Python error",
     "sent-by-process": "sent by another process",
     "out-of-memory": "out of memory",
+    "resource-limit": "out of a resource",
     "deadlock": "deadlock",
 }
 _SIGNALS = {

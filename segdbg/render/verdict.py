@@ -130,6 +130,8 @@ def _culprit(report: Report, everything: bool) -> list[Line]:
 def _message(report: Report, everything: bool) -> list[Line]:
     limit = None if everything else _MESSAGE_LINES
     parts = (report.message or "").strip().splitlines()[: limit and limit + 1]
+    if limit:  # a long check ends with the values that failed it
+        parts = [cut_middle(part, (limit - 2) * _ROOM) for part in parts]
     lines = [line for part in parts for line in wrap(part, _ROOM, limit and limit + 1)]
     return _labelled("Message", shortened(lines, limit, _ROOM))
 

@@ -10,10 +10,10 @@ _LONGEST_DECODED = 100_000
 _SAFE_EXPANSION = 20_000_000
 
 
-def demangle(symbol: str) -> str | None:
+def demangle(symbol: str, *, trusted: bool = False) -> str | None:
     """The name in full, or None if it is no C++ name or cannot be decoded here. macOS's extra `_` is allowed."""
     found = _MANGLED.fullmatch(symbol) if len(symbol) <= _LONGEST_MANGLED else None
-    if not found or _might_explode(found[1]):
+    if not found or (not trusted and _might_explode(found[1])):
         return None
     import cxxfilt
 

@@ -10,19 +10,24 @@ _RUST_FUNCTION = re.compile(
     r"::h[0-9a-f]{16}$|\{\{closure\}\}|\{(?:closure|impl|shim)[#:]|^<[^ ].*>::|::<(?!lambda|unnamed)"
     r"|^(?:core|std)::(?:panicking|rt|sys|ops)::|^pyo3::"
 )
+# numba's wrapper of a parallel loop, and the parameters that gdb adds to a name that it took for a plain one.
+_AROUND_MANGLED = re.compile(r"^__gufunc__\.|\(void\)$")
 _LONGEST = 16_000
 """Longer than any name that a compiler was seen to write."""
 
 
 @lru_cache(maxsize=4096)
-def readable_name(symbol: str) -> str:
-    """A C++, Rust or Cython symbol decoded in full; any other as it is, less its `@VERSION`."""
+def readable_name(symbol: str, *, trusted: bool = False) -> str:
+    """A C++, Rust or Cython symbol decoded in full; any other as it is, less its `@VERSION`.
+
+    A `trusted` one comes from a program that ran, not from a stranger's text, so its decoded size is not feared.
+    """
     if len(symbol) > _LONGEST:
         return symbol
     name, _, version = symbol.partition("@")
     if not name or name.startswith("?"):  # Visual C++ uses @ throughout
         return symbol
-    name = _rust(name) or cpp.demangle(name) or name
+    name = _rust(name) or cpp.demangle(_AROUND_MANGLED.sub("", name), trusted=trusted) or name
     name = cython.dotted(name) or name
     return f"{name}@plt" if version == "plt" else name
 

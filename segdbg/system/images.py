@@ -57,23 +57,21 @@ def loads_of(segments: Sequence[Segment]) -> list[Segment]:
 
 def find_images(regions: Sequence[Region], memory: Memory) -> list[Image]:
     # A library that is only mapped as data has no executable part. A core may not say.
-    has_code = {region.path for region in regions if region.permissions[2] != "-"}
+    code: dict[str, list[int]] = {}
+    for region in regions:
+        if "x" in region.permissions or (region.permissions[2] == "?" and region.offset):
+            code.setdefault(region.path, []).append(region.start)
     images: list[Image] = []
     for region in regions:
-        is_file = (region.path.startswith("/") and not region.path.startswith("/dev/nvidia")) or region.path == VDSO
+        is_file = region.path == VDSO or (region.path.startswith("/") and not region.path.startswith("/dev/nvidia"))
         is_new = not images or region.start >= images[-1].end
-        if (
-            is_file
-            and is_new
-            and region.offset == 0
-            and region.path in has_code
-            and (image := read_image(region, memory))
-        ):
+        image = is_file and is_new and region.offset == 0 and region.path in code and _read_image(region, memory)
+        if image and any(image.start <= start < image.end for start in code[region.path]):
             images.append(image)
     return images
 
 
-def read_image(region: Region, memory: Memory) -> Image | None:
+def _read_image(region: Region, memory: Memory) -> Image | None:
     segments = read_segments(read_available(memory, region.start, PAGE)) or _moved_segments(region, memory)
     loads = loads_of(segments)
     if not loads:

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from segdbg.analysis import conclude as analysis
+from segdbg.analysis.recursion import frame_key
 from segdbg.model.facts import Facts, Frame, Gap, Process, Signal, Thread, Wait
 from segdbg.model.report import Report
 from tests.analysis.builders import (
@@ -161,3 +162,8 @@ def test_one_bug_has_one_signature(case):
 def test_two_bugs_have_two_signatures(case):
     first, second = TWO_BUGS[case]
     assert conclude(first).signature != conclude(second).signature
+
+
+def test_an_address_in_a_jit_name_is_not_part_of_its_key():
+    first, second = (Frame(kind="native", function=f"loop_{address:#x}(int)") for address in (0x7F00AB10, 0x7F11CD20))
+    assert frame_key(first) == frame_key(second)

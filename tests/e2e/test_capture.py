@@ -188,6 +188,19 @@ def test_a_script_that_was_edited_since_lends_no_source(crash):
     assert "changed" in report["gaps"][0]["why"]
 
 
+def test_a_library_that_is_also_mapped_as_data(crash):
+    report = crash(
+        """
+        import mmap
+        paths = {line.split()[-1] for line in open("/proc/self/maps") if "python" in line.rpartition("/")[2]}
+        copies = [mmap.mmap(os.open(path, os.O_RDONLY), 0, prot=mmap.PROT_READ) for path in paths]
+        lib.write_at(0)
+        """
+    )
+    paths = [module["path"] for module in report["modules"]]
+    assert report["python_frames_from"] == "memory" and len(paths) == len(set(paths))
+
+
 def test_a_crash_in_the_vdso(crash):
     thread = crashed_thread(crash("ctypes.CDLL(None).clock_gettime(5, 8)"))
     assert thread["frames"][0]["module"] == "[vdso]" and not frames(thread, "gap")

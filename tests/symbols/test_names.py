@@ -130,3 +130,8 @@ def test_any_name_gives_a_name(start, rest):
 )
 def test_a_long_name_is_cut_only_between_scopes(name, width, cut):
     assert inner_scopes(name, width) == cut
+
+
+@pytest.mark.parametrize("symbol", ["__gufunc__._ZL4workPv", "_ZL4workPv._omp_fn.0(void)"])
+def test_a_mangled_name_inside_another(symbol):
+    assert readable_name(symbol).startswith("work(void*)")
