@@ -8,6 +8,7 @@ import typer
 from typer.core import TyperCommand
 
 from segdbg.cli.outcome import CANNOT_START, FAILED, explained, require_linux
+from segdbg.cli.plain_run import run_job
 from segdbg.cli.reading import SymbolsOption
 from segdbg.commands.options import ReportOptions, RunOptions
 
@@ -90,15 +91,11 @@ def run(
     Example:
       segdbg run --repeat 50 -- python train.py --epochs 1
     """
-    with explained(CANNOT_START):
-        require_linux("run")
-        from segdbg.commands.run import run
-
-        reporting = ReportOptions(out, python_frames.value, with_locals, bundle, symbols, gdb)
-        running = RunOptions(
-            launcher.value if launcher else None, not no_capture, repeat, timeout, debug, fail_on_crash, best_effort
-        )
-        raise typer.Exit(run(command, running, reporting))
+    reporting = ReportOptions(out, python_frames.value, with_locals, bundle, symbols, gdb)
+    running = RunOptions(
+        launcher.value if launcher else None, not no_capture, repeat, timeout, debug, fail_on_crash, best_effort
+    )
+    raise typer.Exit(run_job(command, running, reporting))
 
 
 def attach(

@@ -4,8 +4,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import typer
-
 from segdbg.errors import CommandError, SegdbgError
 from segdbg.model.text import printable
 
@@ -22,7 +20,7 @@ def explained(status: int = FAILED) -> Iterator[None]:
         print(f"segdbg: {printable(error.cause)}", file=sys.stderr)
         for line in error.remedy.splitlines():
             print(f"  {printable(line)}", file=sys.stderr)
-        raise typer.Exit(error.status if isinstance(error, CommandError) else status) from None
+        sys.exit(error.status if isinstance(error, CommandError) else status)
 
 
 def require_linux(command: str) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import signal
-from dataclasses import dataclass
 
 from segdbg.commands.announcer import Announcer
 from segdbg.commands.options import RunOptions
@@ -16,18 +15,22 @@ TERM_GRACE = 5.0
 """Seconds between SIGTERM and SIGKILL, after a timeout."""
 
 
-@dataclass(kw_only=True)
 class Job:
-    command: list[str]
-    options: RunOptions
-    inheritance: Inheritance
-    signals: SignalQueue
-    forwarder: Forwarder
-    reporter: Reporter
-    announcer: Announcer
-    should_stop_repeating: bool = False
-    crashed_child_signal: int | None = None
-    """Of a child that the gdb launcher heard of, but could not report."""
+    def __init__(
+        self,
+        command: list[str],
+        options: RunOptions,
+        inheritance: Inheritance,
+        signals: SignalQueue,
+        forwarder: Forwarder,
+        reporter: Reporter,
+        announcer: Announcer,
+    ) -> None:
+        self.command, self.options, self.inheritance = command, options, inheritance
+        self.signals, self.forwarder, self.reporter, self.announcer = signals, forwarder, reporter, announcer
+        self.should_stop_repeating = False
+        self.crashed_child_signal: int | None = None
+        """Of a child that the gdb launcher heard of, but could not report."""
 
     @property
     def crash_signal(self) -> int | None:

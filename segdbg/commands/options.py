@@ -9,19 +9,19 @@ REPORTS_PER_PLACE = 10
 class ReportOptions(NamedTuple):
     """How reports are made and kept: the same for run, attach and core."""
 
-    out: Path | None
-    python_frames: str
-    with_locals: bool
-    bundle: bool
-    symbols: Path | None
-    gdb: str | None
+    out: Path | None = None
+    python_frames: str = "auto"
+    with_locals: bool = False
+    bundle: bool = False
+    symbols: Path | None = None
+    gdb: str | None = None
 
 
 class RunOptions(NamedTuple):
-    launcher: str | None
-    relay_output: bool
-    repeat: int
-    timeout: float | None
-    debug: bool
-    fail_on_crash: bool
-    best_effort: bool
+    launcher: str | None = None
+    relay_output: bool = True
+    repeat: int = 1
+    timeout: float | None = None
+    debug: bool = False
+    fail_on_crash: bool = False
+    best_effort: bool = False

@@ -38,15 +38,7 @@ def run(command: list[str], options: RunOptions, reporting: ReportOptions) -> in
         if options.relay_output:
             output.relay_for(inheritance)
         with closing(Forwarder()) as forwarder:
-            job = Job(
-                command=command,
-                options=options,
-                inheritance=inheritance,
-                signals=signals,
-                forwarder=forwarder,
-                reporter=reporter,
-                announcer=announcer,
-            )
+            job = Job(command, options, inheritance, signals, forwarder, reporter, announcer)
             status = _repeat(job)
     output.flush(timeout=None)
     announcer.sum_up()

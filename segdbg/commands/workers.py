@@ -6,7 +6,6 @@ import signal
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from segdbg.commands.notice import Notice
 from segdbg.system import forking
@@ -17,15 +16,16 @@ PATIENCE = 180.0
 _MOST_AT_ONCE = 4  # gdb takes 460 MB for torch
 
 
-@dataclass
 class Task:
-    work: Callable[[], Notice | None]
-    fallback: Notice | None
-    """What is known already, should the worker fail."""
-    on_finished: Callable[[Notice | None], None]
-    queued_at: float = field(default_factory=time.monotonic)
-    is_finished: bool = False
-    notice: Notice | None = None
+    """`fallback` is what is known already, should the worker fail."""
+
+    def __init__(
+        self, work: Callable[[], Notice | None], fallback: Notice | None, on_finished: Callable[[Notice | None], None]
+    ) -> None:
+        self.work, self.fallback, self.on_finished = work, fallback, on_finished
+        self.queued_at = time.monotonic()
+        self.is_finished = False
+        self.notice: Notice | None = None
 
 
 class Workers:

@@ -5,22 +5,18 @@ their registers, so one round is followed through its system calls: the thread i
 the faulting instruction and the very next thing is the same fault.
 """
 
-from dataclasses import dataclass
-
 from segdbg.model.stop import Context, Fault
 
 _ROUNDS_BETWEEN_CHECKS = 1000
 _CALLS_FOLLOWED = 50
 
 
-@dataclass
 class Streak:
     """One thread's run of identical faults."""
 
-    fault: Fault
-    rounds: int = 0
-    _calls: int = 0
-    _returned: bool = False
+    def __init__(self, fault: Fault) -> None:
+        self.fault, self.rounds = fault, 0
+        self._calls, self._returned = 0, False
 
     def is_stuck_at(self, fault: Fault) -> bool:
         repeated = fault == self.fault and not fault.was_sent

@@ -16,6 +16,10 @@ from segdbg.watch.stuck import Streak
 
 # Waking a tracer costs over 100 µs on some virtual machines, so it stays awake this long after each event.
 _LINGER = 0.0003
+# On a busy machine a yield gives away a whole time slice, while a sleeper is woken at once. So then it rests from
+# lingering, for a multiple of the time that it lost.
+_CROWDED_YIELD = 0.001
+_CROWDED_REST = 30
 _TURN = 0.01
 _NEW_OR_INTERRUPTED = ptrace.EVENT_STOP << 8 | signal.SIGTRAP
 
@@ -36,6 +40,7 @@ class Tracer:
         self._settling: list[Hold] = []
         self._to_inspect: set[int] = set()
         self._reported: set[int] = set()
+        self._lingers_from = 0.0
 
     @property
     def is_holding(self) -> bool:
@@ -58,8 +63,11 @@ class Tracer:
             if event:
                 self._handle(event)
                 awake_until = time.monotonic() + _LINGER
-            elif now < awake_until:
+            elif self._lingers_from < now < awake_until:
                 os.sched_yield()
+                lost = time.monotonic() - now
+                if lost > _CROWDED_YIELD:
+                    self._lingers_from = now + lost * _CROWDED_REST
             else:
                 break
             now = time.monotonic()

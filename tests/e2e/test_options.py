@@ -140,7 +140,7 @@ def test_version_and_completion(segdbg):
 
 def test_waiting_imports_nothing_heavy(segdbg):
     segdbg("run", "true")
-    done = segdbg("run", "true", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    done = segdbg("run", "--", "true", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
-    assert "segdbg" in imported and not imported & {"msgspec", "rich", "elftools", "pexpect", "cxxfilt"}
+    assert "segdbg" in imported and not imported & {"typer", "msgspec", "rich", "elftools", "pexpect", "cxxfilt"}
     assert os.listdir(segdbg.folder) == []

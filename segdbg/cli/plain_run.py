@@ -1,0 +1,38 @@
+"""`segdbg run` as it is left in front of every job. Importing typer would double what such a run costs.
+
+Anything else, and so every mistake, goes to typer.
+"""
+
+from pathlib import Path
+
+from segdbg.cli.outcome import CANNOT_START, explained, require_linux
+from segdbg.commands.options import ReportOptions, RunOptions
+
+_SWITCHES = {"--no-capture", "--fail-on-crash", "--best-effort", "--bundle"}
+
+
+def parse_plain_run(arguments: list[str]) -> tuple[list[str], RunOptions, ReportOptions] | None:
+    if arguments[:1] != ["run"] or "--" not in arguments[:-1]:
+        return None
+    end = arguments.index("--")
+    options, out = arguments[1:end], None
+    if "--out" in options[:-1]:
+        position = options.index("--out")
+        out = Path(options.pop(position + 1))
+        del options[position]
+    if not _SWITCHES.issuperset(options):
+        return None
+    running = RunOptions(
+        relay_output="--no-capture" not in options,
+        fail_on_crash="--fail-on-crash" in options,
+        best_effort="--best-effort" in options,
+    )
+    return arguments[end + 1 :], running, ReportOptions(out, bundle="--bundle" in options)
+
+
+def run_job(command: list[str], running: RunOptions, reporting: ReportOptions) -> int:
+    with explained(CANNOT_START):
+        require_linux("run")
+        from segdbg.commands.run import run
+
+        return run(command, running, reporting)
