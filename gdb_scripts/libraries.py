@@ -27,7 +27,9 @@ def load(path: str, bias: int) -> None:
     gdb.execute("add-symbol-file {} -o {:#x}".format(_name(file), bias), to_string=True)
 
 
-def set_program(path: str) -> None:
+def set_program(path: str, library_path: str) -> None:
+    if library_path and library_path.isprintable():
+        gdb.execute("set environment LD_LIBRARY_PATH=" + library_path, to_string=True)
     quoted = "".join("\\" + character for character in path)
     gdb.execute("exec-file " + quoted, to_string=True)
 

@@ -13,16 +13,28 @@ from signal import SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP
 
 from segdbg.model.memory import Memory, read_available
 from segdbg.model.stop import SI_KERNEL, Context, Fault, Stop
+from segdbg.system import proc
 
 FATAL_SIGNALS = frozenset({SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS})
 HANDLER_PATIENCE = 3.0
 """Seconds after which a handler that has not returned counts as hung."""
 
+_SI_TKILL = -6
 _FAULTS_KEPT = 16
 _HANDLER_STACK = 1 << 20
 
 Interrupted = Callable[[int], Collection[tuple[int, int]] | None]
 """Unwinds a thread: the (sp, pc) of each frame that a signal interrupted, or None if it cannot be unwound."""
+
+
+def effect_of(fault: Fault, status: dict[str, str]) -> str:
+    """`fatal`, `handled` or `ignored`, from the thread's /proc status."""
+    if proc.has_signal(status, fault.number, "SigCgt"):
+        return "handled"
+    # A container's first process ignores what is sent to it, though abort() goes on to kill it by a fault.
+    is_abort = fault.number == SIGABRT and fault.code == _SI_TKILL and fault.sender == 1
+    is_immune = proc.own_id(status, "tgid") == 1 and fault.was_sent and not is_abort
+    return "ignored" if is_immune or proc.has_signal(status, fault.number, "SigIgn") else "fatal"
 
 
 class History:
@@ -31,6 +43,8 @@ class History:
     def __init__(self) -> None:
         self._faults: dict[int, deque[Fault]] = {}
         self._deadlines: dict[int, float] = {}
+        self.reported: tuple[Fault, ...] = ()
+        """Faults whose handlers hung. The process may yet die of one, or of something new."""
 
     def __contains__(self, tid: int) -> bool:
         return tid in self._faults
@@ -46,6 +60,8 @@ class History:
     def forget(self, tid: int) -> None:
         self._faults.pop(tid, None)
         self._deadlines.pop(tid, None)
+        if self.reported:
+            self.reported = tuple(fault for fault in self.reported if fault.tid != tid)
 
     def take_overdue(self) -> list[int]:
         """The threads whose handlers have had their time. Each is given once."""
@@ -60,6 +76,10 @@ class History:
         return bool(self._deadlines)
 
     def unfinished(self, tid: int, sp: int, memory: Memory) -> tuple[Fault, ...]:
+        """The faults, not yet reported, whose handlers may be running."""
+        return tuple(fault for fault in self._on_stack(tid, sp, memory) if fault not in self.reported)
+
+    def _on_stack(self, tid: int, sp: int, memory: Memory) -> tuple[Fault, ...]:
         """The faults whose signal frames lie above `sp`. A returned handler leaves its frame too: unwind to be sure."""
         faults = self._faults.get(tid, ())
         stack = read_available(memory, sp, _HANDLER_STACK) if faults else b""
@@ -78,22 +98,25 @@ class History:
         return tuple(found)
 
     def _open_faults(self, tid: int, context: Context, memory: Memory) -> list[Fault]:
-        unfinished = self.unfinished(tid, context.sp, memory)
+        unfinished = self._on_stack(tid, context.sp, memory)
         faults = self._faults.get(tid, ())
         return [fault for fault in faults if fault in unfinished or fault.context.position == context.position]
 
 
 def original_fault(stop: Stop, interrupted: Interrupted) -> Fault | None:
-    """The fault to report, or None if every handler had recovered and the process is healthy."""
+    """The fault to report, or None if it has a report already or every handler had recovered."""
     for suspect in stop.suspects:
         if _is_under_way(suspect, stop, interrupted):
-            return suspect
+            return None if suspect in stop.reported else suspect
     return stop.fatal
 
 
 def _is_under_way(suspect: Fault, stop: Stop, interrupted: Interrupted) -> bool:
     fatal, context = stop.fatal, stop.contexts.get(suspect.tid)
+    is_same_signal = fatal is not None and fatal.was_sent and fatal.number == suspect.number
     if context and context.position == suspect.context.position:
+        if suspect.was_sent:
+            return is_same_signal  # the position may be just that of a long system call
         # Back at the faulting instruction. A fresh fault there speaks for itself; a re-raise that was blocked
         # until the handler returned does not, nor does the kernel's SIGSEGV when a handler has no stack to run on.
         return fatal is None or fatal.was_sent or fatal.code == SI_KERNEL
@@ -101,4 +124,4 @@ def _is_under_way(suspect: Fault, stop: Stop, interrupted: Interrupted) -> bool:
     if positions is not None:
         return suspect.context.position in positions
     # No unwinding: accept only what a recovered fault would hardly be followed by.
-    return fatal is None or (fatal.was_sent and fatal.number == suspect.number)
+    return fatal is None or is_same_signal

@@ -67,7 +67,7 @@ class Capture:
             tail = read_tail()
             facts = replace(facts, output_tail=tail.lines)
             if fault and facts.crashed_thread:
-                facts = replace(facts, message=dying_message(fault, facts.crashed_thread.frames, tail.recent, target))
+                facts = replace(facts, message=dying_message(fault, facts.crashed_thread.frames, tail, target))
         return self._with_surroundings(facts)
 
     def _original_fault(self) -> Fault | None:
@@ -81,7 +81,9 @@ class Capture:
     def _interrupted_positions(self, tid: int) -> set[tuple[int, int]] | None:
         stack = self._unwinder.stack(tid)
         positions = {(frame.sp, frame.pc) for handler, frame in pairwise(stack.frames) if handler.kind == "signal"}
-        return positions if positions or stack.end == "outermost" else None
+        # A handler's own frames unwind. So where the process may be healthy, a stack that breaks shows no handler.
+        is_in_doubt = stack.end == "no-gdb" or (stack.end != "outermost" and self._target.stop.fatal is not None)
+        return None if is_in_doubt and not positions else positions
 
     def _with_stacks(self, facts: Facts, fault: Fault | None, let_go: Callable[[], None] | None) -> Facts:
         python = Python(self._target, self._python_frames, with_locals=self._with_locals)

@@ -1,5 +1,6 @@
 """A core file becomes a target."""
 
+import signal
 import time
 from pathlib import Path
 
@@ -11,12 +12,12 @@ from segdbg.capture.surroundings import read_string_vector
 from segdbg.capture.target import Target
 from segdbg.fatality import FATAL_SIGNALS
 from segdbg.model.facts import Gap, Process
-from segdbg.model.memory import PAGE, WORD, read_words
+from segdbg.model.memory import PAGE, WORD, CachedMemory, read_words
 from segdbg.model.stop import Fault, Stop, fault_from_siginfo
 from segdbg.system.corefile import AT_ENTRY, CoreFile
 from segdbg.system.images import DELETED, Image, find_images
 from segdbg.system.job_files import JobFiles
-from segdbg.system.live_memory import CachedMemory
+from segdbg.system.signals import signal_name
 
 _REMEDY = "Point --sysroot at a copy of the crashed machine's or container's files, or --exe at the executable."
 _CUT_OFF_REMEDY = "Copy it again, or raise `ulimit -c` and systemd's ExternalSizeMax. `segdbg run` needs no core."
@@ -81,6 +82,9 @@ def _argv(target: Target) -> list[str]:
 
 def _gaps(core: CoreFile, unchecked: list[Image]) -> list[Gap]:
     gaps = []
+    if (number := core.threads[0].signal) not in (0, signal.SIGSTOP, *FATAL_SIGNALS):
+        why = f"the core was dumped at {signal_name(number)}, which is no fault, so this is where the process stood"
+        gaps.append(Gap(what="a crash", why=why))
     if core.size < core.full_size:
         why = f"the core is cut off (truncated): it has {core.size:,} of its {core.full_size:,} bytes"
         gaps.append(Gap(what="part of the memory", why=why, remedy=_CUT_OFF_REMEDY))

@@ -9,11 +9,11 @@ from typing import TypeVar
 from segdbg.capture.libraries import Libraries
 from segdbg.capture.target import Target
 from segdbg.model.facts import Gap, Process
-from segdbg.model.memory import Memory
+from segdbg.model.memory import CachedMemory, Memory
 from segdbg.model.stop import Stop
 from segdbg.system import proc
 from segdbg.system.images import DELETED, Image, find_images, relocation_is_undone
-from segdbg.system.live_memory import CachedMemory, ProcessMemory
+from segdbg.system.process_memory import ProcessMemory
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -42,7 +42,7 @@ def live_target(stop: Stop, memory: ProcessMemory, first_pid: int) -> Target:
         is_live=True,
         sources_as_of=started + _CLOCK_SLACK,
         thread_names={thread: state["Name"] for thread, state in states.items() if state["State"][0] not in "ZX"},
-        own_ids={thread: int(state.get("NSpid", str(thread)).split()[-1]) for thread, state in states.items()},
+        own_ids={thread: proc.own_id(state, "pid") for thread, state in states.items()},
     )
     if memory.refusal:
         why = f"it could not be opened: {memory.refusal.strerror}"

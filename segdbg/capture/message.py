@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
 
 from segdbg import dying_words
 from segdbg.capture.target import Target
@@ -10,13 +11,16 @@ from segdbg.errors import UnreadableMemory
 from segdbg.model.facts import Frame
 from segdbg.model.memory import WORD, Memory, read_available, read_c_string, read_word, read_words
 from segdbg.model.stop import Fault
+from segdbg.output.streams import Tail
 from segdbg.symbols.names import readable_name
 from segdbg.system import x86_64
+from segdbg.system.ranks import job_and_rank
 
 _DELIBERATE = (signal.SIGABRT, signal.SIGTRAP, signal.SIGILL)
 # These print the caller's text as it is, so that only the stack shows it to be the dying words.
 _PRINTS_BARE_TEXT = ("QMessageLogger::fatal", "qAbort", "qt_message_fatal")
 _FAULTHANDLER_BANNER = "Fatal Python error: Aborted"
+_LINES_JUST_BEFORE = 5
 _TERMINATE = ("std::terminate", "__cxa_call_terminate", "__cxa_throw", "__cxa_rethrow", "__verbose_terminate_handler")
 
 # libstdc++'s __cxa_exception, by the Itanium C++ ABI: the thrown object follows it.
@@ -26,10 +30,13 @@ _TLS_WORDS_SEARCHED = 512
 _MOST_TLS_BLOCKS = 2000
 
 
-def dying_message(fault: Fault, frames: list[Frame], output: list[str], target: Target) -> str | None:
+def dying_message(fault: Fault, frames: list[Frame], tail: Tail, target: Target) -> str | None:
     if fault.number not in _DELIBERATE or (fault.was_sent and not target.tid_known_as(fault.sender)):
         return None
     names = " ".join(frame.function or "" for frame in frames[:12])
+    # A launcher passes its ranks' output on. Of any other reader's output, only the very end could be this process's.
+    is_passed_on = not tail.is_indirect or job_and_rank(target.environ)[1] is not None
+    output = tail.recent if is_passed_on else tail.recent[-_LINES_JUST_BEFORE:]
     printed = dying_words.find(output, pid=target.own_ids.get(target.stop.pid))
     if aborted_with := _abort_message(target):
         return aborted_with
@@ -38,7 +45,16 @@ def dying_message(fault: Fault, frames: list[Frame], output: list[str], target: 
         return printed if printed and thrown.partition("\n")[0] in printed and "\n" not in thrown else thrown
     if any(name in names for name in _PRINTS_BARE_TEXT):
         return _last_line(output)
+    if printed and _python_asked_for_it(frames, target) and dying_words.kind_of(printed) != "fatal-python-error":
+        return None
     return printed
+
+
+def _python_asked_for_it(frames: list[Frame], target: Target) -> bool:
+    """With only libc and the interpreter inside the Python line, as for os.abort(), no library's words apply."""
+    inner = list(takewhile(lambda frame: frame.kind != "python", frames))
+    usual = {image.path for image in target.libraries.named("libc.so", "libc-2", "libpthread", "libpython", "python")}
+    return len(inner) < len(frames) and all(frame.module in usual for frame in inner)
 
 
 def _abort_message(target: Target) -> str | None:

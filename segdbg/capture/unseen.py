@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from segdbg import dying_words
 from segdbg.capture.collect import timestamp
 from segdbg.capture.surroundings import placed_in_job
+from segdbg.model.environment import Environment
 from segdbg.model.facts import Facts, Gap, Process, Signal
 from segdbg.model.stop import Death
 from segdbg.output.streams import Tail
@@ -32,16 +33,19 @@ def facts_of_death(death: Death, environ: dict[str, str], tail: Tail) -> Facts:
         is_child=death.is_child,
         oom_killed=death.oom_killed if was_killed else None,
     )
-    # The job had segdbg's limits and cgroup, but what segdbg itself uses says nothing of it.
+    # A job that segdbg started had its limits and cgroup, but what segdbg itself uses says nothing of it.
     machine = describe_machine(os.getpid(), "/", environ)
     shared_usage = {name: usage for name, usage in machine.usage.items() if name not in machine.limits}
+    environment = replace(machine, usage=shared_usage)
+    if not death.was_started_by_segdbg:
+        environment = Environment(kernel=machine.kernel, cpu=machine.cpu, variables=machine.variables)
     return Facts(
         kind="killed" if was_killed else "crash",
         time=timestamp(time.time()),
         process=process if death.is_child else placed_in_job(process, environ),
         signal=Signal(name=signal_name(death.number)),
         message=dying_words.find(tail.recent) if death.number == signal.SIGABRT else None,
-        environment=replace(machine, usage=shared_usage),
+        environment=environment,
         output_tail=tail.lines,
         gaps=[_KILLED if was_killed else _UNTRACED],
     )

@@ -13,7 +13,7 @@ from segdbg.output.streams import JobOutput
 _STDERR = 2
 _CLEAR_LINE = "\r\x1b[K"
 _PLACES_NAMED = 10
-_HANGS_IN_FULL = 3
+_STACKS_IN_FULL = 3
 
 
 class Announcer:
@@ -23,14 +23,14 @@ class Announcer:
         self._output, self._descriptor = output, descriptor
         self._crashes: Counter[str] = Counter()
         self._only_counted: Counter[str] = Counter()
-        self._hangs: list[Notice] = []
+        self._stacks: list[Notice] = []
         self._status_shown = False
         self._first_printed_at = 0
         self.first_crash: Notice | None = None
 
     def announce(self, notice: Notice) -> None:
         if notice.signal is None:
-            self._hangs.append(notice)
+            self._stacks.append(notice)
             return
         self._crashes[notice.place] += 1
         self._only_counted[notice.place] += notice.only_counted
@@ -43,20 +43,20 @@ class Announcer:
         elif notice.only_counted and self._only_counted[notice.place] == 1:
             self.say(f"{REPORTS_PER_PLACE} reports are saved of this crash; the rest will only be counted")
 
-    def announce_hangs(self) -> None:
+    def announce_stacks(self) -> None:
         """They come all at once, and a shell that waits for its child is the least of them."""
-        alike = Counter(notice.place for notice in self._hangs)
-        distinct = list({notice.place: notice for notice in reversed(self._hangs)}.values())[::-1]
-        telling = [notice for notice in distinct if notice.is_python][:_HANGS_IN_FULL] or distinct[:1]
+        alike = Counter(notice.place for notice in self._stacks)
+        distinct = list({notice.place: notice for notice in reversed(self._stacks)}.values())[::-1]
+        telling = [notice for notice in distinct if notice.is_python][:_STACKS_IN_FULL] or distinct[:1]
         for notice in telling:
             self._print_in_full(notice)
             if alike[notice.place] > 1:
                 self.say(f"{alike[notice.place] - 1} more like it")
         for notice in [notice for notice in distinct if notice not in telling][:_PLACES_NAMED]:
             self.say(f"also {_in_brief(notice)}")
-        if len(self._hangs) > 1:
-            self.say(f"{len(self._hangs)} processes were reported: `segdbg list` shows them")
-        self._hangs = []
+        if len(self._stacks) > 1:
+            self.say(f"{len(self._stacks)} processes were reported: `segdbg list` shows them")
+        self._stacks = []
 
     def sum_up(self) -> None:
         """The last word, since a launcher's own traceback may have pushed the report off the screen."""

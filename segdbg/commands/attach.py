@@ -58,7 +58,7 @@ def _snapshot(pid: int, reporter: Reporter, reports: Announcer, remarks: Announc
             if each == pid:
                 raise
             remarks.say(f"skipped: {printable(error.cause)}")
-    reports.announce_hangs()
+    reports.announce_stacks()
 
 
 def _wait_for_crash(pid: int, reporter: Reporter, reports: Announcer, remarks: Announcer, children: bool) -> None:
@@ -73,16 +73,21 @@ def _wait_for_crash(pid: int, reporter: Reporter, reports: Announcer, remarks: A
         seize_process(pid, supervisor.tracer.options)
         try:
             argv, environ = proc.strings(pid, "cmdline"), proc.strings(pid, "environ")
+            supervisor.follow(pid, [os.fsdecode(word) for word in argv], proc.as_variables(environ), OomCounter(pid))
         except OSError:
             raise has_gone(pid) from None
-        supervisor.follow(pid, [os.fsdecode(word) for word in argv], proc.as_variables(environ), OomCounter(pid))
         refusals: list[TracingRefused] = seize_descendants(pid, supervisor.tracer.options) if children else []
         for refusal in refusals:
             remarks.say(f"skipped: {printable(refusal.cause)}")
         remarks.say(f"waiting for process {pid} to crash or exit. Ctrl-C leaves it running.")
-        supervisor.run_until(lambda: supervisor.is_done or (bool(endings) and supervisor.is_idle))
+
+        def is_over() -> bool:
+            has_died_unseen = reports.first_crash is not None and not proc.has_running_thread(pid)
+            return supervisor.is_done or (supervisor.is_idle and (bool(endings) or has_died_unseen))
+
+        supervisor.run_until(is_over)
     reports.sum_up()
-    if supervisor.status is None:
+    if proc.has_running_thread(pid):
         remarks.say(f"process {pid} is left running")
     elif reports.first_crash is None:
         remarks.say(f"process {pid} ended with status {supervisor.status}, and did not crash")

@@ -8,7 +8,7 @@ from segdbg.commands.options import RunOptions
 from segdbg.commands.reporter import Reporter
 from segdbg.system import proc
 from segdbg.system.inheritance import Inheritance
-from segdbg.system.signals import ENDING_SIGNALS, Forwarder, SignalQueue
+from segdbg.system.signals import ENDING_SIGNALS, Forwarder, SignalQueue, send_to_all
 
 TIMED_OUT = 124
 TERM_GRACE = 5.0
@@ -41,8 +41,11 @@ class Job:
     def environ(self) -> dict[str, str]:
         return proc.as_variables(self.inheritance.environment)
 
-    def note_started(self, failure_pipe: int) -> None:
+    def note_started(self, pid: int, failure_pipe: int) -> None:
         os.close(failure_pipe)
+        for info in self.signals.wait(0):  # sent to the group or not, they may have come before the job did
+            self.pass_on(info, None)
+            send_to_all([pid], info.si_signo)
         if self.options.repeat == 1:
             self.inheritance.let_go(keep={0, 1, 2} if self.options.debug else {2})
 
@@ -56,5 +59,5 @@ class Job:
 
     def note_timeout(self) -> None:
         self.should_stop_repeating = True
-        self.announcer.announce_hangs()
+        self.announcer.announce_stacks()
         self.announcer.say(f"the job was still running after {self.options.timeout:g} s, and is being ended")

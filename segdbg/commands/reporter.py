@@ -14,7 +14,7 @@ from segdbg.errors import GdbError, SegdbgError
 from segdbg.model.stop import Death, Stop
 from segdbg.output.streams import JobOutput
 from segdbg.storage.folders import choose_out
-from segdbg.system.live_memory import ProcessMemory
+from segdbg.system.process_memory import ProcessMemory
 from segdbg.system.shared_value import SharedValue
 
 if TYPE_CHECKING:

@@ -1,6 +1,7 @@
 """`segdbg run`: start a job as if segdbg were not there, and report every crash in it."""
 
 import os
+import signal
 import sys
 from collections.abc import Callable
 from contextlib import closing
@@ -91,7 +92,9 @@ def _launcher(job: Job) -> Callable[[], int]:
 
 def _become_job(command: list[str], refusal: TracingRefused) -> None:
     """Without /proc there is nothing to watch with."""
-    print(f"segdbg: {_warning(refusal, 'running the job untraced')}", file=sys.stderr, flush=True)
+    print(f"segdbg: {_warning(refusal, 'running the job once, with no other option')}", file=sys.stderr, flush=True)
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
     os.execv("/bin/sh", ["sh", "-c", 'exec "$@"', "sh", *command])
 
 

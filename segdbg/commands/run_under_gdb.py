@@ -10,13 +10,14 @@ from segdbg.commands.job import TERM_GRACE, TIMED_OUT, Job
 from segdbg.driver.inferior import Halt, Inferior
 from segdbg.driver.session import CommandFailed
 from segdbg.errors import GdbError, SegdbgError
-from segdbg.fatality import FATAL_SIGNALS, History
+from segdbg.fatality import FATAL_SIGNALS, History, effect_of
 from segdbg.model.stop import Death, Fault, Stop
 from segdbg.system import proc, x86_64
 from segdbg.system.inheritance import raise_if_exec_failed
-from segdbg.system.live_memory import ProcessMemory
+from segdbg.system.job_control import hand_terminal_to, stop_self
 from segdbg.system.oom import OomCounter
-from segdbg.system.signals import STOP_SIGNALS, send_to_all, signal_name, stop_self
+from segdbg.system.process_memory import ProcessMemory
+from segdbg.system.signals import STOP_SIGNALS, send_to_all, signal_name
 
 _SIGNAL_CHECK = 0.02
 _CHILDREN_NAMED = 10
@@ -26,7 +27,7 @@ def run_under_gdb(job: Job, gdb: str) -> int:
     oom = OomCounter(os.getpid())
     failures, failure_pipe = os.pipe()
     inferior = Inferior(gdb, job.inheritance.launch(job.command), failure_pipe)
-    job.note_started(failure_pipe)
+    job.note_started(inferior.pid, failure_pipe)
     job.reporter.first_pid = inferior.pid
     with closing(inferior.session):
         status = _Run(job, inferior, oom).to_end()
@@ -43,6 +44,7 @@ class _Run:
         self._is_timing_out = False
         self._doomed: list[int] = []
         self._crash: int | None = None
+        self._is_dying = False
         self._children_crashed = 0
 
     def to_end(self) -> int:
@@ -113,8 +115,9 @@ class _Run:
             self._on_fault(self._inferior.fault(halt.number))
         elif halt.number in STOP_SIGNALS:
             if not proc.has_signal(proc.status(self._pid), halt.number, "SigCgt", "SigIgn"):
-                self._job.reporter.output.flush()
-                stop_self(halt.number)
+                if not hand_terminal_to(self._pid, halt.number):
+                    self._job.reporter.output.flush()
+                    stop_self(halt.number)
                 return True
         elif halt.number == signal.SIGSTOP:
             overdue, self._overdue = self._overdue, []
@@ -124,11 +127,11 @@ class _Run:
         return False
 
     def _on_fault(self, fault: Fault) -> None:
-        state = proc.status(fault.tid)
-        if self._crash or proc.has_signal(state, fault.number, "SigIgn"):
+        effect = effect_of(fault, proc.status(fault.tid))
+        if self._is_dying or effect == "ignored":
             return
         with closing(ProcessMemory(fault.tid)) as memory:
-            if proc.has_signal(state, fault.number, "SigCgt"):
+            if effect == "handled":
                 if not self._inferior.stops_before_exit:
                     stop = Stop(self._pid, "snapshot", 0, {fault.tid: fault.context})
                     self._inferior.stop_before_exit(live_target(stop, memory, self._pid).libc_symbol("_exit"))
@@ -136,15 +139,16 @@ class _Run:
                 return
             contexts = self._inferior.contexts()
             suspects = self._history.suspects(fault, contexts, memory)
-        self._report(Stop(self._pid, "fatal", time.time(), contexts, fault, suspects))
+        self._is_dying = True
+        self._report(Stop(self._pid, "fatal", time.time(), contexts, fault, suspects, self._history.reported))
 
     def _check_handlers(self, tids: list[int], reason: str) -> None:
-        suspected = [tid for tid in tids if tid in self._history and not self._crash]
+        suspected = [tid for tid in tids if tid in self._history]
         contexts = self._inferior.contexts() if suspected else {}
         for tid in contexts.keys() & suspected:
             with closing(ProcessMemory(tid)) as memory:
                 suspects = self._history.unfinished(tid, contexts[tid].sp, memory)
-            if suspects and not self._crash:
+            if suspects:
                 self._report(Stop(self._pid, reason, time.time(), contexts, None, suspects))
 
     def _report(self, stop: Stop) -> None:
@@ -156,6 +160,7 @@ class _Run:
         announcer.clear_status()
         if notice:
             self._crash = notice.signal or self._crash
+            self._history.reported += stop.suspects
             announcer.announce(notice)
 
     def _report_and_terminate(self) -> None:

@@ -8,8 +8,9 @@ from segdbg.commands.job import TERM_GRACE, TIMED_OUT, Job
 from segdbg.commands.supervision import Supervisor
 from segdbg.system import proc
 from segdbg.system.inheritance import raise_if_exec_failed
+from segdbg.system.job_control import hand_terminal_to, has_terminal, stop_self
 from segdbg.system.oom import OomCounter
-from segdbg.system.signals import STOP_SIGNALS, send_to_all, stop_self
+from segdbg.system.signals import STOP_SIGNALS, send_to_all
 from segdbg.watch.start import start
 
 # A job that handles Ctrl-Z may tidy its screen before it stops.
@@ -32,7 +33,7 @@ class WatchedRun:
         supervisor.follow(
             start(job.inheritance.launch(job.command), failure_pipe, options), job.command, job.environ, oom
         )
-        job.note_started(failure_pipe)
+        job.note_started(supervisor.first, failure_pipe)
         ended_in_time = supervisor.run_until(self._has_ended, job.options.timeout or float("inf"))
         if not ended_in_time:
             self._report_and_end()
@@ -53,13 +54,22 @@ class WatchedRun:
         self._job.pass_on(info, self._supervisor.first if self._supervisor.status is None else None)
 
     def _mirror_stop(self) -> None:
-        """Only if segdbg was told to stop too: whoever stops the job alone will also wake the job alone."""
-        supervisor = self._supervisor
-        if self._stop_asked and (not self._traced or supervisor.first in supervisor.tracer.job_control_stopped):
-            (number, expires), self._stop_asked = self._stop_asked, None
-            if time.monotonic() < expires:
-                self._job.reporter.output.flush()
-                stop_self(number)
+        """Only if segdbg was told to stop too, or has the terminal: else whoever stopped the job alone will wake it."""
+        first = self._supervisor.first
+        stopped = self._supervisor.tracer.job_control_stopped
+        stopped_by = stopped.get(first)
+        if stopped_by and stopped_by in STOP_SIGNALS and hand_terminal_to(first, stopped_by):
+            del stopped[first]
+            os.killpg(first, signal.SIGCONT)
+            return
+        number = stopped_by if stopped_by in STOP_SIGNALS and has_terminal(first) else None
+        if self._stop_asked and time.monotonic() < self._stop_asked[1] and (stopped_by or not self._traced):
+            number = self._stop_asked[0]
+        if number:
+            self._stop_asked = None
+            stopped.pop(first, None)  # its waking is heard of only later
+            self._job.reporter.output.flush()
+            stop_self(number)
 
     def _report_and_end(self) -> None:
         supervisor = self._supervisor

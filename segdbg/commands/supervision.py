@@ -10,11 +10,11 @@ from segdbg.commands.announcer import Announcer
 from segdbg.commands.notice import Notice
 from segdbg.commands.reporter import Reporter
 from segdbg.commands.workers import Task, Workers
-from segdbg.fatality import FATAL_SIGNALS
+from segdbg.fatality import FATAL_SIGNALS, original_fault
 from segdbg.model.stop import Death, Stop
 from segdbg.system import proc, x86_64
-from segdbg.system.live_memory import ProcessMemory
 from segdbg.system.oom import SAMPLE_INTERVAL, OomCounter
+from segdbg.system.process_memory import ProcessMemory
 from segdbg.system.signals import SignalQueue, signal_name
 from segdbg.watch.tracer import Tracer
 
@@ -49,6 +49,7 @@ class Supervisor:
     def follow(self, pid: int, argv: list[str], environ: dict[str, str], oom: OomCounter) -> None:
         self.first = self._reporter.first_pid = pid
         self._argv, self._environ, self._oom = argv, environ, oom
+        self._is_parent = proc.parent(pid) == os.getpid()
         self.status = self._ended_at = None
         self._first_was_reported = self.is_ending_job = False
 
@@ -78,7 +79,8 @@ class Supervisor:
                 return True
             if time.monotonic() >= deadline:
                 return False
-            is_busy = not self.is_idle or self.is_ending_job
+            # A crashed process that was detached ends with no event.
+            is_busy = not self.is_idle or self.is_ending_job or self._first_was_reported
             for info in self._signals.wait(min(sleep, _BUSY_CHECK) if is_busy else sleep):
                 self._on_signal(info)
 
@@ -110,12 +112,12 @@ class Supervisor:
             self.status, self._ended_at = event.si_status if number is None else 128 + number, time.monotonic()
             is_explained = self._first_was_reported or self.is_ending_job or self.tracer.is_holding_crash(pid)
             if number in (*FATAL_SIGNALS, signal.SIGKILL) and not is_explained:
-                self._report_death(Death(pid, number or 0, self._argv, False, self._oom.claim()))
+                self._report_death(Death(pid, number or 0, self._argv, False, self._oom.claim(), self._is_parent))
         elif number == signal.SIGKILL:
             with suppress(OSError):
                 state = proc.status(pid)
                 if int(state["Tgid"]) == pid and self._oom.claim():
-                    self._report_death(Death(pid, signal.SIGKILL, [state["Name"]], True, True))
+                    self._report_death(Death(pid, signal.SIGKILL, [state["Name"]], True, True, self._is_parent))
 
     def _report_death(self, death: Death) -> None:
         headline = f"process {death.pid} died of {signal_name(death.number)}"
@@ -125,7 +127,7 @@ class Supervisor:
 
 def _bare_notice(stop: Stop) -> Notice | None:
     """What the wait loop itself knows of a crash."""
-    fault = next(iter(stop.suspects), stop.fatal)
+    fault = original_fault(stop, lambda _: None)
     if fault is None:
         return None
     address = "" if fault.address is None else f" at address {fault.address:#x}"

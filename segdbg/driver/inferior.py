@@ -58,7 +58,9 @@ class Inferior:
             self.session.console("set disable-randomization off")
         # Without a shell gdb splits arguments at spaces, so the script is named by its descriptor.
         self.session.console(f"set args -I -S /proc/self/fd/{passed[1]} {source} {failure_pipe}")
-        self.session.call("libraries.set_program", path=os.path.realpath(sys.executable))
+        # gdb itself runs without LD_LIBRARY_PATH, but a cluster's Python may need it.
+        library_path = os.environ.get("LD_LIBRARY_PATH", "")
+        self.session.call("libraries.set_program", path=os.path.realpath(sys.executable), library_path=library_path)
         try:
             self.session.command("-exec-run")
         except CommandFailed as failure:

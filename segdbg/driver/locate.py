@@ -1,8 +1,10 @@
 """Find a gdb that is fit for the work. It runs before every job, so a good answer is remembered."""
 
+import ctypes
 import os
 import re
 import shutil
+import signal
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +14,7 @@ from segdbg.system.installing import gdb_remedy
 from segdbg.system.signals import unblock_all
 
 OLDEST = (8, 2)
+_SET_PARENT_DEATH_SIGNAL = 1
 _PROBE_PATIENCE = 20
 _PROBE = [
     "-nx",
@@ -31,8 +34,9 @@ def gdb_environment() -> dict[str, str]:
 
 
 def detach_from_job() -> None:
-    """For a new gdb: Ctrl-C is for the job alone, and gdb needs the signals that segdbg blocks."""
+    """For a new gdb: Ctrl-C is for the job alone, it needs the signals that segdbg blocks, and it ends with segdbg."""
     os.setpgrp()
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     unblock_all()
 
 

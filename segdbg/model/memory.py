@@ -43,3 +43,24 @@ def read_words(memory: Memory, address: int, count: int) -> tuple[int, ...]:
 def read_c_string(memory: Memory, address: int, limit: int = PAGE) -> str:
     """The text up to a NUL, `limit` bytes or the end of memory."""
     return read_available(memory, address, limit).partition(b"\0")[0].decode("utf-8", "replace")
+
+
+class CachedMemory:
+    """Keeps every page that it reads. What was read while a process stood still can so be read after it runs on."""
+
+    def __init__(self, source: Memory) -> None:
+        self._source = source
+        self._pages: dict[int, bytes] = {}
+
+    def read(self, address: int, size: int) -> bytes:
+        first, skip = divmod(address, PAGE)
+        if skip + size <= PAGE:
+            return self._page(first)[skip : skip + size]
+        last = (address + size - 1) // PAGE
+        return b"".join(map(self._page, range(first, last + 1)))[skip : skip + size]
+
+    def _page(self, number: int) -> bytes:
+        page = self._pages.get(number)
+        if page is None:
+            page = self._pages[number] = self._source.read(number * PAGE, PAGE)
+        return page

@@ -44,6 +44,8 @@ class Stop(NamedTuple):
     fatal: Fault | None = None
     suspects: tuple[Fault, ...] = ()
     """Earlier, handled faults that may be the real crash, oldest first."""
+    reported: tuple[Fault, ...] = ()
+    """Those of them that have a report already, because their handlers hung."""
 
     @property
     def fault(self) -> Fault | None:
@@ -64,6 +66,7 @@ class Death(NamedTuple):
     argv: list[str]
     is_child: bool
     oom_killed: bool | None
+    was_started_by_segdbg: bool = True
 
 
 def fault_from_siginfo(tid: int, context: Context, siginfo: bytes) -> Fault:

@@ -100,10 +100,14 @@ class _Pump:
         if not data:
             raise EOFError
         self._ring.append(data)
-        unwritten = memoryview(data)
-        while unwritten:
+        start = 0
+        while start < len(data):
+            # Whole lines, no more than a pipe takes at once, so that another writer cannot land inside one.
+            end = start + select.PIPE_BUF
+            if end < len(data):
+                end = data.rfind(b"\n", start, end) + 1 or data.find(b"\n", end) + 1 or len(data)
             try:
-                unwritten = unwritten[os.write(self._destination, unwritten) :]
+                start += os.write(self._destination, data[start:end])
             except BlockingIOError:
                 select.select([], [self._destination], [])
         return True

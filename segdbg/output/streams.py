@@ -17,6 +17,8 @@ class Tail(NamedTuple):
     lines: list[str]
     recent: list[str]
     """The part in which this process's dying words could be."""
+    is_indirect: bool = False
+    """It writes to another pipe, whose reader may or may not pass that on."""
 
 
 class JobOutput:
@@ -59,11 +61,12 @@ class JobOutput:
         own = f"/proc/{tid}/fd/2"
         with suppress(OSError):
             if tid is not None and not (self._is_shared and os.path.samestat(os.stat(own), self._stderr_at_start)):
-                # Its own file, such as pytest's capture. Another pipe may still lead to the relay, as mpirun's do.
+                # Its own file, such as pytest's capture.
                 if (private := file_tail(own)) is not None:
                     return Tail(as_lines(shared + private), as_lines(private))
                 if os.path.samefile(own, os.devnull):
                     return Tail(as_lines(shared), [])
+                return Tail(as_lines(shared), as_lines(self._shared(since)), is_indirect=True)
         return Tail(as_lines(shared), as_lines(self._shared(since)))
 
     def _shared(self, since: int) -> bytes:

@@ -42,9 +42,9 @@ def process_of(tid: int) -> int:
     return int(status(tid)["Tgid"])
 
 
-def own_view_of(tid: int) -> int:
-    """The id by which a thread knows itself, which differs inside a container."""
-    return int(status(tid).get("NSpid", str(tid)).split()[-1])
+def own_id(state: dict[str, str], kind: str) -> int:
+    """From a `status`: the `pid` or `tgid` by which it knows itself, which differs inside a container."""
+    return int(state.get(f"NS{kind}", state[kind.capitalize()]).split()[-1])
 
 
 def has_signal(state: dict[str, str], number: int, *sets: str) -> bool:

@@ -74,7 +74,9 @@ class Forwarder:
             # Run bare, the job would have led this group, and its setpgid(0, 0) would have left it in it.
             left_its_group = os.getpgid(job) != os.getpgrp() and os.getpgrp() == os.getpid()
             if not reached_group:
-                os.kill(job, info.si_signo)
+                # What the job sends to its parent is meant for segdbg's.
+                is_for_parent = info.si_pid == job and os.getppid() != 0
+                os.kill(os.getppid() if is_for_parent else job, info.si_signo)
             elif left_its_group:
                 os.killpg(os.getpgid(job), info.si_signo)
 
@@ -92,13 +94,6 @@ class Forwarder:
             self._seen = [*self._seen[-64:], *((int(line.split()[0]), int(line.split()[1])) for line in lines)]
         self._seen.remove(wanted)
         return True
-
-
-def stop_self(number: int) -> None:
-    """Stop as the job did, so that the shell shows its prompt. It returns at `fg`."""
-    os.kill(os.getpid(), number)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
-    signal.pthread_sigmask(signal.SIG_BLOCK, [number])
 
 
 def unblock_all() -> None:

@@ -84,6 +84,7 @@ def served(contexts: Mapping[int, Context], memory: Memory) -> Iterator[str]:
 
     def serve() -> None:
         os.close(device)  # so that the line hangs up when segdbg and gdb have gone
+        forking.close_streams()
         Stub(contexts, memory).serve(line)
 
     pid = forking.fork("gdb-stub", serve)

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from segdbg.fatality import FATAL_SIGNALS, History
+from segdbg.fatality import FATAL_SIGNALS, History, effect_of
 from segdbg.model.stop import Fault, Stop
 from segdbg.system import proc, x86_64
-from segdbg.system.live_memory import ProcessMemory
+from segdbg.system.process_memory import ProcessMemory
 from segdbg.watch import ptrace
 from segdbg.watch.hold import Hold
 from segdbg.watch.stuck import Streak
@@ -39,7 +39,7 @@ class Tracer:
         self._holds: dict[int, Hold] = {}
         self._settling: list[Hold] = []
         self._to_inspect: set[int] = set()
-        self._reported: set[int] = set()
+        self._dying: set[int] = set()
         self._lingers_from = 0.0
 
     @property
@@ -86,8 +86,10 @@ class Tracer:
 
     def release(self, pid: int, *, reported_crash: bool) -> None:
         hold = self._holds.pop(pid)
-        if hold.stopped and (reported_crash or hold.fatal):
-            self._reported.add(pid)
+        if hold.stopped and (hold.fatal or (reported_crash and hold.reason == "exited")):
+            self._dying.add(pid)
+        elif reported_crash:
+            self._history.reported += hold.suspects
         first = hold.fatal.tid if hold.fatal else None
         for tid in sorted(hold.stopped, key=lambda tid: tid != first):
             # Another thread may have been stopped on a fault of its own, which has not been looked at yet.
@@ -116,7 +118,7 @@ class Tracer:
         self._streaks.pop(tid, None)
         self.job_control_stopped.pop(tid, None)
         self._to_inspect.discard(tid)
-        self._reported.discard(tid)
+        self._dying.discard(tid)
         for hold in self._holds.values():
             hold.note_exit(tid)
 
@@ -125,7 +127,7 @@ class Tracer:
         # OSError: SIGKILL has taken the thread, and its exit is the next event.
         with suppress(OSError):
             if status in FATAL_SIGNALS:
-                if self._holds_at_fault(tid, status):
+                if self._deals_with_fault(tid, status):
                     return
             elif status >> 8 == ptrace.EVENT_EXIT:
                 if not just_held and self._died_in_handler(tid) and self._holds_in_handler(tid, status, "exited"):
@@ -144,21 +146,28 @@ class Tracer:
             how = how._replace(request=ptrace.SYSCALL)
         ptrace.resume(tid, how)
 
-    def _holds_at_fault(self, tid: int, number: int) -> bool:
+    def _deals_with_fault(self, tid: int, number: int) -> bool:
+        """False if the thread is just to be given its signal."""
         state = proc.status(tid)
         pid = int(state["Tgid"])
         if pid in self._holds:  # a sibling that was released a moment ago has crashed
             self._holds[pid].keep(tid, number, self.options)
             return True
-        if pid in self._reported or proc.has_signal(state, number, "SigIgn"):
-            return False
+        if pid in self._dying:
+            # The kernel does not let a fault kill a container's first process while it is traced.
+            is_init = proc.own_id(state, "tgid") == 1
+            ptrace.resume(tid, ptrace.Resume(ptrace.DETACH if is_init else ptrace.CONT, number))
+            return True
         fault = ptrace.fault(tid)
-        if not proc.has_signal(state, number, "SigCgt"):
+        effect = effect_of(fault, state)
+        if effect == "ignored":
+            return False
+        if effect == "fatal":
             # A second copy stays pending, so that the process still dies if segdbg is killed while holding it.
             ptrace.signal_thread(pid, tid, number)
             self._begin(Hold(pid, "fatal", fatal=fault), tid, number)
             return True
-        if self._is_stuck(fault):
+        if fault not in self._history.reported and self._is_stuck(fault):
             self._begin(Hold(pid, "hung", suspects=(fault,)), tid, number)
             return True
         if tid not in self._history:
@@ -186,7 +195,7 @@ class Tracer:
 
     def _holds_in_handler(self, tid: int, status: int, reason: str) -> bool:
         pid = proc.process_of(tid)
-        suspects = () if pid in self._reported else self._unfinished(tid, ptrace.context(tid).sp)
+        suspects = () if pid in self._dying else self._unfinished(tid, ptrace.context(tid).sp)
         if suspects and pid not in self._holds:
             self._begin(Hold(pid, reason, suspects=suspects), tid, status)
             return True
@@ -209,4 +218,4 @@ class Tracer:
             contexts[hold.fatal.tid] = hold.fatal.context
             with closing(ProcessMemory(hold.fatal.tid)) as memory:
                 suspects = self._history.suspects(hold.fatal, contexts, memory)
-        return Stop(hold.pid, hold.reason, hold.time, contexts, hold.fatal, suspects)
+        return Stop(hold.pid, hold.reason, hold.time, contexts, hold.fatal, suspects, self._history.reported)

@@ -3,8 +3,8 @@
 import os
 import shutil
 import signal
-import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -31,6 +31,10 @@ ECHO = """
 def ask(process, expression):
     print(expression, file=process.stdin, flush=True)
     return process.stdout.readline().strip()
+
+
+def only_child(pid):
+    return int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
 
 
 def is_asleep(pid):
@@ -167,13 +171,23 @@ def test_a_process_in_a_container(segdbg, job, faults_library):
     setup = f"mount -t tmpfs none inside && cp {faults_library} inside/lib.so && exec {python} {script}"
     outer = segdbg.start("unshare", "-pfm", "--mount-proc", "sh", "-c", setup)
     assert outer.stdout.readline() == "1\n"
-    (pid,) = subprocess.check_output(["cat", f"/proc/{outer.pid}/task/{outer.pid}/children"], text=True).split()
+    pid = only_child(outer.pid)
     print("lib.install_handler(b'hang'), lib.read_at(0)", file=outer.stdin, flush=True)
-    wait_until(lambda: subprocess.check_output(["cat", f"/proc/{pid}/syscall"]).startswith(b"34 "))
+    wait_until(lambda: Path(f"/proc/{pid}/syscall").read_text().startswith("34 "))
     segdbg("attach", pid)
     main, *idle = segdbg.report()["threads"]
     assert "read_at" in functions(main, "native") and "serve" in functions(main, "python")
     assert ["idle" in functions(thread, "python") for thread in idle] == [True] * 4
+
+
+@pytest.mark.skipif(not can_unshare(), reason="cannot make namespaces")
+def test_wait_on_a_containers_first_process(segdbg, job):
+    outer = segdbg.start("unshare", "-pf", *job(ECHO))
+    outer.stdout.readline()
+    waiting = segdbg.start(SEGDBG, "attach", "--wait", only_child(outer.pid))
+    waiting.stderr.readline()
+    ask(outer, "lib.write_at(0)")
+    assert (waiting.wait(), outer.wait()) == (0, -signal.SIGSEGV) and segdbg.report()["kind"] == "crash"
 
 
 def test_what_cannot_be_attached_to(segdbg, server):

@@ -1,11 +1,12 @@
 """The original fault is reported whatever a handler does next, and a recovered one never is."""
 
+import os
 import shutil
 import signal
 
 import pytest
 
-from tests.harness import SEGDBG, crashed_thread, functions, wait_until
+from tests.harness import SEGDBG, crashed_thread, functions, status_of, wait_until
 
 
 def assert_original(report, handler):
@@ -52,6 +53,27 @@ def test_a_handler_that_hangs_is_reported_and_left_alone(segdbg, job, launcher, 
     assert_original(segdbg.report(), "hung")
 
 
+def test_a_crash_after_a_slow_recovery_gets_its_own_report(segdbg, job, launcher):
+    command = job("lib.install_handler(b'slow')\nlib.probe(8)\nos.abort()")
+    running = segdbg.start(SEGDBG, "run", "--launcher", launcher, "--", *command)
+    wait_until(segdbg.reports)
+    running.communicate("go on")
+    assert [report["signal"]["name"] for report in segdbg.reports()] == ["SIGSEGV", "SIGABRT"]
+
+
+def test_a_signal_that_was_handled_in_the_same_wait_is_not_blamed(segdbg, job):
+    command = job(
+        "signal.signal(signal.SIGTRAP, lambda *_: print(flush=True))\nprint(os.getpid(), flush=True)\ninput()"
+    )
+    running = segdbg.start(SEGDBG, "run", "--", *command)
+    pid = int(running.stdout.readline())
+    for number in (signal.SIGTRAP, signal.SIGABRT):
+        wait_until(lambda: status_of(pid, "State") == "S")
+        os.kill(pid, number)
+        running.stdout.readline()
+    assert running.wait() == 134 and segdbg.report()["signal"]["name"] == "SIGABRT"
+
+
 def test_a_python_handler_that_returns_to_the_fault_for_ever(segdbg, job):
     segdbg.start(SEGDBG, "run", "--", *job("signal.signal(signal.SIGSEGV, print)\nlib.read_at(0x30)"))
     assert_original(wait_until(segdbg.reports)[0], "hung")
@@ -63,6 +85,7 @@ def test_a_python_handler_that_returns_to_the_fault_for_ever(segdbg, job):
         "lib.install_handler(b'')\nfor _ in range(200):\n    lib.probe(8)",
         "lib.install_handler(b'mend')\nlib.touch_protected_page(2100)",
         "lib.install_handler(b'')\nlib.recover_then(0)",
+        "lib.install_handler(b'')\nlib.recover_then(2)",
         "signal.signal(signal.SIGABRT, lambda *_: None)\nsignal.raise_signal(signal.SIGABRT)",
         "signal.signal(signal.SIGBUS, signal.SIG_IGN)\nsignal.raise_signal(signal.SIGBUS)",
     ],

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.harness import SEGDBG, crashed_thread, fake_gdb, functions, is_alive, status_of, wait_until
+from tests.harness import SEGDBG, can_unshare, crashed_thread, fake_gdb, functions, is_alive, status_of, wait_until
 
 FORKED = """
 def forked(work):
@@ -83,6 +83,19 @@ def test_one_crashs_dying_words_are_not_lent_to_the_next(segdbg, job):
     segdbg("run", *job(FORKED + "os.waitpid(forked(lib.fail_assert), 0)\nos.abort()"))
     first, second = segdbg.reports()
     assert "bent" in first["message"] and second["message"] is None
+
+
+def test_unrelated_output_is_not_taken_for_dying_words(segdbg, job):
+    report = segdbg.crash(*job("print('F0101 00:00:00.0 1 a.cc:1] Check failed: x', file=sys.stderr)\nos.abort()"))
+    assert report["message"] is None and report["output_tail"]
+
+
+@pytest.mark.skipif(not can_unshare(), reason="cannot make a PID namespace")
+@pytest.mark.parametrize(("source", "name"), [("lib.write_at(0)", "SIGSEGV"), ("lib.fail_assert()", "SIGABRT")])
+def test_a_containers_first_process_still_dies(segdbg, job, source, name):
+    command = job(f"os.kill(1, signal.SIGBUS)\n{source}")
+    done = segdbg("run", "--", "unshare", "-pf", *command)
+    assert done.returncode == 139 and segdbg.reports()[0]["signal"]["name"] == name
 
 
 def test_threads_that_crash_together_give_one_report(segdbg, job, launcher):
@@ -162,7 +175,7 @@ def test_if_the_capture_itself_is_killed(segdbg, job, gated_gdb):
     running = segdbg.start(SEGDBG, "run", "--gdb", gated_gdb.path, *job("lib.read_at(0x30)"))
     gdb = gated_gdb.wait_for_capture()
     os.kill(int(status_of(gdb, "PPid")), signal.SIGKILL)
-    os.kill(gdb, signal.SIGKILL)
+    wait_until(lambda: not is_alive(gdb))
     assert "SIGSEGV at address 0x30" in running.communicate()[1] and running.returncode == 139
 
 

@@ -83,6 +83,18 @@ def test_ctrl_z_and_fg(segdbg, terminal, launcher):
     assert finish(shell) == 0
 
 
+def test_a_job_with_its_own_group_that_suspends_itself(segdbg, terminal, launcher):
+    source = "import os, signal\nos.setpgrp()\ninput('first? ')\nsignal.raise_signal(signal.SIGTSTP)\nprint(6 * 7)"
+    shell = terminal("bash", "--norc", "-i", HISTFILE="")
+    shell.sendline(shlex.join([SEGDBG, "run", "--launcher", launcher, sys.executable, str(segdbg.script(source))]))
+    shell.expect_exact("first? ")
+    shell.sendline()
+    shell.expect_exact("Stopped")
+    shell.sendline("fg; exit")
+    shell.expect_exact("42\r\n")
+    assert finish(shell) == 0
+
+
 def test_pdb(segdbg, terminal, launcher):
     child = terminal(SEGDBG, "run", "--launcher", launcher, sys.executable, segdbg.script("x = 6\nbreakpoint()\npass"))
     child.expect_exact("(Pdb) ")

@@ -106,6 +106,22 @@ def test_a_signal_reaches_the_job_once(segdbg, run, send):
     assert running.communicate() == ("", "") and running.returncode == 0
 
 
+def test_a_signal_for_the_jobs_parent_reaches_segdbgs(segdbg):
+    job = "sh -c 'kill -USR1 $PPID; read line; echo $line'"
+    shell = segdbg.start("sh", "-c", f"trap 'echo told' USR1; exec 3<&0; {SEGDBG} run -- {job} <&3 & wait; wait")
+    assert shell.stdout.readline() == "told\n"
+    assert shell.communicate("alive\n")[0] == "alive\n"
+
+
+def test_lines_of_two_jobs_on_one_pipe_stay_whole(segdbg):
+    script = segdbg.script(
+        "import os, sys\nfor _ in range(20_000):\n    os.write(2, sys.argv[1].encode() * 99 + b'\\n')"
+    )
+    each = f"{SEGDBG} run -- {sys.executable} {script}"
+    said = segdbg.start("sh", "-c", f"{each} a & {each} b; wait").stderr
+    assert set(said) == {"a" * 99 + "\n", "b" * 99 + "\n"}
+
+
 @pytest.mark.parametrize("name", ["TERM", "INT"])
 def test_being_told_to_end_is_no_crash(segdbg, launcher, name):
     done = segdbg("run", "--launcher", launcher, "--", "sh", "-c", f"kill -{name} $$")

@@ -68,6 +68,7 @@ EXPORT void probe(long address) {
 }
 
 static void on_fault(int number, siginfo_t* info, void*) {
+    if (recovery && style == "slow") read(0, &number, 1);
     if (recovery) siglongjmp(*recovery, 1);
     if (style == "mend") {
         mprotect(reinterpret_cast<void*>(reinterpret_cast<long>(info->si_addr) & ~4095L), 4096, PROT_READ | PROT_WRITE);
@@ -109,13 +110,19 @@ EXPORT void touch_protected_page(int rounds) {
     }
 }
 
+__attribute__((noinline)) static void exit_deep_down(int depth) {
+    depth ? exit_deep_down(depth - 1) : _exit(0);
+    asm volatile("");
+}
+
 // Leaves the signal frame of a recovered fault in the untouched part of a later, deeper frame.
 EXPORT void recover_then(int ending) {
     probe(0x111);
     volatile char* untouched = static_cast<char*>(alloca(1 << 16));
     untouched[0] = 0;
     if (ending == 0) _exit(0);
-    abort();
+    if (ending == 1) abort();
+    exit_deep_down(2000);
 }
 
 // A function with no symbol, just after one whose symbol has no size.
