@@ -34,24 +34,31 @@ def dying_message(fault: Fault, frames: list[Frame], tail: Tail, target: Target)
     if fault.number not in _DELIBERATE or (fault.was_sent and not target.tid_known_as(fault.sender)):
         return None
     names = " ".join(frame.function or "" for frame in frames[:12])
-    # A launcher passes its ranks' output on. Of any other reader's output, only the very end could be this process's.
-    is_passed_on = not tail.is_indirect or job_and_rank(target.environ)[1] is not None
-    output = tail.recent if is_passed_on else tail.recent[-_LINES_JUST_BEFORE:]
-    printed = dying_words.find(output, pid=target.own_ids.get(target.stop.pid))
+    printed = _printed_words(tail, frames, target)
     if aborted_with := _abort_message(target):
         return aborted_with
     if any(name in names for name in _TERMINATE) and (thrown := _uncaught_exception(fault, target.memory)):
         # The output is shared with other processes, but it alone has the text of a what() that is computed.
         return printed if printed and thrown.partition("\n")[0] in printed and "\n" not in thrown else thrown
     if any(name in names for name in _PRINTS_BARE_TEXT):
-        return _last_line(output)
-    if printed and _python_asked_for_it(frames, target) and dying_words.kind_of(printed) != "fatal-python-error":
-        return None
+        return next((line.strip() for line in reversed(_before_faulthandler(tail.recent)) if line.strip()), None)
+    return printed
+
+
+def _printed_words(tail: Tail, frames: list[Frame], target: Target) -> str | None:
+    # A library may print a long trace after its words. But if Python code called abort, or the output is not surely
+    # this process's (a launcher does pass its ranks' on), only its very end can be the dying words.
+    is_passed_on = not tail.is_indirect or job_and_rank(target.environ)[1] is not None
+    output, pid = _before_faulthandler(tail.recent), target.own_ids.get(target.stop.pid)
+    printed = dying_words.find(tail.recent, pid=pid)
+    is_pythons_own = printed is not None and dying_words.kind_of(printed) == "fatal-python-error"
+    if not is_passed_on or (_python_asked_for_it(frames, target) and not is_pythons_own):
+        printed = dying_words.find(output[-_LINES_JUST_BEFORE:], pid=pid)
     return printed
 
 
 def _python_asked_for_it(frames: list[Frame], target: Target) -> bool:
-    """With only libc and the interpreter inside the Python line, as for os.abort(), no library's words apply."""
+    """As os.abort() does: inside the Python line are only libc and the interpreter."""
     inner = list(takewhile(lambda frame: frame.kind != "python", frames))
     usual = {image.path for image in target.libraries.named("libc.so", "libc-2", "libpthread", "libpython", "python")}
     return len(inner) < len(frames) and all(frame.module in usual for frame in inner)
@@ -66,10 +73,9 @@ def _abort_message(target: Target) -> str | None:
     return None
 
 
-def _last_line(output: list[str]) -> str | None:
+def _before_faulthandler(output: list[str]) -> list[str]:
     banners = [position for position, line in enumerate(output) if line.startswith(_FAULTHANDLER_BANNER)]
-    lines = output[: banners[-1]] if banners else output
-    return next((line.strip() for line in reversed(lines) if line.strip()), None)
+    return output[: banners[-1]] if banners else output
 
 
 def _uncaught_exception(fault: Fault, memory: Memory) -> str | None:

@@ -86,7 +86,9 @@ def test_one_crashs_dying_words_are_not_lent_to_the_next(segdbg, job):
 
 
 def test_unrelated_output_is_not_taken_for_dying_words(segdbg, job):
-    report = segdbg.crash(*job("print('F0101 00:00:00.0 1 a.cc:1] Check failed: x', file=sys.stderr)\nos.abort()"))
+    report = segdbg.crash(
+        *job("print('F0101 00:00:00.0 1 a.cc:1] Check failed: x' + '\\nstep' * 50, file=sys.stderr)\nos.abort()")
+    )
     assert report["message"] is None and report["output_tail"]
 
 
