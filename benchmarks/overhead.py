@@ -163,10 +163,20 @@ def cores() -> None:
         print(f"a {megabytes} MB core: {execute(command)} MB, {seconds(lambda c=command: execute(c)):.2f} s")
 
 
+def install_packages(count: int) -> None:
+    """Records of made-up packages, beside the scripts and so on their path."""
+    for number in range(count):
+        record = Path(f"package{number}-1.0.dist-info")
+        record.mkdir()
+        (record / "METADATA").write_text(f"Name: package{number}\nVersion: 1.0\n")
+        (record / "RECORD").write_text("".join(f"package{number}/module{n}.py,,\n" for n in range(200)))
+
+
 PARTS = {part.__name__: part for part in (start, healthy, busy, crashes, threads, relay, attach, cores)}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
+        install_packages(300)
         for name in sys.argv[1:] or PARTS:
             PARTS[name]()

@@ -34,8 +34,8 @@ def core_target(core: CoreFile, written_at: float, exe: Path | None, sysroot: Pa
         return str(exe) if exe and path == executable else files.local(path)
 
     images = find_images(regions, core)
-    unchecked = images_from_files(regions, core, locate)
-    images = sorted(images + unchecked, key=lambda image: image.start)
+    fitted = images_from_files(regions, images, core, locate)
+    images = sorted(images + fitted, key=lambda image: image.start)
     libraries = Libraries(images, core, lambda image: [locate(image.path)], _REMEDY)
     stop = _stop(core)
     target = Target(
@@ -56,7 +56,7 @@ def core_target(core: CoreFile, written_at: float, exe: Path | None, sysroot: Pa
         why = "the file is missing, or is not the build that crashed"
         target.gaps.append(Gap(what=f"names in {executable or 'the executable'}", why=why, remedy=_REMEDY))
         target.sources_as_of = 0  # another machine's: a file at the same path here need not be the same
-    target.gaps += _gaps(core, unchecked)
+    target.gaps += _gaps(core, [image for image in fitted if image.build_id is None])
     return target
 
 

@@ -4,24 +4,23 @@ import os
 from collections import defaultdict
 from collections.abc import Callable
 
-from segdbg.model.memory import PAGE, Memory, read_available
+from segdbg.model.memory import PAGE, Memory
 from segdbg.system.corefile import UNKNOWN_PERMISSIONS
-from segdbg.system.images import DELETED, Image, Segment, loads_of, read_segments
+from segdbg.system.images import DELETED, Image, Segment, loads_of, place_image, read_segments
 from segdbg.system.proc import Region
 
 
-def images_from_files(regions: list[Region], core: Memory, locate: Callable[[str], str]) -> list[Image]:
-    """With no build id to compare, a file will do if its segments lie just where the core has that path."""
+def images_from_files(
+    regions: list[Region], known: list[Image], core: Memory, locate: Callable[[str], str]
+) -> list[Image]:
+    """A file will do if its segments lie just where the core has that path. There may be no build id to compare."""
+    known_paths = {image.path for image in known}
     by_path = defaultdict(list)
     for region in regions:
-        if region.path.startswith("/") and not region.path.endswith(DELETED):
+        if region.path.startswith("/") and not region.path.endswith(DELETED) and region.path not in known_paths:
             by_path[region.path].append(region)
-    found = []
-    for path, mapped in by_path.items():
-        has_header = mapped[0].offset == 0 and read_available(core, mapped[0].start, 1)
-        if not has_header and (image := _fit(path, _segments_of(locate(path)), mapped)):
-            found.append(image)
-    return found
+    found = (_fit(_segments_of(locate(path)), mapped, core) for path, mapped in by_path.items())
+    return [image for image in found if image]
 
 
 def completed(regions: list[Region], images: list[Image]) -> list[Region]:
@@ -40,19 +39,17 @@ def _segments_of(path: str) -> tuple[Segment, ...]:
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         return ()
     with open(path, "rb") as file:
-        return read_segments(file.read(PAGE))
+        return read_segments(lambda offset, size: os.pread(file.fileno(), size, min(offset, 1 << 62)))
 
 
-def _fit(path: str, segments: tuple[Segment, ...], mapped: list[Region]) -> Image | None:
+def _fit(segments: tuple[Segment, ...], mapped: list[Region], core: Memory) -> Image | None:
     loads = loads_of(segments)
-    if not loads:
-        return None
-    bias = mapped[-1].end - _up(loads[-1].address + loads[-1].file_size)
-    shifts = {bias + load.address - load.offset for load in loads}
-    if not all(region.start - region.offset in shifts or region.permissions == "---p" for region in mapped):
-        return None
-    start, end = _down(bias + loads[0].address), bias + loads[-1].address + loads[-1].size
-    return Image(path, start, end, bias, None, segments, mapped[0])
+    for last in reversed(loads):
+        bias = mapped[-1].end - _up(last.address + last.file_size)
+        shifts = {bias + load.address - load.offset for load in loads}
+        if all(region.start - region.offset in shifts or region.permissions == "---p" for region in mapped):
+            return place_image(mapped[0], segments, bias, core)
+    return None
 
 
 def _down(address: int) -> int:

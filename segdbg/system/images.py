@@ -1,7 +1,8 @@
 """The ELF files that a process has loaded, as its own memory describes them."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from segdbg.model.memory import PAGE, Memory, read_available, read_words
@@ -14,6 +15,7 @@ _LOAD, _DYNAMIC, _NOTE = 1, 2, 4
 _EXECUTABLE, _WRITABLE = 1, 2
 _BUILD_ID = 3
 _STRING_TABLE = 5
+_FILE_HEADER = struct.Struct("<32xQ16xH")  # e_phoff, e_phnum
 _PROGRAM_HEADER = struct.Struct("<IIQQQQQQ")
 
 
@@ -56,51 +58,56 @@ def loads_of(segments: Sequence[Segment]) -> list[Segment]:
 
 
 def find_images(regions: Sequence[Region], memory: Memory) -> list[Image]:
-    # A library that is only mapped as data has no executable part. A core may not say.
-    code: dict[str, list[int]] = {}
+    by_path: dict[str, list[Region]] = {}
     for region in regions:
-        if "x" in region.permissions or (region.permissions[2] == "?" and region.offset):
-            code.setdefault(region.path, []).append(region.start)
-    images: list[Image] = []
-    for region in regions:
-        is_file = region.path == VDSO or (region.path.startswith("/") and not region.path.startswith("/dev/nvidia"))
-        is_new = not images or region.start >= images[-1].end
-        image = is_file and is_new and region.offset == 0 and region.path in code and _read_image(region, memory)
-        if image and any(image.start <= start < image.end for start in code[region.path]):
-            images.append(image)
-    return images
+        if region.path == VDSO or region.path.startswith("/"):
+            by_path.setdefault(region.path, []).append(region)
+    return sorted(
+        (image for mapped in by_path.values() for image in _images_of(mapped, memory)), key=lambda image: image.start
+    )
 
 
-def _read_image(region: Region, memory: Memory) -> Image | None:
-    segments = read_segments(read_available(memory, region.start, PAGE)) or _moved_segments(region, memory)
+def _images_of(mapped: list[Region], memory: Memory) -> Iterator[Image]:
+    """A file may be loaded twice, or also be mapped as data, with no executable part. A core may not say."""
+    code = [
+        region.start for region in mapped if "x" in region.permissions or ("?" in region.permissions and region.offset)
+    ]
+    end = 0
+    for position, region in enumerate(mapped if code else []):
+        if region.offset == 0 and region.start >= end:
+            segments = read_segments(partial(_read_mapped, mapped[position:], memory))
+            loads = loads_of(segments)
+            image = loads and place_image(region, segments, region.start - loads[0].address // PAGE * PAGE, memory)
+            if image and any(image.start <= start < image.end for start in code):
+                end = image.end
+                yield image
+
+
+def _read_mapped(mapped: list[Region], memory: Memory, offset: int, size: int) -> bytes:
+    """Part of a file, wherever it is mapped. patchelf, and so auditwheel, may move the program headers far back."""
+    holders = (region for region in mapped if 0 <= offset - region.offset < region.end - region.start)
+    found = (read_available(memory, region.start + offset - region.offset, size) for region in holders)
+    return next(filter(None, found), b"")
+
+
+def place_image(first: Region, segments: tuple[Segment, ...], bias: int, memory: Memory) -> Image:
     loads = loads_of(segments)
-    if not loads:
-        return None
-    bias = region.start - loads[0].address // PAGE * PAGE
-    end = bias + max(segment.address + segment.size for segment in loads)
+    start, end = (bias + loads[0].address) // PAGE * PAGE, bias + loads[-1].address + loads[-1].size
     notes = (read_available(memory, bias + s.address, min(s.size, PAGE)) for s in segments if s.kind == _NOTE)
     build_id = next((found for data in notes for found in _build_ids(data)), None)
-    return Image(region.path.removesuffix(DELETED), region.start, end, bias, build_id, segments, region)
+    return Image(first.path.removesuffix(DELETED), start, end, bias, build_id, segments, first)
 
 
-def read_segments(start_of_file: bytes) -> tuple[Segment, ...]:
-    if not start_of_file.startswith(_ELF_64) or len(start_of_file) < 64:
+def read_segments(read: Callable[[int, int], bytes]) -> tuple[Segment, ...]:
+    """`read` takes an offset in the file and a size."""
+    header = read(0, _FILE_HEADER.size)
+    if not header.startswith(_ELF_64) or len(header) < _FILE_HEADER.size:
         return ()
-    offset, count = struct.unpack_from("<Q16xH", start_of_file, 32)
-    table = start_of_file[offset : offset + count * _PROGRAM_HEADER.size]
+    offset, count = _FILE_HEADER.unpack(header)
+    table = read(offset, count * _PROGRAM_HEADER.size)
     if len(table) != count * _PROGRAM_HEADER.size:
         return ()
     return tuple(map(Segment._make, _PROGRAM_HEADER.iter_unpack(table)))
-
-
-def _moved_segments(region: Region, memory: Memory) -> tuple[Segment, ...]:
-    """patchelf may leave the program headers beyond the first page."""
-    header = read_available(memory, region.start, 64)
-    if not header.startswith(_ELF_64) or len(header) < 64:
-        return ()
-    offset, count = struct.unpack_from("<Q16xH", header, 32)
-    table = read_available(memory, region.start + offset, count * _PROGRAM_HEADER.size)
-    return read_segments(header[:32] + struct.pack("<Q", 64) + header[40:] + table)
 
 
 def relocation_is_undone(image: Image, memory: Memory) -> bool:

@@ -5,6 +5,7 @@ import lzma
 import os
 import resource
 import shutil
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -116,6 +117,22 @@ def test_a_file_of_another_build_lends_no_names_and_sysroot_finds_the_right_one(
         shutil.copy(segdbg.folder / "kept" if path == str(library) else path, copy)
     segdbg("core", core, "--sysroot", sysroot)
     assert "write_at" in functions(crashed_thread(segdbg.reports()[1]), "native")
+
+
+def test_a_library_whose_program_headers_were_moved(segdbg, job, dump, faults_library):
+    """As patchelf leaves them: in a new last segment, whose address is not its offset."""
+    data = bytearray(faults_library.read_bytes())
+    offset, count = struct.unpack_from("<Q16xH", data, 32)
+    data += bytes(-len(data) % 4096)
+    new_segment = struct.pack("<IIQQQQQQ", 1, 6, len(data), 1 << 24, 1 << 24, 4096, 4096, 4096)
+    table = data[offset : offset + 56 * count] + new_segment
+    struct.pack_into("<Q", data, 32, len(data))
+    struct.pack_into("<H", data, 56, count + 1)
+    library = segdbg.folder / "patched.so"
+    library.write_bytes(data + table.ljust(4096, b"\0"))
+    segdbg("core", dump(job(CRASH, library)))
+    segdbg("run", *job(CRASH, library))
+    assert ["write_at" in functions(crashed_thread(report), "native") for report in segdbg.reports()] == [True, True]
 
 
 def test_exe_finds_an_executable_that_has_moved(segdbg, dump):
