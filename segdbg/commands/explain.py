@@ -19,7 +19,7 @@ from segdbg.storage.saving import save
 
 def explain(file: str, *, output_format: str, everything: bool, out: Path | None) -> None:
     folder = choose_out(out) if out else None
-    if file == "-" and sys.stdin.isatty():
+    if file == "-" and sys.stdin and sys.stdin.isatty():
         print(f"Paste the log, then press {'Ctrl-Z and Enter' if os.name == 'nt' else 'Ctrl-D'}.", file=sys.stderr)
     report = analyse(read_log(read_text(file), describe(file)))
     if folder or output_format == "markdown":

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from segdbg.logs import ips, markup, prefixes
+from segdbg.logs import exports, ips, markup, prefixes, suffixes
 from segdbg.logs.clues import Line
 from segdbg.logs.prefixes import Row
 from segdbg.logs.untangling import untangle
@@ -24,9 +24,11 @@ def clean(text: str, first_line: int = 1) -> list[Line]:
     lines = _split(text)
     # Of a run of empty lines, two tell all that it does.
     wanted = (index for index, line in enumerate(lines) if line or any(lines[max(index - 2, 0) : index]))
-    rows = [row for index in wanted for row in _rows(first_line + index, lines[index])]
+    held = exports.messages(lines)
+    rows = [row for index in wanted for line in held[index] for row in _rows(first_line + index, line)]
     rows = _single_spaced(rows)
     prefixes.strip_unknown(rows)
+    suffixes.strip_shared(rows)
     rows = unwrapped(rows)
     untangle(rows)
     return [_line(row) for row in rows]
@@ -51,7 +53,9 @@ def _rows(number: int, line: str) -> Iterator[Row]:
         # A progress bar draws itself again after a carriage return, which the prefix does not follow.
         for piece in pasted.split("\r"):
             visible = markup.plain(markup.without_colours(piece))
-            widths = (len(visible.expandtabs()), len(piece))
+            shown = len(visible)
+            visible = markup.unboxed(visible)
+            widths = (len(visible.expandtabs()), len(piece) - (shown - len(visible)))
             row = Row(number, visible, visible, widths)
             if first:
                 row = replace(first, text=visible, pasted=visible, widths=widths)

@@ -17,7 +17,11 @@ _BARE_COLOUR = re.compile(r"\[\d{1,3}(?:;\d{1,3}){0,9}m")
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b-\u200f\u2060\ufeff]")
 _TYPOGRAPHY = str.maketrans({"\u00a0": " ", "\u202f": " ", "“": '"', "”": '"', "’": "'", "‘": "'"})
 _ENTITY = re.compile(r"&(?:lt|gt|amp|quot|nbsp|\#39|\#x27|\#34);")
-_HTML = re.compile(r"</?(?:pre|code|details|summary|br ?/?)>|`{3,6}\w{0,20}$|^`{3,6}")
+_HTML = re.compile(r"</?(?:pre|code|details|summary)>|`{3,6}\w{0,20}$|^`{3,6}")
+_BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
+_FENCE_WITHIN = re.compile(r"(?<=[^`])`{3,6}(?!`|\w{0,20}\s*$)")
+_SIDES = "│┃║"
+_LID = re.compile(r"\s*[╭╰┌└┏┗╔╚].*[╮╯┐┘┓┛╗╝]$")
 _LINKED_NUMBER = re.compile(r"\[(#\d+)\]\(https?://[^)\s]{1,300}\)")
 _MARKDOWN_ESCAPE = re.compile(r"\\([#*_\[\]<>`()])")
 _JSON_FIELDS = ("log", "message", "MESSAGE", "msg", "textPayload", "text")
@@ -50,10 +54,28 @@ def plain(text: str) -> str:
     return _LINKED_NUMBER.sub(r"\1", _HTML.sub("", _INVISIBLE.sub("", text)))
 
 
+def unboxed(text: str) -> str:
+    """Without the borders of a panel. A prefix may stand before the left one."""
+    boxed = text.rstrip()
+    if _LID.match(boxed):
+        return ""
+    if boxed and (boxed[-1] in _SIDES or boxed[-1] == boxed.lstrip()[0] == "|"):
+        prefix, side, inner = boxed[:-1].partition(boxed[-1])
+        if side:
+            return (prefix + inner.removeprefix(" ")).rstrip()
+    return text
+
+
 def unpacked(line: str) -> list[str]:
     """The lines that one line of the file holds: it may be a JSON record, or have lost or escaped its line breaks."""
     if line.startswith('{"') and (message := _json_message(line)) is not None:
         return [part for inner in message.removesuffix("\n").split("\n") for part in _bounded(inner.rstrip("\r"))]
+    # A blank line keeps the prose beside a fence from being taken for the rest of a frame.
+    broken = _FENCE_WITHIN.sub("\n\n", _BREAK.sub("\n", line)).removesuffix("\n")
+    return [part for inner in broken.split("\n") for part in _unflattened(inner)]
+
+
+def _unflattened(line: str) -> list[str]:
     if "\\n" in line or "#012" in line:
         parts = [part.replace('\\"', '"').replace("\\t", "\t") for part in _SPELLED_NEWLINE.split(line)]
         if sum(opens(part) for part in parts[1:200]) >= 2:

@@ -22,6 +22,8 @@ _CONTROLS = bytes(byte for byte in range(32) if byte not in b"\t\n\r\f\b\a\x1b")
 def read_text(file: str) -> Iterator[str]:
     """`file` is a path, or `-` for standard input."""
     name = describe(file)
+    if file == "-" and sys.stdin is None:
+        raise SegdbgError("standard input is closed", "Name a log file, or pipe one in: COMMAND | segdbg explain -")
     try:
         with nullcontext(sys.stdin.buffer) if file == "-" else open(file, "rb") as stream:
             head = stream.read(_PIECE)

@@ -4,7 +4,9 @@
 invented, in the formats of producers that were not at hand.
 """
 
+import csv
 import html
+import io
 import itertools
 import json
 import re
@@ -60,6 +62,22 @@ def among_others(text):
     return "".join(f"job-1  | {line}\n{next(other)}\n" for line in text.splitlines())
 
 
+def boxed(text):
+    lines = text.expandtabs().splitlines()
+    width = max(map(len, lines))
+    return "\n".join([f"╭─{'─' * width}─╮", *(f"│ {line:{width}} │" for line in lines), f"╰─{'─' * width}─╯"])
+
+
+def table(messages):
+    out = io.StringIO()
+    csv.writer(out).writerows([("time", "message", "pod"), *(("10:11:12", text, "web") for text in messages)])
+    return out.getvalue()
+
+
+def notebook(text, indent):
+    return json.dumps({"outputs": [{"name": "stderr", "text": text.strip().splitlines(True)}]}, indent=indent)
+
+
 PREFIXES = {
     "rank": prefixed("[rank0]: "),
     "tight rank": prefixed("[rank0]:"),
@@ -96,6 +114,16 @@ OTHERS = {
     "progress bar": lambda text: (
         "\r 10%|#  | 1/9 [00:01<00:08,  1.00it/s]\r 20%|## | 2/9 [00:02<00:07, 1.0it/s]" + text
     ),
+    "inline fence": lambda text: f"I get ```{text.strip()}``` and no more",
+    "box": boxed,
+    "br": lambda text: html.escape(text).replace("\n", "<br>"),
+    "br and line break": lambda text: html.escape(text).replace("\n", "<br />\n"),
+    "notebook": lambda text: notebook(text, 1),
+    "notebook on one line": lambda text: notebook(text, None),
+    "logfmt": each_line(lambda line, number: f"ts={number} level=error msg={json.dumps(line)} pod=web"),
+    "csv": lambda text: table(text.splitlines()),
+    "one csv cell": lambda text: table(["starting", text]),
+    "suffix": each_line(lambda line, _: f"{line}  [pod=a-1]"),
     "among others": among_others,
     "issue": lambda text: (
         f"Segmentation fault\n\nIt dies with Aborted (core dumped) too.\n\n```text\n{text}```\nAny idea?\n"

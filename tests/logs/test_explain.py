@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 
 import pytest
 
@@ -23,6 +24,12 @@ def test_standard_input_needs_no_gdb_and_saves_nothing(segdbg):
     assert (done.returncode, done.stderr) == (0, "")
     assert "geo::Tree::walk" in done.stdout and "job.py:4" in done.stdout
     assert list(segdbg.folder.iterdir()) == []
+
+
+def test_closed_standard_input(segdbg):
+    done = segdbg("explain", "-", preexec_fn=lambda: os.close(0))
+    assert done.returncode == 1
+    assert "standard input is closed" in done.stderr and "Traceback" not in done.stderr
 
 
 def test_json_says_nothing_of_this_machine(segdbg):

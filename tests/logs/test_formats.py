@@ -142,6 +142,7 @@ def test_the_remedy_names_the_command_of_the_log():
         ("RuntimeError: DataLoader worker (pid 41) is killed by signal: Bus error. It is possible that", "SIGBUS"),
         ("ProcessExitedException: process 1 terminated with signal SIGSEGV", "SIGSEGV"),
         ("Process finished with exit code 139 (interrupted by signal 11:SIGSEGV)", "SIGSEGV"),
+        ("#  SIGSEGV (0xb) at pc=0x00007f0000ed2f94, pid=41, tid=42", "SIGSEGV"),
         ("[ERROR] Worker (pid:41) was sent SIGABRT!", "SIGABRT"),
         ("##[error]Process completed with exit code 134.", "SIGABRT"),
         (

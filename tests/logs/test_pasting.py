@@ -52,6 +52,14 @@ def test_a_traceback_whose_line_breaks_were_lost():
     assert essence(explain(LOGS["faulthandler"].replace("\n", " "))) == clean("faulthandler")
 
 
+def test_what_frames_have_in_common_is_not_taken_for_a_wrapping():
+    call = '0x00007f0000001000 in say (level=1, msg="no") from /app/libgeo.so'
+    frames = (
+        explain(f"Program received signal SIGSEGV, Segmentation fault.\n#0  {call}\n#1  {call}\n").threads[0].frames
+    )
+    assert {(frame.function, frame.module) for frame in frames} == {("say", "/app/libgeo.so")}
+
+
 @st.composite
 def damaged_logs(draw):
     text = "".join(draw(st.lists(st.sampled_from(list(LOGS.values())), min_size=1, max_size=2)))

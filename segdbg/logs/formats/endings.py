@@ -38,6 +38,7 @@ _NOTICES = (
     _notice("supervisor", rf"\(pid: ?{_PID}\) (?:died, killed by signal|was sent) {_SIGNAL}"),
     _notice("subprocess", rf"died with <Signals\.{_NAME}|exit codes of the workers are \{{(?P<name_too>SIG[A-Z]+)"),
     _notice("uwsgi", rf"uWSGI process {_PID} got {_SAID}", afterwards=False),
+    _notice("jvm", rf"{_NAME} \({HEX}\) at pc={HEX}, pid={_PID}", afterwards=False),
     _notice("catchsegv", rf"^\*\*\* {_SAID}$", afterwards=False),
     _notice("torch", rf"^ERROR: Unexpected {_SAID} encountered in worker", afterwards=False),
     _notice(
@@ -102,6 +103,7 @@ FORMAT = Format(
     (
         Shape(r"(?:Segmentation fault|Aborted|Abort trap|Bus error|Illegal instruction|Floating point exception)\b"),
         Shape(r"\S{1,200}: line \d+: \d+ |zsh: |\[\d+\] \d+ [a-zA-Z]|!!! uWSGI|\*\*\* \w"),
+        Shape(r"# SIG[A-Z]+ \(0x"),
         Shape(r"mpi(?:run|exec) noticed", re.compile(r".*\)\.$")),
     ),
 )
