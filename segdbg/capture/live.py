@@ -56,7 +56,7 @@ def _describe(pid: int, tid: int, first_pid: int) -> Process:
     return Process(
         pid=pid,
         parent_pid=parent,
-        argv=[os.fsdecode(argument) for argument in _all(lambda: proc.strings(tid, "cmdline"))],
+        argv=_all(lambda: proc.arguments(tid)),
         executable=_or(None, lambda: os.readlink(f"/proc/{tid}/exe").removesuffix(DELETED)),
         cwd=_or(None, lambda: os.readlink(f"/proc/{tid}/cwd")),
         host=os.uname().nodename,

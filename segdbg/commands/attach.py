@@ -72,8 +72,8 @@ def _wait_for_crash(pid: int, reporter: Reporter, reports: Announcer, remarks: A
         supervisor = Supervisor(reporter, reports, signals, on_signal, children=children)
         seize_process(pid, supervisor.tracer.options)
         try:
-            argv, environ = proc.strings(pid, "cmdline"), proc.strings(pid, "environ")
-            supervisor.follow(pid, [os.fsdecode(word) for word in argv], proc.as_variables(environ), OomCounter(pid))
+            environ = proc.as_variables(proc.strings(pid, "environ"))
+            supervisor.follow(pid, proc.arguments(pid), environ, OomCounter(pid))
         except OSError:
             raise has_gone(pid) from None
         refusals: list[TracingRefused] = seize_descendants(pid, supervisor.tracer.options) if children else []

@@ -19,6 +19,8 @@ from segdbg.system import permission, x86_64
 from segdbg.watch.start import check_tracing
 
 _PATIENCE = 120
+# Not `-m segdbg`, which would import from the working folder first.
+_SEGDBG = "import sys; sys.path[:] = filter(None, sys.path); from segdbg.cli import main; main()"
 _FUNCTION = "crash_on_purpose"
 _CRASH = f"""
 import faulthandler, resource
@@ -97,7 +99,7 @@ def _attach() -> Check:
 def _capture(gdb: str | None, interpreter: str, source: str) -> Report:
     with tempfile.TemporaryDirectory() as out:
         options = ["--out", out, "--python-frames", source, "--gdb", gdb_path(gdb), "--timeout", str(_PATIENCE)]
-        command = [sys.executable, "-m", "segdbg", "run", *options, "--", interpreter, "-c", _CRASH]
+        command = [sys.executable, "-c", _SEGDBG, "run", *options, "--", interpreter, "-I", "-c", _CRASH]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
         saved = next(Path(out).iterdir(), None)
         if saved is None:

@@ -1,5 +1,6 @@
 """Facts become a saved report: the last step of every capture."""
 
+import os
 import shlex
 import signal
 from collections.abc import Mapping
@@ -18,9 +19,10 @@ from segdbg.model.report import Report
 from segdbg.model.text import printable, storable
 from segdbg.render.text import headline, render_text
 from segdbg.storage import folders, saving
-from segdbg.storage.private import note_private
+from segdbg.storage.private import Invocation, note_private
 from segdbg.storage.strings import map_strings
 from segdbg.symbols.names import readable_name
+from segdbg.system import proc
 from segdbg.system.shared_value import SharedValue
 
 
@@ -33,7 +35,16 @@ def conclude(facts: Facts, environ: Mapping[str, str], uid: int | None, symbols:
             facts = name_frames(facts, symbols, readable_name)
         except SegdbgError as error:
             facts = replace(facts, gaps=[*facts.gaps, Gap(what="--symbols", why=error.cause, remedy=error.remedy)])
-    return analyse(note_private(facts, environ, uid))
+    return analyse(note_private(facts, environ, uid, _relatives(facts)))
+
+
+def _relatives(facts: Facts) -> list[Invocation]:
+    """segdbg, whose variables the job began with, and the ancestors of a process on this machine."""
+    found: list[Invocation] = []
+    for pid in [os.getpid(), *(proc.lineage(facts.process.parent_pid) if facts.process.host else [])]:
+        with suppress(OSError):
+            found.append((proc.arguments(pid), proc.as_variables(proc.strings(pid, "environ"))))
+    return found
 
 
 def file_report(report: Report, options: ReportOptions, out: Path, ledger: SharedValue, *, colour: bool) -> Notice:

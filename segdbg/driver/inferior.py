@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 from segdbg.driver.invocation import start_mi
 from segdbg.driver.session import CommandFailed, Record, Session
-from segdbg.errors import TracingRefused
+from segdbg.errors import SegdbgError, TracingRefused
 from segdbg.fatality import FATAL_SIGNALS
 from segdbg.model.stop import SI_KERNEL, Context, Fault
 from segdbg.system import permission, proc, trampoline, x86_64
+from segdbg.system.memory_file import memory_file
 from segdbg.system.signals import STOP_SIGNALS
 from segdbg.system.trampoline import Launch
 
@@ -45,19 +46,18 @@ class Halt(NamedTuple):
 
 class Inferior:
     def __init__(self, gdb: str, launch: Launch, failure_pipe: int) -> None:
-        with open(os.memfd_create("launch"), "wb") as launch_file:
-            launch_file.write(marshal.dumps(tuple(launch)))
-            launch_file.flush()
-            source = launch_file.fileno()
-            with open(trampoline.__file__, "rb") as script:
-                passed = [source, script.fileno(), failure_pipe]
-                self.session = Session(start_mi(gdb, [*passed, *launch.descriptors.values()]))
+        source = memory_file({0: marshal.dumps(tuple(launch))})
+        if source is None:
+            raise SegdbgError("no memory file could be made to start the job with", "Use --launcher watch.")
+        with open(trampoline.__file__, "rb") as script:
+            script_path = f"/proc/self/fd/{script.fileno()}"
+            self.session = Session(start_mi(gdb, [script.fileno(), failure_pipe, *launch.descriptors.values()]))
         for command in _SET_UP:
             self.session.console(command)
         with suppress(CommandFailed):  # a gdb that lacks the setting leaves ASLR alone
             self.session.console("set disable-randomization off")
         # Without a shell gdb splits arguments at spaces, so the script is named by its descriptor.
-        self.session.console(f"set args -I -S /proc/self/fd/{passed[1]} {source} {failure_pipe}")
+        self.session.console(f"set args -I -S {script_path} {source} {failure_pipe}")
         # gdb itself runs without LD_LIBRARY_PATH, but a cluster's Python may need it.
         library_path = os.environ.get("LD_LIBRARY_PATH", "")
         self.session.call("libraries.set_program", path=os.path.realpath(sys.executable), library_path=library_path)

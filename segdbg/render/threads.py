@@ -11,6 +11,7 @@ from segdbg.render import places
 from segdbg.render.folding import all_rows, folded_rows, stack_key
 from segdbg.render.frames import row_lines
 from segdbg.render.lines import WIDTH, Line, Span, clean, columns, counted, cut_end
+from segdbg.render.plumbing import telling_frames
 
 _ORDER = ", most recent call first"
 _SMALLEST_STACK = 9
@@ -69,7 +70,7 @@ def thread_lines(report: Report, room: int, hint: str = ": segdbg show --all") -
 def all_thread_lines(report: Report, *, brief: bool = False) -> list[Line]:
     """Every frame of every thread; with `brief`, their names and paths are still shortened."""
     lines: list[Line] = []
-    for group in _groups(report, with_locals=True):
+    for group in _groups(report, exact=True):
         lines += [[], _heading(group, report, first=not lines)]
         if len(group.threads) > 1:
             lines.append([Span("  " + ", ".join(_name(thread, named=True) for thread in group.threads), "dim")])
@@ -78,15 +79,17 @@ def all_thread_lines(report: Report, *, brief: bool = False) -> list[Line]:
     return lines
 
 
-def _groups(report: Report, *, with_locals: bool = False) -> list[Group]:
+def _groups(report: Report, *, exact: bool = False) -> list[Group]:
     groups: dict[Hashable, Group] = {}
     locked = [thread for thread in report.threads if thread.wait and thread.wait.on == "mutex" and thread.wait.owner]
     contending = {tid for thread in locked if thread.wait for tid in (thread.tid, thread.wait.owner)}
     crashed = report.crashed_thread is not None
     for thread in sorted(report.threads, key=lambda thread: _priority(thread, report, crashed, contending)):
         wait = thread.wait and (thread.wait.on, thread.wait.owner)
-        values = with_locals and str([frame.locals for frame in thread.frames])
-        key = (thread.crashed, thread.gil, wait, values, *map(stack_key, thread.frames))
+        values = exact and str([frame.locals for frame in thread.frames])
+        # The same Python line runs through other interpreter code once it is specialised, and that is not shown.
+        shown = thread.frames if exact else [thread.frames[index] for index in sorted(telling_frames(thread, report))]
+        key = (thread.crashed, thread.gil, wait, values, *map(stack_key, shown))
         groups.setdefault(key, Group([])).threads.append(thread)
     return list(groups.values())
 

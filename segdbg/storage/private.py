@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -12,16 +12,21 @@ from segdbg.model.text import storable
 from segdbg.storage.identity import EVERYDAY_WORDS
 from segdbg.storage.secret_names import is_secret_name
 from segdbg.storage.secret_shapes import find_shapes
-from segdbg.storage.secret_values import UNMISTAKABLE, spellings
+from segdbg.storage.secret_values import UNMISTAKABLE, secret_arguments, spellings
 from segdbg.storage.strings import strings_in
 
 F = TypeVar("F", bound=Facts)
+Invocation = tuple[list[str], dict[str, str]]
+"""A process's arguments and variables."""
 
 _CUT_SHORT = re.compile(r"""['"]?(?:\.\.\.|…)""")
 
 
-def note_private(facts: F, environ: Mapping[str, str], uid: int | None) -> F:
-    """`environ` and `uid` are the job's. Call it last: a secret is noted only if it is already in the report."""
+def note_private(facts: F, environ: Mapping[str, str], uid: int | None, relatives: Iterable[Invocation] = ()) -> F:
+    """`environ` and `uid` are the process's. Its `relatives` share its output, and may have secrets that it lacks.
+
+    Call it last: a secret is noted only if it is already in the report.
+    """
     account, account_home = _account(uid)
     home = environ.get("HOME") or account_home
     names = (environ.get("USER"), environ.get("LOGNAME"), account, environ.get("SUDO_USER"))
@@ -29,16 +34,18 @@ def note_private(facts: F, environ: Mapping[str, str], uid: int | None) -> F:
     text = "\n".join(set(strings_in(replace(facts, private=None))))
     # Under sudo or in a container one person has several names.
     other_names = [name for name in users[1:] if name in text and name.lower() not in EVERYDAY_WORDS]
-    private = Private(
-        home=home and storable(home), user=next(iter(users), None), secrets=secrets_in(text, environ) + other_names
-    )
+    secrets = set(secrets_in(text, environ))
+    for argv, variables in relatives:
+        arguments = [argv[index][start:] for index, start in secret_arguments(argv).items()]
+        secrets.update(secrets_in(text, variables, arguments))
+    private = Private(home=home and storable(home), user=next(iter(users), None), secrets=sorted(secrets) + other_names)
     return replace(facts, private=private)
 
 
-def secrets_in(text: str, environ: Mapping[str, str]) -> list[str]:
-    """The secrets in `environ` that occur in `text`, as they are spelled there."""
+def secrets_in(text: str, environ: Mapping[str, str], others: Iterable[str] = ()) -> list[str]:
+    """The secrets in `environ` and `others` that occur in `text`, as they are spelled there."""
     found: set[str] = set()
-    for value in _secrets_of(environ):
+    for value in (*_secrets_of(environ), *others):
         found.update(spelling for spelling in spellings(value) if spelling in text)
         found.update(_starts_cut_short(value, text))
     return sorted(map(storable, found))

@@ -9,7 +9,9 @@ from segdbg.storage.secret_names import is_password_name, is_secret_name, looks_
 
 _NAME_THEN_VALUE = re.compile(
     r"""(?<![\w.-])(?P<name>[\w.-]+)
-    (?: (?P<assigns> (?:\\?["']\]?)? [ \t]{0,40} (?: (?::[ ]?(?:str|bytes)[ ]?)?=(?!=)>? | :(?![:/]) ) [ \t]{0,40} )
+    (?: (?P<assigns> (?:\\?["']\]?)? [ \t]{0,40} (?: (?::[ ]?(?:str|bytes)[ ]?)?=(?!=)>? | :(?![:/]) ) [ \t]{0,40}
+                 | [ \t]{1,40} (?: \.{3,80} | \| ) [ \t]{1,40}  # a table
+                 | > (?=[^<\n]{1,500}</) )  # XML
       | (?P<listed> ["'],[ ]?(?=[bu]?["']) )
       | (?P<spaced> [ \t]+(?:is[ ])? ) )""",
     re.VERBOSE,
@@ -22,7 +24,7 @@ _QUOTED = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _SCHEME = re.compile(r"(?:Bearer|Basic|Token|Digest|Negotiate) +|[a-z][a-z0-9+]{0,20}://", re.IGNORECASE)
-_BARE = re.compile(r"(?:(?![,;&][\w.-]{1,40}=|\\n|\\?[\"'`](?![A-Za-z0-9]))\S)+")
+_BARE = re.compile(r"(?:(?![,;&][\w.-]{1,40}=|\\n|</|\\?[\"'`](?![A-Za-z0-9]))\S)+")
 _COOKIES = re.compile(r"[\w.-]{1,100}=[^\n\"']+")
 _WORD = re.compile(r"[\w+/=-]{1,500}")
 _SHELL_VARIABLE = re.compile(r"\$[{(]|\$[A-Z_]{1,80}\b")

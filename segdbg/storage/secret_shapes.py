@@ -40,6 +40,8 @@ _AFTER_A_SIGN = re.compile(
 _URL_CREDENTIALS = re.compile(
     r"://(?P<all>(?:[^\s/:?#\"]*:[^\s/\"]*|[^\s/?#\"]+|[^\s/:@\"]*:(?!\d+/)[^\s@\":]{1,200}))@(?=[\w\[<{$%-])"
 )
+# A long value or line is stored cut short, perhaps before the @.
+_URL_CUT_SHORT = re.compile(r"://[^\s/:?#\"@]{0,200}:(?!\d+\b)([^\s/@\"']{1,500}?)['\"]?(?:\.\.\.|…)")
 _KEY_EDGE = re.compile(r"-{4,5} ?(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{4,5}")
 _KEY_LINE = re.compile(r"(?:.{0,100}\s)?[A-Za-z0-9+/=]{40,}\s*|[A-Za-z0-9+/=]*\s*|(?:Proc-Type|DEK-Info|Version):.*")
 _LONGEST_KEY = 16_384
@@ -60,6 +62,8 @@ def find_shapes(text: str, *, is_code: bool = False) -> Iterator[Found]:
 
 
 def _url_credentials(text: str) -> Iterator[Found]:
+    for url in _URL_CUT_SHORT.finditer(text):
+        yield Found(*url.span(1), "credentials in URLs")
     for url in _URL_CREDENTIALS.finditer(text):
         start, end = url.span("all")
         user, colon, _ = url["all"].partition(":")

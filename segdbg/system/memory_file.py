@@ -1,12 +1,17 @@
-"""A file for gdb to open, with no disk behind it."""
+"""A file for another process to open, with no disk behind it."""
 
+import ctypes
 import os
+
+_CLOSE_ON_EXEC = 1
 
 
 def memory_file(pieces: dict[int, bytes], size: int = 0) -> str | None:
     """`pieces` go at their offsets. The path is good for as long as this process lives."""
+    # libc's, because conda's Pythons are built without os.memfd_create.
+    create = getattr(ctypes.CDLL(None), "memfd_create", None)
+    descriptor = create(b"segdbg", _CLOSE_ON_EXEC) if create else -1
     try:
-        descriptor = os.memfd_create("image")
         os.ftruncate(descriptor, size)
         for offset, piece in pieces.items():
             os.pwrite(descriptor, piece, offset)

@@ -29,6 +29,10 @@ def strings(pid: int | str, name: str) -> list[bytes]:
     return data.removesuffix(b"\0").split(b"\0") if data else []
 
 
+def arguments(pid: int) -> list[str]:
+    return [os.fsdecode(argument) for argument in strings(pid, "cmdline")]
+
+
 def as_variables(entries: list[bytes]) -> dict[str, str]:
     return {name: value for name, _, value in (os.fsdecode(entry).partition("=") for entry in entries)}
 
@@ -83,6 +87,14 @@ def zombie_status(pid: int) -> int | None:
 
 def parent(pid: int) -> int:
     return int(_stat(pid)[1])
+
+
+def lineage(pid: int | None) -> Iterator[int]:
+    """It and its ancestors, as far as they can be read."""
+    with suppress(OSError):
+        while pid:
+            yield pid
+            pid = parent(pid)
 
 
 def forked_without_exec(pid: int) -> bool:

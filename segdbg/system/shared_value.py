@@ -16,7 +16,8 @@ class SharedValue:
 
     def __init__(self) -> None:
         self._memory = mmap.mmap(-1, _CAPACITY)
-        self._lock = os.memfd_create("lock")
+        reader, self._lock = os.pipe()  # any open file can be locked
+        os.close(reader)
         self.set(None)
 
     def get(self) -> Any:

@@ -44,11 +44,11 @@ def _vector(strings: list[bytes]) -> "ctypes.Array[ctypes.c_char_p]":
 
 
 if __name__ == "__main__":
-    _source, _failure_pipe = map(int, sys.argv[1:])
-    _launch = Launch(*marshal.loads(os.pread(_source, os.fstat(_source).st_size, 0)))
+    with open(sys.argv[1], "rb") as _source:
+        _launch = Launch(*marshal.load(_source))
     # execvpe searches this process's PATH, which is gdb's.
     os.environb.pop(b"PATH", None)
     for _entry in reversed(_launch.environment):
         if _entry.startswith(b"PATH="):
             os.environb[b"PATH"] = _entry.removeprefix(b"PATH=")
-    become(_launch, _failure_pipe)
+    become(_launch, int(sys.argv[2]))

@@ -55,6 +55,13 @@ def test_out_is_the_option_then_the_variable(segdbg):
     assert [len(list(segdbg.folder.glob(pattern))) for pattern in ("a/b/*/report.json", "c/*/*.zip")] == [1, 1]
 
 
+def test_a_parents_secrets_are_kept_out_of_a_childs_markdown(segdbg):
+    script = "echo $MY_TOKEN $2 $PLAIN >&2; env -i sh -c 'kill -SEGV $$'; true"
+    variables = {"MY_TOKEN": "pear-4821-plum", "PLAIN": "apricot"}
+    segdbg("run", "--", "sh", "-c", script, "sh", "--api-key", "fig-7730-lime", env=variables)
+    assert "<secret> <secret> apricot" in segdbg("show", "--format", "markdown").stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -114,6 +121,7 @@ def test_another_tracer_is_named(segdbg, launcher):
 
 
 def test_doctor(segdbg):
+    segdbg.script("raise SystemExit('imported from the working folder')", "signal.py")
     done = segdbg("doctor", "--python", sys.executable)
     assert done.returncode == 0 and "SIGSEGV captured" in done.stdout and not segdbg.out.exists()
 

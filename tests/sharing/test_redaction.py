@@ -38,6 +38,10 @@ def everything_in_the_bundle(report):
 
 
 HIDDEN = {
+    "'postgres://bob:S3cr3tZq9x'...": "'postgres://bob:<secret>'...",
+    "api_key ........ a1Zq9xxa1Zq9": "api_key ........ <secret>",
+    "| api_key | a1Zq9xxa1Zq9 |": "| api_key | <secret> |",
+    "<password>a1Zq9xx</password>": "<password><secret></password>",
     "/home/marguerite/data/x.bin": "~/data/x.bin",
     "file:///home/marguerite and -I/home/marguerite/inc": "file://~ and -I~/inc",
     "/home/marguerite2/x /mnt/c/Users/Bob/x": "/home/<user>/x /mnt/c/Users/<user>/x",
