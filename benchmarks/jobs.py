@@ -6,6 +6,14 @@ for n in range({rounds}):
     total += n * n
 """
 
+# On a shared machine the time of fixed work varies by more than segdbg adds. This shows start-up and exit alone.
+TWO_SECONDS = """
+import time
+end = time.process_time() + 2
+while time.process_time() < end:
+    sum(range(10_000))
+"""
+
 MANY_CHILDREN = """
 import subprocess
 for _ in range(2000):

@@ -75,12 +75,14 @@ def healthy() -> None:
     trial = 3_000_000
     rounds = int(2 * trial / seconds(lambda: execute(python(jobs.PURE_PYTHON.format(rounds=trial)))))
     for title, source in {
-        "2 s of pure Python": jobs.PURE_PYTHON.format(rounds=rounds),
+        "pure Python until 2 s of CPU": jobs.TWO_SECONDS,
         "2,000 children": jobs.MANY_CHILDREN,
         "a 10 kHz timer": jobs.PROFILED.format(rounds=rounds),
     }.items():
         job = python(source)
         race(title, {"bare": job, "segdbg": traced(job), "gdb": ["timeout", "20", *GDB, *job]})
+    job = python(jobs.PURE_PYTHON.format(rounds=rounds))
+    race("pure Python, a fixed 2 s of work", {"bare": job, "segdbg": traced(job)}, 5 * ROUNDS)
 
 
 def busy() -> None:
