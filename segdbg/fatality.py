@@ -12,14 +12,13 @@ from collections.abc import Callable, Collection, Mapping
 from signal import SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP
 
 from segdbg.model.memory import Memory, read_available
-from segdbg.model.stop import SI_KERNEL, Context, Fault, Stop
+from segdbg.model.stop import SI_KERNEL, SI_TKILL, Context, Fault, Stop
 from segdbg.system import proc
 
 FATAL_SIGNALS = frozenset({SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS})
 HANDLER_PATIENCE = 3.0
 """Seconds after which a handler that has not returned counts as hung."""
 
-_SI_TKILL = -6
 _FAULTS_KEPT = 16
 _HANDLER_STACK = 1 << 20
 
@@ -32,7 +31,7 @@ def effect_of(fault: Fault, status: dict[str, str]) -> str:
     if proc.has_signal(status, fault.number, "SigCgt"):
         return "handled"
     # A container's first process ignores what is sent to it, though abort() goes on to kill it by a fault.
-    is_abort = fault.number == SIGABRT and fault.code == _SI_TKILL and fault.sender == 1
+    is_abort = fault.number == SIGABRT and fault.code == SI_TKILL and fault.sender == 1
     is_immune = proc.own_id(status, "tgid") == 1 and fault.was_sent and not is_abort
     return "ignored" if is_immune or proc.has_signal(status, fault.number, "SigIgn") else "fatal"
 

@@ -65,12 +65,9 @@ def _stop(core: CoreFile) -> Stop:
     contexts = {thread.tid: thread.context for thread in core.threads}
     first = core.threads[0]
     fatal = fault_from_siginfo(first.tid, first.context, first.siginfo) if first.siginfo else None
-    if (fatal is None or fatal.number not in FATAL_SIGNALS) and first.signal in FATAL_SIGNALS:
-        fatal = Fault(first.tid, first.context, first.signal, None)
-    is_crash = fatal is not None and fatal.number in FATAL_SIGNALS
-    return Stop(
-        core.pid or first.tid, "fatal" if is_crash else "snapshot", time.time(), contexts, fatal if is_crash else None
-    )
+    if fatal is None or fatal.number not in FATAL_SIGNALS:
+        fatal = Fault(first.tid, first.context, first.signal, None) if first.signal in FATAL_SIGNALS else None
+    return Stop(core.pid or first.tid, "fatal" if fatal else "snapshot", time.time(), contexts, fatal)
 
 
 def _argv(target: Target) -> list[str]:

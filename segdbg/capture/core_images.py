@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable
 
-from segdbg.model.memory import PAGE, Memory
+from segdbg.model.memory import PAGE, Memory, page_start
 from segdbg.system.corefile import UNKNOWN_PERMISSIONS
 from segdbg.system.images import DELETED, Image, Segment, loads_of, place_image, read_segments
 from segdbg.system.proc import Region
@@ -28,8 +28,8 @@ def completed(regions: list[Region], images: list[Image]) -> list[Region]:
     by_start = {region.start: region for region in regions}
     for image in images:
         for load in image.loads:
-            start, end = _down(image.bias + load.address), _up(image.bias + load.address + load.file_size)
-            region = by_start.get(start) or Region(start, end, UNKNOWN_PERMISSIONS, _down(load.offset), image.path)
+            start, end = page_start(image.bias + load.address), _up(image.bias + load.address + load.file_size)
+            region = by_start.get(start) or Region(start, end, UNKNOWN_PERMISSIONS, page_start(load.offset), image.path)
             if region.permissions == UNKNOWN_PERMISSIONS:
                 by_start[start] = region._replace(permissions=load.permissions)
     return sorted(by_start.values())
@@ -52,9 +52,5 @@ def _fit(segments: tuple[Segment, ...], mapped: list[Region], core: Memory) -> I
     return None
 
 
-def _down(address: int) -> int:
-    return address // PAGE * PAGE
-
-
 def _up(address: int) -> int:
-    return _down(address + PAGE - 1)
+    return page_start(address + PAGE - 1)

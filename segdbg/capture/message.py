@@ -33,10 +33,10 @@ _MOST_TLS_BLOCKS = 2000
 def dying_message(fault: Fault, frames: list[Frame], tail: Tail, target: Target) -> str | None:
     if fault.number not in _DELIBERATE or (fault.was_sent and not target.tid_known_as(fault.sender)):
         return None
-    names = " ".join(frame.function or "" for frame in frames[:12])
-    printed = _printed_words(tail, frames, target)
     if aborted_with := _abort_message(target):
         return aborted_with
+    names = " ".join(frame.function or "" for frame in frames[:12])
+    printed = _printed_words(tail, frames, target)
     if any(name in names for name in _TERMINATE) and (thrown := _uncaught_exception(fault, target.memory)):
         # The output is shared with other processes, but it alone has the text of a what() that is computed.
         return printed if printed and thrown.partition("\n")[0] in printed and "\n" not in thrown else thrown

@@ -7,7 +7,7 @@ from segdbg.capture.native import RawStack
 from segdbg.capture.target import Target
 from segdbg.errors import UnreadableMemory
 from segdbg.fatality import FATAL_SIGNALS
-from segdbg.model.stop import SI_KERNEL, Fault
+from segdbg.model.stop import SI_KERNEL, SI_TKILL, Fault
 from segdbg.system import x86_64
 
 _MAPERR, _ACCERR, _BUS_ADRERR, _INTDIV, _ILLOPN = 1, 2, 2, 1, 2
@@ -31,7 +31,7 @@ def _fault(saved: x86_64.SignalFrame, fatal: Fault, target: Target) -> Fault | N
     context = saved.context._replace(registers=saved.context.registers | thread_pointer)
     sent = x86_64.signal_just_sent(context, target.memory, target.stop.pid)
     if sent in FATAL_SIGNALS:
-        return Fault(fatal.tid, context, sent, -6, sender=target.stop.pid)
+        return Fault(fatal.tid, context, sent, SI_TKILL, sender=target.stop.pid)
     possible = saved.possible_signals
     if not possible or not x86_64.was_faulting(context):
         return None

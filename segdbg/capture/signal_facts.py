@@ -5,11 +5,11 @@ import signal
 from segdbg.capture.native import Unwinder
 from segdbg.capture.target import Target
 from segdbg.model.facts import Signal
-from segdbg.model.stop import SI_KERNEL, Fault
+from segdbg.model.stop import SI_KERNEL, SI_TKILL, Fault
 from segdbg.system import x86_64
 from segdbg.system.signals import signal_name
 
-_SENT = {0: "SI_USER", -1: "SI_QUEUE", -2: "SI_TIMER", -6: "SI_TKILL", SI_KERNEL: "SI_KERNEL"}
+_SENT = {0: "SI_USER", -1: "SI_QUEUE", -2: "SI_TIMER", SI_TKILL: "SI_TKILL", SI_KERNEL: "SI_KERNEL"}
 _RAISED = {
     signal.SIGSEGV: ("SEGV_MAPERR", "SEGV_ACCERR", "SEGV_BNDERR", "SEGV_PKUERR"),
     signal.SIGBUS: ("BUS_ADRALN", "BUS_ADRERR", "BUS_OBJERR", "BUS_MCEERR_AR", "BUS_MCEERR_AO"),

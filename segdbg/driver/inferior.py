@@ -12,7 +12,7 @@ from segdbg.driver.invocation import start_mi
 from segdbg.driver.session import CommandFailed, Record, Session
 from segdbg.errors import SegdbgError, TracingRefused
 from segdbg.fatality import FATAL_SIGNALS
-from segdbg.model.stop import SI_KERNEL, Context, Fault
+from segdbg.model.stop import Context, Fault, fault_from_fields
 from segdbg.system import permission, proc, trampoline, x86_64
 from segdbg.system.memory_file import memory_file
 from segdbg.system.signals import STOP_SIGNALS
@@ -100,10 +100,9 @@ class Inferior:
 
     def fault(self, number: int) -> Fault:
         found = self._current()
-        if found["code"] <= 0:
-            return Fault(found["tid"], _context(found), number, found["code"], sender=found["sender"])
-        address = None if found["code"] == SI_KERNEL else found["address"]
-        return Fault(found["tid"], _context(found), number, found["code"], address)
+        return fault_from_fields(
+            found["tid"], _context(found), number, found["code"], address=found["address"], sender=found["sender"]
+        )
 
     def stopped_thread(self) -> int:
         return int(self._current()["tid"])

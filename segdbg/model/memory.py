@@ -14,6 +14,10 @@ class Memory(Protocol):
         """Exactly `size` bytes, or `UnreadableMemory`, whatever the address."""
 
 
+def page_start(address: int) -> int:
+    return address // PAGE * PAGE
+
+
 def read_word(memory: Memory, address: int) -> int:
     return int.from_bytes(memory.read(address, WORD), "little")
 

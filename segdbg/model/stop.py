@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 SI_KERNEL = 0x80
+SI_TKILL = -6
 
 
 class Context(NamedTuple):
@@ -69,10 +70,16 @@ class Death(NamedTuple):
     was_started_by_segdbg: bool = True
 
 
+def fault_from_fields(tid: int, context: Context, number: int, code: int, *, address: int, sender: int) -> Fault:
+    """In a `siginfo_t` the address and the sender share their bytes. The code says which is meant, if either."""
+    if code <= 0:
+        return Fault(tid, context, number, code, sender=sender)
+    return Fault(tid, context, number, code, None if code == SI_KERNEL else address)
+
+
 def fault_from_siginfo(tid: int, context: Context, siginfo: bytes) -> Fault:
-    """Decode a 64-bit Linux `siginfo_t`, in which the address and the sender share their bytes."""
+    """Decode a 64-bit Linux `siginfo_t`."""
     number = int.from_bytes(siginfo[:4], "little")
     code = int.from_bytes(siginfo[8:12], "little", signed=True)
-    if code <= 0:
-        return Fault(tid, context, number, code, sender=int.from_bytes(siginfo[16:20], "little"))
-    return Fault(tid, context, number, code, None if code == SI_KERNEL else int.from_bytes(siginfo[16:24], "little"))
+    address, sender = int.from_bytes(siginfo[16:24], "little"), int.from_bytes(siginfo[16:20], "little")
+    return fault_from_fields(tid, context, number, code, address=address, sender=sender)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from segdbg.model.memory import PAGE, Memory, read_available, read_words
+from segdbg.model.memory import PAGE, Memory, page_start, read_available, read_words
 from segdbg.system.proc import Region
 
 DELETED = " (deleted)"
@@ -77,7 +77,7 @@ def _images_of(mapped: list[Region], memory: Memory) -> Iterator[Image]:
         if region.offset == 0 and region.start >= end:
             segments = read_segments(partial(_read_mapped, mapped[position:], memory))
             loads = loads_of(segments)
-            image = loads and place_image(region, segments, region.start - loads[0].address // PAGE * PAGE, memory)
+            image = loads and place_image(region, segments, region.start - page_start(loads[0].address), memory)
             if image and any(image.start <= start < image.end for start in code):
                 end = image.end
                 yield image
@@ -92,7 +92,7 @@ def _read_mapped(mapped: list[Region], memory: Memory, offset: int, size: int) -
 
 def place_image(first: Region, segments: tuple[Segment, ...], bias: int, memory: Memory) -> Image:
     loads = loads_of(segments)
-    start, end = (bias + loads[0].address) // PAGE * PAGE, bias + loads[-1].address + loads[-1].size
+    start, end = page_start(bias + loads[0].address), bias + loads[-1].address + loads[-1].size
     notes = (read_available(memory, bias + s.address, min(s.size, PAGE)) for s in segments if s.kind == _NOTE)
     build_id = next((found for data in notes for found in _build_ids(data)), None)
     return Image(first.path.removesuffix(DELETED), start, end, bias, build_id, segments, first)
