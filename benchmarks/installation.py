@@ -12,10 +12,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from segdbg.capture.environment.gpu import describe_gpu_stack
+from segdbg.capture.environment.machine import describe_machine
+from segdbg.capture.environment.packages.installation import Installation
 from segdbg.model.facts import Module
-from segdbg.system.environment import describe_machine
-from segdbg.system.gpu import describe_gpu_stack
-from segdbg.system.packages.installation import Installation
 
 FILLERS = 285
 WAIT = "\nimport json, sys; print(json.dumps(sys.path), flush=True); sys.stdin.read()"

@@ -4,7 +4,7 @@ import time
 
 from segdbg.model.facts import Frame, Private, Process, Thread
 from segdbg.model.report import Report
-from segdbg.storage.redaction import redact
+from segdbg.share.redact.redaction import redact
 
 SIZES = (250_000, 1_000_000)
 UNITS = [

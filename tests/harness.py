@@ -10,7 +10,7 @@ import textwrap
 import time
 from pathlib import Path
 
-from segdbg.driver.locate import check_gdb, gdb_path
+from segdbg.capture.gdb.locate import check_gdb, gdb_path
 
 ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT / "samples"

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from segdbg.cpython.layout import known_builds
+from segdbg.capture.cpython.builds.layout import known_builds
 
 _NAME = re.compile(r"python(3(\.\d+t?)?)?")
 _QUESTION = """

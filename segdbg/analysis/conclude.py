@@ -11,8 +11,8 @@ from segdbg.analysis.location import find_python_location
 from segdbg.analysis.rules import CIRCUMSTANCES, FAULTS, Rule
 from segdbg.analysis.signature import find_signature
 from segdbg.model.facts import Facts, Gap
+from segdbg.model.printable import storable
 from segdbg.model.report import Finding, Report
-from segdbg.model.text import storable
 
 T = TypeVar("T")
 

@@ -2,13 +2,13 @@
 
 from itertools import takewhile
 
-from segdbg.analysis import skip_lists
 from segdbg.analysis.overflow import overflow_confidence
-from segdbg.analysis.plumbing import is_blank, is_foreign_call, is_named, is_runtime
 from segdbg.analysis.recursion import stack_consumer
-from segdbg.analysis.stacks import current_call, native_frames, own_frames, past_dying
+from segdbg.frames import skip_lists
+from segdbg.frames.origins import is_interpreter, is_python_api
+from segdbg.frames.plumbing import is_blank, is_foreign_call, is_named, is_runtime
+from segdbg.frames.stacks import current_call, native_frames, own_frames, past_dying
 from segdbg.model.facts import Facts, Frame, Thread
-from segdbg.model.origins import is_interpreter, is_python_api
 from segdbg.model.report import Culprit
 
 

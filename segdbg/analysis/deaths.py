@@ -1,9 +1,9 @@
 """Whether the dying words belong to this death."""
 
-from segdbg import dying_words
 from segdbg.analysis import faults
-from segdbg.analysis.plumbing import ENDINGS
-from segdbg.analysis.stacks import crashed_call, passes_through
+from segdbg.frames import dying_words
+from segdbg.frames.plumbing import ENDINGS
+from segdbg.frames.stacks import crashed_call, passes_through
 from segdbg.model.facts import Facts
 
 

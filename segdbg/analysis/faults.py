@@ -2,8 +2,8 @@
 
 import re
 
-from segdbg.analysis.plumbing import is_foreign_call
-from segdbg.analysis.stacks import crashed_call, native_frames, own_frames
+from segdbg.frames.plumbing import is_foreign_call
+from segdbg.frames.stacks import crashed_call, native_frames, own_frames
 from segdbg.model.facts import Facts
 
 # The kernel maps nothing below vm.mmap_min_addr, which is this by default.

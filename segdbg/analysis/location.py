@@ -2,10 +2,10 @@
 
 from pathlib import PurePosixPath
 
-from segdbg.analysis.stacks import current_call, main_thread, native_frames, own_frames, python_frames
 from segdbg.analysis.waits import find_cycle
+from segdbg.frames.origins import is_idle, package_path, python_origin
+from segdbg.frames.stacks import current_call, main_thread, native_frames, own_frames, python_frames
 from segdbg.model.facts import Facts, Frame, Thread
-from segdbg.model.origins import is_idle, package_path, python_origin
 from segdbg.model.report import PythonLocation
 
 

@@ -3,9 +3,9 @@
 import re
 
 from segdbg.analysis.recursion import stack_consumer
-from segdbg.analysis.stacks import native_frames
+from segdbg.frames.stacks import native_frames
 from segdbg.model.facts import Facts, Thread
-from segdbg.model.memory import PAGE
+from segdbg.native.memory import PAGE
 
 # How far below the stack pointer code may reach: the red zone, and the probes ahead of a large frame.
 _REACH = 16 * PAGE

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
-from segdbg.analysis import skip_lists
-from segdbg.analysis.libraries import library_name
-from segdbg.analysis.plumbing import is_blank, is_named, is_plumbing, plain_name
-from segdbg.analysis.stacks import native_frames, python_frames
+from segdbg.frames import skip_lists
+from segdbg.frames.libraries import library_name
+from segdbg.frames.plumbing import is_blank, is_named, is_plumbing, plain_name
+from segdbg.frames.stacks import native_frames, python_frames
 from segdbg.model.facts import Facts, Frame
 
 _HUGE_FRAME = 512 * 1024

@@ -4,15 +4,15 @@ import hashlib
 import re
 from itertools import takewhile
 
-from segdbg.analysis import libraries, skip_lists
 from segdbg.analysis.culprit import culprit_frame
 from segdbg.analysis.location import python_thread
-from segdbg.analysis.plumbing import is_named, is_plumbing
 from segdbg.analysis.recursion import frame_key, recursing_python, stack_consumer
-from segdbg.analysis.stacks import crashed_call, current_call, own_frames, python_frames
 from segdbg.analysis.waits import find_cycle
+from segdbg.frames import libraries, skip_lists
+from segdbg.frames.origins import python_origin
+from segdbg.frames.plumbing import is_named, is_plumbing
+from segdbg.frames.stacks import crashed_call, current_call, own_frames, python_frames
 from segdbg.model.facts import Facts, Frame, Thread
-from segdbg.model.origins import python_origin
 from segdbg.model.report import Finding
 
 _METHOD = "v1"

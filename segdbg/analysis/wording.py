@@ -4,9 +4,9 @@ import shlex
 
 from segdbg.analysis import faults
 from segdbg.analysis.culprit import culprit_frame
+from segdbg.frames.origins import base_name, is_interpreter
 from segdbg.model.facts import Facts, Frame, Mapping, Thread
-from segdbg.model.origins import base_name, is_interpreter
-from segdbg.symbols.shorten import bare_name, inner_scopes
+from segdbg.native.symbols.shorten import bare_name, inner_scopes
 
 STOP_THE_THREAD = "Stop that thread, and wait for it, before the program ends."
 _LONGEST_COMMAND = 60

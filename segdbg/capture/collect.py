@@ -7,19 +7,18 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from segdbg import fatality
-from segdbg.capture.native import Unwinder
-from segdbg.capture.python import Python
-from segdbg.capture.saved_faults import faults_on_stack
+from segdbg.capture.cores.saved_faults import faults_on_stack
+from segdbg.capture.first_fault import original_fault
+from segdbg.capture.gdb.session import Session
+from segdbg.capture.gdb.unwinder import Unwinder
 from segdbg.capture.signal_facts import describe_signal
 from segdbg.capture.target import Target
-from segdbg.capture.threads import Threads
-from segdbg.driver.session import Session
+from segdbg.capture.threads.python_frames import Python
+from segdbg.capture.threads.thread_facts import Threads
 from segdbg.errors import GdbError
+from segdbg.linux.signals import signal_name
 from segdbg.model.facts import Facts, Gap, Signal
-from segdbg.model.stop import Fault
-from segdbg.output.streams import Tail
-from segdbg.system.signals import signal_name
+from segdbg.model.stop import Fault, Tail
 
 
 def timestamp(seconds: float) -> str:
@@ -62,7 +61,7 @@ class Capture:
                 with self._step("the signal's details"):
                     facts = replace(facts, signal=describe_signal(fault, target, self._unwinder))
         with self._step("the job's output"):
-            from segdbg.capture.message import dying_message  # imported by now, while gdb was at work
+            from segdbg.capture.dying_message import dying_message  # imported by now, while gdb was at work
 
             tail = read_tail()
             facts = replace(facts, output_tail=tail.lines)
@@ -76,7 +75,7 @@ class Capture:
             stop = stop._replace(
                 suspects=faults_on_stack(stop.fatal, self._unwinder.stack(stop.fatal.tid), self._target)
             )
-        return fatality.original_fault(stop, self._interrupted_positions)
+        return original_fault(stop, self._interrupted_positions)
 
     def _interrupted_positions(self, tid: int) -> set[tuple[int, int]] | None:
         stack = self._unwinder.stack(tid)
@@ -102,20 +101,20 @@ class Capture:
         )
 
     def _with_surroundings(self, facts: Facts) -> Facts:
-        from segdbg.capture import surroundings  # imported by now, while gdb was at work
+        from segdbg.capture.environment import process_facts  # imported by now, while gdb was at work
 
         target = self._target
         with self._step("the process's current variables"):
-            target.environ |= surroundings.current_environ(target)
+            target.environ |= process_facts.current_environ(target)
         on_stack = {frame.module for thread in facts.threads for frame in thread.frames if frame.module}
-        facts = replace(facts, modules=surroundings.bare_modules(target))
+        facts = replace(facts, modules=process_facts.bare_modules(target))
         with self._step("the memory map"):
-            facts = replace(facts, mappings=surroundings.describe_mappings(target, facts.signal))
+            facts = replace(facts, mappings=process_facts.describe_mappings(target, facts.signal))
         with self._step("the packages and the environment"):
-            facts = replace(facts, process=surroundings.placed_in_job(facts.process, target.environ))
-            installation = surroundings.installation_of(target, facts.threads, self._search_path)
-            facts = replace(facts, modules=surroundings.describe_modules(target, installation, on_stack))
-            facts = replace(facts, environment=surroundings.describe_environment(target, installation, facts.modules))
+            facts = replace(facts, process=process_facts.placed_in_job(facts.process, target.environ))
+            installation = process_facts.installation_of(target, facts.threads, self._search_path)
+            facts = replace(facts, modules=process_facts.describe_modules(target, installation, on_stack))
+            facts = replace(facts, environment=process_facts.describe_environment(target, installation, facts.modules))
         gaps = target.libraries.gaps(on_stack) + target.gaps
         if failure := self._unwinder.failure:
             gaps.insert(0, Gap(what="native frames", why=failure.cause, remedy=failure.remedy))

@@ -2,12 +2,12 @@
 
 import signal
 
-from segdbg.capture.native import Unwinder
+from segdbg.capture.gdb.unwinder import Unwinder
 from segdbg.capture.target import Target
+from segdbg.linux.signals import signal_name
 from segdbg.model.facts import Signal
 from segdbg.model.stop import SI_KERNEL, SI_TKILL, Fault
-from segdbg.system import x86_64
-from segdbg.system.signals import signal_name
+from segdbg.native.arch import x86_64
 
 _SENT = {0: "SI_USER", -1: "SI_QUEUE", -2: "SI_TIMER", SI_TKILL: "SI_TKILL", SI_KERNEL: "SI_KERNEL"}
 _RAISED = {

@@ -4,12 +4,11 @@ import bisect
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from segdbg.capture.libraries import Libraries
+from segdbg.capture.library_files import Libraries
 from segdbg.model.facts import Gap, Process
-from segdbg.model.memory import Memory
 from segdbg.model.stop import Stop
-from segdbg.system.images import Image
-from segdbg.system.proc import Region
+from segdbg.native.elf.images import Image
+from segdbg.native.memory import Memory, Region
 
 
 @dataclass(kw_only=True)

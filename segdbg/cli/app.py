@@ -3,7 +3,14 @@
 import typer
 
 from segdbg import __version__
-from segdbg.cli import capturing, reading
+from segdbg.cli.attach import attach
+from segdbg.cli.bundle import bundle
+from segdbg.cli.core import core
+from segdbg.cli.doctor import doctor
+from segdbg.cli.explain import explain
+from segdbg.cli.list import list_reports
+from segdbg.cli.run import RunCommand, run
+from segdbg.cli.show import show
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -11,14 +18,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command(cls=capturing.RunCommand, context_settings={"allow_interspersed_args": False})(capturing.run)
-app.command()(capturing.attach)
-app.command()(capturing.core)
-app.command()(reading.explain)
-app.command()(reading.show)
-app.command("list")(reading.list_reports)
-app.command()(reading.bundle)
-app.command()(capturing.doctor)
+app.command(cls=RunCommand, context_settings={"allow_interspersed_args": False})(run)
+app.command()(attach)
+app.command()(core)
+app.command()(explain)
+app.command()(show)
+app.command("list")(list_reports)
+app.command()(bundle)
+app.command()(doctor)
 
 
 def _print_version(asked: bool) -> None:

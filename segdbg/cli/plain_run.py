@@ -5,8 +5,8 @@ Anything else, and so every mistake, goes to typer.
 
 from pathlib import Path
 
-from segdbg.cli.outcome import CANNOT_START, explained, require_linux
-from segdbg.commands.options import ReportOptions, RunOptions
+from segdbg.cli.exit_status import CANNOT_START, explained, require_linux
+from segdbg.model.options import ReportOptions, RunOptions
 
 _SWITCHES = {"--no-capture", "--fail-on-crash", "--best-effort", "--bundle"}
 
@@ -33,6 +33,6 @@ def parse_plain_run(arguments: list[str]) -> tuple[list[str], RunOptions, Report
 def run_job(command: list[str], running: RunOptions, reporting: ReportOptions) -> int:
     with explained(CANNOT_START):
         require_linux("run")
-        from segdbg.commands.run import run
+        from segdbg.launch.run_job import run
 
         return run(command, running, reporting)

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from segdbg import dying_words
+from segdbg.frames import dying_words
+from segdbg.logs.clean.shapes import opens
 from segdbg.logs.clues import Aside, Clues, Death, Entry, Format, Heading, Line, Words
 from segdbg.logs.formats import FORMATS
-from segdbg.logs.shapes import opens
 
 _LINES_BETWEEN_FRAMES = 12
 _LINES_BETWEEN_NUMBERED_FRAMES = 400

@@ -4,7 +4,7 @@ import re
 import shlex
 
 from segdbg.model.facts import Frame, Signal
-from segdbg.symbols.names import readable_name
+from segdbg.native.symbols.demangle import readable_name
 
 HEX = r"0x[0-9a-fA-F]{1,16}"
 NUMBER = r"[0-9]{1,10}"

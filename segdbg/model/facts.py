@@ -1,12 +1,15 @@
 """What was observed. Enumerations are plain strings, so that an older reader accepts a newer value."""
 
-from msgspec import Struct, field
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
 
 from segdbg import __version__
 from segdbg.model.environment import Environment
-from segdbg.model.values import Hex
 
 SCHEMA_VERSION = 1
+Hex = Annotated[str, Meta(pattern=r"^0x[0-9a-f]{1,16}$")]
+"""An address or offset as `hex()` writes it. JSON numbers lose 64-bit values in many readers."""
 
 
 class Process(Struct, frozen=True, kw_only=True):

@@ -2,8 +2,7 @@
 
 from msgspec import Struct
 
-from segdbg.model.facts import Facts
-from segdbg.model.values import Hex
+from segdbg.model.facts import Facts, Hex
 
 
 class PythonLocation(Struct, frozen=True, kw_only=True):
@@ -40,3 +39,16 @@ class Report(Facts, frozen=True, kw_only=True):
     findings: list[Finding] = []
     """Best first."""
     signature: str | None = None
+
+
+class Group(Struct):
+    """The reports with one signature."""
+
+    first: Report
+    """The earliest, without its threads."""
+    reports: list[str] = []
+    count: int = 0
+    """With the repeats that have no report of their own."""
+    ranks: set[int] = set()
+    hosts: set[str] = set()
+    last_time: str | None = None

@@ -83,3 +83,13 @@ def fault_from_siginfo(tid: int, context: Context, siginfo: bytes) -> Fault:
     code = int.from_bytes(siginfo[8:12], "little", signed=True)
     address, sender = int.from_bytes(siginfo[16:24], "little"), int.from_bytes(siginfo[16:20], "little")
     return fault_from_fields(tid, context, number, code, address=address, sender=sender)
+
+
+class Tail(NamedTuple):
+    """The last lines that the job wrote before a stop."""
+
+    lines: list[str]
+    recent: list[str]
+    """The part in which this process's dying words could be."""
+    is_indirect: bool = False
+    """It writes to another pipe, whose reader may or may not pass that on."""

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from segdbg.model.text import printable
+from segdbg.model.printable import printable
 
 WIDTH = 80
 ELLIPSIS = "…"

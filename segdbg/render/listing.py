@@ -1,8 +1,6 @@
 """Many reports at a glance: one entry for each signature."""
 
-from dataclasses import dataclass, field
-
-from segdbg.model.report import Report
+from segdbg.model.report import Group
 from segdbg.render import places
 from segdbg.render.headline import what_happened
 from segdbg.render.lines import WIDTH, Line, Span, clean, counted, fit, join, pad, wrap
@@ -11,20 +9,6 @@ from segdbg.render.verdict import culprit_label, rank_ranges
 
 _LABEL_WIDTH = 14
 _ROOM = WIDTH - _LABEL_WIDTH
-
-
-@dataclass
-class Group:
-    """The reports with one signature."""
-
-    first: Report
-    """The earliest, without its threads."""
-    reports: list[str] = field(default_factory=list)
-    count: int = 0
-    """With the repeats that have no report of their own."""
-    ranks: set[int] = field(default_factory=set)
-    hosts: set[str] = field(default_factory=set)
-    last_time: str | None = None
 
 
 def render_listing(groups: list[Group], *, colour: bool = False) -> str:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from segdbg.model import origins
+from segdbg.frames import origins
 from segdbg.model.report import Finding, Report
 from segdbg.render import places
 from segdbg.render.details import command_line, library_line, sections
 from segdbg.render.headline import what_happened
 from segdbg.render.lines import clean, counted, cut_end, fit, join
-from segdbg.render.markup import code, fenced, prose
+from segdbg.render.markdown_escaping import code, fenced, prose
 from segdbg.render.names import telling_name
-from segdbg.render.threads import all_thread_lines, thread_lines
+from segdbg.render.stack.thread_lines import all_thread_lines, thread_lines
 from segdbg.render.verdict import culprit_label, no_known_cause, repeats_text
 
 MAX_BYTES = 65_000

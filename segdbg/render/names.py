@@ -2,8 +2,8 @@
 
 import re
 
+from segdbg.native.symbols.shorten import bare_name, short_name
 from segdbg.render.lines import ELLIPSIS, clean, columns, cut_end, cut_middle
-from segdbg.symbols.shorten import bare_name, short_name
 
 _NOISE = re.compile(r"\(anonymous namespace\)::|^__GI_(?=\w)")
 _PARAMETERS_THEN_LAMBDA = re.compile(r"\)(?: const)?::\{lambda")

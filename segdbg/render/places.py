@@ -2,7 +2,7 @@
 
 import re
 
-from segdbg.model import origins
+from segdbg.frames import origins
 from segdbg.model.report import Report
 from segdbg.render.lines import ELLIPSIS, clean, columns, cut_middle, cut_start
 

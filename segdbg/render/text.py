@@ -4,7 +4,7 @@ from segdbg.model.report import Report
 from segdbg.render.details import sections
 from segdbg.render.headline import headline
 from segdbg.render.lines import Line, Span, fit, join
-from segdbg.render.threads import all_thread_lines, thread_lines
+from segdbg.render.stack.thread_lines import all_thread_lines, thread_lines
 from segdbg.render.verdict import verdict_lines
 
 __all__ = ["MAX_LINES", "headline", "render_text"]

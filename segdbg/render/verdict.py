@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from segdbg.model import origins
+from segdbg.frames import origins
 from segdbg.model.report import Finding, Report
 from segdbg.render import places
 from segdbg.render.headline import headline

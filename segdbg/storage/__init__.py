@@ -1,1 +1,1 @@
-"""Report folders, redaction and bundles."""
+"""Report folders, and reading a saved report or bundle."""

@@ -108,3 +108,19 @@ def _damaged(path: Path, why: str) -> SegdbgError:
         f"{path} is damaged: {why[:200]}",
         "Copy it again from where it was made, or read the report.txt that came with it.",
     )
+
+
+def with_changes(data: bytes, saved: Report, changed: Report) -> Any:
+    """The JSON in `data`, which decodes to `saved`, brought up to date. The fields of a later segdbg are kept."""
+    as_saved = msgspec.json.Decoder(float_hook=float).decode(data)
+    return _updated(as_saved, msgspec.to_builtins(saved), msgspec.to_builtins(changed))
+
+
+def _updated(raw: Any, before: Any, after: Any) -> Any:
+    if before == after:
+        return raw
+    if all(isinstance(value, dict) for value in (raw, before, after)):
+        return raw | {key: _updated(raw.get(key, value), before.get(key), value) for key, value in after.items()}
+    if all(isinstance(value, list) for value in (raw, before, after)) and len(raw) == len(before) == len(after):
+        return [_updated(*values) for values in zip(raw, before, after, strict=True)]
+    return after

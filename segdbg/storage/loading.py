@@ -42,9 +42,9 @@ def read_json(file: Path) -> bytes:
     try:
         with open(file, "rb") as stream:
             if stream.peek(2).startswith(_ZIP_MAGIC):
-                from segdbg.storage import bundles
+                from segdbg.storage import bundle_zip
 
-                return as_utf8(bundles.report_in(stream.read(bundles.MAX_ZIP_BYTES + 1), file))
+                return as_utf8(bundle_zip.report_in(stream.read(bundle_zip.MAX_ZIP_BYTES + 1), file))
             size = os.fstat(stream.fileno()).st_size  # 0 for a pipe
             data = b"" if size > MAX_REPORT_BYTES else stream.read(size or MAX_REPORT_BYTES + 1)
     except OSError as error:

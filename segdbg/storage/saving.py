@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
+from segdbg.model.printable import storable
 from segdbg.model.report import Report
-from segdbg.model.text import storable
+from segdbg.model.strings import map_strings
 from segdbg.storage.folders import REPORT_FILE, TEXT_FILE
-from segdbg.storage.strings import map_strings
 
 _NOT_FOR_A_NAME = re.compile(r"[^A-Za-z0-9_-]+")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from segdbg.model import origins
+from segdbg.frames import origins
 from segdbg.model.facts import Frame, Module, Signal, Thread, Wait
 from tests.analysis.builders import (
     ABORT,

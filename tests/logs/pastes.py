@@ -14,7 +14,7 @@ import textwrap
 from pathlib import Path
 
 from segdbg.analysis.conclude import analyse
-from segdbg.logs.facts import read_log
+from segdbg.logs.first_crash import read_log
 
 LOGS = {path.stem: path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("*/*.log"))}
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from segdbg.native.symbols.shorten import bare_name
 from segdbg.render.text import render_text
-from segdbg.symbols.shorten import bare_name
 from tests.logs.pastes import LOGS, OTHERS, PREFIXES, explain
 
 NAMES = ["faulthandler", "gdb_threads", "gdb_core", "macos", "omnitrace", "pystack", "ray", "systemd", "torchrun"]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from segdbg.analysis.conclude import analyse
 from segdbg.errors import SegdbgError
-from segdbg.logs import facts, scanning
+from segdbg.logs import first_crash, scanning
 from segdbg.render.text import render_text
 from tests.logs.pastes import COLOURS, LOGS, OTHERS, PREFIXES, WRAPS, essence, explain
 
@@ -79,7 +79,7 @@ def test_no_text_raises(text):
 
 
 def in_pieces(text, size=70_001):
-    return analyse(facts.read_log(text[start : start + size] for start in range(0, len(text), size)))
+    return analyse(first_crash.read_log(text[start : start + size] for start in range(0, len(text), size)))
 
 
 @pytest.mark.parametrize("name", TEXTS)
@@ -100,7 +100,7 @@ def test_lines_are_counted_through_a_long_log():
 
 
 def test_false_leads_do_not_hide_the_crash_at_the_end(monkeypatch):
-    monkeypatch.setattr(facts, "MOST_PARSED", 1000)
+    monkeypatch.setattr(first_crash, "MOST_PARSED", 1000)
     monkeypatch.setattr(scanning, "READ_WHOLE", 30_000)
     monkeypatch.setattr(scanning, "LONGEST_EXCERPT", 30_000)
     report = in_pieces("handlers are set for (SIGSEGV), as for the other signals that we catch\n" * 3000 + LOGS["ucx"])

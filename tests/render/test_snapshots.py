@@ -6,7 +6,7 @@ import pytest
 
 from segdbg.render.markdown import render_markdown
 from segdbg.render.text import render_text
-from segdbg.storage.redaction import redact
+from segdbg.share.redact.redaction import redact
 from tests.render.reports import RECORDED, recorded
 
 VIEWS = {

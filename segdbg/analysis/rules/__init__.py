@@ -4,17 +4,17 @@ from collections.abc import Callable
 
 from segdbg.analysis.rules import (
     aborts,
-    control,
+    concurrency,
+    control_flow,
     deadlock,
     heap,
     instructions,
-    loaded,
+    loaded_libraries,
     mappings,
-    outside,
+    outside_signals,
     phases,
     pointers,
     resources,
-    threads,
     toolkit,
 )
 from segdbg.model.facts import Facts
@@ -25,10 +25,10 @@ Rule = Callable[[Facts], Finding | None]
 # What the fault was. The first that is more than possible stands alone, so the specific come before the general:
 # a stack can overflow inside malloc, and a fault inside malloc is at a NULL or wild address too.
 FAULTS: tuple[Rule, ...] = (
-    outside.sent_by_process,
-    outside.out_of_memory,
-    control.stack_overflow,
-    control.bad_jump,
+    outside_signals.sent_by_process,
+    outside_signals.out_of_memory,
+    control_flow.stack_overflow,
+    control_flow.bad_jump,
     pointers.truncated_pointer,
     heap.heap_corruption,
     aborts.fatal_python_error,
@@ -46,15 +46,15 @@ FAULTS: tuple[Rule, ...] = (
 # What led to it. Among equally confident findings, this is the order shown.
 CIRCUMSTANCES: tuple[Rule, ...] = (
     deadlock.deadlock,
-    threads.missing_gil,
+    concurrency.missing_gil,
     toolkit.toolkit_mismatch,
-    loaded.preloaded_library,
-    loaded.duplicate_runtime,
-    threads.after_fork,
+    loaded_libraries.preloaded_library,
+    loaded_libraries.duplicate_runtime,
+    concurrency.after_fork,
     resources.resource_limit,
-    threads.concurrent_entry,
+    concurrency.concurrent_entry,
     phases.during_import,
     phases.during_shutdown,
     phases.during_gc,
-    loaded.gpu_runtime,
+    loaded_libraries.gpu_runtime,
 )

@@ -2,11 +2,11 @@
 
 import re
 
-from segdbg import dying_words
-from segdbg.analysis import skip_lists, wording
+from segdbg.analysis import wording
 from segdbg.analysis.deaths import ended_itself, kind_of_words, last_words
-from segdbg.analysis.plumbing import is_plumbing, plain_name
-from segdbg.analysis.stacks import crashed_call, native_frames, passes_through, past_dying
+from segdbg.frames import dying_words, skip_lists
+from segdbg.frames.plumbing import is_plumbing, plain_name
+from segdbg.frames.stacks import crashed_call, native_frames, passes_through, past_dying
 from segdbg.model.facts import Facts, Frame
 from segdbg.model.report import Finding
 

@@ -3,10 +3,11 @@
 import re
 from itertools import takewhile
 
-from segdbg.analysis import faults, libraries, skip_lists, wording
+from segdbg.analysis import faults, wording
 from segdbg.analysis.deaths import ended_itself, kind_of_words, last_words
-from segdbg.analysis.plumbing import is_named, is_runtime
-from segdbg.analysis.stacks import crashed_call, passes_through
+from segdbg.frames import libraries, skip_lists
+from segdbg.frames.plumbing import is_named, is_runtime
+from segdbg.frames.stacks import crashed_call, passes_through
 from segdbg.model.facts import Facts, Frame
 from segdbg.model.report import Finding
 

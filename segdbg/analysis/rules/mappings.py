@@ -2,8 +2,8 @@
 
 from segdbg.analysis import faults, wording
 from segdbg.model.facts import Facts, Mapping
-from segdbg.model.memory import PAGE
 from segdbg.model.report import Finding
+from segdbg.native.memory import PAGE
 
 _LITTLE_SPACE = 1 << 20
 _KEEP_THE_FILE = (

@@ -2,13 +2,14 @@
 
 import re
 
-from segdbg.analysis import libraries, wording
+from segdbg.analysis import wording
 from segdbg.analysis.deaths import last_words
 from segdbg.analysis.location import python_thread
-from segdbg.analysis.plumbing import plain_name
-from segdbg.analysis.stacks import crashed_call, main_thread, native_frames, own_frames, python_frames
+from segdbg.frames import libraries
+from segdbg.frames.origins import base_name, is_interpreter, package_path, python_origin
+from segdbg.frames.plumbing import plain_name
+from segdbg.frames.stacks import crashed_call, main_thread, native_frames, own_frames, python_frames
 from segdbg.model.facts import Facts, Frame, Thread
-from segdbg.model.origins import base_name, is_interpreter, package_path, python_origin
 from segdbg.model.report import Finding
 
 _IMPORTING = re.compile(r"PyInit_\w+|PyImport_LoadDynamic\w+|imp_(?:create|exec)_dynamic\w*|import_find_and_load")

@@ -3,10 +3,10 @@
 from segdbg.analysis import faults, wording
 from segdbg.analysis.culprit import culprit_frame
 from segdbg.analysis.overflow import stack_pointer
-from segdbg.analysis.stacks import crashed_call
+from segdbg.frames.stacks import crashed_call
 from segdbg.model.facts import Facts, Mapping
-from segdbg.model.memory import PAGE
 from segdbg.model.report import Finding
+from segdbg.native.memory import PAGE
 
 _32_BITS = 1 << 32
 _64_BITS = 1 << 64

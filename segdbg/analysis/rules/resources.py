@@ -2,9 +2,9 @@
 
 import re
 
-from segdbg import dying_words
 from segdbg.analysis import wording
 from segdbg.analysis.deaths import last_words
+from segdbg.frames import dying_words
 from segdbg.model.facts import Facts
 from segdbg.model.report import Finding
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from segdbg.analysis import wording
+from segdbg.frames.toolkit_versions import CUDA, Toolkit, extension_build_folder, tool_variable
 from segdbg.model.facts import Facts, Module
 from segdbg.model.report import Finding
-from segdbg.system.toolkit_versions import CUDA, Toolkit, extension_build_folder, tool_variable
 
 _OLDEST_DRIVER = {11: 450, 12: 525, 13: 580}
 _DRIVER_LIBRARY = re.compile(r"libcuda\.so(?:\.(\d{3,4})\.)?")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from segdbg.logs.clues import Aside, Clue, Clues, Death, Entry, Format, Heading, Line, Shape, Words, thread_ids
 from segdbg.logs.values import HEX, NUMBER, address, integer, lost, native, python
 from segdbg.model.facts import Frame, Module, Process, Signal
-from segdbg.symbols.shorten import bare_name
+from segdbg.native.symbols.shorten import bare_name
 
 _HEADLINE = re.compile(r"(?:(?P<name>SIG[A-Z]+)|Crash)(?:: (?P<title>[^,]*))?(?:, in (?P<who>.*))?$")
 _WHO = re.compile(

@@ -1,0 +1,181 @@
+"""Threads and forks that broke the rules of the code that they ran."""
+
+import re
+from itertools import takewhile
+
+from segdbg.analysis import faults, wording
+from segdbg.analysis.culprit import culprit_frame, working_frame
+from segdbg.analysis.deaths import kind_of_words, last_words
+from segdbg.analysis.overflow import overflow_confidence
+from segdbg.analysis.recursion import frame_key
+from segdbg.frames import libraries, skip_lists
+from segdbg.frames.origins import base_name, is_idle, is_interpreter, is_python_api
+from segdbg.frames.plumbing import is_foreign_call, is_named, is_plumbing, is_runtime, plain_name
+from segdbg.frames.stacks import current_call, native_frames, own_frames, passes_through, python_frames
+from segdbg.model.facts import Facts, Frame, Thread
+from segdbg.model.report import Finding
+
+_NEEDS_NO_GIL = re.compile(
+    r"PyGILState_\w+|PyEval_(?:Restore|Save|Acquire|Release)\w+|PyThread_\w+|PyThreadState_(?:New|Delete\w*|Swap|Attach)"
+    r"|PyMem_Raw\w+|PyMutex_\w+|PyOS_\w+|Py_(?:FatalError\w*|AddPendingCall|Is\w+|Initialize\w*|Finalize\w*|Exit\w*)"
+    r"|Py_(?:\w*Main|Decode\w+|Encode\w+|\w+Interpreter\w*)|PyInterpreterState_\w+|PyErr_SetInterrupt\w*|take_gil"
+)
+_SAYS_NO_GIL = re.compile(
+    r"without holding the GIL|with the GIL held|PyThreadState_Get: no current thread|GIL is either not held"
+    r"|PyGILState_Check\(\) failure"
+)
+_SAYS_FORKED = re.compile(r"in forked subprocess|in another thread when fork")
+_USES_A_THREAD = re.compile(r"pthread_(?:\w*join\w*|detach|cancel)|std::thread::(?:join|detach)")
+_FORK_UNSAFE = {"OpenMP": libraries.OPENMP, "BLAS": libraries.BLAS, "CUDA": libraries.CUDA, "ROCm": libraries.ROCM}
+
+
+def missing_gil(facts: Facts) -> Finding | None:
+    interpreter = facts.interpreter
+    # Shutdown takes thread states away from threads that did nothing wrong.
+    if interpreter and (interpreter.free_threaded or interpreter.finalizing):
+        return None
+    if _SAYS_NO_GIL.search(last_words(facts)):
+        confidence, called, evidence = "certain", "Python's C API was called", "its last words say so"
+    elif (entry := _entry_without_gil(facts)) and (thread := facts.crashed_thread):
+        api, caller = entry
+        confidence = "likely" if is_python_api(api.function) or _is_exported_call(api, caller) else "possible"
+        by = "ctypes" if is_foreign_call(caller) else wording.code_name(caller)
+        called = f"{by} called {wording.code_name(api) if api.function else 'into the interpreter'}"
+        evidence = "this thread had released the GIL" if thread.gil else "Python does not know this thread"
+    else:
+        return None
+    return Finding(
+        id="missing-gil",
+        confidence=confidence,
+        summary=f"{called} without holding the GIL",
+        evidence=[evidence],
+        advice="The native code must put PyGILState_Ensure and PyGILState_Release around its use of Python objects."
+        + (" With ctypes, load such a library by PyDLL, not CDLL." if faults.came_through_ctypes(facts) else ""),
+    )
+
+
+def after_fork(facts: Facts) -> Finding | None:
+    process = facts.process
+    if _SAYS_FORKED.search(last_words(facts)):
+        runtime, confidence, evidence = "a runtime", "certain", ["its last words say so"]
+    elif process.forked and (process.parent_threads or 0) > 1 and (runtime_found := _fork_unsafe_runtime(facts)):
+        runtime, confidence = runtime_found, "likely" if _fork_explains_it(facts) else "possible"
+        evidence = [f"its parent has {process.parent_threads} threads, and a fork copies only one"]
+    else:
+        return None
+    return Finding(
+        id="after-fork",
+        confidence=confidence,
+        summary=f"a forked child was using {runtime}, whose threads and state do not survive a fork",
+        evidence=evidence,
+        advice='Start workers afresh: multiprocessing.set_start_method("spawn"), or for a DataLoader '
+        'multiprocessing_context="spawn".',
+    )
+
+
+def concurrent_entry(facts: Facts) -> Finding | None:
+    thread, culprit = facts.crashed_thread, culprit_frame(facts)
+    if thread is None or culprit is None or culprit.module is None or is_plumbing(culprit, facts):
+        return None
+    if not _was_called_from_python(thread) or not _could_be_a_race(facts):
+        return None
+    mine = _code_in(culprit.module, thread, facts)
+    others = [each for each in facts.threads if each is not thread and _is_at_work_in(culprit.module, each, facts)]
+    if not others:
+        return None
+    # One that waits for the GIL is in the middle of a call, but was not running beside this thread just then.
+    running = [other for other in others if other.gil != "waiting"]
+    in_same_code = [other for other in running if mine & _code_in(culprit.module, other, facts)]
+    other = (in_same_code or others)[0]
+    doing = working_frame(other, facts)
+    return Finding(
+        id="concurrent-entry",
+        confidence="likely" if in_same_code else "possible",
+        summary=f"{len(others) + 1} threads were at work in {base_name(culprit.module)} at once, which may be unsafe",
+        evidence=[f"{wording.thread_name(other)} was in {wording.code_name(doing or culprit)}"],
+        advice="Give each thread its own objects, or put a threading.Lock around the calls. If the crash stays, "
+        "this was not the cause.",
+    )
+
+
+def _entry_without_gil(facts: Facts) -> tuple[Frame, Frame] | None:
+    """The frame by which native code entered the interpreter, and that code's own."""
+    thread = facts.crashed_thread
+    if thread is None or thread.gil in ("held", "waiting") or not any(each.gil for each in facts.threads):
+        return None
+    if faults.was_sent(facts) and faults.signal_name(facts) != "SIGABRT":
+        return None
+    frames = native_frames(thread)
+    inside = list(takewhile(lambda frame: _is_python_or_libc(frame, facts), frames))
+    entered = [frame for frame in inside if is_interpreter(frame, facts) or is_python_api(frame.function)]
+    if not entered or len(inside) == len(frames):
+        return None
+    if any(_NEEDS_NO_GIL.fullmatch(plain_name(frame.function)) for frame in entered[-1:]):
+        return None
+    # Python code that was running properly may have released the GIL itself.
+    if any(is_named(frame, skip_lists.EVAL_LOOP) for frame in entered[1:]):
+        return None
+    return entered[-1], frames[len(inside)]
+
+
+def _is_python_or_libc(frame: Frame, facts: Facts) -> bool:
+    if is_foreign_call(frame):
+        return False
+    return is_interpreter(frame, facts) or is_runtime(frame) or (frame.inlined and is_python_api(frame.function))
+
+
+def _is_exported_call(api: Frame, caller: Frame) -> bool:
+    """An API function that ends in a jump leaves only its helper's frame, but an extension can have called no other."""
+    return is_foreign_call(caller) or not base_name(caller.module or "lib").startswith("lib")
+
+
+def _fork_unsafe_runtime(facts: Facts) -> str | None:
+    """Code that such a runtime merely called, as OpenMP calls a loop's body, does not count."""
+    thread = facts.crashed_thread or next(iter(facts.threads), None)
+    frame = working_frame(thread, facts)
+    if frame is None or frame.module is None:
+        return None
+    if known := [name for name, family in _FORK_UNSAFE.items() if libraries.belongs_to(frame.module, family)]:
+        return known[0]
+    # Any library is unsafe that reaches for one of its threads in a child that has no other.
+    innermost = list(takewhile(is_runtime, current_call(thread, facts)))
+    if len(facts.threads) == 1 and not is_plumbing(frame, facts) and passes_through(innermost, _USES_A_THREAD):
+        module = facts.module_at(frame.module)
+        return (module and module.package) or base_name(frame.module)
+    return None
+
+
+def _fork_explains_it(facts: Facts) -> bool:
+    if facts.signal is None:
+        # A child that has threads again started them itself, and so has a pool that works.
+        return len(facts.threads) == 1 and facts.threads[0].wait is not None
+    mapping = facts.mapping_at(facts.fault_address)
+    return faults.signal_name(facts) in ("SIGSEGV", "SIGABRT") and not (mapping and mapping.readable)
+
+
+def _could_be_a_race(facts: Facts) -> bool:
+    if overflow_confidence(facts):
+        return False
+    return faults.is_memory_fault(facts) or kind_of_words(facts) == "heap-corruption"
+
+
+def _was_called_from_python(thread: Thread) -> bool:
+    """A pool's workers are meant to run together, and have no Python frames."""
+    return bool(python_frames(thread))
+
+
+def _is_at_work_in(module: str, thread: Thread, facts: Facts) -> bool:
+    if (is_idle(thread) and thread.gil != "waiting") or not _was_called_from_python(thread):
+        return False
+    frame = working_frame(thread, facts)
+    if frame is None or frame.module != module:
+        return False
+    # Waiting for the library's own mutex is the lock doing its job. Waiting for malloc's is not.
+    locking = any(plain_name(each.function).startswith("pthread_mutex") for each in current_call(thread, facts))
+    return not (thread.wait and locking)
+
+
+def _code_in(module: str, thread: Thread, facts: Facts) -> set[str]:
+    own = own_frames(current_call(thread, facts), facts)
+    specific = (frame for frame in own if not is_named(frame, skip_lists.GENERIC_HELPERS))
+    return {frame_key(frame) for frame in specific if frame.module == module}

@@ -1,0 +1,128 @@
+"""The stack ran out, or execution went where there is no code."""
+
+from segdbg.analysis import faults, wording
+from segdbg.analysis.overflow import overflow_confidence
+from segdbg.analysis.recursion import Consumer, recursing_python, stack_consumer
+from segdbg.frames.origins import is_interpreter
+from segdbg.frames.stacks import crashed_call, main_thread
+from segdbg.model.facts import Facts
+from segdbg.model.report import Finding
+
+
+def stack_overflow(facts: Facts) -> Finding | None:
+    confidence = overflow_confidence(facts)
+    if confidence is None or faults.was_sent(facts):
+        return None
+    consumer, thread = stack_consumer(facts), facts.crashed_thread
+    on_main = thread is not None and thread is main_thread(facts)
+    size = _stack_size(facts, on_main=on_main)
+    stack = f"the thread's {wording.size(size)} stack" if size else "the thread's stack"
+    remedy = "Look for endless recursion, or very deeply nested input. " if not consumer or consumer.repeats else ""
+    if on_main or facts.kind == "log":
+        remedy += f"If it only needs more room, raise the limit: `ulimit -s {max(size or 0, 8 << 20) * 8 >> 10}`"
+    else:
+        remedy += (
+            "If it only needs more room, enlarge the stack before the thread starts: threading.stack_size(256 << 20) "
+            "for Python's threads, OMP_STACKSIZE or RUST_MIN_STACK for those runtimes' own."
+        )
+    return Finding(
+        id="stack-overflow",
+        confidence=confidence,
+        summary=f"{stack} ran out{_by_whom(consumer, facts)}",
+        evidence=_stack_evidence(facts, consumer),
+        advice=remedy,
+    )
+
+
+def bad_jump(facts: Facts) -> Finding | None:
+    if not faults.is_memory_fault(facts):
+        return None
+    if faults.is_protection_fault(facts):
+        return _jump_to_invalid_address(facts)
+    if not faults.fetched_code(facts):
+        return None
+    target = facts.fault_address if facts.fault_address is not None else faults.program_counter(facts)
+    if target is None:
+        return None
+    if mapping := facts.mapping_at(target):
+        there = f"is in {wording.mapping_name(mapping)} and is not code"
+    else:
+        there = "holds no code"
+    if _caller_is_lost(facts):
+        return _smashed_stack(facts, f"execution went to {target:#x}, which {there}, and no caller shows")
+    if target < faults.FIRST_PAGES:
+        summary, advice = f"a NULL function pointer was called (address {target:#x})", wording.report_it(facts)
+    else:
+        summary = f"a call to {target:#x}, which {there}: a freed callback or object, or an unloaded library"
+        advice = "Keep a reference to each callback, object and library for as long as native code may call it."
+    return Finding(id="bad-jump", confidence="certain", summary=summary, advice=advice)
+
+
+def _jump_to_invalid_address(facts: Facts) -> Finding | None:
+    """The CPU refuses such a jump before it makes it, so the fault is on the `ret` or `call` itself."""
+    mnemonic, address = faults.mnemonic(facts), facts.fault_address
+    if mnemonic.startswith("ret"):
+        return _smashed_stack(facts, "a function tried to return to an invalid address")
+    if not mnemonic.startswith(("call", "jmp")):
+        return None
+    reads_memory = "(" in faults.operands(facts)
+    if reads_memory and not faults.fetched_code(facts) and address and not faults.is_canonical(address):
+        return None
+    return Finding(
+        id="bad-jump",
+        confidence="likely",
+        summary="a call through a function pointer that is not a valid address: a freed or overwritten object",
+        evidence=wording.instruction_evidence(facts),
+        advice=wording.find_the_bad_write(facts),
+    )
+
+
+def _smashed_stack(facts: Facts, what: str) -> Finding:
+    return Finding(
+        id="bad-jump",
+        confidence="certain",
+        summary=what,
+        evidence=["a write past the end of a local array does this, by overwriting the return address"],
+        advice="Look for an unusually large size, count or degree among this call's arguments. If they are within "
+        "what its documentation allows, report it to the package that was called.",
+    )
+
+
+def _caller_is_lost(facts: Facts) -> bool:
+    """A call leaves its return address on the stack, so the caller shows. A bad return leaves nothing."""
+    callers = crashed_call(facts)[1:2]
+    return facts.kind != "log" and not any(frame.module or frame.function for frame in callers)
+
+
+def _stack_size(facts: Facts, *, on_main: bool) -> int | None:
+    thread = facts.crashed_thread
+    if on_main:
+        return facts.environment.limits.get("stack")
+    return (
+        int(thread.stack_end, 16) - int(thread.stack_start, 16)
+        if thread and thread.stack_start and thread.stack_end
+        else None
+    )
+
+
+def _by_whom(consumer: Consumer | None, facts: Facts) -> str:
+    if consumer is None:
+        return ""
+    name = wording.code_name(consumer.frame)
+    if consumer.repeats and is_interpreter(consumer.frame, facts) and (function := recursing_python(facts)):
+        name = f"the Python function {function}"
+    return f": deep recursion through {name}" if consumer.repeats else f": {name} has very large local variables"
+
+
+def _stack_evidence(facts: Facts, consumer: Consumer | None) -> list[str]:
+    evidence = []
+    if consumer and consumer.repeats:
+        each = f", at {wording.size(consumer.size_of_a_call)} each" if consumer.size else ""
+        evidence.append(f"the stack holds at least {consumer.calls} calls of it{each}")
+        if not is_interpreter(consumer.frame, facts) and (function := recursing_python(facts)):
+            evidence.append(f"the Python function {function} recurses too")
+    elif consumer:
+        evidence.append(f"one call of it takes {wording.size(consumer.size_of_a_call)}")
+    if facts.fault_address is not None and facts.kind != "log":
+        evidence.append(f"the address, {facts.fault_address:#x}, is past the end of the stack")
+    return evidence

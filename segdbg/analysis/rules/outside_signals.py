@@ -1,0 +1,52 @@
+"""The death came from outside the process."""
+
+from segdbg.analysis import faults, wording
+from segdbg.frames.plumbing import plain_name
+from segdbg.frames.stacks import crashed_call
+from segdbg.model.facts import Facts
+from segdbg.model.report import Finding
+
+_SIGNALS_ITSELF = {"abort", "raise", "pthread_kill"}
+
+
+def sent_by_process(facts: Facts) -> Finding | None:
+    signal, process = facts.signal, facts.process
+    if signal is None or signal.sender_pid is None or process.pid is None or signal.sender_pid == process.pid:
+        return None
+    # Seen from outside its PID namespace, a process has another number than the one that it signs with.
+    if any(plain_name(frame.function) in _SIGNALS_ITSELF for frame in crashed_call(facts)):
+        return None
+    if signal.sender_pid == 0:
+        sender = "a process outside this container"
+    else:
+        sender = f"process {signal.sender_pid}" + (", its parent," if signal.sender_pid == process.parent_pid else "")
+    return Finding(
+        id="sent-by-process",
+        confidence="certain",
+        summary=f"nothing faulted: {sender} sent {signal.name}. The stack shows only what was running then",
+        evidence=[f"the signal's code is {signal.code}"] if signal.code else [],
+        advice="Look for a watchdog, scheduler or test runner that ends jobs this way, such as on a time limit.",
+    )
+
+
+def out_of_memory(facts: Facts) -> Finding | None:
+    if faults.signal_name(facts) != "SIGKILL" or facts.process.oom_killed is False:
+        return None
+    if facts.process.oom_killed is None:
+        return Finding(
+            id="out-of-memory",
+            confidence="possible",
+            summary="the kernel may have killed it for lack of memory, but any process can send SIGKILL",
+            advice="The kernel's log would say: `dmesg | grep -i 'killed process'`",
+        )
+    memory = facts.environment.usage.get("memory")
+    evidence = [] if facts.kind == "log" else ["the cgroup's count of out-of-memory kills rose with this SIGKILL"]
+    if memory and memory.limit:
+        evidence.append(f"the cgroup's memory limit is {wording.size(memory.limit)}")
+    return Finding(
+        id="out-of-memory",
+        confidence="certain",
+        summary="the kernel killed it because memory ran out",
+        evidence=evidence,
+        advice="Use smaller batches or fewer workers, or give the job more memory (docker --memory, Slurm's --mem).",
+    )

@@ -1,0 +1,1 @@
+"""A core file becomes a target for capture."""

@@ -1,0 +1,109 @@
+"""The dying words: from the process's own memory where it has them, else from its output."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import takewhile
+
+from segdbg.capture.environment.ranks import job_and_rank
+from segdbg.capture.target import Target
+from segdbg.errors import UnreadableMemory
+from segdbg.frames import dying_words
+from segdbg.model.facts import Frame
+from segdbg.model.stop import Fault, Tail
+from segdbg.native.arch import x86_64
+from segdbg.native.memory import WORD, Memory, read_available, read_c_string, read_word, read_words
+from segdbg.native.symbols.demangle import readable_name
+
+_DELIBERATE = (signal.SIGABRT, signal.SIGTRAP, signal.SIGILL)
+# These print the caller's text as it is, so that only the stack shows it to be the dying words.
+_PRINTS_BARE_TEXT = ("QMessageLogger::fatal", "qAbort", "qt_message_fatal")
+_FAULTHANDLER_BANNER = "Fatal Python error: Aborted"
+_LINES_JUST_BEFORE = 5
+_TERMINATE = ("std::terminate", "__cxa_call_terminate", "__cxa_throw", "__cxa_rethrow", "__verbose_terminate_handler")
+
+# libstdc++'s __cxa_exception, by the Itanium C++ ABI: the thrown object follows it.
+_HANDLER_COUNT, _CLASS, _OBJECT = 40, 80, 112
+_PRIMARY, _DEPENDENT = b"\0++CCUNG", b"\1++CCUNG"
+_TLS_WORDS_SEARCHED = 512
+_MOST_TLS_BLOCKS = 2000
+
+
+def dying_message(fault: Fault, frames: list[Frame], tail: Tail, target: Target) -> str | None:
+    if fault.number not in _DELIBERATE or (fault.was_sent and not target.tid_known_as(fault.sender)):
+        return None
+    if aborted_with := _abort_message(target):
+        return aborted_with
+    names = " ".join(frame.function or "" for frame in frames[:12])
+    printed = _printed_words(tail, frames, target)
+    if any(name in names for name in _TERMINATE) and (thrown := _uncaught_exception(fault, target.memory)):
+        # The output is shared with other processes, but it alone has the text of a what() that is computed.
+        return printed if printed and thrown.partition("\n")[0] in printed and "\n" not in thrown else thrown
+    if any(name in names for name in _PRINTS_BARE_TEXT):
+        return next((line.strip() for line in reversed(_before_faulthandler(tail.recent)) if line.strip()), None)
+    return printed
+
+
+def _printed_words(tail: Tail, frames: list[Frame], target: Target) -> str | None:
+    # A library may print a long trace after its words. But if Python code called abort, or the output is not surely
+    # this process's (a launcher does pass its ranks' on), only its very end can be the dying words.
+    is_passed_on = not tail.is_indirect or job_and_rank(target.environ)[1] is not None
+    output, pid = _before_faulthandler(tail.recent), target.own_ids.get(target.stop.pid)
+    printed = dying_words.find(tail.recent, pid=pid)
+    is_pythons_own = printed is not None and dying_words.kind_of(printed) == "fatal-python-error"
+    if not is_passed_on or (_python_asked_for_it(frames, target) and not is_pythons_own):
+        printed = dying_words.find(output[-_LINES_JUST_BEFORE:], pid=pid)
+    return printed
+
+
+def _python_asked_for_it(frames: list[Frame], target: Target) -> bool:
+    """As os.abort() does: inside the Python line are only libc and the interpreter."""
+    inner = list(takewhile(lambda frame: frame.kind != "python", frames))
+    usual = {image.path for image in target.libraries.named("libc.so", "libc-2", "libpthread", "libpython", "python")}
+    return len(inner) < len(frames) and all(frame.module in usual for frame in inner)
+
+
+def _abort_message(target: Target) -> str | None:
+    """glibc keeps the text of a failed assert or heap check."""
+    slot = target.libc_symbol("__abort_msg")
+    with suppress(UnreadableMemory):
+        if slot and (record := read_word(target.memory, slot)):
+            return read_c_string(target.memory, record + 4).strip() or None
+    return None
+
+
+def _before_faulthandler(output: list[str]) -> list[str]:
+    banners = [position for position, line in enumerate(output) if line.startswith(_FAULTHANDLER_BANNER)]
+    return output[: banners[-1]] if banners else output
+
+
+def _uncaught_exception(fault: Fault, memory: Memory) -> str | None:
+    """Worded as libstdc++ prints it."""
+    for header in _thread_local_pointers(fault, memory):
+        with suppress(UnreadableMemory):
+            kind = memory.read(header + _CLASS, WORD)
+            if kind in (_PRIMARY, _DEPENDENT) and any(memory.read(header + _HANDLER_COUNT, 4)):
+                thrown = header + _OBJECT if kind == _PRIMARY else read_word(memory, header)
+                return _describe_exception(thrown, memory)
+    return None
+
+
+def _thread_local_pointers(fault: Fault, memory: Memory) -> Iterator[int]:
+    """The runtime keeps the exception that is being handled in thread-local storage, reached through glibc's DTV."""
+    with suppress(UnreadableMemory):
+        vector = read_word(memory, fault.context.registers.get(x86_64.THREAD_POINTER, 0) + WORD)
+        blocks = min(read_word(memory, vector - 2 * WORD), _MOST_TLS_BLOCKS)
+        for block in read_words(memory, vector + 2 * WORD, 2 * blocks)[::2]:
+            yield from (word for word in read_words(memory, block, _TLS_WORDS_SEARCHED) if word and word % 16 == 0)
+
+
+def _describe_exception(thrown: int, memory: Memory) -> str:
+    mangled = read_c_string(memory, read_word(memory, read_word(memory, thrown - _OBJECT) + WORD)).lstrip("*")
+    name = readable_name(f"_ZTS{mangled}").removeprefix("typeinfo name for ").removeprefix("_ZTS")
+    words = f"terminate called after throwing an instance of '{name}'"
+    with suppress(UnreadableMemory):
+        # No code may run in the target, so what() is known only where it returns a stored pointer.
+        what = read_word(memory, read_word(memory, thrown) + 2 * WORD)
+        if x86_64.returns_first_member(read_available(memory, what, 16)):
+            words += f"\n  what():  {read_c_string(memory, read_word(memory, thrown + WORD))}"
+    return words

@@ -1,0 +1,114 @@
+"""The machine that a live process runs on, and how near it is to its limits."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from segdbg.capture.environment.gpu import driver_version
+from segdbg.capture.environment.variables import allowed_variables
+from segdbg.linux import cgroup
+from segdbg.linux.job_files import JobFiles
+from segdbg.model.environment import Environment, GpuStack, Usage
+
+__all__ = ["allowed_variables", "describe_machine", "libc_version", "os_name"]
+
+_LIMITS = {
+    "Max cpu time": "cpu",
+    "Max file size": "fsize",
+    "Max data size": "data",
+    "Max stack size": "stack",
+    "Max core file size": "core",
+    "Max processes": "nproc",
+    "Max open files": "nofile",
+    "Max locked memory": "memlock",
+    "Max address space": "as",
+}
+_MAPPED_LIBC = re.compile(r" (/\S*/(?:libc\.so\.6|libc-[\d.]+\.so|ld-musl-\w+\.so\.1))$", re.MULTILINE)
+_GLIBC_BANNER = re.compile(rb"GNU C Library [^\n\0]{0,200}?release version (\d+\.\d+)")
+
+
+def describe_machine(pid: int, root: str, environ: Mapping[str, str], proc: str = "/proc") -> Environment:
+    files = JobFiles(root)
+    system = os.uname()
+    cpu = _fields(_read(f"{proc}/cpuinfo", 16384).partition("\n\n")[0])  # the kernel is slow to describe every core
+    maps = _read(f"{proc}/{pid}/maps")
+    libc = _MAPPED_LIBC.search(maps)
+    limits = _limits(_read(f"{proc}/{pid}/limits"))
+    return Environment(
+        os=os_name(files),
+        kernel=system.release,
+        machine=system.machine,
+        libc=libc_version(files, libc[1]) if libc else None,
+        cpu=cpu.get("model name"),
+        cpu_count=os.cpu_count(),
+        cpu_flags=(cpu.get("flags") or cpu.get("Features", "")).split(),
+        limits=limits,
+        usage=_own_usage(pid, limits, maps, proc) | _shared_usage(pid, files, proc),
+        gpu=GpuStack(driver=driver_version(_read(f"{proc}/driver/nvidia/version"))),
+        variables=allowed_variables(environ),
+    )
+
+
+def os_name(files: JobFiles) -> str | None:
+    release = _fields(files.text("/etc/os-release") or files.text("/usr/lib/os-release"), "=")
+    return (release.get("PRETTY_NAME") or release.get("NAME", "")).strip("\"'") or None
+
+
+def libc_version(files: JobFiles, path: str) -> str | None:
+    if "musl" in os.path.basename(path):
+        return "musl"
+    banner = _GLIBC_BANNER.search(files.read(path))
+    return f"glibc {banner[1].decode()}" if banner else None
+
+
+def _limits(table: str) -> dict[str, int | None]:
+    soft = {line[:26].strip(): line[26:47].strip() for line in table.splitlines()}
+    return {name: _first_number(soft[label]) for label, name in _LIMITS.items() if label in soft}
+
+
+def _own_usage(pid: int, limits: dict[str, int | None], maps: str, proc: str) -> dict[str, Usage]:
+    status = _fields(_read(f"{proc}/{pid}/status"))
+    usage = {}
+    for name, label, unit in (("as", "VmSize", 1024), ("data", "VmData", 1024), ("nproc", "Threads", 1)):
+        used = _first_number(status.get(label, ""))
+        if used is not None:
+            usage[name] = Usage(used=used * unit, limit=limits.get(name))
+    if maps:
+        usage["maps"] = Usage(used=maps.count("\n"), limit=_first_number(_read(f"{proc}/sys/vm/max_map_count")))
+    try:
+        return usage | {"nofile": Usage(used=len(os.listdir(f"{proc}/{pid}/fd")), limit=limits.get("nofile"))}
+    except OSError:
+        return usage
+
+
+def _shared_usage(pid: int, files: JobFiles, proc: str) -> dict[str, Usage]:
+    pairs = {"memory": cgroup.memory_usage(pid, proc), "pids": cgroup.pids_usage(pid, proc), "shm": _shm_usage(files)}
+    return {name: Usage(used=pair[0], limit=pair[1]) for name, pair in pairs.items() if pair}
+
+
+def _shm_usage(files: JobFiles) -> tuple[int, int] | None:
+    try:
+        space = os.statvfs(files.local("/dev/shm"))
+    except OSError:
+        return None
+    if not space.f_blocks:  # a tmpfs without a size counts nothing
+        return None
+    return (space.f_blocks - space.f_bavail) * space.f_frsize, space.f_blocks * space.f_frsize
+
+
+def _read(path: str, limit: int = -1) -> str:
+    try:
+        with open(path, encoding="utf-8", errors="replace") as stream:
+            return stream.read(limit)
+    except OSError:
+        return ""
+
+
+def _fields(text: str, separator: str = ":") -> dict[str, str]:
+    pairs = (line.partition(separator) for line in text.splitlines())
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def _first_number(text: str) -> int | None:
+    words = text.split()
+    return int(words[0]) if words and words[0].isdecimal() else None

@@ -1,0 +1,119 @@
+"""What is around the stacks: the process's place in its job, its libraries, its memory map and its machine."""
+
+import os
+import shutil
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from segdbg.capture.environment.gpu import describe_gpu_stack
+from segdbg.capture.environment.machine import allowed_variables, describe_machine
+from segdbg.capture.environment.packages.installation import Installation
+from segdbg.capture.environment.ranks import job_and_rank
+from segdbg.capture.target import Target
+from segdbg.linux import proc
+from segdbg.model.environment import Environment
+from segdbg.model.facts import Mapping, Module, Process, Signal, Thread
+from segdbg.native.elf.images import DELETED, VDSO
+from segdbg.native.memory import Region, read_c_string, read_words
+
+_MOST_STRINGS = 10_000
+_LONGEST_STRING = 1 << 17
+
+
+def read_string_vector(target: Target, address: int) -> list[str]:
+    """An `argv` or an `environ`."""
+    strings: list[str] = []
+    while len(strings) < _MOST_STRINGS and any(pointer := read_words(target.memory, address + 8 * len(strings), 1)):
+        text = read_c_string(target.memory, pointer[0], 256)
+        strings.append(text if len(text.encode()) < 250 else read_c_string(target.memory, pointer[0], _LONGEST_STRING))
+    return strings
+
+
+def current_environ(target: Target) -> dict[str, str]:
+    """/proc has only the variables that it started with; pytest's test id and a dotenv's secrets come later."""
+    slot = target.libc_symbol("__environ")
+    vector = read_words(target.memory, slot, 1) if slot else ()
+    return proc.as_variables([entry.encode() for entry in read_string_vector(target, vector[0])]) if vector else {}
+
+
+def placed_in_job(process: Process, environ: dict[str, str]) -> Process:
+    job, rank = job_and_rank(environ)
+    test = environ.get("PYTEST_CURRENT_TEST")
+    return replace(process, job=job, rank=rank, test=test and (test.rpartition(" (")[0] or test))
+
+
+def describe_mappings(target: Target, signal: Signal | None) -> list[Mapping]:
+    bus_error_at = int(signal.address, 16) if signal and signal.name == "SIGBUS" and signal.address else -1
+    mappings = []
+    for region in target.regions:
+        mapping = Mapping(
+            start=hex(region.start),
+            end=hex(region.end),
+            permissions=region.permissions,
+            offset=hex(region.offset),
+            path=region.path or None,
+        )
+        if target.is_live and region.start <= bus_error_at < region.end and region.path.startswith("/"):
+            mapping = _with_file_state(mapping, region, target)
+        mappings.append(mapping)
+    return mappings
+
+
+def _with_file_state(mapping: Mapping, region: Region, target: Target) -> Mapping:
+    folder = f"/proc/{target.stop.live_tid}"
+    path = target.root.rstrip("/") + region.path.removesuffix(DELETED)
+    ways_to_it = [f"{folder}/map_files/{region.start:x}-{region.end:x}"]
+    with suppress(OSError):
+        descriptors = (f"{folder}/fd/{number}" for number in os.listdir(f"{folder}/fd"))
+        ways_to_it += [link for link in descriptors if os.readlink(link) == region.path]
+    ways_to_it += [] if region.path.endswith(DELETED) else [path]
+    size = next((os.path.getsize(way) for way in ways_to_it if os.path.isfile(way)), None)
+    with suppress(OSError):
+        if not region.path.startswith("/memfd:"):
+            mapping = replace(mapping, free_space=shutil.disk_usage(os.path.dirname(path)).free)
+    return replace(mapping, file_size=size)
+
+
+def bare_modules(target: Target) -> list[Module]:
+    return [Module(path=image.path, build_id=image.build_id) for image in target.libraries.images]
+
+
+def installation_of(target: Target, threads: list[Thread], search_path: list[str]) -> Installation:
+    files = [image.path for image in target.libraries.images if image.path != VDSO]
+    files += {frame.file for thread in threads for frame in thread.frames if frame.kind == "python" and frame.file}
+    process = target.process
+    return Installation(
+        target.root,
+        executable=process.executable,
+        argv0=next(iter(process.argv), None),
+        search_path=search_path,
+        environ=target.environ,
+        files=files,
+    )
+
+
+def describe_modules(target: Target, installation: Installation, on_stack: set[str]) -> list[Module]:
+    """What is installed now says nothing of a library that was replaced, or that another machine had."""
+    libraries = target.libraries
+    described = installation.describe(bare_modules(target), on_stack)
+    modules = []
+    for image, module in zip(libraries.images, described, strict=True):
+        is_doubtful = not target.is_live or image.path in on_stack
+        if image.was_deleted or (is_doubtful and not libraries.file(image)):
+            module = replace(module, version=None, built_for=None, package=module.package if target.is_live else None)
+        modules.append(module)
+    return modules
+
+
+def describe_environment(target: Target, installation: Installation, modules: list[Module]) -> Environment:
+    if not target.is_live:
+        loaded = {module.package: module.version for module in modules if module.package and module.installer == "pip"}
+        known = Environment(packages=loaded, variables=allowed_variables(target.environ))
+        if not all(map(target.libraries.file, target.libraries.images)):
+            return known
+        # The loaded libraries are the crashed machine's own, while a toolkit installed beside them need not be.
+        gpu = describe_gpu_stack(known, target.root, modules, target.environ).gpu
+        return replace(known, gpu=replace(gpu, installed={}))
+    machine = describe_machine(target.stop.live_tid, target.root, target.environ)
+    return describe_gpu_stack(replace(machine, packages=installation.packages()), target.root, modules, target.environ)

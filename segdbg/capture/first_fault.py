@@ -1,0 +1,32 @@
+"""Which fault to report: the one that ends the process, or an earlier one whose handler was still running."""
+
+from collections.abc import Callable, Collection
+
+from segdbg.model.stop import SI_KERNEL, Fault, Stop
+
+Interrupted = Callable[[int], Collection[tuple[int, int]] | None]
+"""Unwinds a thread: the (sp, pc) of each frame that a signal interrupted, or None if it cannot be unwound."""
+
+
+def original_fault(stop: Stop, interrupted: Interrupted) -> Fault | None:
+    """The fault to report, or None if it has a report already or every handler had recovered."""
+    for suspect in stop.suspects:
+        if _is_under_way(suspect, stop, interrupted):
+            return None if suspect in stop.reported else suspect
+    return stop.fatal
+
+
+def _is_under_way(suspect: Fault, stop: Stop, interrupted: Interrupted) -> bool:
+    fatal, context = stop.fatal, stop.contexts.get(suspect.tid)
+    is_same_signal = fatal is not None and fatal.was_sent and fatal.number == suspect.number
+    if context and context.position == suspect.context.position:
+        if suspect.was_sent:
+            return is_same_signal  # the position may be just that of a long system call
+        # Back at the faulting instruction. A fresh fault there speaks for itself; a re-raise that was blocked
+        # until the handler returned does not, nor does the kernel's SIGSEGV when a handler has no stack to run on.
+        return fatal is None or fatal.was_sent or fatal.code == SI_KERNEL
+    positions = interrupted(suspect.tid)
+    if positions is not None:
+        return suspect.context.position in positions
+    # No unwinding: accept only what a recovered fault would hardly be followed by.
+    return fatal is None or is_same_signal

@@ -1,0 +1,48 @@
+"""Code that a JIT compiler, such as numba's LLVM, has registered for debuggers.
+
+gdb reads that list itself only if it has loaded every library from the start, which is slow.
+"""
+
+import io
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.constants import SH_FLAGS
+from elftools.elf.elffile import ELFFile
+
+from segdbg.native.elf.images import Image
+from segdbg.native.memory import Memory, read_available, read_words
+
+_MOST_ENTRIES = 5000
+_LARGEST_OBJECT = 64 << 20
+
+
+class Code(NamedTuple):
+    contents: bytes
+    """An ELF object whose sections carry their addresses in the process."""
+    addresses: list[int]
+
+    def overlaps(self, start: int, end: int) -> bool:
+        return any(start <= address < end for address in self.addresses)
+
+
+def may_hold_compiler(image: Image) -> bool:
+    return "llvm" in os.path.basename(image.path).lower()
+
+
+def registered_code(memory: Memory, descriptor: int) -> Iterator[Code]:
+    """The layouts are those of "JIT Declarations" in gdb's manual."""
+    link = read_words(memory, descriptor + 16, 1)
+    for _ in range(_MOST_ENTRIES):
+        entry = read_words(memory, link[0], 4) if link else ()
+        if len(entry) < 4:
+            return
+        link, (address, size) = entry[:1], entry[2:]
+        contents = read_available(memory, address, size) if size <= _LARGEST_OBJECT else b""
+        try:
+            sections = ELFFile(io.BytesIO(contents)).iter_sections("SHT_PROGBITS")
+            yield Code(contents, [s["sh_addr"] for s in sections if s["sh_flags"] & SH_FLAGS.SHF_EXECINSTR])
+        except ELFError:
+            continue

@@ -1,0 +1,113 @@
+"""Find a gdb that is fit for the work. It runs before every job, so a good answer is remembered."""
+
+import ctypes
+import os
+import re
+import shutil
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from segdbg.errors import GdbError
+from segdbg.linux.signals import unblock_all
+
+OLDEST = (8, 2)
+_SET_PARENT_DEATH_SIGNAL = 1
+_PROBE_PATIENCE = 20
+_PROBE = [
+    "-nx",
+    "-batch",
+    "-ex",
+    "show version",
+    "-ex",
+    "python import json, sys; print('python-%d' % sys.version_info[0])",
+]
+# The job's settings for its own Python, loader and allocator break gdb's. debuginfod would go to the network.
+_NOT_FOR_GDB = ("PYTHON", "LD_", "MALLOC_", "GLIBC_TUNABLES", "DEBUGINFOD_", "LC_")
+_BY_PACKAGE_MANAGER = {
+    "apt-get": "apt-get install gdb",
+    "dnf": "dnf install gdb",
+    "yum": "yum install gdb",
+    "zypper": "zypper install gdb",
+    "pacman": "pacman -S gdb",
+    "apk": "apk add gdb",
+}
+CONDA_GDB = "conda create -p ~/gdb -c conda-forge gdb && export SEGDBG_GDB=~/gdb/bin/gdb"
+
+
+def gdb_environment() -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_FOR_GDB)}
+    return kept | {"LC_ALL": "C.UTF-8", "LANGUAGE": "C", "PYTHONNOUSERSITE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+
+
+def detach_from_job() -> None:
+    """For a new gdb: Ctrl-C is for the job alone, it needs the signals that segdbg blocks, and it ends with segdbg."""
+    os.setpgrp()
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    unblock_all()
+
+
+def find_gdb(asked: str | None) -> str:
+    path = gdb_path(asked)
+    found = os.stat(path)
+    identity = os.fsencode(f"{path} {found.st_ino} {found.st_size} {found.st_ctime_ns}")
+    memo = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "segdbg", "checked-gdb")
+    with suppress(OSError):
+        if memo.read_bytes() == identity:
+            return path
+    check_gdb(path)
+    with suppress(OSError):
+        if memo.is_absolute():
+            memo.parent.mkdir(parents=True, exist_ok=True)
+            memo.write_bytes(identity)
+    return path
+
+
+def gdb_path(asked: str | None) -> str:
+    name = asked or os.environ.get("SEGDBG_GDB") or "gdb"
+    path = shutil.which(name)
+    if path is None:
+        raise GdbError(
+            "gdb was not found on PATH" if name == "gdb" else f"there is no gdb to run at {name}", gdb_remedy()
+        )
+    return os.path.abspath(path)
+
+
+def check_gdb(path: str) -> str:
+    """Returns its version."""
+    said = _probe(path)
+    # A distribution's own version comes first, in brackets, and may look like gdb's.
+    version = re.search(r"^GNU gdb (?:\(.*?\))?\D*((\d+)\.(\d+)\S*)", said, re.MULTILINE)
+    if version is None:
+        first_line = said.strip().partition("\n")[0][:200]
+        raise GdbError(f"{path} does not answer as gdb does: {first_line or 'it printed nothing'}", gdb_remedy())
+    if (int(version[2]), int(version[3])) < OLDEST:
+        raise GdbError(f"gdb {version[1]} at {path} is too old: segdbg needs 8.2 or later", gdb_remedy())
+    if "python-3" not in said.split():
+        raise GdbError(f"gdb at {path} has no working Python 3 in it (gdb-minimal has none)", gdb_remedy())
+    return version[1]
+
+
+def _probe(path: str) -> str:
+    try:
+        return subprocess.run(
+            [path, *_PROBE],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=gdb_environment(),
+            timeout=_PROBE_PATIENCE,
+            errors="replace",
+        ).stdout
+    except OSError as error:
+        raise GdbError(f"cannot run gdb at {path}: {error.strerror}", gdb_remedy()) from None
+    except subprocess.TimeoutExpired:
+        raise GdbError(f"gdb at {path} did not answer within {_PROBE_PATIENCE} s", gdb_remedy()) from None
+
+
+def gdb_remedy() -> str:
+    sudo = "" if os.geteuid() == 0 else "sudo "
+    system = next((command for tool, command in _BY_PACKAGE_MANAGER.items() if shutil.which(tool)), None)
+    first = f"Install it: {sudo}{system}" if system else "Install your distribution's gdb package."
+    return f"{first}\nOr, without root: {CONDA_GDB}\nOr name another one with --gdb PATH."

@@ -1,0 +1,125 @@
+"""A conversation with gdb over MI, in which every wait has an end."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import pexpect
+from pexpect.fdpexpect import fdspawn
+from pygdbmi.gdbmiparser import parse_response
+
+from segdbg.capture.gdb.invocation import RETRY, script_command
+from segdbg.errors import GdbError
+from segdbg.gdb_scripts.calls import REPLY_MARK
+from segdbg.linux import proc
+
+# Large debug info keeps gdb busy for a long time, while a gdb that has hung mostly sleeps.
+_IDLE_PATIENCE = 10
+_BUSY_PATIENCE = 60
+_MOMENT = 0.003
+
+Record = dict[str, Any]
+
+
+class CommandFailed(GdbError):
+    """gdb refused one command, and is fit for the next."""
+
+
+class Session:
+    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+        assert process.stdin and process.stdout
+        self._process, self._input = process, process.stdin.fileno()
+        self._output: fdspawn[bytes] = fdspawn(process.stdout.fileno(), maxread=1 << 20, use_poll=True)
+        self._output.delayafterread = None
+        os.set_blocking(self._input, False)
+        self._stops: deque[Record] = deque()
+        self._last_words: deque[str] = deque(maxlen=1)
+        self._reply: Any = None
+        self._failure: GdbError | None = None
+        self.chores: deque[Callable[[], object]] = deque()
+        """Work to do whenever gdb is slow to answer."""
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def command(self, text: str) -> Record:
+        """Run one MI command, and return its result."""
+        if self._failure:
+            raise self._failure
+        unsent = text.encode() + b"\n"
+        started = active = time.monotonic()
+        ticks = None
+        while True:
+            with suppress(BlockingIOError, BrokenPipeError):
+                unsent = unsent[os.write(self._input, unsent) :]
+            record = self._read(_MOMENT if unsent or self.chores else 1)
+            if record is None and self.chores and not unsent:
+                self.chores.popleft()()
+            if record and record["type"] == "result":
+                if record["message"] == "error":
+                    raise CommandFailed(f"gdb said: {record['payload']['msg']}", RETRY)
+                return record["payload"] or {}
+            now = time.monotonic()
+            if record is None and ticks != (ticks := self._cpu_ticks()):
+                active = now
+            if now - active > _IDLE_PATIENCE or now - started > _BUSY_PATIENCE:
+                raise self._give_up(f"gdb hung: it gave no answer for {now - started:.0f} s")
+
+    def console(self, text: str) -> None:
+        self.command(f"-interpreter-exec console {json.dumps(text)}")
+
+    def call(self, name: str, **arguments: object) -> Any:
+        """Run `module.function` of gdb_scripts inside gdb."""
+        self.console(script_command("answer", name, arguments))
+        return self._reply
+
+    def next_stop(self, timeout: float) -> Record | None:
+        """Why the inferior has stopped, if it does so in time."""
+        while not self._stops and self._read(timeout):
+            pass
+        return self._stops.popleft() if self._stops else None
+
+    def close(self) -> None:
+        # Asked to quit, gdb would first spend a while freeing its symbols.
+        with suppress(ProcessLookupError):
+            if self._process.poll() is None:
+                os.killpg(self.pid, signal.SIGKILL)
+        self._process.wait()
+
+    def _read(self, timeout: float) -> Record | None:
+        try:
+            self._output.expect_exact(b"\n", timeout=timeout)
+        except pexpect.TIMEOUT:
+            return None
+        except pexpect.EOF:
+            raise self._give_up("gdb died" + "".join(f", saying: {words}" for words in self._last_words)) from None
+        line = self._output.before or b""
+        if line.startswith(REPLY_MARK):
+            self._reply = json.loads(line[len(REPLY_MARK) :])
+            return {"type": "reply"}
+        if not line.startswith((b"^", b"*stopped")):
+            if line.strip() and not line.startswith((b"(gdb)", b"=", b"*", b"~", b"&")):
+                self._last_words.append(line.decode(errors="replace").strip()[:200])
+            return {"type": "chatter"}
+        record = parse_response(line.decode("ascii", "replace"))
+        if record["message"] == "stopped":
+            self._stops.append(record["payload"] or {})
+        return record
+
+    def _cpu_ticks(self) -> int | None:
+        try:
+            return proc.cpu_ticks(self.pid)
+        except OSError:
+            return None
+
+    def _give_up(self, cause: str) -> GdbError:
+        self.close()
+        self._failure = GdbError(cause, RETRY)
+        return self._failure

@@ -1,0 +1,151 @@
+"""Has gdb unwind the threads, loading only the code that their stacks run through."""
+
+from contextlib import ExitStack
+from functools import cached_property
+
+import msgspec
+from msgspec.structs import replace
+
+from segdbg.capture.gdb import jit
+from segdbg.capture.gdb.invocation import connect_commands
+from segdbg.capture.gdb.session import CommandFailed, Session
+from segdbg.capture.gdb.stub import served
+from segdbg.capture.gdb.trimming import is_worth_trimming, trimmed_copy
+from segdbg.capture.target import Target
+from segdbg.errors import GdbError
+from segdbg.linux.memory_file import memory_file
+from segdbg.native.arch import x86_64
+from segdbg.native.elf.elf_file import ElfFile
+from segdbg.native.elf.images import Image
+from segdbg.native.elf.symtab import function_names
+
+# 100,000 frames would cost gdb over 1 GB.
+FRAME_LIMIT = 1024
+
+
+class RawFrame(msgspec.Struct, frozen=True):
+    pc: int
+    sp: int
+    kind: str = "call"
+    """`call`, `inline`, `tail` (left no frame; known from debug info) or `signal`."""
+    symbol: str | None = None
+    symbol_start: int | None = None
+    """Set when the name is only that of the nearest symbol."""
+    file: str | None = None
+    line: int | None = None
+
+
+class RawStack(msgspec.Struct, frozen=True):
+    tid: int
+    end: str
+    """`outermost`, `limit`, `broken`, or `no-gdb` if gdb could not be asked."""
+    frames: list[RawFrame] = []
+    needs: int | None = None
+
+    def code_address(self, position: int) -> int:
+        """In a caller the pc is a return address, which may lie past the end of the function."""
+        is_exact = position == 0 or "signal" in (self.frames[position - 1].kind, self.frames[position].kind)
+        return self.frames[position].pc - (not is_exact)
+
+
+class Unwinder:
+    """`is_attached`: gdb launched the process, and has its executable loaded. Else it is served to gdb when needed."""
+
+    def __init__(self, session: Session | GdbError, target: Target, cleanup: ExitStack, *, is_attached: bool) -> None:
+        self._session, self._target, self._cleanup = session, target, cleanup
+        self._is_attached, self._is_connected = is_attached, False
+        self._unloaded = {image.start: image for image in target.libraries.images}
+        for image in target.executable if is_attached else []:
+            del self._unloaded[image.start]
+        anonymous_code = (r for r in target.regions if "x" in r.permissions and not target.libraries.at(r.start))
+        self._unloaded_jit = [(region.start, region.end) for region in anonymous_code]
+        self._stacks: dict[int, RawStack] = {}
+        self._trimmed: list[tuple[Image, ElfFile]] = []
+        self.failure = session if isinstance(session, GdbError) else None
+
+    def stack(self, tid: int) -> RawStack:
+        self.unwind([tid])
+        context = self._target.stop.contexts.get(tid)
+        return self._stacks.get(tid) or RawStack(tid, "no-gdb", [RawFrame(context.pc, context.sp)] if context else [])
+
+    def unwind(self, tids: list[int]) -> None:
+        waiting = [tid for tid in tids if tid not in self._stacks and tid in self._target.stop.contexts]
+        while waiting:
+            unloaded = [(image.start, image.end) for image in self._unloaded.values()] + self._unloaded_jit
+            answer = self.ask("unwind.stacks", tids=waiting, limit=FRAME_LIMIT, unloaded=unloaded)
+            stacks = msgspec.convert(answer or [], list[RawStack])
+            self._stacks |= {stack.tid: stack for stack in stacks if stack.needs is None}
+            waiting = [stack.tid for stack in stacks if stack.needs is not None]
+            for address in {stack.needs for stack in stacks if stack.needs is not None}:
+                self._load_code_at(address)
+
+    def ask(self, name: str, **arguments: object) -> object:
+        """Call one of gdb_scripts. None, with `failure` set, if gdb cannot answer."""
+        if isinstance(self._session, GdbError):
+            return None
+        try:
+            if not self._is_connected:
+                self._connect(self._session)
+            return self._session.call(name, **arguments)
+        except GdbError as error:
+            self.failure = self.failure or error
+            if not (self._is_connected and isinstance(error, CommandFailed)):
+                self._session = error
+            return None
+
+    def name_trimmed_frames(self) -> None:
+        """Call it once all the stacks are unwound: each library's table is then read only once."""
+        for image, file in self._trimmed:
+            inside = {
+                (tid, position): stack.code_address(position) - image.bias
+                for tid, stack in self._stacks.items()
+                for position, frame in enumerate(stack.frames)
+                if image.start <= frame.pc < image.end
+            }
+            names = function_names(file.section(".symtab"), set(inside.values()))
+            for (tid, position), address in inside.items():
+                frames = self._stacks[tid].frames
+                frames[position] = replace(frames[position], symbol=names[address][0] if address in names else None)
+
+    def _load(self, image: Image) -> None:
+        if self._unloaded.pop(image.start, None) and (file := self._target.libraries.file(image)):
+            can_trim = not jit.may_hold_compiler(image) and is_worth_trimming(file)
+            if trimmed := trimmed_copy(file) if can_trim else None:
+                self._trimmed.append((image, file))
+            self.ask("libraries.load", path=trimmed or file.path, bias=image.bias)
+
+    def _connect(self, session: Session) -> None:
+        if self._is_attached:
+            if x86_64.THREAD_POINTER in self._target.stop.contexts[self._target.stop.live_tid].registers:
+                # An older gdb cannot tell the CPU of a library that has RELR relocations, and misreads its unwind info.
+                session.console(f"set architecture {x86_64.GDB_ARCHITECTURE}")
+        else:
+            for command in connect_commands(x86_64.GDB_ARCHITECTURE, self._serve()):
+                session.console(command)
+        self._is_connected = True
+
+    def _serve(self) -> str:
+        try:
+            return self._cleanup.enter_context(served(self._target.stop.contexts, self._target.memory))
+        except OSError as error:
+            raise GdbError(f"no pty for gdb: {error.strerror}", "Check that /dev/pts is mounted.") from None
+
+    def _load_code_at(self, address: int) -> None:
+        if image := self._target.libraries.at(address):
+            self._load(image)
+            return
+        around = [span for span in self._unloaded_jit if span[0] <= address < span[1]]
+        for start, end in around:
+            self._unloaded_jit.remove((start, end))
+            for code in [code for code in self._jit_code if code.overlaps(start, end)]:
+                self._jit_code.remove(code)
+                if path := memory_file({0: code.contents}):
+                    self.ask("libraries.load", path=path, bias=0)
+
+    @cached_property
+    def _jit_code(self) -> list[jit.Code]:
+        likely = [image for image in self._unloaded.values() if jit.may_hold_compiler(image)]
+        for image in likely or list(self._unloaded.values()):
+            self._load(image)
+        descriptors = msgspec.convert(self.ask("libraries.jit_descriptors") or [], list[int])
+        return [code for descriptor in descriptors for code in jit.registered_code(self._target.memory, descriptor)]

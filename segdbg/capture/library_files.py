@@ -1,0 +1,80 @@
+"""Pairs each loaded image with a file that really is it. Any other file lends no names."""
+
+import bisect
+import os
+from collections.abc import Callable, Iterable
+
+from segdbg.linux.memory_file import memory_file
+from segdbg.model.facts import Gap
+from segdbg.native.elf.elf_file import UNREADABLE, ElfFile
+from segdbg.native.elf.images import VDSO, Image
+from segdbg.native.memory import PAGE, Memory, read_available
+
+Candidates = Callable[[Image], list[str]]
+"""The paths at which an image's file may be, best first."""
+
+
+class Libraries:
+    def __init__(self, images: list[Image], memory: Memory, candidates: Candidates, remedy: str) -> None:
+        self.images = images
+        self._memory, self._candidates, self._remedy = memory, candidates, remedy
+        self._starts = [image.start for image in images]
+        self._files: dict[int, ElfFile | None] = {}
+
+    def at(self, address: int) -> Image | None:
+        position = bisect.bisect_right(self._starts, address) - 1
+        return self.images[position] if position >= 0 and address < self.images[position].end else None
+
+    def named(self, *prefixes: str) -> list[Image]:
+        return [image for image in self.images if os.path.basename(image.path).startswith(prefixes)]
+
+    def file(self, image: Image) -> ElfFile | None:
+        if image.start not in self._files:
+            self._files[image.start] = self._find(image)
+        return self._files[image.start]
+
+    def address_of(self, name: str, images: Iterable[Image]) -> int | None:
+        """Where the first of `images` that exports `name` has it."""
+        for image in images:
+            file = self.file(image)
+            if file and (symbol := file.exported(name)):
+                return image.bias + symbol.address
+        return None
+
+    def function_at(self, address: int) -> range | None:
+        image = self.at(address)
+        file = image and self.file(image)
+        extent = image and file and file.function_at(address - image.bias)
+        return range(extent.start + image.bias, extent.stop + image.bias) if image and extent else None
+
+    def gaps(self, paths: set[str]) -> list[Gap]:
+        """For those of `paths` whose files were wanted and not found."""
+        lost = [image for image in self.images if image.path in paths and not self.file(image)]
+        return [Gap(what=f"names in {image.path}", why=self._why_lost(image), remedy=self._remedy) for image in lost]
+
+    def _why_lost(self, image: Image) -> str:
+        if any(map(os.path.exists, self._candidates(image))) or image.was_deleted:
+            return "the file was replaced or deleted after it was loaded, so it is not the build that was running"
+        return "the file was not found"
+
+    def _find(self, image: Image) -> ElfFile | None:
+        candidates = self._copy_of(image) if image.path == VDSO else self._candidates(image)
+        for path in filter(os.path.isfile, candidates):
+            try:
+                file = ElfFile(path)
+                if self._is_same_build(image, file):
+                    return file
+                file.close()
+            except UNREADABLE:
+                continue
+        return None
+
+    def _copy_of(self, image: Image) -> list[str]:
+        copy = memory_file({0: read_available(self._memory, image.start, image.first_region.end - image.start)})
+        return [copy] if copy else []
+
+    def _is_same_build(self, image: Image, file: ElfFile) -> bool:
+        if image.build_id:
+            return file.build_id == image.build_id
+        loaded = read_available(self._memory, image.start, PAGE)
+        return file.read(0, len(loaded)) == loaded

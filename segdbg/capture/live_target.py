@@ -1,0 +1,111 @@
+"""A live process becomes a target."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from segdbg.capture.library_files import Libraries
+from segdbg.capture.target import Target
+from segdbg.linux import proc
+from segdbg.linux.process_memory import ProcessMemory
+from segdbg.model.facts import Gap, Process
+from segdbg.model.stop import Stop
+from segdbg.native.elf.images import DELETED, Image, find_images, relocation_is_undone
+from segdbg.native.memory import CachedMemory, Memory
+
+T = TypeVar("T")
+D = TypeVar("D")
+
+_CLOCK_SLACK = 0.05
+_REPLACED_REMEDY = "Do not install or rebuild packages under a running job. Run it again."
+
+
+def live_target(stop: Stop, memory: ProcessMemory, first_pid: int) -> Target:
+    """Never fails: a process may be killed, or closed to us, at any point."""
+    tid = stop.live_tid
+    process = _describe(stop.pid, tid, first_pid)
+    started = time.time() - (process.uptime or 0)
+    regions = _all(lambda: proc.regions(tid))
+    states = {thread: state for thread in _all(lambda: proc.threads(stop.pid)) if (state := _status(thread))}
+    images = find_images(regions, memory)
+    target = Target(
+        stop=stop,
+        process=process,
+        memory=CachedMemory(memory),
+        regions=regions,
+        libraries=Libraries(images, memory, _Candidates(tid, process, started, memory), _REPLACED_REMEDY),
+        environ=proc.as_variables(_all(lambda: proc.strings(tid, "environ"))),
+        uid=int(states[tid]["Uid"].split()[0]) if tid in states else None,
+        root=f"/proc/{tid}/root" if _has_own_root(tid) else "/",
+        is_live=True,
+        sources_as_of=started + _CLOCK_SLACK,
+        thread_names={thread: state["Name"] for thread, state in states.items() if state["State"][0] not in "ZX"},
+        own_ids={thread: proc.own_id(state, "pid") for thread, state in states.items()},
+    )
+    if memory.refusal:
+        why = f"it could not be opened: {memory.refusal.strerror}"
+        target.gaps.append(Gap(what="the process's memory", why=why, remedy="If it is not dumpable, run as root."))
+    return target
+
+
+def _describe(pid: int, tid: int, first_pid: int) -> Process:
+    parent = _or(None, lambda: proc.parent(pid))
+    forked = _or(None, lambda: proc.forked_without_exec(pid))
+    return Process(
+        pid=pid,
+        parent_pid=parent,
+        argv=_all(lambda: proc.arguments(tid)),
+        executable=_or(None, lambda: os.readlink(f"/proc/{tid}/exe").removesuffix(DELETED)),
+        cwd=_or(None, lambda: os.readlink(f"/proc/{tid}/cwd")),
+        host=os.uname().nodename,
+        uptime=_or(None, lambda: round(proc.uptime(pid), 2)),
+        is_child=pid != first_pid,
+        forked=forked,
+        parent_threads=_or(None, lambda: len(proc.threads(parent))) if forked and parent else None,
+    )
+
+
+class _Candidates:
+    def __init__(self, tid: int, process: Process, started: float, memory: Memory) -> None:
+        self._tid, self._executable, self._started, self._memory = tid, process.executable, started, memory
+
+    def __call__(self, image: Image) -> list[str]:
+        region = image.first_region
+        # These two reach even a deleted file. Only root may open the first.
+        paths = [f"/proc/{self._tid}/map_files/{region.start:x}-{region.end:x}"]
+        paths += [f"/proc/{self._tid}/exe"] if image.path == self._executable else []
+        if image.was_deleted:
+            return [image.path, *paths] if image.build_id else paths
+        paths = [f"/proc/{self._tid}/root{image.path}", image.path, *paths]
+        if not _has_own_root(self._tid):
+            del paths[0]  # the plain path is still good when the process has gone
+        return [] if self._was_overwritten(image, paths[0]) else paths
+
+    def _was_overwritten(self, image: Image, path: str) -> bool:
+        """`cp` onto a loaded library changes its memory too, build id and all."""
+        changed = _or(0.0, lambda: os.stat(path).st_ctime) > self._started
+        return changed and relocation_is_undone(image, self._memory)
+
+
+def _has_own_root(tid: int) -> bool:
+    def differs() -> bool:
+        same_mounts = os.path.samefile(f"/proc/{tid}/ns/mnt", "/proc/self/ns/mnt")
+        return not (same_mounts and os.path.samefile(f"/proc/{tid}/root", "/"))
+
+    return _or(False, differs)
+
+
+def _status(tid: int) -> dict[str, str] | None:
+    return _or(None, lambda: proc.status(tid))
+
+
+def _all(read: Callable[[], list[T]]) -> list[T]:
+    return _or(None, read) or []
+
+
+def _or(default: D, read: Callable[[], T]) -> T | D:
+    with suppress(OSError):
+        return read()
+    return default

@@ -1,0 +1,1 @@
+"""Each thread's facts: its native and Python frames, merged, and what it waits for."""

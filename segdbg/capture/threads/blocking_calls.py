@@ -1,0 +1,65 @@
+"""What a blocked thread is waiting for, from its system call and glibc's lock words."""
+
+import struct
+
+from segdbg.capture.target import Target
+from segdbg.capture.threads.python_frames import Python
+from segdbg.model.facts import Wait
+from segdbg.model.stop import Context
+from segdbg.native.arch import x86_64
+from segdbg.native.memory import read_available
+
+_FUTEX_WAITS = (0, 9)  # FUTEX_WAIT, FUTEX_WAIT_BITSET
+_FUTEX_LOCKS_PI = (6, 13)
+_FUTEX_COMMAND = 0x7F
+_CONTENDED = 2
+_OWNER_BITS = 0x3FFFFFFF
+_MUTEX = struct.Struct("<IIiIi")  # lock, count, owner, users, kind
+_THREAD_DESCRIPTOR = 0x900
+_WAITS_FOR = {
+    **dict.fromkeys(("nanosleep", "clock_nanosleep"), "sleep"),
+    **dict.fromkeys(("wait4", "waitid"), "child"),
+    **dict.fromkeys(("pause", "rt_sigsuspend", "rt_sigtimedwait"), "signal"),
+    # The kernel resumes a timed wait that was interrupted before under this name, whatever it was.
+    **dict.fromkeys(("restart_syscall", "semop", "semtimedop"), "other"),
+}
+
+
+def wait_of(context: Context, target: Target, python: Python) -> Wait | None:
+    call = x86_64.system_call(context)
+    if call is None:
+        return None
+    first = call.arguments[0]
+    gils = python.state.gil_addresses if python.state else []
+    # A wait for the GIL times out every 5 ms and starts again, so it need not be blocked at this instant.
+    is_waiting = call.name in ("futex", "restart_syscall") and call.arguments[1] & _FUTEX_COMMAND in _FUTEX_WAITS
+    if is_waiting and any(first in gil for gil in gils):
+        return Wait(on="gil", call=call.name, address=hex(first), owner=python.gil_holder)
+    if not call.was_blocked:
+        return None
+    if call.name == "futex":
+        return _futex_wait(call, target)
+    if call.name in ("select", "pselect6") and first == 0:
+        return Wait(on="sleep", call=call.name, timed=True)  # time.sleep before 3.11
+    on = _WAITS_FOR.get(call.name, "io") if call.name else "other"
+    return Wait(on=on, call=call.name, timed=on == "sleep" or call.name == "restart_syscall")
+
+
+def _futex_wait(call: x86_64.SystemCall, target: Target) -> Wait:
+    address, operation, expected, timeout = call.arguments[:4]
+    on, owner = _futex_owner(address, operation & _FUTEX_COMMAND, expected & 0xFFFFFFFF, target)
+    return Wait(on=on if owner else "futex", call="futex", address=hex(address), owner=owner, timed=timeout != 0)
+
+
+def _futex_owner(address: int, command: int, expected: int, target: Target) -> tuple[str, int | None]:
+    for tid, context in target.stop.contexts.items():
+        # A join waits on a word in the other thread's descriptor.
+        if 0 < address - context.registers.get(x86_64.THREAD_POINTER, 0) < _THREAD_DESCRIPTOR:
+            return "thread", tid
+    data = read_available(target.memory, address, _MUTEX.size)
+    if len(data) < _MUTEX.size:
+        return "futex", None
+    lock, _count, owner, users, _kind = _MUTEX.unpack(data)
+    is_plain = command in _FUTEX_WAITS and expected == lock == _CONTENDED
+    names_owner = lock & _OWNER_BITS == owner and (command in _FUTEX_LOCKS_PI or expected == lock)  # robust, or PI
+    return "mutex", target.tid_known_as(owner) if users > 0 and (is_plain or names_owner) else None

@@ -1,0 +1,76 @@
+"""Python frames take their places among the native ones."""
+
+import bisect
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+from segdbg.capture.cpython.state import FrameGroup
+from segdbg.capture.threads.native_frames import SIGNAL_FRAME, gap
+from segdbg.model.facts import Frame
+
+EVAL_LOOP = "_PyEval_EvalFrameDefault"
+_UNPLACED = "the Python frames that follow could not be placed among the native ones"
+
+
+def merge(native: list[Frame], groups: Sequence[FrameGroup], places: Sequence[int | None]) -> list[Frame]:
+    """Each group goes just inside the native frame that runs it. From the first without a place, they follow a gap."""
+    merged: list[Frame] = []
+    used = placed = 0
+    for group, place in zip(groups, places, strict=False):
+        if group.frames:
+            if place is None or place < used:
+                break
+            merged += native[used:place] + group.frames
+            used = place
+        placed += 1
+    merged += native[used:]
+    unplaced = [frame for group in groups[placed:] for frame in group.frames]
+    if unplaced and (not merged or merged[-1].kind != "gap"):
+        merged.append(gap(_UNPLACED))
+    return merged + unplaced
+
+
+def places_by_anchor(native: list[Frame], groups: Sequence[FrameGroup], interpreter: str | None) -> list[int | None]:
+    """A group's anchor is a local of the eval loop, so it lies between that frame's stack pointer and its caller's."""
+    spans = sorted(
+        (int(frame.sp, 16), int(caller.sp, 16), position)
+        for position, (frame, caller) in enumerate(pairwise(native))
+        if frame.sp
+        and caller.sp
+        and frame.module == interpreter
+        and frame.function != SIGNAL_FRAME
+        and not frame.inlined
+    )
+    places: list[int | None] = []
+    for group in groups:
+        nearest = bisect.bisect_right(spans, group.anchor or 0, key=lambda span: span[0]) - 1
+        is_inside = nearest >= 0 and (group.anchor or 0) < spans[nearest][1]
+        places.append(_eval_frame_within(native, spans[nearest][2]) if is_inside else None)
+    return places
+
+
+def _eval_frame_within(native: list[Frame], physical: int) -> int:
+    """The eval loop may itself be inlined into the real frame."""
+    position = physical
+    while position > 0 and native[position - 1].inlined:
+        position -= 1
+        if native[position].function == EVAL_LOOP:
+            return position
+    return physical
+
+
+def places_by_count(
+    native: list[Frame], groups: Sequence[FrameGroup], is_eval_loop: Callable[[Frame], bool]
+) -> list[int | None]:
+    """Python 3.8 and 3.9 have no anchors, so the eval loop's frames are counted."""
+    loops: list[int | None] = []
+    for position, frame in enumerate(native):
+        if frame.kind == "gap":
+            return loops  # the outer end is unknown, so they are aligned from the inner one
+        if not frame.inlined and is_eval_loop(frame):
+            loops.append(position)
+    if groups and any(frame.kind == "gap" for frame in groups[-1].frames[-1:]):
+        return loops  # so too if the Python chain is cut
+    # The innermost loop may not have linked its frame yet, or may have unlinked it already.
+    spare = len(loops) - len(groups)
+    return loops[spare:] if spare in (0, 1) else []

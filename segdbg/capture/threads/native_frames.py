@@ -1,0 +1,86 @@
+"""gdb's frames become the report's, as far as they can be believed. Where unwinding breaks, gdb invents."""
+
+from collections.abc import Iterator
+
+from segdbg.capture.gdb.unwinder import FRAME_LIMIT, RawFrame, RawStack
+from segdbg.capture.target import Target
+from segdbg.model.facts import Frame
+from segdbg.native.arch import x86_64
+from segdbg.native.symbols.demangle import readable_name
+
+SIGNAL_FRAME = "<signal handler called>"
+_BROKEN = "the native stack cannot be followed further: it is damaged, or has no unwind information"
+_ENDINGS = {
+    "broken": _BROKEN,
+    "limit": f"native frames beyond the innermost {FRAME_LIMIT:,} are left out",
+    "no-gdb": "the native stack could not be unwound",
+    "moved": "outer native frames are left out, to keep the pause short",
+}
+_GUESSED = "frames may be missing: the code above has no unwind information"
+
+
+def gap(note: str) -> Frame:
+    return Frame(kind="gap", note=note)
+
+
+def believable_frames(stack: RawStack, target: Target) -> list[Frame]:
+    frames: list[Frame] = []
+    callee_has_unwind_info = callee_is_code = True
+    for position, physical in _physical_frames(stack.frames):
+        outer, address = physical[-1], stack.code_address(position)
+        was_interrupted = address == outer.pc and outer.kind != "signal"
+        is_code = target.is_code(address)
+        if not was_interrupted and not is_code:
+            return [*frames, gap(_BROKEN)]
+        if not callee_has_unwind_info and outer.kind != "signal":
+            if x86_64.IS_THIS_MACHINE and not x86_64.follows_call(target.memory, outer.pc):
+                return [*frames, gap(_BROKEN)]
+            if callee_is_code:  # a call to a bad address has pushed nothing else, so its caller is sure
+                frames.append(gap(_GUESSED))
+        frames += (_frame(raw, address, target) for raw in physical)
+        is_registered_jit = outer.symbol is not None and target.libraries.at(address) is None
+        has_unwind_info = is_registered_jit or outer.kind != "call" or target.libraries.function_at(address) is not None
+        callee_has_unwind_info, callee_is_code = is_code and has_unwind_info, is_code
+    return [*frames, gap(_ENDINGS[stack.end])] if stack.end in _ENDINGS else frames
+
+
+def _physical_frames(frames: list[RawFrame]) -> Iterator[tuple[int, list[RawFrame]]]:
+    """Each real frame, after the calls that were inlined into it, with the position of the first of them."""
+    start = 0
+    for position, frame in enumerate(frames, 1):
+        if frame.kind != "inline" or position == len(frames):
+            yield start, frames[start:position]
+            start = position
+
+
+def _frame(raw: RawFrame, address: int, target: Target) -> Frame:
+    image = target.libraries.at(address)
+    is_named = _owns_name(raw, address, target)
+    symbol = raw.symbol if is_named else None
+    return Frame(
+        kind="native",
+        function=SIGNAL_FRAME if raw.kind == "signal" else symbol and readable_name(symbol, trusted=True),
+        symbol=symbol,
+        file=raw.file if is_named else None,
+        line=raw.line if is_named else None,
+        module=image.path if image else None,
+        offset=hex(raw.pc - image.bias) if image else None,
+        inlined=raw.kind == "inline",
+        pc=hex(raw.pc),
+        sp=hex(raw.sp),
+    )
+
+
+def _owns_name(raw: RawFrame, address: int, target: Target) -> bool:
+    """gdb gives the name of a symbol without a size to all the stripped functions that follow it."""
+    image = target.libraries.at(address)
+    if image is None:
+        return target.is_code(address)
+    file = target.libraries.file(image)
+    if file is None or raw.symbol is None:
+        return file is not None
+    extent = target.libraries.function_at(address)
+    if raw.symbol_start is None or extent is None or raw.symbol_start >= extent.start:
+        return True
+    exported = file.exported(raw.symbol)
+    return exported is not None and address < raw.symbol_start + exported.size

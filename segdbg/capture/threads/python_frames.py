@@ -1,0 +1,162 @@
+"""The interpreter's side of a capture: where it is, and each thread's Python frames from memory or from py-bt."""
+
+import os
+from functools import cached_property
+
+import msgspec
+
+from segdbg.capture.cpython.state import FrameGroup, PythonState, PythonThread, UnsupportedPython, read_state
+from segdbg.capture.gdb.unwinder import FRAME_LIMIT, Unwinder
+from segdbg.capture.target import Target
+from segdbg.capture.threads.merge import EVAL_LOOP, merge, places_by_anchor, places_by_count
+from segdbg.model.facts import Frame, Gap, Interpreter
+from segdbg.native.arch import x86_64
+from segdbg.native.elf.images import Image
+from segdbg.native.memory import read_available
+
+# The eval loop jumps into its cold part some 200 times.
+_JUMPS_INTO_COLD_PART = 10
+_PY_BT_REMEDY = "Use --python-frames memory, or an interpreter with debug info and its python-gdb.py, such as pyenv's."
+
+
+class Python:
+    """Reads memory at once, so that a live process can be let go before gdb starts its work."""
+
+    def __init__(self, target: Target, source: str, *, with_locals: bool) -> None:
+        self._target, self._source = target, source
+        self.image = find_interpreter(target)
+        self.state: PythonState | None = None
+        self.version: str | None = None
+        self.threads: dict[int | None, PythonThread] = {}
+        self.strays: list[PythonThread] = []
+        """Python threads whose native threads could not be stopped, or have gone."""
+        self._py_bt_loaded: bool | None = None
+        if self.image:
+            self._read_memory(self.image, with_locals=with_locals)
+
+    @property
+    def needs_py_bt(self) -> bool:
+        return self.image is not None and (self._source == "py-bt" or (self._source == "auto" and not self.state))
+
+    @property
+    def gil_holder(self) -> int | None:
+        return next((tid for tid, thread in self.threads.items() if thread.holds_gil), None)
+
+    def interpreter(self) -> Interpreter | None:
+        if self.image is None or self.state is None:
+            return self.image and Interpreter(module=self.image.path)
+        return Interpreter(
+            module=self.image.path,
+            free_threaded=self.state.free_threaded,
+            finalizing=self.state.in_atexit or self.state.finalizing,
+            collecting=self.state.collecting,
+            gil_holder=self.gil_holder,
+        )
+
+    def merged(self, tid: int, native: list[Frame], unwinder: Unwinder | None) -> tuple[list[Frame], str | None]:
+        """A thread's whole stack, and where its Python frames came from. Without `unwinder`, py-bt is not asked."""
+        groups, source = self._groups(tid, native, unwinder)
+        if source == "memory" and (self.version or "").split(".")[:2] in (["3", "8"], ["3", "9"]):
+            places = places_by_count(native, groups, self._is_eval_loop)
+        else:
+            places = places_by_anchor(native, groups, self.image.path if self.image else None)
+        return merge(native, groups, places), source
+
+    def _groups(self, tid: int, native: list[Frame], unwinder: Unwinder | None) -> tuple[list[FrameGroup], str | None]:
+        groups = self.threads[tid].groups if tid in self.threads and self._source != "py-bt" else []
+        if any(group.frames for group in groups):
+            return groups, "memory"
+        if (
+            unwinder
+            and self._source != "memory"
+            and any(map(self._is_eval_loop, native))
+            and self._load_py_bt(unwinder)
+        ):
+            groups = _from_py_bt(unwinder.ask("py_bt.groups", tid=tid, limit=FRAME_LIMIT))
+            if any(group.frames for group in groups):
+                return groups, "py-bt"
+        return [], None
+
+    def _is_eval_loop(self, frame: Frame) -> bool:
+        if not self.image or frame.module != self.image.path or not frame.pc:
+            return False
+        if frame.function:
+            return frame.function.startswith(EVAL_LOOP)
+        extent = self._target.libraries.function_at(int(frame.pc, 16) - 1)
+        return extent is not None and extent in self._eval_loop_parts
+
+    @cached_property
+    def _eval_loop_parts(self) -> set[range]:
+        """An optimised build has the loop's rare paths in a function of their own, which it jumps into."""
+        libraries = self._target.libraries
+        start = self.image and libraries.address_of(EVAL_LOOP, [self.image])
+        loop = libraries.function_at(start) if start else None
+        if loop is None or not x86_64.IS_THIS_MACHINE:
+            return {loop} if loop else set()
+        targets = x86_64.jump_targets(read_available(self._target.memory, loop.start, len(loop)), loop.start)
+        extents = [libraries.function_at(target) for target in set(targets) if target not in loop]
+        return {loop} | {extent for extent in extents if extent and extents.count(extent) >= _JUMPS_INTO_COLD_PART}
+
+    def _read_memory(self, image: Image, *, with_locals: bool) -> None:
+        target = self._target
+        exporters = [*target.executable, image]
+        try:
+            self.state = read_state(
+                target.memory, lambda name: target.libraries.address_of(name, exporters), with_locals=with_locals
+            )
+        except UnsupportedPython as error:
+            self.version = error.version
+            target.gaps.append(Gap(what="Python frames from memory", why=error.cause, remedy=error.remedy))
+            return
+        self.version = self.state.version
+        by_pointer = {c.registers.get(x86_64.THREAD_POINTER): tid for tid, c in target.stop.contexts.items()}
+        for thread in self.state.threads:
+            tid = by_pointer.get(thread.thread_id) or target.tid_known_as(thread.native_id)
+            if tid is None or tid in self.threads:
+                self.strays.append(thread)
+            else:
+                self.threads[tid] = thread
+
+    def _load_py_bt(self, unwinder: Unwinder) -> bool:
+        if self._py_bt_loaded is None:
+            helper = py_bt_helper(self._target, self.image)
+            self._py_bt_loaded = bool(helper and unwinder.ask("py_bt.load", path=helper))
+            if not self._py_bt_loaded and self.needs_py_bt:
+                why = "the interpreter has no debug info" if helper else "the interpreter's gdb helper was not found"
+                self._target.gaps.append(Gap(what="Python frames from py-bt", why=why, remedy=_PY_BT_REMEDY))
+        return self._py_bt_loaded
+
+
+def find_interpreter(target: Target) -> Image | None:
+    libraries = target.libraries
+    likely = libraries.named("libpython", "python") + target.executable
+    found = next((image for image in likely if libraries.address_of("Py_Initialize", [image])), None)
+    if found is None:
+        target.gaps += libraries.gaps({image.path for image in libraries.named("libpython", "python")})
+    return found
+
+
+def py_bt_helper(target: Target, interpreter: Image | None) -> str | None:
+    """gdb runs this file, so it must be on our own file system, where no other user could have written it."""
+    if interpreter is None or target.root != "/":
+        return None
+    paths = [path for path in (target.process.executable, interpreter.path) if path]
+    for candidate in (
+        f"{folder}{path}-gdb.py" for folder in ("", "/usr/share/gdb/auto-load", "/usr/lib/debug") for path in paths
+    ):
+        if os.path.isfile(candidate):
+            found = os.stat(candidate)
+            if found.st_uid in (0, os.geteuid()) and not found.st_mode & 0o002:
+                return candidate
+    return None
+
+
+def _from_py_bt(answer: object) -> list[FrameGroup]:
+    groups = answer if isinstance(answer, list) else []
+    return [
+        FrameGroup(
+            anchor=group["anchor"],
+            frames=[msgspec.convert({"kind": "python", **frame}, Frame) for frame in group["frames"]],
+        )
+        for group in groups
+    ]

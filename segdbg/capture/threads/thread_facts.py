@@ -1,0 +1,107 @@
+"""Each thread's facts: its merged stack, its GIL state, its wait and its stack's bounds."""
+
+from msgspec.structs import replace
+
+from segdbg.capture.gdb.unwinder import RawFrame, RawStack, Unwinder
+from segdbg.capture.target import Target
+from segdbg.capture.threads.blocking_calls import wait_of
+from segdbg.capture.threads.native_frames import believable_frames, gap
+from segdbg.capture.threads.python_frames import Python
+from segdbg.capture.threads.source_lines import Sources
+from segdbg.model.facts import Frame, Thread, Wait
+from segdbg.model.stop import Context, Fault
+from segdbg.native.arch import x86_64
+from segdbg.native.memory import Region, read_available
+
+_STACK_COPIED = 2 << 20
+_NOT_STOPPED = "no native frames: the thread had exited, or was in a wait that cannot be interrupted"
+
+
+class Threads:
+    def __init__(self, target: Target, python: Python, unwinder: Unwinder) -> None:
+        self._target, self._python, self._unwinder = target, python, unwinder
+        self._sources = Sources(target)
+        self._waits = {tid: wait_of(context, target, python) for tid, context in target.stop.contexts.items()}
+        self._copied: dict[int, range] | None = None
+        self.python_frames_from: dict[int, str | None] = {}
+
+    def copy_stacks(self) -> None:
+        """After this the process may run on: gdb is served the copies, and code does not change."""
+        self._copied = {}
+        for tid, context in self._target.stop.contexts.items():
+            region = self._target.region_at(context.sp)
+            end = min(region.end if region else context.sp, context.sp + _STACK_COPIED)
+            read_available(self._target.memory, context.sp - x86_64.RED_ZONE, x86_64.RED_ZONE)
+            read_available(self._target.memory, context.sp, end - context.sp)
+            self._copied[tid] = range(context.sp, end + 1)
+
+    def describe(self, fault: Fault | None) -> list[Thread]:
+        """The crashed thread comes first, and is unwound first, in case gdb does not last."""
+        target = self._target
+        first = fault.tid if fault else target.stop.pid
+        tids = sorted({*target.stop.contexts, *target.thread_names}, key=lambda tid: (tid != first, tid))
+        self._unwinder.unwind(tids[:1])
+        self._unwinder.unwind(tids)
+        self._unwinder.name_trimmed_frames()
+        described = [self._thread(tid, fault if fault and fault.tid == tid else None) for tid in tids]
+        for stray in self._python.strays:
+            if frames := [frame for group in stray.groups for frame in group.frames]:
+                described.append(Thread(frames=[gap(_NOT_STOPPED), *self._sources.fill(frames)]))
+        return described
+
+    def _thread(self, tid: int, fault: Fault | None) -> Thread:
+        target, python = self._target, self._python
+        context = fault.context if fault else target.stop.contexts.get(tid)
+        native = self._native_frames(tid, fault) if context else [gap(_NOT_STOPPED)]
+        frames, self.python_frames_from[tid] = python.merged(tid, native, None if self._copied else self._unwinder)
+        wait = None if fault else self._waits.get(tid)
+        stack = context and self._stack_region(tid, context)
+        return Thread(
+            tid=tid,
+            name=target.thread_names.get(tid),
+            crashed=fault is not None,
+            gil=self._gil(tid, wait),
+            frames=self._sources.fill(frames),
+            wait=wait,
+            stack_start=hex(stack.start) if stack else None,
+            stack_end=hex(stack.end) if stack else None,
+        )
+
+    def _native_frames(self, tid: int, fault: Fault | None) -> list[Frame]:
+        stack = self._unwinder.stack(tid)
+        if fault:
+            stack = _from_fault(stack, fault)
+        if self._copied:
+            kept = next((n for n, frame in enumerate(stack.frames) if frame.sp not in self._copied[tid]), None)
+            stack = stack if kept is None else replace(stack, frames=stack.frames[:kept], end="moved")
+        return believable_frames(stack, self._target)
+
+    def _gil(self, tid: int, wait: Wait | None) -> str | None:
+        state, thread = self._python.state, self._python.threads.get(tid)
+        if wait and wait.on == "gil":
+            return "waiting"
+        if state is None or thread is None or not state.has_gil:
+            return None
+        return "held" if thread.holds_gil else "released"
+
+    def _stack_region(self, tid: int, context: Context) -> Region | None:
+        """After an overflow the stack pointer is outside it."""
+        target = self._target
+        if tid == target.stop.pid:
+            own = next((region for region in target.regions if region.path == "[stack]"), None)
+            around = target.region_at(context.sp)
+            if own and (around is None or around == own):
+                return own
+        # glibc puts a thread's descriptor at the top of its stack.
+        own = target.region_at(context.registers.get(x86_64.THREAD_POINTER, context.sp))
+        if tid == target.stop.pid and own and not own.start - (1 << 16) <= context.sp < own.end:
+            return None  # on some other stack, such as a coroutine's
+        return own
+
+
+def _from_fault(stack: RawStack, fault: Fault) -> RawStack:
+    """Without the frames of the handlers that ran after it."""
+    for position, frame in enumerate(stack.frames):
+        if (frame.sp, frame.pc) == fault.context.position:
+            return replace(stack, frames=stack.frames[position:])
+    return RawStack(stack.tid, "no-gdb", [RawFrame(fault.context.pc, fault.context.sp)])

@@ -1,0 +1,32 @@
+"""A workflow's errors become a message and an exit status."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from segdbg.errors import CommandError, SegdbgError
+from segdbg.model.printable import printable
+
+FAILED = 1
+CANNOT_START = 125
+
+
+@contextmanager
+def explained(status: int = FAILED) -> Iterator[None]:
+    """End with the error's cause and remedy, and with `status`."""
+    try:
+        yield
+    except SegdbgError as error:
+        print(f"segdbg: {printable(error.cause)}", file=sys.stderr)
+        for line in error.remedy.splitlines():
+            print(f"  {printable(line)}", file=sys.stderr)
+        sys.exit(error.status if isinstance(error, CommandError) else status)
+
+
+def require_linux(command: str) -> None:
+    if sys.platform != "linux":
+        raise SegdbgError(
+            f"`segdbg {command}` works on Linux only",
+            "Use it in a Linux container or WSL 2. Here, `segdbg explain LOG` reads a crash log "
+            "(`python -X faulthandler` prints one), and `segdbg show` opens a bundle.",
+        )

@@ -1,1 +1,0 @@
-"""One file per workflow, composing the rooms below."""

@@ -1,1 +1,0 @@
-"""Find gdb, speak MI, launch or open a target."""

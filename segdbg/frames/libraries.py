@@ -1,0 +1,56 @@
+"""Well-known native libraries, told by their file names."""
+
+import re
+from functools import lru_cache
+
+from segdbg.frames.origins import base_name
+
+_SUFFIX = re.compile(r"\.(?:so|dylib|dll|pyd|abi3|cpython-[\w-]+)(?:\..*)?$")
+# auditwheel adds a hash to a library that it bundles, and the version may stand before `.so`.
+_HASHES_AND_VERSION = re.compile(r"(?:-r\d+|-[0-9a-f]{8})*(?:[-.]\d+(?:\.\w+)*)?$")
+
+
+def _family(names: str) -> re.Pattern[str]:
+    return re.compile("|".join(names.split()))
+
+
+C_RUNTIME = _family(
+    r"libc libm libmvec libpthread libdl librt ld ld-linux\S* ld-musl\S* libc\.musl\S* \S*vdso\S* "
+    r"libsystem_\w+ libdyld dyld ntdll ucrtbase"
+)
+CXX_RUNTIME = _family(r"libstdc\+\+ libc\+\+ libc\+\+abi libgcc_s libunwind\S* libobjc\S*")
+ALLOCATORS = _family(r"libjemalloc\w* libtcmalloc\w* libmimalloc\w* libtbbmalloc\w* libsystem_malloc")
+CRASH_REPORTERS = _family(r"lib[atl]san libubsan libclang_rt\S* libSegFault libglog libabsl_(?:log|raw_log|failure)\w*")
+FOREIGN_CALLERS = _family(r"libffi _ctypes _cffi_backend")
+
+OPENMP = _family(r"libgomp libomp libiomp5")
+BLAS = _family(r"lib(?:scipy_)?openblas\w* libmkl_\w+ libblis\w* libc?blas")
+CUDA = _family(
+    r"libcuda libcudart libcudnn\w* libcublas\w* libcufft\w* libcusolver\w* libcusparse\w* libcurand "
+    r"libnccl libnvrtc libnvinfer\w* libnvidia-\S+"
+)
+ROCM = _family(r"libamdhip64 libhsa-runtime64 libhsakmt librocblas libhipblas\w* libMIOpen librccl")
+# Variables that load a library into the job.
+TOOL_LIBRARIES = (
+    "LD_PRELOAD",
+    "LD_AUDIT",
+    "CUDA_INJECTION64_PATH",
+    "NVTX_INJECTION64_PATH",
+    "HSA_TOOLS_LIB",
+    "OMP_TOOL_LIBRARIES",
+    "ROCP_TOOL_LIB",
+    "ROCP_TOOL_LIBRARIES",
+    "KOKKOS_TOOLS_LIBS",
+    "KOKKOS_PROFILE_LIBRARY",
+)
+
+
+@lru_cache(maxsize=4096)
+def library_name(path: str | None) -> str:
+    """The name without its folder, version, wheel hash or ABI tag: `libgomp` for `…/libgomp-a34b3233.so.1`."""
+    return _HASHES_AND_VERSION.sub("", _SUFFIX.sub("", base_name(path or "")), count=1)
+
+
+def belongs_to(path: str | None, *families: re.Pattern[str]) -> bool:
+    name = library_name(path)
+    return any(family.fullmatch(name) for family in families)

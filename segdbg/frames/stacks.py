@@ -1,0 +1,79 @@
+"""The parts of a stack that the conclusions are drawn from."""
+
+import re
+from itertools import takewhile
+
+from segdbg.frames import skip_lists
+from segdbg.frames.plumbing import ENDINGS, is_named, is_plumbing, is_runtime
+from segdbg.model.facts import Facts, Frame, Thread
+
+# No way of dying, and no crash handler, is deeper than this.
+_DEPTH_OF_DYING = 48
+
+
+def native_frames(thread: Thread | None) -> list[Frame]:
+    return [frame for frame in thread.frames if frame.kind == "native"] if thread else []
+
+
+def python_frames(thread: Thread | None) -> list[Frame]:
+    return [frame for frame in thread.frames if frame.kind == "python"] if thread else []
+
+
+def main_thread(facts: Facts) -> Thread | None:
+    if facts.process.pid is None:
+        return None
+    return next((thread for thread in facts.threads if thread.tid == facts.process.pid), None)
+
+
+def current_call(thread: Thread | None, facts: Facts) -> list[Frame]:
+    """The native frames from the innermost out to the Python code that called them, or to where the stack is lost.
+
+    It is empty when the eval loop itself was running.
+    """
+    if thread is None:
+        return []
+    frames = thread.frames
+    if facts.kind == "log":
+        # A gap there is only frames left out, or the seam before a Python stack that was printed apart.
+        before_python = takewhile(lambda frame: frame.kind != "python", frames)
+        frames = _past_crash_handler([frame for frame in before_python if frame.kind == "native"])
+    return list(takewhile(lambda frame: frame.kind == "native" and not is_named(frame, skip_lists.EVAL_LOOP), frames))
+
+
+def crashed_call(facts: Facts) -> list[Frame]:
+    return current_call(facts.crashed_thread, facts)
+
+
+def past_dying(frames: list[Frame]) -> list[Frame]:
+    """From the outermost call to abort, throw or log a fatal error. Helpers further in are often nameless."""
+    return frames[max(_positions(frames, *ENDINGS), default=0) :]
+
+
+def own_frames(frames: list[Frame], facts: Facts) -> list[Frame]:
+    """Those that are not plumbing."""
+    # A recursion repeats a few functions a thousand times.
+    kinds = {(frame.function, frame.module, frame.inlined): frame for frame in frames}
+    own = {kind for kind, frame in kinds.items() if not is_plumbing(frame, facts)}
+    return [frame for frame in past_dying(frames) if (frame.function, frame.module, frame.inlined) in own]
+
+
+def passes_through(frames: list[Frame], *lists: re.Pattern[str]) -> Frame | None:
+    """The innermost frame that is named in one of the lists."""
+    return next((frame for frame in frames if is_named(frame, *lists)), None)
+
+
+def _positions(frames: list[Frame], *lists: re.Pattern[str]) -> list[int]:
+    return [index for index, frame in enumerate(frames[:_DEPTH_OF_DYING]) if is_named(frame, *lists)]
+
+
+def _past_crash_handler(frames: list[Frame]) -> list[Frame]:
+    if trampolines := _positions(frames, skip_lists.SIGNAL_TRAMPOLINES):
+        return frames[trampolines[-1] + 1 :]
+    start = 0
+    for index, frame in enumerate(frames[:_DEPTH_OF_DYING]):
+        if is_named(frame, skip_lists.CRASH_HANDLERS):
+            start = index + 1
+        elif frame.function and not is_runtime(frame):
+            break
+    # With nothing beneath it, what looked like a handler is all that there is to go on.
+    return frames[start:] or frames

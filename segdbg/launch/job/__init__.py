@@ -1,0 +1,1 @@
+"""What the job inherits, the signals that reach it, and its output."""

@@ -1,0 +1,27 @@
+"""`segdbg core`: the same report, from a core file."""
+
+import sys
+from pathlib import Path
+
+from segdbg.capture.cores.unpack import opened_core
+from segdbg.capture.gdb.locate import find_gdb
+from segdbg.errors import SegdbgError
+from segdbg.launch.job.output import JobOutput
+from segdbg.launch.reporting.reporter import Reporter
+from segdbg.model.options import ReportOptions
+from segdbg.native.elf.core_file import CoreFile
+from segdbg.render.printing import print_text
+
+
+def report_core(path: Path, options: ReportOptions, *, exe: Path | None, sysroot: Path | None) -> None:
+    if exe and not exe.is_file():
+        raise SegdbgError(f"there is no file at {exe}", "Give --exe the program that crashed.")
+    if sysroot and not sysroot.is_dir():
+        raise SegdbgError(f"{sysroot} is not a folder", "Give --sysroot the top of the crashed machine's files.")
+    reporter = Reporter(options, find_gdb(options.gdb), JobOutput(is_shared_with_job=False), sys.stdout)
+    with opened_core(path) as file, reporter.session() as session:
+        from segdbg.capture.cores.core_target import core_target
+
+        notice = reporter.report_target(core_target(CoreFile(file, path), path.stat().st_mtime, exe, sysroot), session)
+    assert notice is not None  # only a handled fault can turn out to be nothing
+    print_text(notice.text + notice.where)

@@ -1,0 +1,106 @@
+"""What the user sees of a job's crashes: the first in full, the rest in a line or a count."""
+
+import os
+import select
+from collections import Counter
+from contextlib import suppress
+
+from segdbg.launch.job.output import JobOutput
+from segdbg.launch.reporting.notice import Notice
+from segdbg.model.options import REPORTS_PER_PLACE
+from segdbg.model.printable import printable
+
+_STDERR = 2
+_CLEAR_LINE = "\r\x1b[K"
+_PLACES_NAMED = 10
+_STACKS_IN_FULL = 3
+
+
+class Announcer:
+    """Writes straight to a descriptor and ignores its errors: a closed pipe must not end the watch."""
+
+    def __init__(self, output: JobOutput, descriptor: int = _STDERR) -> None:
+        self._output, self._descriptor = output, descriptor
+        self._crashes: Counter[str] = Counter()
+        self._only_counted: Counter[str] = Counter()
+        self._stacks: list[Notice] = []
+        self._status_shown = False
+        self._first_printed_at = 0
+        self.first_crash: Notice | None = None
+
+    def announce(self, notice: Notice) -> None:
+        if notice.signal is None:
+            self._stacks.append(notice)
+            return
+        self._crashes[notice.place] += 1
+        self._only_counted[notice.place] += notice.only_counted
+        if self.first_crash is None:
+            self.first_crash = notice
+            self._print_in_full(notice)
+            self._first_printed_at = self._output.position
+        elif self._crashes[notice.place] == 1 and len(self._crashes) <= _PLACES_NAMED:
+            self.say(f"then {_in_brief(notice)}")
+        elif notice.only_counted and self._only_counted[notice.place] == 1:
+            self.say(f"{REPORTS_PER_PLACE} reports are saved of this crash; the rest will only be counted")
+
+    def announce_stacks(self) -> None:
+        """They come all at once, and a shell that waits for its child is the least of them."""
+        alike = Counter(notice.place for notice in self._stacks)
+        distinct = list({notice.place: notice for notice in reversed(self._stacks)}.values())[::-1]
+        telling = [notice for notice in distinct if notice.is_python][:_STACKS_IN_FULL] or distinct[:1]
+        for notice in telling:
+            self._print_in_full(notice)
+            if alike[notice.place] > 1:
+                self.say(f"{alike[notice.place] - 1} more like it")
+        for notice in [notice for notice in distinct if notice not in telling][:_PLACES_NAMED]:
+            self.say(f"also {_in_brief(notice)}")
+        if len(self._stacks) > 1:
+            self.say(f"{len(self._stacks)} processes were reported: `segdbg list` shows them")
+        self._stacks = []
+
+    def sum_up(self) -> None:
+        """The last word, since a launcher's own traceback may have pushed the report off the screen."""
+        first, total = self.first_crash, self._crashes.total()
+        if first is None:
+            return
+        if total > 1:
+            alike = "alike" if len(self._crashes) == 1 else f"at {len(self._crashes)} places"
+            counted = f"; {self._only_counted.total()} were only counted" if self._only_counted.total() else ""
+            self.say(f"{total} processes crashed {alike}{counted}. The first:\n  {_in_brief(first)}")
+        elif self._output.position > self._first_printed_at and not first.defers:
+            self.say(_in_brief(first))
+
+    def say(self, text: str) -> None:
+        self._write(f"segdbg: {text}\n")
+
+    def show_status(self, text: str) -> None:
+        with suppress(OSError):
+            is_foreground = os.tcgetpgrp(self._descriptor) == os.getpgrp()
+            if is_foreground and not self._status_shown and os.environ.get("TERM") != "dumb":
+                # A row of spaces wraps only after a part-written line, such as a progress bar, which so is kept.
+                fresh_line = " " * os.get_terminal_size(self._descriptor).columns + "\r"
+                self._write(f"{fresh_line}segdbg: {text}…")
+                self._status_shown = True
+
+    def clear_status(self) -> None:
+        if self._status_shown:
+            self._write("")
+
+    def _print_in_full(self, notice: Notice) -> None:
+        if notice.defers:
+            self._write(notice.text)
+        elif notice.text:
+            self._write(("\n" if self._descriptor == _STDERR else "") + notice.text + notice.where)
+
+    def _write(self, text: str) -> None:
+        self._output.flush()
+        data = ((_CLEAR_LINE if self._status_shown else "") + text).encode(errors="backslashreplace")
+        self._status_shown = False
+        with suppress(OSError):
+            while data:
+                select.select([], [self._descriptor], [])  # its owner may have made it non-blocking
+                data = data[os.write(self._descriptor, data) :]
+
+
+def _in_brief(notice: Notice) -> str:
+    return printable(notice.headline) + (f"\n  segdbg show {printable(notice.folder)}" if notice.folder else "")

@@ -1,0 +1,122 @@
+"""Facts become a saved report: the last step of every capture."""
+
+import os
+import shlex
+import signal
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from segdbg.analysis.conclude import analyse
+from segdbg.errors import SegdbgError
+from segdbg.launch.reporting.notice import Notice
+from segdbg.launch.reporting.other_ranks import said_by_another_rank
+from segdbg.linux import proc
+from segdbg.linux.shared_value import SharedValue
+from segdbg.model.facts import Facts, Gap, Repeats
+from segdbg.model.options import REPORTS_PER_PLACE, ReportOptions
+from segdbg.model.printable import printable, storable
+from segdbg.model.report import Report
+from segdbg.model.strings import map_strings
+from segdbg.native.symbols.demangle import readable_name
+from segdbg.render.text import headline, render_text
+from segdbg.share.redact.private import Invocation, note_private
+from segdbg.storage import folders, saving
+
+
+def conclude(facts: Facts, environ: Mapping[str, str], uid: int | None, symbols: Path | None) -> Report:
+    facts = map_strings(facts, storable)
+    if symbols:
+        from segdbg.native.debug_info.debug_files import name_frames
+
+        try:
+            facts = name_frames(facts, symbols, readable_name)
+        except SegdbgError as error:
+            facts = replace(facts, gaps=[*facts.gaps, Gap(what="--symbols", why=error.cause, remedy=error.remedy)])
+    return analyse(note_private(facts, environ, uid, _relatives(facts)))
+
+
+def _relatives(facts: Facts) -> list[Invocation]:
+    """segdbg, whose variables the job began with, and the ancestors of a process on this machine."""
+    found: list[Invocation] = []
+    for pid in [os.getpid(), *(proc.lineage(facts.process.parent_pid) if facts.process.host else [])]:
+        with suppress(OSError):
+            found.append((proc.arguments(pid), proc.as_variables(proc.strings(pid, "environ"))))
+    return found
+
+
+def file_report(report: Report, options: ReportOptions, out: Path, ledger: SharedValue, *, colour: bool) -> Notice:
+    """`ledger` is shared by a run's captures: for each place, how many reports it has and the first one's folder."""
+    location = report.python_location
+    place = f"{report.signature} {location and (location.file, location.line)}"
+    number = signal.Signals.__members__.get(report.signal.name or "") if report.signal else None
+    notice = Notice("", headline(report), place, "", None, number and int(number), location is not None)
+    with ledger.locked():
+        places = ledger.get() or {}
+        count, first = places.get(place, (0, None))
+        if report.signal and count >= REPORTS_PER_PLACE:
+            _count_repeat(first, report.process.rank)
+            return notice._replace(folder=first, only_counted=True)
+        folder, where = _save(report, out)
+        ledger.set(places | {place: (count + 1, first or (folder and str(folder)))})
+    if folder and options.bundle:
+        where += _bundle(report, folder)
+    remark = said_by_another_rank(report, folder) if folder else None
+    text = _text(report, colour=colour) if remark is None else remark
+    return notice._replace(text=text, where=where, folder=str(folder) if folder else None, defers=remark is not None)
+
+
+def _text(report: Report, *, colour: bool = False) -> str:
+    try:
+        return render_text(report, colour=colour)
+    except Exception as error:  # a fault in a view must not cost the facts
+        return f"segdbg could not lay this report out ({error!r}). All of it is in report.json.\n"
+
+
+def _save(report: Report, out: Path) -> tuple[Path | None, str]:
+    text = _text(report)
+    try:
+        folder = saving.save(report, text, out)
+    except OSError as error:
+        problem = f"Could not save it in {_shown(out)}: {error.strerror}."
+    else:
+        argument = "" if out in folders.default_folders() else f" {_shown(folder)}"
+        line = f"Saved in {_shown(folder)} · to share it: segdbg bundle{argument}"
+        return folder, (line if len(line) <= 80 else line.replace(" · to share", "\nTo share")) + "\n"
+    try:
+        folder = saving.save(report, text, folders.private_folder())
+    except OSError:
+        return None, f"{problem} Copy this text, and free some space or use --out.\n" + _registers(report)
+    return folder, f"{problem}\nSaved in {_shown(folder)} instead\n"
+
+
+def _registers(report: Report) -> str:
+    registers = report.signal and report.signal.registers
+    return f"Registers: {' '.join(f'{name}={value}' for name, value in registers.items())}\n" if registers else ""
+
+
+def _bundle(report: Report, folder: Path) -> str:
+    from segdbg.share.bundle_writing import write_beside
+
+    try:
+        return f"Redacted bundle to post: {_shown(write_beside(report, folder))}\n"
+    except SegdbgError as error:
+        return f"No bundle: {printable(error.cause)}\n"
+
+
+def _count_repeat(first: str | None, rank: int | None) -> None:
+    from segdbg.storage.loading import load
+
+    with suppress(OSError, SegdbgError):  # the count is printed at the end in any case
+        if first:
+            report, _ = load(Path(first))
+            repeats = report.repeats or Repeats()
+            ranks = sorted({*repeats.ranks, *([] if rank is None else [rank])})
+            report = replace(report, repeats=Repeats(count=repeats.count + 1, ranks=ranks))
+            saving.rewrite(Path(first), report, _text(report))
+
+
+def _shown(path: Path) -> str:
+    return printable(shlex.quote(str(path)))

@@ -1,0 +1,130 @@
+"""Turns a stop or a death into a notice. The heavy rooms are imported only then, so that waiting costs little."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, TextIO
+
+from segdbg.errors import GdbError, SegdbgError
+from segdbg.launch.job.output import JobOutput
+from segdbg.launch.reporting.notice import Notice
+from segdbg.linux.process_memory import ProcessMemory
+from segdbg.linux.shared_value import SharedValue
+from segdbg.model.options import ReportOptions
+from segdbg.model.stop import Death, Stop
+from segdbg.storage.folders import choose_out
+
+if TYPE_CHECKING:
+    from segdbg.capture.gdb.session import Session
+    from segdbg.capture.target import Target
+    from segdbg.model.facts import Facts
+
+_NEEDED_AFTER_UNWINDING = (
+    "capture.dying_message",
+    "capture.environment.process_facts",
+    "analysis.conclude",
+    "render.text",
+    "launch.reporting.finishing",
+)
+
+
+class Reporter:
+    """`gdb` may be the reason why there is none. `stream` is where the notices will be printed."""
+
+    def __init__(self, options: ReportOptions, gdb: str | GdbError, output: JobOutput, stream: TextIO | None) -> None:
+        if options.symbols and not options.symbols.is_dir():
+            raise SegdbgError(f"{options.symbols} is not a folder", "Give --symbols the folder that holds the files.")
+        self.options, self.gdb, self.output, self._stream = options, gdb, output, stream
+        self.first_pid = 0
+        self.debug = False
+        self._out = choose_out(options.out)
+        self._ledger = SharedValue()
+
+    @contextmanager
+    def session(self) -> Iterator["Session | GdbError"]:
+        from segdbg.capture.gdb.invocation import start_mi
+
+        try:
+            if isinstance(self.gdb, GdbError):
+                raise self.gdb
+            process = start_mi(self.gdb)  # it starts up while the rest is imported
+        except GdbError as error:
+            yield error
+            return
+        from segdbg.capture.gdb.session import Session
+
+        with closing(Session(process)) as session:
+            session.chores += (partial(import_module, f"segdbg.{name}") for name in _NEEDED_AFTER_UNWINDING)
+            yield session
+
+    def report_held(
+        self, stop: Stop, memory: ProcessMemory, since: int, attached: "Session | None" = None
+    ) -> Notice | None:
+        """`since` is the position in the job's output up to which earlier crashes have spoken."""
+        if attached:
+            return self._report_live(stop, memory, since, attached, is_attached=True)
+        with self.session() as session:
+            return self._report_live(stop, memory, since, session, is_attached=False)
+
+    def report_running(self, pid: int, reason: str) -> Notice | None:
+        """On a process that is not being traced. It is stopped only while its stacks are copied."""
+        with self.session() as session, ExitStack() as pause:
+            from segdbg.capture.collect import Capture  # noqa: F401 - imported before the pause, not in it
+            from segdbg.capture.live_target import live_target
+            from segdbg.launch.watch.pause import paused
+
+            stop = pause.enter_context(paused(pid, reason))
+            with closing(ProcessMemory(stop.live_tid)) as memory:
+                target = live_target(stop, memory, self.first_pid)
+                return self.report_target(target, session, let_go=pause.close)
+
+    def report_death(self, death: Death, environ: dict[str, str]) -> Notice:
+        from segdbg.capture.dead_process import facts_of_death
+
+        return self._file(facts_of_death(death, environ, self.output.tail(None, 0)), environ, os.getuid())
+
+    def report_target(
+        self,
+        target: "Target",
+        session: "Session | GdbError",
+        *,
+        since: int = 0,
+        is_attached: bool = False,
+        let_go: Callable[[], None] | None = None,
+    ) -> Notice | None:
+        from segdbg.capture.collect import Capture
+
+        capture = Capture(
+            target,
+            session,
+            python_frames=self.options.python_frames,
+            with_locals=self.options.with_locals,
+            is_attached=is_attached,
+        )
+        facts = capture.facts(lambda: self.output.tail(target.stop.live_tid if target.is_live else None, since), let_go)
+        return self._file(facts, target.environ, target.uid) if facts else None
+
+    def _report_live(
+        self, stop: Stop, memory: ProcessMemory, since: int, session: "Session | GdbError", *, is_attached: bool
+    ) -> Notice | None:
+        from segdbg.capture.live_target import live_target
+
+        target = live_target(stop, memory, self.first_pid)
+        notice = self.report_target(target, session, since=since, is_attached=is_attached)
+        if notice and self.debug and not notice.only_counted and isinstance(self.gdb, str):
+            from segdbg.launch.reporting.debug_prompt import open_prompt
+
+            print(f"\n{notice.text}{notice.where}", file=sys.stderr, flush=True)
+            open_prompt(self.gdb, target)
+            return notice._replace(text="")
+        return notice
+
+    def _file(self, facts: "Facts", environ: dict[str, str], uid: int | None) -> Notice:
+        from segdbg.launch.reporting.finishing import conclude, file_report
+        from segdbg.render.printing import wants_colour
+
+        report = conclude(facts, environ, uid, self.options.symbols)
+        return file_report(report, self.options, self._out, self._ledger, colour=wants_colour(self._stream))

@@ -1,0 +1,138 @@
+"""`segdbg doctor`: check each thing that capture needs, then capture a real crash."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from segdbg.capture.gdb.locate import check_gdb, gdb_path
+from segdbg.errors import GdbError, SegdbgError, TracingRefused
+from segdbg.launch.watch.seize import check_tracing
+from segdbg.linux import permission
+from segdbg.model.printable import printable
+from segdbg.model.report import Report
+from segdbg.native.arch import x86_64
+from segdbg.render.printing import print_text
+from segdbg.storage.loading import load
+
+_PATIENCE = 120
+# Not `-m segdbg`, which would import from the working folder first.
+_SEGDBG = "import sys; sys.path[:] = filter(None, sys.path); from segdbg.cli import main; main()"
+_FUNCTION = "crash_on_purpose"
+_CRASH = f"""
+import faulthandler, resource
+def {_FUNCTION}():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    faulthandler._sigsegv()
+{_FUNCTION}()
+"""
+
+
+class Check(NamedTuple):
+    verdict: str
+    """`ok`, `note` for what capture can do without, or `FAIL`."""
+    subject: str
+    result: str
+    remedy: str = ""
+
+
+def doctor(gdb: str | None, python: str | None) -> bool:
+    """Whether capture works."""
+    works = True
+    for check in _checks(gdb, python):
+        works &= check.verdict != "FAIL"
+        remedy = "".join(f"{'':20}{printable(line)}\n" for line in check.remedy.splitlines())
+        print_text(f"{check.verdict:6}{check.subject:14}{printable(check.result)}\n{remedy}")
+    print_text("\nCapture works here.\n" if works else "\nCapture cannot work until what failed is fixed.\n")
+    return works
+
+
+def _checks(gdb: str | None, python: str | None) -> Iterator[Check]:
+    needed = [_gdb(gdb), _ptrace()]
+    yield from needed
+    if any(check.verdict == "FAIL" for check in needed):
+        return
+    yield _attach()
+    interpreter = (
+        shutil.which(python) if python else shutil.which("python") or shutil.which("python3") or sys.executable
+    )
+    try:
+        if interpreter is None:
+            raise SegdbgError(f"there is no interpreter to run at {python}", "Give --python the path of one.")
+        report = _capture(gdb, interpreter, "memory")
+        yield _python_frames(report, interpreter)
+        yield _py_bt(_capture(gdb, interpreter, "py-bt"))
+        yield _native_frames(report)
+    except SegdbgError as error:
+        yield Check("FAIL", "a real crash", error.cause, error.remedy)
+
+
+def _gdb(asked: str | None) -> Check:
+    try:
+        path = gdb_path(asked)
+        return Check("ok", "gdb", f"{check_gdb(path)} with Python 3, at {path}")
+    except GdbError as error:
+        return Check("FAIL", "gdb", error.cause, error.remedy)
+
+
+def _ptrace() -> Check:
+    try:
+        permission.require_own_proc()
+        check_tracing()
+    except TracingRefused as refusal:
+        return Check("FAIL", "ptrace", refusal.cause, refusal.remedy)
+    return Check("ok", "ptrace", "segdbg may trace the jobs that it starts")
+
+
+def _attach() -> Check:
+    if not x86_64.IS_THIS_MACHINE:
+        return Check("note", "attach", "attach, core and following child processes need x86-64")
+    if permission.yama_scope() and os.geteuid() != 0:
+        remedy = "Use sudo for `segdbg attach`, or: sudo sysctl kernel.yama.ptrace_scope=0"
+        return Check("note", "attach", "Yama allows only root to attach to a running process", remedy)
+    return Check("ok", "attach", "Yama does not stand in the way")
+
+
+def _capture(gdb: str | None, interpreter: str, source: str) -> Report:
+    with tempfile.TemporaryDirectory() as out:
+        options = ["--out", out, "--python-frames", source, "--gdb", gdb_path(gdb), "--timeout", str(_PATIENCE)]
+        command = [sys.executable, "-c", _SEGDBG, "run", *options, "--", interpreter, "-I", "-c", _CRASH]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+        saved = next(Path(out).iterdir(), None)
+        if saved is None:
+            raise SegdbgError(f"no report was made (exit status {done.returncode})", done.stderr[-1000:])
+        return load(saved)[0]
+
+
+def _has_python_frames(report: Report) -> bool:
+    return report.python_location is not None and report.python_location.function == _FUNCTION
+
+
+def _python_frames(report: Report, interpreter: str) -> Check:
+    version = f"{report.process.python_version or 'of unknown version'} at {interpreter}"
+    if _has_python_frames(report):
+        return Check("ok", "Python", f"{version}: frames are read from memory")
+    remedy = "Reports will have the native stack only, unless py-bt works. CPython 3.8 to 3.15 is supported."
+    return Check("note", "Python", f"{version}: its frames cannot be read from memory", remedy)
+
+
+def _py_bt(report: Report) -> Check:
+    if _has_python_frames(report):
+        return Check("ok", "py-bt", "works too")
+    why = next((gap.why for gap in report.gaps if "py-bt" in gap.what), "it gave no frames")
+    return Check(
+        "note", "py-bt", f"not available: {why}", "It is only a fallback for frames that memory does not give."
+    )
+
+
+def _native_frames(report: Report) -> Check:
+    thread = report.crashed_thread
+    count = sum(frame.kind == "native" for frame in thread.frames) if thread else 0
+    if count > 1 and report.signal:
+        return Check("ok", "a real crash", f"{report.signal.name} captured, with {count} native frames")
+    gap = next(iter(report.gaps), None)
+    return Check("FAIL", "a real crash", f"no native stack{f': {gap.why}' if gap else ''}", (gap and gap.remedy) or "")

@@ -1,0 +1,162 @@
+"""A job launched under gdb, started through the trampoline so that it finds nothing changed."""
+
+import marshal
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from segdbg.capture.gdb.invocation import start_mi
+from segdbg.capture.gdb.session import CommandFailed, Record, Session
+from segdbg.errors import SegdbgError, TracingRefused
+from segdbg.launch.job import trampoline
+from segdbg.launch.job.trampoline import Launch
+from segdbg.linux import permission, proc
+from segdbg.linux.memory_file import memory_file
+from segdbg.linux.signals import FATAL_SIGNALS, STOP_SIGNALS
+from segdbg.model.stop import Context, Fault, fault_from_fields
+from segdbg.native.arch import x86_64
+
+_SILENCE_CHECK = 1.0
+_STOP_ON = " ".join(number.name for number in (*FATAL_SIGNALS, *STOP_SIGNALS))
+_CHILD_CRASHED = "$_siginfo.si_code > 1 && $_siginfo.si_code < 4 && ({})".format(
+    " || ".join(f"$_siginfo._sifields._sigchld.si_status == {number:d}" for number in FATAL_SIGNALS)
+)
+_SET_UP = (
+    "set startup-with-shell off",
+    "set mi-async on",
+    "set libthread-db-search-path /dev/null",
+    "handle all nostop noprint pass",
+    "handle SIGINT nostop noprint pass",
+    f"handle {_STOP_ON} stop print",
+    "handle SIGSTOP stop print nopass",
+    "catch exec",
+)
+
+
+class Halt(NamedTuple):
+    """Why the job is not running."""
+
+    why: str
+    """`exited` or `killed`; or, while it lives, `signal`, `exiting` or `child-crashed`."""
+    number: int = 0
+    """The exit status, or the signal."""
+
+
+class Inferior:
+    def __init__(self, gdb: str, launch: Launch, failure_pipe: int) -> None:
+        source = memory_file({0: marshal.dumps(tuple(launch))})
+        if source is None:
+            raise SegdbgError("no memory file could be made to start the job with", "Use --launcher watch.")
+        with open(trampoline.__file__, "rb") as script:
+            script_path = f"/proc/self/fd/{script.fileno()}"
+            self.session = Session(start_mi(gdb, [script.fileno(), failure_pipe, *launch.descriptors.values()]))
+        for command in _SET_UP:
+            self.session.console(command)
+        with suppress(CommandFailed):  # a gdb that lacks the setting leaves ASLR alone
+            self.session.console("set disable-randomization off")
+        # Without a shell gdb splits arguments at spaces, so the script is named by its descriptor.
+        self.session.console(f"set args -I -S {script_path} {source} {failure_pipe}")
+        # gdb itself runs without LD_LIBRARY_PATH, but a cluster's Python may need it.
+        library_path = os.environ.get("LD_LIBRARY_PATH", "")
+        self.session.call("libraries.set_program", path=os.path.realpath(sys.executable), library_path=library_path)
+        try:
+            self.session.command("-exec-run")
+        except CommandFailed as failure:
+            self.session.close()
+            raise _refusal(failure) from None
+        self.pid = int(self.session.command("-list-thread-groups")["groups"][0]["pid"])
+        self._next_check, self._was_dead = 0.0, False
+        self.stops_before_exit = False
+
+    def wait(self, timeout: float) -> Halt | None:
+        record = self.session.next_stop(timeout)
+        if record and record.get("reason") == "exec":
+            self._start_afresh()
+            self.resume()
+            return None
+        return self._halt_that_gdb_missed() if record is None else _halt(record)
+
+    def resume(self, *, drop_signal: bool = False) -> None:
+        with suppress(CommandFailed):  # SIGKILL has taken it meanwhile, and its exit comes next
+            if drop_signal:
+                self.session.console("queue-signal 0")
+            self.session.command("-exec-continue")
+
+    def pass_trap(self) -> None:
+        """gdb keeps SIGTRAP for itself unless it is told that this one is the job's."""
+        self.session.console("signal SIGTRAP&")
+
+    def interrupt(self) -> None:
+        """gdb's own way is a SIGINT, which it has been told to pass on."""
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGSTOP)
+
+    def stop_before_exit(self, address: int | None) -> None:
+        if address and not self.stops_before_exit:
+            self.session.command(f"-break-insert *{address:#x}")
+            self.stops_before_exit = True
+
+    def fault(self, number: int) -> Fault:
+        found = self._current()
+        return fault_from_fields(
+            found["tid"], _context(found), number, found["code"], address=found["address"], sender=found["sender"]
+        )
+
+    def stopped_thread(self) -> int:
+        return int(self._current()["tid"])
+
+    def crashed_child(self) -> tuple[int, int]:
+        """Its pid and its signal."""
+        found = self._current()
+        return found["sender"], found["child_status"]
+
+    def contexts(self) -> dict[int, Context]:
+        found = self.session.call("threads.contexts", names=x86_64.WANTED_REGISTERS)
+        return {thread["tid"]: _context(thread) for thread in found}
+
+    def _halt_that_gdb_missed(self) -> Halt | None:
+        """When threads die while gdb is resuming them, it may give up and never collect the process."""
+        if time.monotonic() < self._next_check:
+            return None
+        self._next_check = time.monotonic() + _SILENCE_CHECK
+        status = proc.zombie_status(self.pid)
+        was_dead, self._was_dead = self._was_dead, status is not None
+        if status is None or not was_dead:
+            return None
+        code = os.waitstatus_to_exitcode(status)
+        return Halt("killed" if code < 0 else "exited", abs(code))
+
+    def _start_afresh(self) -> None:
+        """A breakpoint from before an exec would be written into the new program."""
+        self.stops_before_exit = False
+        for command in ("delete", "catch exec", "catch signal SIGCHLD", f"condition $bpnum {_CHILD_CRASHED}"):
+            self.session.console(command)
+
+    def _current(self) -> Any:
+        return self.session.call("threads.current", names=x86_64.WANTED_REGISTERS)
+
+
+def _context(found: dict[str, Any]) -> Context:
+    return Context(found["pc"], found["sp"], found["registers"])
+
+
+def _halt(record: Record) -> Halt:
+    reason = record.get("reason")
+    if reason in ("exited", "exited-normally"):
+        return Halt("exited", int(record.get("exit-code", "0"), 8))
+    if reason == "breakpoint-hit":
+        return Halt("exiting")
+    if "signal-name" not in record:
+        return Halt("child-crashed")  # a signal catchpoint gives no reason
+    name = record["signal-name"]
+    number = int(name[3:]) if name[3:].isdigit() else getattr(signal, name, 0)
+    return Halt("killed" if reason == "exited-signalled" else "signal", number)
+
+
+def _refusal(failure: CommandFailed) -> TracingRefused:
+    own = proc.status("self")
+    refusal = permission.diagnose(own, own, permission.yama_scope(), is_child=True)
+    return TracingRefused(f"{refusal.cause} ({failure.cause})", refusal.remedy)

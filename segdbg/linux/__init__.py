@@ -1,0 +1,1 @@
+"""What the kernel tells and allows: /proc, cgroups, ptrace and signals."""

@@ -1,0 +1,68 @@
+"""Why the kernel refused to let segdbg trace, and what to change."""
+
+import os
+from contextlib import suppress
+
+from segdbg.errors import TracingRefused
+from segdbg.linux import proc
+
+_CAP_SYS_PTRACE = 19
+_CONTAINER_REMEDY = (
+    "Start the container with --cap-add=SYS_PTRACE (Kubernetes: securityContext.capabilities.add: [SYS_PTRACE]), "
+    "or allow ptrace in its seccomp profile."
+)
+
+
+def require_own_proc() -> None:
+    """In a new PID namespace with the old /proc, every id would name some other process."""
+    with suppress(OSError):
+        if os.readlink("/proc/self") == str(os.getpid()):
+            return
+    raise TracingRefused(
+        "/proc is missing, or belongs to another PID namespace",
+        "Mount it: `mount -t proc proc /proc`, or pass --mount-proc to unshare.",
+    )
+
+
+def yama_scope() -> int:
+    try:
+        return int(proc.read("sys", "kernel/yama/ptrace_scope"))
+    except OSError:
+        return 0
+
+
+def refusal(pid: int, *, is_child: bool) -> TracingRefused:
+    return diagnose(proc.status("self"), proc.status(pid), yama_scope(), is_child=is_child)
+
+
+def diagnose(own: dict[str, str], target: dict[str, str], yama: int, *, is_child: bool) -> TracingRefused:
+    """From the /proc status of segdbg and of the process that it could not trace."""
+    subject = "the job" if is_child else f"process {target['Pid']}"
+    privileged = int(own["CapEff"], 16) >> _CAP_SYS_PTRACE & 1
+    if target["TracerPid"] != "0":
+        return TracingRefused(
+            f"{subject} is already traced by process {target['TracerPid']}, and a process can have only one tracer",
+            "Leave that debugger, strace or outer segdbg first.",
+        )
+    if not privileged and set(target["Uid"].split()) != {own["Uid"].split()[0]}:
+        return TracingRefused(
+            f"{subject} belongs to another user (uid {target['Uid'].split()[1]})",
+            "Run segdbg as that user, or as root.",
+        )
+    if yama == 3:
+        return TracingRefused(
+            "Yama forbids all tracing here (kernel.yama.ptrace_scope is 3)",
+            "An administrator must set it to 1 in /etc/sysctl.d and reboot. `segdbg core` works without tracing.",
+        )
+    if not privileged and yama > (1 if is_child else 0):
+        return TracingRefused(
+            f"Yama does not let you trace {subject} (kernel.yama.ptrace_scope is {yama})",
+            f"Run segdbg as root, or allow it: sudo sysctl kernel.yama.ptrace_scope={1 if is_child else 0}"
+            + ("" if is_child or yama > 1 else "\nA job started with `segdbg run` needs neither."),
+        )
+    if own.get("Seccomp", "0") != "0":
+        return TracingRefused("ptrace was refused, and a seccomp filter is in force here", _CONTAINER_REMEDY)
+    return TracingRefused(
+        f"the kernel refused to let segdbg trace {subject}",
+        "It may be setuid or marked not dumpable: try as root. Else look for a SELinux or AppArmor denial.",
+    )

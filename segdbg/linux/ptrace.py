@@ -1,0 +1,98 @@
+"""The ptrace requests that segdbg uses. None of them writes to a tracee."""
+
+import ctypes
+import os
+import signal
+from typing import NamedTuple
+
+from segdbg.model.stop import Context, Fault, fault_from_siginfo
+from segdbg.native.arch import x86_64
+
+CONT, DETACH, SYSCALL, LISTEN = 7, 17, 24, 0x4208
+_GETREGS, _SETOPTIONS, _GETEVENTMSG, _GETSIGINFO, _SEIZE, _INTERRUPT = 12, 0x4200, 0x4201, 0x4202, 0x4206, 0x4207
+MARK_SYSCALLS, FOLLOW_THREADS, FOLLOW_CHILDREN, STOP_AT_EXIT = 0x1, 0x8, 0x2 | 0x4, 0x40
+EVENT_EXIT, EVENT_STOP = 6, 128
+SYSCALL_STOP = signal.SIGTRAP | 0x80
+ALL_CHILDREN = 0x40000000  # __WALL: threads too
+_SIGINFO_SIZE = 128
+_TGKILL = 234
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
+_libc.ptrace.restype = ctypes.c_long
+
+
+class Resume(NamedTuple):
+    """How a stopped thread goes on as if it had not been traced."""
+
+    request: int
+    signal: int = 0
+
+
+def resume_for(status: int) -> Resume:
+    event, number = divmod(status, 256)
+    if event == EVENT_STOP and number != signal.SIGTRAP:
+        return Resume(LISTEN)  # a job-control stop: stay stopped until SIGCONT
+    return Resume(CONT, 0 if event or number == SYSCALL_STOP else number)
+
+
+def resume(tid: int, how: Resume) -> None:
+    """A thread that SIGKILL has taken meanwhile is no error."""
+    _libc.ptrace(how.request, tid, None, how.signal)
+
+
+def seize(tid: int, options: int) -> None:
+    _request(_SEIZE, tid, options)
+
+
+def set_options(tid: int, options: int) -> None:
+    _request(_SETOPTIONS, tid, options)
+
+
+def interrupt(tid: int) -> None:
+    _request(_INTERRUPT, tid, 0)
+
+
+def context(tid: int) -> Context:
+    return x86_64.context_from_kernel(_fetch(_GETREGS, tid, x86_64.REGISTERS_SIZE))
+
+
+def fault(tid: int) -> Fault:
+    return fault_from_siginfo(tid, context(tid), _fetch(_GETSIGINFO, tid, _SIGINFO_SIZE))
+
+
+def event_message(tid: int) -> int:
+    return int.from_bytes(_fetch(_GETEVENTMSG, tid, 8), "little")
+
+
+def signal_thread(pid: int, tid: int, number: int) -> None:
+    _libc.syscall(_TGKILL, pid, tid, number)
+
+
+def peek(tid: int | None = None) -> os.waitid_result | None:
+    """The next event, left in place: were segdbg killed after taking a signal's stop, the signal would be lost."""
+    flags = os.WEXITED | os.WNOHANG | os.WNOWAIT | ALL_CHILDREN
+    try:
+        return os.waitid(os.P_ALL, 0, flags) if tid is None else os.waitid(os.P_PID, tid, flags)
+    except ChildProcessError:
+        return None
+
+
+def take(tid: int, *, exit_too: bool) -> None:
+    """Remove the event that `peek` showed. Taking a stop must not swallow an exit that has just replaced it."""
+    try:
+        os.waitid(os.P_PID, tid, (os.WEXITED if exit_too else os.WSTOPPED) | os.WNOHANG | ALL_CHILDREN)
+    except ChildProcessError:
+        return
+
+
+def _fetch(request: int, tid: int, size: int) -> bytes:
+    buffer = ctypes.create_string_buffer(size)
+    _request(request, tid, ctypes.addressof(buffer))
+    return buffer.raw
+
+
+def _request(request: int, tid: int, data: int) -> None:
+    if _libc.ptrace(request, tid, None, data) == -1:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number))

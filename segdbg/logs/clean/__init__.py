@@ -1,0 +1,1 @@
+"""Undo what terminals, launchers, collectors and web pages did to the lines of a log."""

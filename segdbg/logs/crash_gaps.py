@@ -1,0 +1,74 @@
+"""What a log does not tell, and the command that would."""
+
+import shlex
+
+from segdbg.frames.origins import python_origin
+from segdbg.logs.joining import Crash
+from segdbg.model.facts import Facts, Gap
+
+
+def gaps_of(facts: Facts, crash: Crash, others: list[Crash], *, read_to: int | None) -> list[Gap]:
+    """The worst first. `others` are the crashes that the report does not count as repeats."""
+    missing = [*_stacks(facts, crash), *_signal(facts, crash)]
+    missing = missing or [("the memory map and versions", "a log does not hold them, and they often tell the cause")]
+    remedy = f"Run it again on Linux with `{run_command(facts)}`"
+    gaps = [Gap(what=what, why=why, remedy=remedy) for what, why in missing]
+    if any(death.form == "segdbg" for death in crash.deaths):
+        why = "its text leaves out facts, so the cause may be less sure here than it was there"
+        gaps = [Gap(what="the rest of segdbg's report", why=why, remedy="Ask for the zip that `segdbg bundle` writes")]
+    if others or read_to:
+        gaps.insert(1, _others(crash, others, read_to))
+    if crash.run_again:
+        why = "the debugger's stack is from a later run than the Python stack"
+        gaps.append(Gap(what="proof that it is one crash", why=why, remedy=remedy))
+    return gaps
+
+
+def run_command(facts: Facts) -> str:
+    return f"segdbg run -- {shlex.join(facts.process.argv or ['python', _script(facts) or 'your_script.py'])}"
+
+
+def _script(facts: Facts) -> str | None:
+    thread = facts.crashed_thread
+    outermost = thread.frames[-1] if thread and thread.frames else None
+    if not outermost or outermost.function != "<module>" or not (outermost.file or "").endswith(".py"):
+        return None
+    return outermost.file if python_origin(outermost.file) == "user" else None
+
+
+def _stacks(facts: Facts, crash: Crash) -> list[tuple[str, str]]:
+    thread = facts.crashed_thread
+    kinds = {frame.kind for frame in thread.frames} if thread else set()
+    if not crash.stacks:
+        started = any(death.form in ("backward", "glog", "abseil", "open mpi", "ucx") for death in crash.deaths)
+        return [("the stack", "the trace in the log is empty" if started else "the log has no stack trace")]
+    if not kinds:
+        if any(stack.format.name == "faulthandler" for stack in crash.stacks) and facts.signal:
+            return [("the crashed thread", "none is marked, so it may be one that runs no Python")]
+        return [("the crashed thread", "the log marks no thread as having crashed")]
+    missing = []
+    if "native" not in kinds:
+        missing.append(("native frames", "the log has only the Python stack"))
+    if "python" not in kinds:
+        missing.append(("Python frames", "the log has none for the crashed thread"))
+    return missing
+
+
+def _signal(facts: Facts, crash: Crash) -> list[tuple[str, str]]:
+    if facts.signal is None:
+        return [("the signal", "the log names none")]
+    if all(death.form == "status" for death in crash.deaths if death.signal.name):
+        return [("proof of the signal", "it is read from an exit status, which a program can also choose")]
+    return []
+
+
+def _others(crash: Crash, others: list[Crash], read_to: int | None) -> Gap:
+    what = f"{len(others):,} more crash{'es' * (len(others) != 1)}" if others else "any other crash"
+    why = f"this report is for the first found, at line {crash.first_line:,}"
+    if read_to:
+        why += f"; from line {read_to:,} on, the log was not searched in full"
+    later = [other.first_line for other in others if other.first_line > crash.last_line] or (
+        [read_to] if read_to else []
+    )
+    remedy = f"For the next: `tail -n +{later[0]} FILE | segdbg explain -`" if later else None
+    return Gap(what=what, why=why, remedy=remedy)

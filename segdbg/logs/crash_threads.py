@@ -1,0 +1,186 @@
+"""A crash's stacks become its threads."""
+
+import re
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from segdbg.frames.origins import is_idle
+from segdbg.logs.clues import tid_among
+from segdbg.logs.joining import Crash
+from segdbg.logs.parsing import Stack
+from segdbg.logs.values import lost
+from segdbg.model.facts import Frame, Thread
+
+APART = "the Python stack follows; the log does not interleave the two"
+# The trampoline has no exported name, so a log may give it that of whatever lies before it in the C library.
+_TRAMPOLINE = re.compile(
+    r"_*(?:GI_+)?(?:restore_rt|sigtramp|kernel_rt_sigreturn|sigaction|killpg|funlockfile|L_unlock_\d+)"
+)
+_HANDLER = re.compile(r".*(?:FailureSignalHandler|WriteFailureInfo|CallPreviousHandler)")
+_LIKE_A_HANDLER = re.compile(r"(?i:.{0,200}(?:handler|signal|segv|segfault|crash))")
+_C_LIBRARY = re.compile(r"(?:^|/)(?:lib(?:c|pthread)[.-][^/]*|linux-vdso[^/]*)$")
+_DYING = re.compile(r"<signal handler called>|_*(?:GI_+)?(?:abort|raise|sigtramp|restore_rt)$")
+_DEPTH_OF_A_HANDLER = 12
+
+
+@dataclass
+class _Listed:
+    """Every listing of one thread."""
+
+    ids: frozenset[str] = frozenset()
+    stacks: list[Stack] = field(default_factory=list)
+
+
+def threads_of(crash: Crash, *, crashed: bool = True) -> list[Thread]:
+    """The crashed thread is first, and is there even if the text only gives its id."""
+    main, others = _by_thread(crash)
+    threads = [_thread(listed, crashed=False) for listed in others]
+    if not main.stacks and crashed and (found := _evident(others, threads, crash)) is not None:
+        main = others[found]
+        del threads[found]
+    has_main = main.stacks or tid_among(main.ids) is not None
+    return [_thread(main, crashed=crashed), *threads] if has_main else threads
+
+
+def _by_thread(crash: Crash) -> tuple[_Listed, list[_Listed]]:
+    main = _Listed(crash.thread)
+    by_id: dict[str, _Listed] = {}
+    others: list[_Listed] = []
+    for stack in crash.stacks:
+        heading = stack.heading
+        if heading.crashed or (heading.crashed is None and (not heading.thread or heading.thread & main.ids)):
+            listed = main
+        elif known := next((by_id[name] for name in heading.thread if name in by_id), None):
+            listed = known
+        else:
+            listed = _Listed()
+            others.append(listed)
+        listed.stacks.append(stack)
+        listed.ids |= heading.thread
+        by_id.update(dict.fromkeys(listed.ids, listed))
+    return main, others
+
+
+def _evident(others: list[_Listed], threads: list[Thread], crash: Crash) -> int | None:
+    """Where the text marks no thread: the only one, or the only one that is dying or not waiting."""
+    unmarked = [index for index, listed in enumerate(others) if all(s.heading.crashed is None for s in listed.stacks)]
+    if len(others) == 1 and tid_among(crash.thread) is None and not any(name[0] == "#" for name in crash.thread):
+        return next(iter(unmarked), None)
+    if crash.thread:
+        return None
+    dying = [index for index in unmarked if any(_DYING.match(f.function or "") for f in threads[index].frames[:20])]
+    busy = [index for index in unmarked if not is_idle(threads[index]) and _has_native(threads[index])]
+    all_told = crash.signal.name is not None and all(_has_native(thread) for thread in threads)
+    candidates = dying or (busy if all_told else [])
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def _has_native(thread: Thread) -> bool:
+    return any(frame.kind == "native" for frame in thread.frames)
+
+
+def _thread(listed: _Listed, *, crashed: bool) -> Thread:
+    natives = [(stack, _frames(stack)) for stack in listed.stacks if stack.has_native]
+    pythons = [(stack, _frames(stack)) for stack in listed.stacks if not stack.has_native]
+    native = _with_details(_best(natives), [frame for _, frames in natives for frame in frames])
+    python = _best(pythons)
+    # gdb shows a Python frame only where one was not optimised away, so `py-bt` is the better of the two.
+    is_merged = any(frame.kind == "python" for frame in native) and all(s.format.name != "gdb" for s, _ in natives)
+    if native and python and not is_merged:
+        native = [frame for frame in native if frame.kind != "python"]
+        frames = [*native, lost(APART), *python]
+    else:
+        frames = native or python
+    headings = [stack.heading for stack in listed.stacks]
+    return Thread(
+        tid=tid_among(listed.ids),
+        name=next((heading.name for heading in headings if heading.name), None),
+        crashed=crashed,
+        gil=next((heading.gil for heading in headings if heading.gil), None),
+        frames=frames,
+    )
+
+
+def _best(listings: list[tuple[Stack, list[Frame]]]) -> list[Frame]:
+    """The first that tells something, unless a later one carries it further."""
+    best: list[Frame] = []
+    for _, frames in sorted(listings, key=lambda listing: (listing[0].heading.sketch, _is_blank(listing[1]))):
+        places = [(frame.pc, frame.function) for frame in best if frame.kind != "gap"]
+        if len(frames) > len(best) and [(frame.pc, frame.function) for frame in frames[: len(places)]] == places:
+            best = frames
+    return best
+
+
+def _is_blank(frames: list[Frame]) -> bool:
+    return not any(frame.function or frame.module for frame in frames)
+
+
+def _with_details(frames: list[Frame], listed: list[Frame]) -> list[Frame]:
+    """One listing may have the library and another the name. Some print a return address less one."""
+    with_module = {int(frame.pc, 16): frame for frame in listed if frame.pc and frame.module}
+    bases = {f.module: int(f.pc, 16) - int(f.offset, 16) for f in listed if f.module and f.pc and f.offset}
+    detailed = []
+    for frame in frames:
+        if frame.pc:
+            pc = int(frame.pc, 16)
+            other = with_module.get(pc) or with_module.get(pc - 1) or with_module.get(pc + 1) or frame
+            module = frame.module or other.module
+            offset = hex(pc - bases[module]) if module in bases and 0 <= pc - bases[module] < 2**32 else None
+            frame = replace(
+                frame, function=frame.function or other.function, module=module, offset=frame.offset or offset
+            )
+        detailed.append(frame)
+    return detailed
+
+
+def _frames(stack: Stack) -> list[Frame]:
+    entries = stack.entries[::-1] if stack.heading.outermost_first else stack.entries
+    frames: list[Frame] = []
+    expected = None
+    for entry in entries:
+        if entry.number is not None and not stack.heading.outermost_first:
+            if expected is not None and entry.number > expected and frames[-1].kind != "gap":
+                frames.append(lost(f"the log leaves out {entry.number - expected} of the frames"))
+            expected = entry.number + 1
+        frames.append(entry.frame)
+    if entries[0].at_fault:
+        return _after_the_fault(frames[0], frames[1:])
+    printed_by_a_handler = not stack.format.from_outside and not stack.format.survivable
+    return frames[_past_trampoline(frames) :] if printed_by_a_handler else frames
+
+
+def _after_the_fault(fault: Frame, frames: list[Frame]) -> list[Frame]:
+    """The stack under a `PC:` line starts in the handler, and may or may not repeat that frame."""
+    top = frames[:_DEPTH_OF_A_HANDLER]
+    if fault.pc in (addresses := [frame.pc for frame in top]):
+        return [fault, *frames[addresses.index(fault.pc) + 1 :]]
+    start = max((index + 1 for index, frame in enumerate(top) if _is_named(frame, _HANDLER, _TRAMPOLINE)), default=0)
+    return [fault, *frames[start + any(_is_aligned_and_nameless(frame) for frame in frames[start : start + 1]) :]]
+
+
+def _past_trampoline(frames: list[Frame]) -> int:
+    """Where the interrupted code starts, under the handler that printed the stack."""
+    for index, frame in enumerate(frames[: min(_DEPTH_OF_A_HANDLER, len(frames) - 1)]):
+        if _is_named(frame, _TRAMPOLINE):
+            return index + 1
+        after_a_handler = index > 0 and _is_named(frames[index - 1], _LIKE_A_HANDLER) and frame.function is None
+        if _in_c_library(frame) and (after_a_handler or _is_aligned_and_nameless(frame)):
+            # The C library's start-up code is nameless too.
+            beneath = takewhile(lambda later: "libc_start" not in (later.function or ""), frames[index + 1 :])
+            return index + 1 if not all(map(_in_c_library, beneath)) else 0
+    return 0
+
+
+def _in_c_library(frame: Frame) -> bool:
+    return bool(_C_LIBRARY.search(frame.module or ""))
+
+
+def _is_named(frame: Frame, *names: re.Pattern[str]) -> bool:
+    return any(name.match(frame.function or "") for name in names)
+
+
+def _is_aligned_and_nameless(frame: Frame) -> bool:
+    """The trampoline is returned to at its very start, which is aligned; a true return address seldom is."""
+    return frame.function is None and (frame.pc or "").endswith("0")

@@ -1,0 +1,140 @@
+"""A log's text becomes the facts of its first crash."""
+
+import re
+from collections.abc import Iterable
+from itertools import chain
+
+from msgspec.structs import replace
+
+from segdbg.errors import SegdbgError
+from segdbg.frames import dying_words
+from segdbg.logs import crash_modules
+from segdbg.logs.clean.cleaning import clean
+from segdbg.logs.clues import Line
+from segdbg.logs.crash_gaps import gaps_of
+from segdbg.logs.crash_threads import threads_of
+from segdbg.logs.joining import Crash, Joiner
+from segdbg.logs.parsing import parse
+from segdbg.logs.scanning import excerpts, last_part
+from segdbg.logs.values import FATAL_SIGNALS
+from segdbg.model.facts import Facts, Interpreter, Repeats, Thread
+
+MOST_PARSED = 500_000
+"""After this many characters of excerpts, reading stops if a crash was found, and skips to the end if not."""
+_FATAL = {*FATAL_SIGNALS.values(), "SIGSYS"}
+_RUN = "To catch a crash with both stacks: segdbg run -- python your_script.py"
+_EXCEPTION = re.compile(r"[\w.]*(?:Error|Exception|Exit|Interrupt)\b")
+
+
+def read_log(pieces: Iterable[str], name: str = "the log") -> Facts:
+    """`name` is for the error, if it has no crash."""
+    joiner = Joiner()
+    lines: list[Line] = []
+    parsed, read_to = 0, None
+    parts = excerpts(pieces)
+    for first_line, text in parts:
+        if parsed > MOST_PARSED:
+            read_to = first_line
+            if any(_weight(crash) == _CERTAIN for crash in joiner.crashes):
+                break
+            first_line, text = last_part(chain([(first_line, text)], parts))
+        parsed += len(text)
+        lines = clean(text, first_line)
+        for line, item in parse(lines):
+            joiner.add(line, item)
+    crashes = _worth_telling(joiner.crashes)
+    if not crashes and read_to:
+        raise SegdbgError(
+            f"{name} has no crash before line {read_to:,} or at its end, and too many false leads to search the rest",
+            f"Give a part of it: tail -n +{read_to} FILE | segdbg explain -",
+        )
+    if not crashes:
+        raise _no_crash(lines, name)
+    return _facts(crashes[0], crashes[1:], read_to)
+
+
+_NOTHING, _HEARSAY, _MAY_HAVE_LIVED, _CERTAIN = range(4)
+
+
+def _weight(crash: Crash) -> int:
+    name = crash.signal.name
+    if name and name not in _FATAL:
+        return _MAY_HAVE_LIVED if crash.stacks else _NOTHING
+    if not name and not crash.stacks:
+        return _NOTHING
+    if not name:
+        lived = all(stack.format.survivable for stack in crash.stacks) and "terminat" not in (crash.message or "")
+        return _MAY_HAVE_LIVED if lived else _CERTAIN
+    return _HEARSAY if crash.only_hearsay else _CERTAIN
+
+
+def _worth_telling(crashes: list[Crash]) -> list[Crash]:
+    """The best attested, less any that only announces a later one: "I get `Segmentation fault (core dumped)`"."""
+    best = max(map(_weight, crashes), default=_NOTHING)
+    if best == _NOTHING:
+        return []
+    crashes = [crash for crash in crashes if _weight(crash) == best]
+    if best == _HEARSAY:
+        return crashes[:1]
+    shown = {(c.signal.name, message) for c in crashes if c.stacks for message in (None, c.message)}
+    return [
+        crash
+        for crash in crashes
+        if crash.stacks
+        or crash.process.pid
+        or not all(death.afterwards for death in crash.deaths)
+        or not shown & {(crash.signal.name, crash.message), (None, crash.message)}
+    ]
+
+
+def _facts(crash: Crash, others: list[Crash], read_to: int | None) -> Facts:
+    is_fatal = crash.signal.name in (None, *_FATAL)
+    listed = [aside.module for aside in crash.asides if aside.module]
+    threads = crash_modules.with_full_paths(threads_of(crash, crashed=is_fatal), listed)
+    place = _place(threads)
+    same = [other for other in others if place and _is_alike(crash, other) and _place(threads_of(other)) == place]
+    ranks = sorted({other.process.rank for other in same if other.process.rank is not None})
+    collecting = any(aside.collecting for aside in crash.asides) or None
+    finalizing = any(aside.finalizing for aside in crash.asides) or None
+    facts = Facts(
+        kind="log",
+        process=replace(crash.process, python_version=crash_modules.python_version(threads)),
+        signal=crash.signal if (crash.signal.name or "").startswith("SIG") else None,
+        message=crash.message,
+        threads=threads,
+        interpreter=Interpreter(collecting=collecting, finalizing=finalizing) if collecting or finalizing else None,
+        repeats=Repeats(count=len(same), ranks=ranks) if same else None,
+        modules=crash_modules.modules_of(threads, listed),
+    )
+    repeated = set(same)
+    return replace(facts, gaps=gaps_of(facts, crash, [c for c in others if c not in repeated], read_to=read_to))
+
+
+def _is_alike(crash: Crash, other: Crash) -> bool:
+    """Whether it is the same signal in what is known to be another process."""
+    return other.signal.name == crash.signal.name and (other.source, other.process.pid) != (
+        crash.source,
+        crash.process.pid,
+    )
+
+
+def _place(threads: list[Thread]) -> list[tuple[str | None, str | None, int | None]]:
+    frames = [frame for thread in threads if thread.crashed for frame in thread.frames]
+    return [(frame.function, frame.offset, frame.line) for frame in frames if frame.function or frame.offset][:8]
+
+
+def _no_crash(lines: list[Line], name: str) -> SegdbgError:
+    texts = [line.text for line in lines if line.text]
+    if not texts:
+        return SegdbgError(f"{name} is blank", "A crash is printed on stderr, so keep that too: COMMAND > job.log 2>&1")
+    if words := dying_words.find(texts[-200:]):
+        said = " ".join(words.split())[:300]
+        return SegdbgError(f"{name} has no signal and no stack, only these words: {said}", _RUN)
+    if any("Traceback (most recent call last)" in text for text in texts):
+        raised = next((f" ({found[0]})" for text in reversed(texts) if (found := _EXCEPTION.match(text))), "")
+        return SegdbgError(
+            f"{name} holds a Python traceback{raised}, not a native crash",
+            "Python handled this itself: its last lines give the exception and where it was raised.\n"
+            "segdbg is for a process that dies by a signal, such as a segmentation fault or an abort.",
+        )
+    return SegdbgError(f"{name} has no fatal signal and no stack trace that segdbg knows", _RUN)

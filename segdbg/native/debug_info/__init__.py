@@ -1,0 +1,1 @@
+"""`--symbols`: names and source lines from debug files."""

@@ -1,0 +1,1 @@
+"""ELF files: on disk, as a process has loaded them, and as cores."""

@@ -1,1 +1,0 @@
-"""Relay the job's output and keep its tail."""

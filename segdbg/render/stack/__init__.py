@@ -1,0 +1,1 @@
+"""Threads and their frames as lines, folded to fit a screen."""

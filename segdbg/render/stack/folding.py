@@ -1,0 +1,180 @@
+"""Fold a stack until it fits: the interpreter's plumbing, recursion, long stays in one library, then the middle."""
+
+from collections.abc import Hashable
+from itertools import groupby
+from typing import NamedTuple
+
+from segdbg.frames import origins
+from segdbg.frames.worth_showing import telling_frames
+from segdbg.model.facts import Frame, Thread
+from segdbg.model.report import Report
+from segdbg.render import places
+from segdbg.render.lines import clean, counted
+from segdbg.render.stack.cycles import cycles
+
+_LOCALS_LINES = 6
+_NOTE_WIDTH = 69
+# How many frames of a stay in one library are kept at its inner and its outer end, from roomy to tight.
+_ENDS = ((7, 3), (4, 2), (2, 1), (1, 1))
+_NAMELESS_ENDS = (2, 1)
+_PYTHON_ENDS = (4, 1)
+_PYTHON_LIBRARIES = "Python libraries"
+
+
+class Row(NamedTuple):
+    """A frame, or a note that stands for several `frames`."""
+
+    frame: Frame | None = None
+    note: str = ""
+    frames: int = 1
+    role: str = ""
+    """`culprit` or `location`. A row with a role is never folded away."""
+    extra_line: bool = False
+    """For its source, or for the rest of a gap's note."""
+    locals: int = 0
+    """How many lines its locals may take."""
+    in_cycle: bool = False
+
+    @property
+    def height(self) -> int:
+        return 1 + self.extra_line + self.locals
+
+
+def all_rows(thread: Thread, report: Report) -> list[Row]:
+    roles = _roles(thread, report)
+    return [
+        Row(frame, role=roles.get(index, ""), extra_line=bool(frame.source), locals=len(frame.locals or ()))
+        for index, frame in enumerate(thread.frames)
+    ]
+
+
+def folded_rows(thread: Thread, report: Report, room: int) -> list[Row]:
+    """Rows of at most `room` lines in all, if that is at least 9."""
+    roles = _roles(thread, report)
+    shown = sorted({*telling_frames(thread, report), *roles})
+    rows = _fold_recursion([Row(thread.frames[index], role=roles.get(index, "")) for index in shown])
+    for ends in _ENDS:
+        folded = _with_details(_fold_stays(rows, ends), room)
+        if _height(folded) <= room:
+            return folded
+    return _cut_middle(_with_details(_fold_stays(rows, _ENDS[-2]), room), room)
+
+
+def stack_key(frame: Frame) -> Hashable:
+    return frame.kind, frame.function, frame.file, frame.line, frame.module, frame.offset or frame.pc, frame.note
+
+
+def _height(rows: list[Row]) -> int:
+    return sum(row.height for row in rows)
+
+
+def _roles(thread: Thread, report: Report) -> dict[int, str]:
+    culprit, location = report.culprit, report.python_location
+    roles: dict[str, int] = {}
+    for index, frame in enumerate(thread.frames):
+        if frame.kind == "python":
+            here = location and location.tid in (None, thread.tid)
+            if location and here and (frame.file, frame.line) == (location.file, location.line):
+                roles.setdefault("location", index)
+        elif culprit and (thread.crashed or not report.crashed_thread):
+            same_place = frame.function or culprit.offset in (None, frame.offset)
+            if (frame.function, frame.module) == (culprit.function, culprit.module) and same_place:
+                roles.setdefault("culprit", index)
+    return {index: role for role, index in roles.items()}
+
+
+def _fold_recursion(rows: list[Row]) -> list[Row]:
+    folded, position = [], 0
+    for cycle in cycles([row.frame and stack_key(row.frame) for row in rows]):
+        turn_end = cycle.start + cycle.period
+        subject = "the frame above repeats" if cycle.period == 1 else f"the {cycle.period} frames above repeat"
+        note = Row(note=f"{subject} {counted(cycle.turns - 1, 'more time')}", frames=cycle.end - turn_end)
+        turn = [row._replace(in_cycle=True) for row in rows[cycle.start : turn_end]]
+        folded += [*rows[position : cycle.start], *turn, note, *(row for row in rows[turn_end : cycle.end] if row.role)]
+        position = cycle.end
+    return folded + rows[position:]
+
+
+def _library(row: Row) -> str | None:
+    frame = row.frame
+    if frame is None or frame.kind == "gap":
+        return None
+    if frame.kind != "python":
+        return places.module_name(frame.module) if frame.module else None
+    return _PYTHON_LIBRARIES if origins.package_path(frame.file) else None
+
+
+def _fold_stays(rows: list[Row], ends: tuple[int, int]) -> list[Row]:
+    folded: list[Row] = []
+    for (library, _), group in groupby(rows, key=lambda row: (_library(row), row.in_cycle)):
+        stay = list(group)
+        nameless = not any(row.frame and row.frame.function for row in stay)
+        usual = _PYTHON_ENDS if library == _PYTHON_LIBRARIES else _NAMELESS_ENDS if nameless else ends
+        inner, outer = min(ends, usual)
+        kept = {*range(inner), *range(len(stay) - outer, len(stay))}
+        folded += _keeping(stay, kept, library) if library else stay
+    return folded
+
+
+def _keeping(rows: list[Row], kept: set[int], library: str = "") -> list[Row]:
+    """The `kept` rows and those with a role, and a note for each stretch between them."""
+    result: list[Row] = []
+    for keep, group in groupby(enumerate(rows), key=lambda item: item[0] in kept or bool(item[1].role)):
+        stretch = [row for _, row in group]
+        count = sum(row.frames for row in stretch)
+        owners = _packages(stretch) if library == _PYTHON_LIBRARIES else library
+        where = f" in {owners}" if owners else ""
+        result += (
+            stretch if keep or _height(stretch) == 1 else [Row(note=counted(count, "more frame") + where, frames=count)]
+        )
+    return result
+
+
+def _packages(rows: list[Row]) -> str:
+    paths = (origins.package_path(row.frame.file) or "" for row in rows if row.frame)
+    names = list(dict.fromkeys(clean(path.partition("/")[0]).removesuffix(".py") for path in paths))
+    return ", ".join(names[:3]) + (" and others" if len(names) > 3 else "")
+
+
+def _with_details(rows: list[Row], room: int) -> list[Row]:
+    """Source for the user's own lines and the innermost Python frame; locals for the user's line."""
+    detailed, innermost = [], True
+    for row in rows:
+        frame = row.frame
+        if frame and frame.kind == "python":
+            own = bool(frame.file and origins.python_origin(frame.file) == "user")
+            local_lines = min(len(frame.locals or ()), _LOCALS_LINES, room // 6) if row.role else 0
+            row = row._replace(
+                extra_line=bool(frame.source) and (own or innermost or bool(row.role)), locals=local_lines
+            )
+            innermost = False
+        elif frame and frame.kind == "gap":
+            row = row._replace(extra_line=len(frame.note or "") > _NOTE_WIDTH)
+        elif frame and row.role:
+            row = row._replace(extra_line=bool(frame.source))
+        detailed.append(row)
+    return detailed
+
+
+def _cut_middle(rows: list[Row], room: int) -> list[Row]:
+    """Keep what is nearest to the innermost frame, to the rows with a role, and to the outermost frame."""
+    rows = [row if row.role else row._replace(extra_line=False) for row in rows]
+    anchors = [index for index, row in enumerate(rows) if row.role]
+
+    def distance(index: int) -> int:
+        to_anchor = min((2 * abs(index - anchor) for anchor in anchors), default=len(rows))
+        return min(index, to_anchor, 4 * (len(rows) - index))
+
+    nearest = sorted(range(len(rows)), key=distance)[:room]
+    cut = _keeping(rows, set(nearest))
+    while nearest and _height(cut) > room:
+        del nearest[-max((_height(cut) - room) // 2, 1) :]
+        cut = _keeping(rows, set(nearest))
+    return [_without_stale_period(row, cut[max(index - 1, 0)]) for index, row in enumerate(cut)]
+
+
+def _without_stale_period(row: Row, above: Row) -> Row:
+    """A note must not point at frames above it that have been cut."""
+    if row.frame is None and above.frame is None and "above" in row.note:
+        return row._replace(note=f"{counted(row.frames, 'more frame')} of recursion")
+    return row

@@ -1,0 +1,108 @@
+"""One row of a stack as lines: the language, the function and where it is."""
+
+import re
+
+from segdbg.model.facts import Frame
+from segdbg.model.report import Report
+from segdbg.native.symbols.demangle import language_of
+from segdbg.render import places
+from segdbg.render.lines import ELLIPSIS, WIDTH, Line, Span, clean, columns, cut_end, cut_middle, pad, wrap
+from segdbg.render.names import fitted_name, telling_name
+from segdbg.render.stack.folding import Row
+
+_INDENT = 7
+_ROOM = WIDTH - _INDENT
+_NAME_COLUMN = 38
+_PLACE_COLUMN = _ROOM - _NAME_COLUMN - 2
+_SHORTEST_PLACE = 26
+_DETAIL = " " * (_INDENT + 2)
+# numba mangles like C++, with a version and its flags as ABI tags.
+_NUMBA_SYMBOL = re.compile(r"(?:__gufunc__\.)?_ZN.{1,1000}?B\dv\d+B\d")
+_TAGS = {"Cython": "Cy"}
+_TAGS_BY_SUFFIX = {
+    **dict.fromkeys(("cc", "cpp", "cxx", "hpp", "hh", "tcc"), "C++"),
+    **dict.fromkeys(("f", "f90", "f95", "for"), "F"),
+    "rs": "Rust",
+    "pyx": "Cy",
+    "s": "Asm",
+    "py": "JIT",
+}
+_ROLE_STYLES = {"culprit": "bold magenta", "location": "bold cyan"}
+
+
+def row_lines(row: Row, report: Report, *, everything: bool) -> list[Line]:
+    frame = row.frame
+    if frame is None:
+        return [[Span(f"{' ' * _INDENT}{ELLIPSIS} {row.note}", "dim")]]
+    if frame.kind == "gap":
+        texts = wrap(
+            f"{ELLIPSIS} {frame.note or 'frames are missing here'}",
+            _ROOM - 2,
+            None if everything else 1 + row.extra_line,
+        )
+        return [[Span((_DETAIL if index else " " * _INDENT) + text, "yellow")] for index, text in enumerate(texts)]
+    name, place = _in_full(frame) if everything else _in_short(row, frame, report)
+    style = _ROLE_STYLES.get(row.role) or ("cyan" if frame.kind == "python" else "")
+    padding = pad(name, min(_NAME_COLUMN, _NAME_COLUMN if everything else _ROOM - 2 - columns(place)))[len(name) :]
+    tag = Span(pad(f"  {_tag(frame)}", _INDENT), "dim")
+    lines = [[tag, Span(name, style), Span(f"{padding}  {place}" if place else "", "dim")]]
+    if row.extra_line:
+        lines.append([Span(_DETAIL + clean((frame.source or "").strip()))])
+    return lines + _locals(frame, row.locals)
+
+
+def _tag(frame: Frame) -> str:
+    """`C` stands for any plain name, which is all that a symbol with C linkage tells."""
+    if frame.kind == "python":
+        return "Py"
+    if frame.symbol and not frame.module and _NUMBA_SYMBOL.match(frame.symbol):
+        return "JIT"
+    if language := language_of(frame.symbol, frame.function):
+        return _TAGS.get(language, language)[:4]
+    suffix = (frame.file or "").rpartition(".")[2].lower()
+    return _TAGS_BY_SUFFIX.get(suffix, "C" if frame.function else "?")
+
+
+def _in_full(frame: Frame) -> tuple[str, str]:
+    source = frame.file and places.file_and_line(frame.file, frame.line)
+    address = frame.module + (f"+{frame.offset}" if frame.offset else "") if frame.module else frame.pc
+    parts = [frame.function, source, address] if frame.function else [address or "?", source]
+    name, *where = (clean(part) for part in (*parts, "(inlined)" if frame.inlined else None) if part)
+    return name, "  ".join(where)
+
+
+def _in_short(row: Row, frame: Frame, report: Report) -> tuple[str, str]:
+    if frame.kind == "python":
+        name = cut_middle(clean(frame.function or "?"), _ROOM - 2 - _SHORTEST_PLACE)
+        file = places.python_file(frame.file, report) if frame.file else ""
+        return name, file and places.file_and_line(file, frame.line, _ROOM - 2 - columns(name))
+    if not frame.function:
+        return places.module_and_offset(frame.module, frame.offset, _ROOM) if frame.module else frame.pc or "?", ""
+    # A name says more than an offset, which is given up first.
+    choices = _places(frame)
+    room = _ROOM - 2 - columns(choices[-1])
+    name = fitted_name(frame.function, _ROOM - 2 - columns(choices[0]))
+    if row.role and "<lambda in " in (telling := telling_name(frame.function, room)):
+        name = telling
+    elif name.startswith(ELLIPSIS) or (ELLIPSIS in name and "(" not in name):
+        name = fitted_name(frame.function, room)
+    return name, next((place for place in choices if columns(name + place) + 2 <= _ROOM), choices[-1])
+
+
+def _places(frame: Frame) -> list[str]:
+    """The longest first."""
+    if frame.file and frame.line:
+        return [places.file_and_line(places.base_name(frame.file), frame.line, _PLACE_COLUMN)]
+    if not frame.module:
+        return [""]
+    with_offset = places.module_and_offset(frame.module, frame.offset, _PLACE_COLUMN + 6)
+    return [with_offset, places.module_name(frame.module, _SHORTEST_PLACE)]
+
+
+def _locals(frame: Frame, room: int) -> list[Line]:
+    if not room or not frame.locals:
+        return []
+    texts = [f"{name} = {value}" for name, value in frame.locals.items()]
+    if len(texts) > room:
+        texts[room - 1 :] = [cut_end(f"{ELLIPSIS} locals: {', '.join(list(frame.locals)[room - 1 :])}", WIDTH)]
+    return [[Span(_DETAIL + "  " + clean(text), "dim")] for text in texts]

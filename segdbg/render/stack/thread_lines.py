@@ -1,0 +1,194 @@
+"""Which threads are shown, in what order, and under what heading."""
+
+from collections.abc import Hashable
+from itertools import islice
+from typing import NamedTuple
+
+from segdbg.frames import origins
+from segdbg.frames.worth_showing import telling_frames
+from segdbg.model.facts import Thread, Wait
+from segdbg.model.report import Report
+from segdbg.render import places
+from segdbg.render.lines import WIDTH, Line, Span, clean, columns, counted, cut_end
+from segdbg.render.stack.folding import all_rows, folded_rows, stack_key
+from segdbg.render.stack.frame_lines import row_lines
+
+_ORDER = ", most recent call first"
+_SMALLEST_STACK = 9
+_SECOND_STACK = 14
+_MOST_BYSTANDERS = 2
+_GIL_STATES = {"held": "holds the GIL", "waiting": "waits for the GIL", "released": "GIL released"}
+_WAITS = {
+    "gil": "waits for the GIL",
+    "mutex": "waits for a mutex",
+    "thread": "waits for a thread to end",
+    "futex": "waits on a lock or condition",
+    "sleep": "sleeps",
+    "io": "waits for I/O",
+    "child": "waits for a child process",
+    "signal": "waits for a signal",
+}
+
+
+class Group(NamedTuple):
+    """Threads with the same stack and state. The first stands for all."""
+
+    threads: list[Thread]
+
+    @property
+    def first(self) -> Thread:
+        return self.threads[0]
+
+
+def thread_lines(report: Report, room: int, hint: str = ": segdbg show --all") -> list[Line]:
+    """The threads that matter, and a last line for the rest, in at most `room` lines."""
+    groups = _groups(report)
+    crashed = report.crashed_thread is not None
+    wanted = [group for group in groups if _is_wanted(group.first, report, crashed)] or groups[:1]
+    needed = len(wanted)
+    if crashed:  # Python threads that were at work may have had a hand in it, and get what room is left
+        others = (group for group in groups[needed:] if _has_python(group.first) and not origins.is_idle(group.first))
+        wanted += islice(others, _MOST_BYSTANDERS)
+    lines: list[Line] = []
+    shown: list[Thread] = []
+    for index, group in enumerate(wanted):
+        left = room - len(lines) - 4  # a blank line and a heading here; a blank line and the count at the end
+        if left < _SMALLEST_STACK:
+            break
+        later = max(needed - index - 1, 0)
+        if crashed:
+            share = left - later * (_SECOND_STACK + 2) if index < needed else 0
+        else:
+            share = max(left // (later + 1) - 2 * bool(later), _SECOND_STACK if index < 2 else 0)
+        rows = folded_rows(group.first, report, min(max(share, _SMALLEST_STACK), left))
+        lines += [[], _heading(group, report, first=not shown)]
+        lines += [line for row in rows for line in row_lines(row, report, everything=False)]
+        shown += group.threads
+    return lines + _the_rest(report, shown, hint)
+
+
+def all_thread_lines(report: Report, *, brief: bool = False) -> list[Line]:
+    """Every frame of every thread; with `brief`, their names and paths are still shortened."""
+    lines: list[Line] = []
+    for group in _groups(report, exact=True):
+        lines += [[], _heading(group, report, first=not lines)]
+        if len(group.threads) > 1:
+            lines.append([Span("  " + ", ".join(_name(thread, named=True) for thread in group.threads), "dim")])
+        for row in all_rows(group.first, report):
+            lines += row_lines(row, report, everything=not brief)
+    return lines
+
+
+def _groups(report: Report, *, exact: bool = False) -> list[Group]:
+    groups: dict[Hashable, Group] = {}
+    locked = [thread for thread in report.threads if thread.wait and thread.wait.on == "mutex" and thread.wait.owner]
+    contending = {tid for thread in locked if thread.wait for tid in (thread.tid, thread.wait.owner)}
+    crashed = report.crashed_thread is not None
+    for thread in sorted(report.threads, key=lambda thread: _priority(thread, report, crashed, contending)):
+        wait = thread.wait and (thread.wait.on, thread.wait.owner)
+        values = exact and str([frame.locals for frame in thread.frames])
+        # The same Python line runs through other interpreter code once it is specialised, and that is not shown.
+        shown = thread.frames if exact else [thread.frames[index] for index in sorted(telling_frames(thread, report))]
+        key = (thread.crashed, thread.gil, wait, values, *map(stack_key, shown))
+        groups.setdefault(key, Group([])).threads.append(thread)
+    return list(groups.values())
+
+
+def _priority(thread: Thread, report: Report, crashed: bool, contending: set[int | None]) -> tuple[bool, ...]:
+    qualities = (
+        thread.crashed,
+        crashed and _has_location(thread, report),
+        thread.gil == "held",
+        thread.tid in contending,
+        _is_main(thread, report),
+        not origins.is_idle(thread),
+        _has_python(thread),
+    )
+    return tuple(not quality for quality in qualities)
+
+
+def _is_wanted(thread: Thread, report: Report, crashed: bool) -> bool:
+    if crashed:
+        return thread.crashed or _has_location(thread, report)
+    return (
+        _has_python(thread)
+        or _is_main(thread, report)
+        or not origins.is_idle(thread)
+        or bool(thread.wait and thread.wait.owner)
+    )
+
+
+def _has_location(thread: Thread, report: Report) -> bool:
+    location = report.python_location
+    return location is not None and location.tid is not None and location.tid == thread.tid
+
+
+def _has_python(thread: Thread) -> bool:
+    return any(frame.kind == "python" for frame in thread.frames)
+
+
+def _is_main(thread: Thread, report: Report) -> bool:
+    return thread.tid is not None and thread.tid == report.process.pid
+
+
+def _name(thread: Thread, *, named: bool) -> str:
+    name = f'"{cut_end(clean(thread.name), 24)}"' if named and thread.name else ""
+    return " ".join(str(part) for part in (thread.tid, name) if part)
+
+
+def _has_own_name(thread: Thread, report: Report) -> bool:
+    """A thread that nobody named has the first 15 characters of the program's name."""
+    programs = (*report.process.argv[:2], report.process.executable or "")
+    return not any(places.base_name(program)[:15] == thread.name for program in programs)
+
+
+def _heading(group: Group, report: Report, *, first: bool) -> Line:
+    thread = group.first
+    if len(group.threads) > 1:
+        tids = [str(member.tid) for member in group.threads if member.tid]
+        listed = f": {', '.join(tids[:2])}{', …' * (len(tids) > 2)}" if tids else ""
+        titles = [f"{len(group.threads)} threads with the same stack{ending}" for ending in (listed, "")]
+    else:
+        titles = [f"Thread {_name(thread, named=named)}".strip() for named in (_has_own_name(thread, report), False)]
+    states = ", ".join(_states(thread, report, alone=len(group.threads) == 1))
+    state = f" ({states})" if states else ""
+    title = next((title for title in titles if columns(title + state) <= WIDTH), titles[-1])
+    order = _ORDER if first and thread.frames and columns(title + state + _ORDER) <= WIDTH else ""
+    return [Span(title, "bold"), Span(state), Span(order if thread.frames else ": no frames", "dim")]
+
+
+def _states(thread: Thread, report: Report, *, alone: bool) -> list[str]:
+    states = []
+    if alone and _is_main(thread, report) and len(report.threads) > 1:
+        states.append("main")
+    if thread.crashed:
+        states.append("crashed")
+    waiting = thread.wait and not thread.crashed
+    if thread.gil in _GIL_STATES and not (waiting and thread.gil == "released"):
+        states.append(_GIL_STATES[thread.gil])
+    if thread.wait and waiting:
+        if thread.wait.on == "gil" and thread.gil == "waiting":
+            states.pop()
+        states.append(_wait(thread.wait))
+    return states
+
+
+def _wait(wait: Wait) -> str:
+    if wait.on == "thread" and wait.owner:
+        return f"waits for thread {wait.owner} to end"
+    text = _WAITS.get(wait.on) or f"waits on {clean(wait.on)}"
+    if wait.owner:
+        return f"{text} held by {wait.owner}"
+    return f"{text} in {clean(wait.call)}" if wait.on == "io" and wait.call else text
+
+
+def _the_rest(report: Report, shown: list[Thread], hint: str) -> list[Line]:
+    seen = set(map(id, shown))
+    rest = [thread for thread in report.threads if id(thread) not in seen]
+    if not rest:
+        return []
+    idle = sum(origins.is_idle(thread) for thread in rest)
+    state = f", {idle:,} of them idle" if idle else ""
+    if idle == len(rest):
+        state = ", idle" if idle == 1 else ", all idle"
+    return [[], [Span(f"{counted(len(rest), 'other thread')}{state}{hint}", "dim")]]

@@ -1,0 +1,1 @@
+"""Find what is private in a report, and hide it."""

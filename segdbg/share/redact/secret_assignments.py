@@ -1,0 +1,132 @@
+"""Values that a name gives away as secret: `--api-key x`, `TOKEN=x`, `"password": "x"`. It takes linear time."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from segdbg.share.redact.secret_names import (
+    is_password_name,
+    is_secret_name,
+    looks_random,
+    may_name_a_secret,
+    says_nothing,
+)
+from segdbg.share.redact.spans import SECRET, Found
+
+_NAME_THEN_VALUE = re.compile(
+    r"""(?<![\w.-])(?P<name>[\w.-]+)
+    (?: (?P<assigns> (?:\\?["']\]?)? [ \t]{0,40} (?: (?::[ ]?(?:str|bytes)[ ]?)?=(?!=)>? | :(?![:/]) ) [ \t]{0,40}
+                 | [ \t]{1,40} (?: \.{3,80} | \| ) [ \t]{1,40}  # a table
+                 | > (?=[^<\n]{1,500}</) )  # XML
+      | (?P<listed> ["'],[ ]?(?=[bu]?["']) )
+      | (?P<spaced> [ \t]+(?:is[ ])? ) )""",
+    re.VERBOSE,
+)
+_QUOTED = re.compile(
+    r"""(?:SecretStr\(|[bruf]{0,2})
+    (?: \\" (?P<in_json>[^\n"]*?) (?=\\"|"|$)
+      | (?P<triple>"{3}|'{3}) (?P<long>(?:(?!(?P=triple))[\s\S])*)
+      | (?P<quote>["']) (?P<short>(?:\\.|(?!(?P=quote))[^\\\n])*) )""",
+    re.VERBOSE | re.MULTILINE,
+)
+_SCHEME = re.compile(r"(?:Bearer|Basic|Token|Digest|Negotiate) +|[a-z][a-z0-9+]{0,20}://", re.IGNORECASE)
+_BARE = re.compile(r"(?:(?![,;&][\w.-]{1,40}=|\\n|</|\\?[\"'`](?![A-Za-z0-9]))\S)+")
+_COOKIES = re.compile(r"[\w.-]{1,100}=[^\n\"']+")
+_WORD = re.compile(r"[\w+/=-]{1,500}")
+_SHELL_VARIABLE = re.compile(r"\$[{(]|\$[A-Z_]{1,80}\b")
+_EXPRESSION = re.compile(r"[A-Za-z_][A-Za-z_.]{0,80}[(\[]|(?:self|args|cfg|config|os|settings)\.|[{\[(]\W")
+_FIELD = re.compile(r"\{[A-Za-z_][^{}]{0,80}\}")  # of an f-string, whose value is not in the code
+_OPTION = re.compile(r"--|-\w?(?!\S)")
+_STRING_OR_COMMENT = re.compile(r"""#.*|("{3}|'{3}|["'])(?P<body>(?:\\[\s\S]|(?!\1)[^\\])*)(?:\1)?""")
+_NUMBER_OR_VERSION = re.compile(r"-?\d{1,6}|0x[0-9a-f]{1,16}|\d{1,4}(?:\.\d+)+\w{0,8}")
+_SIGNING_PARAMETERS = {"sig", "signature", "x-amz-signature", "x-goog-signature", "key", "code"}
+_KIND = "secret values"
+
+
+class _Name:
+    """What stands before a value."""
+
+    def __init__(self, found: re.Match[str]) -> None:
+        whole = found["name"]
+        # `token.py:16` is a place, while `db.password=` and `api.key=` name secrets.
+        self.text = whole if whole.endswith(".key") else whole.rpartition(".")[2]
+        self.assigns, self.listed = found["assigns"] or "", bool(found["listed"])
+        self.is_option = whole.startswith("-")
+        self.in_prose = bool(found["spaced"]) and not self.is_option
+        self.in_query = found.string.endswith(("?", "&"), 0, found.start())
+        self.is_setting = self.is_option or self.in_query or (whole.isupper() and self.assigns == "=")
+
+    def may_be_secret(self) -> bool:
+        signs = self.in_query and self.text.lower() in _SIGNING_PARAMETERS
+        return signs or (len(self.text) < 200 and is_secret_name(self.text, bare_key=True))
+
+
+def find_assigned(text: str, *, is_code: bool) -> Iterator[Found]:
+    """In Python code only a literal can be a secret, and hiding it leaves the code valid."""
+    if not (may_name_a_secret(text) or "?" in text or "&" in text):
+        return
+    literals = [_inside(literal) for literal in _STRING_OR_COMMENT.finditer(text)] if is_code else []
+    done = 0
+    for head in _NAME_THEN_VALUE.finditer(text):
+        name, start = _Name(head), head.end()
+        if start <= done or not name.may_be_secret():
+            continue
+        index = bisect_right(literals, (start, len(text) + 1))
+        literal_end = literals[index - 1][1] if index and start <= literals[index - 1][1] else None
+        if name.in_prose or (is_code and literal_end is None and not _QUOTED.match(text, start)):
+            found = _word(text, start, name, as_code=is_code and literal_end is None)
+        else:
+            found = _value(text, start, len(text) if literal_end is None else literal_end, name)
+            if found and literal_end and _FIELD.search(text, start, found.end + 1):
+                done, found = found.end, None
+        if found:
+            done = found.end
+            if _is_secret(text[found.start : found.end], name, found.sure):
+                yield found
+
+
+def _inside(literal: re.Match[str]) -> tuple[int, int]:
+    return literal.span("body") if literal[1] else literal.span()
+
+
+def _word(text: str, start: int, name: _Name, *, as_code: bool) -> Found | None:
+    """Where most values are ordinary words or variables, one must look like a secret by itself."""
+    word = _WORD.match(text, start)
+    if word is None:
+        return None
+    is_pin = as_code and is_password_name(name.text) and word[0].isdigit() and len(word[0]) > 3
+    if is_pin or (looks_random(word[0]) and not text.startswith(("(", "["), word.end())):
+        return Found(*word.span(), _KIND, f'"{SECRET}"' if as_code else SECRET)
+    return None
+
+
+def _value(text: str, start: int, limit: int, name: _Name) -> Found | None:
+    if quoted := _QUOTED.match(text, start, limit):
+        start, end = quoted.span(quoted.lastgroup or 0)
+        scheme = _SCHEME.match(text, start, end)
+        return Found(scheme.end() if scheme else start, end, _KIND, sure=True)
+    if _SHELL_VARIABLE.match(text, start) or (not name.is_setting and _EXPRESSION.match(text, start)):
+        return None
+    if not name.assigns and _OPTION.match(text, start):
+        return None
+    scheme = _SCHEME.match(text, start, limit)
+    start = scheme.end() if scheme else start
+    bare = (_COOKIES if name.text.lower() in ("cookie", "set-cookie") else _BARE).match(text, start, limit)
+    if bare is None:
+        return None
+    value = bare[0].rstrip(",;)]}") or bare[0]
+    return Found(start, start + len(value), _KIND, sure=name.is_setting or bool(scheme))
+
+
+def _is_secret(value: str, name: _Name, sure: bool) -> bool:
+    if says_nothing(value) or value == name.text or (not name.assigns and value.endswith(".py")):
+        return False
+    if name.listed and not name.is_option:  # it may be a list of names
+        return looks_random(value) or (is_password_name(name.text) and not value.replace("_", "").isalpha())
+    if is_password_name(name.text) or name.is_setting or looks_random(value):
+        return True
+    if not is_secret_name(name.text):
+        return False
+    # Such as "unexpected token: else".
+    is_sentence = ":" in name.assigns and name.text.isalpha() and value.isalpha() and len(value) < 12
+    return sure or not (is_sentence or _NUMBER_OR_VERSION.fullmatch(value) or len(value) < 3)

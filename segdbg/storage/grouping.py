@@ -1,0 +1,121 @@
+"""Saved reports and bundles, grouped by signature."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from segdbg.errors import SegdbgError
+from segdbg.model.facts import Process, Repeats, Signal
+from segdbg.model.printable import printable
+from segdbg.model.report import Culprit, Finding, Group, PythonLocation, Report
+from segdbg.storage.decoding import Versioned, decode_part
+from segdbg.storage.folders import REPORT_FILE
+from segdbg.storage.loading import read_json, saved_in
+
+_MANY_FILES = 2000
+_MOST_READERS = 4
+
+
+class Skipped(msgspec.Struct):
+    """Any JSON object."""
+
+
+class Summary(Versioned, kw_only=True):
+    """A report without its large parts, which the decoder then skips."""
+
+    kind: str
+    time: str | None = None
+    process: Process = msgspec.field(default_factory=Process)
+    signal: Signal | None = None
+    threads: list[Skipped] = []
+    repeats: Repeats | None = None
+    python_location: PythonLocation | None = None
+    culprit: Culprit | None = None
+    findings: list[Finding] = []
+    signature: str | None = None
+
+
+class Saved(NamedTuple):
+    time: str | None
+    path: str
+
+
+def group_reports(folders: list[Path]) -> list[Group]:
+    """The earliest group comes first."""
+    return _grouped(_summaries(folders))
+
+
+def _summaries(folders: list[Path]) -> Iterator[tuple[str, Summary]]:
+    """A bundle of a report that is also here is the same crash, and is left out."""
+    files = sorted((file for folder in folders for file in saved_in(folder)), key=lambda file: file.name != REPORT_FILE)
+    captured = set()
+    for file, summary in zip(files, _read_all(files), strict=True):
+        if isinstance(summary, SegdbgError):
+            print(f"segdbg: skipped: {printable(summary.cause)}", file=sys.stderr)
+            continue
+        crash = (summary.time, summary.process.pid, summary.signature)
+        if file.name == REPORT_FILE:
+            captured.add(crash)
+            yield str(file.parent), summary
+        elif crash not in captured:
+            yield str(file), summary
+
+
+def _read_all(files: list[Path]) -> Iterator[Summary | SegdbgError]:
+    """Every byte is checked, so that a damaged report is noticed. For thousands, several cores share that."""
+    if len(files) < _MANY_FILES:
+        yield from map(_read, files)
+        return
+    from concurrent.futures import ProcessPoolExecutor
+
+    try:
+        pool = ProcessPoolExecutor(min(os.cpu_count() or 1, _MOST_READERS))
+    except (OSError, NotImplementedError):  # a container with no /dev/shm has no semaphores
+        yield from map(_read, files)
+        return
+    with pool:
+        yield from pool.map(_read, files, chunksize=100)
+
+
+def _read(file: Path) -> Summary | SegdbgError:
+    try:
+        return decode_part(read_json(file), file, Summary)
+    except SegdbgError as error:
+        return error
+
+
+def _grouped(summaries: Iterator[tuple[str, Summary]]) -> list[Group]:
+    """Only each group's earliest summary is kept, so that memory grows with the paths alone."""
+    groups: dict[str, Group] = {}
+    members: dict[str, list[Saved]] = {}
+    for path, summary in summaries:
+        key = summary.signature or path  # reports with no signature are not known to be alike
+        if key not in groups:
+            groups[key], members[key] = Group(_as_report(summary)), []
+        group, process, repeats = groups[key], summary.process, summary.repeats or Repeats()
+        if _order(summary.time) < _order(group.first.time):
+            group.first = _as_report(summary)
+        members[key].append(Saved(summary.time, path))
+        group.count += 1 + repeats.count
+        group.ranks.update(repeats.ranks, [] if process.rank is None else [process.rank])
+        group.hosts.update([process.host] if process.host else [])
+    for key, group in groups.items():
+        saved = sorted(members[key], key=lambda item: _order(item.time))
+        group.reports = [item.path for item in saved]
+        group.last_time = saved[-1].time
+    return sorted(groups.values(), key=lambda group: _order(group.first.time))
+
+
+def _order(time: str | None) -> tuple[bool, str]:
+    return time is None, time or ""
+
+
+def _as_report(summary: Summary) -> Report:
+    signal = summary.signal and msgspec.structs.replace(summary.signal, registers=None)
+    process = msgspec.structs.replace(summary.process, argv=[])
+    slim: dict[str, Any] = {"signal": signal, "threads": [], "process": process, "findings": summary.findings[:2]}
+    return Report(**msgspec.structs.asdict(summary) | slim)

@@ -1,1 +1,0 @@
-"""/proc, ELF files, packages, the GPU stack and the CPU. Never imports the job's packages."""

@@ -1,0 +1,56 @@
+import pytest
+
+from segdbg.capture.cpython.state import FrameGroup
+from segdbg.capture.threads.merge import EVAL_LOOP, merge, places_by_anchor, places_by_count
+from segdbg.model.facts import Frame
+
+
+def native(function, sp, module="python"):
+    return Frame(kind="native", function=function, sp=hex(sp), module=module)
+
+
+def group(name, anchor=None):
+    return FrameGroup(anchor=anchor, frames=[Frame(kind="python", function=name)])
+
+
+def order(frames):
+    return " ".join("eval" if frame.function == EVAL_LOOP else frame.function or "gap" for frame in frames)
+
+
+STACK = [
+    native("leaf", 10, "lib"),
+    native(EVAL_LOOP, 20),
+    native("relay", 30, "lib"),
+    native(EVAL_LOOP, 40),
+    native("main", 50),
+]
+
+
+@pytest.mark.parametrize(
+    ("stack", "anchors", "expected"),
+    [
+        (STACK, (25, 45), "leaf inner eval relay outer eval main"),
+        (STACK, (25, 35), "leaf inner eval relay eval main gap outer"),
+        (STACK, (45, 25), "leaf eval relay inner eval main gap outer"),
+        ([*STACK[:3], Frame(kind="gap")], (25, 45), "leaf inner eval relay gap outer"),
+    ],
+)
+def test_by_anchor(stack, anchors, expected):
+    groups = [group("inner", anchors[0]), group("outer", anchors[1])]
+    assert order(merge(stack, groups, places_by_anchor(stack, groups, "python"))) == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("a b", "leaf a eval relay b eval main"),
+        ("b", "leaf eval relay b eval main"),
+        ("a b c", "leaf eval relay eval main gap a b c"),
+    ],
+)
+def test_by_count(names, expected):
+    groups = [group(name) for name in names.split()]
+    assert (
+        order(merge(STACK, groups, places_by_count(STACK, groups, lambda frame: frame.function == EVAL_LOOP)))
+        == expected
+    )

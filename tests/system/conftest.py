@@ -1,8 +1,0 @@
-import pytest
-
-from tests.system.trees import Tree
-
-
-@pytest.fixture
-def tree(tmp_path):
-    return Tree(tmp_path / "root")
