@@ -1,16 +1,14 @@
 """Reads a signal: what kind of access it was, and what the instruction was trying to do."""
 
-import re
-
 from segdbg.frames.plumbing import is_foreign_call
 from segdbg.frames.stacks import crashed_call, native_frames, own_frames
 from segdbg.model.facts import Facts
+from segdbg.native.arch import cpus
+from segdbg.native.arch.cpu import Cpu, Instruction
 
 # The kernel maps nothing below vm.mmap_min_addr, which is this by default.
 FIRST_PAGES = 0x10000
 _SENT_CODES = ("SI_USER", "SI_TKILL", "SI_QUEUE")
-_PREFIXES = re.compile(r"^(?:(?:lock|rep\w*|bnd|notrack|data16|[c-gs]s|\{\w+\})\s+)+")
-_NEEDS_ALIGNMENT = re.compile(r"v?mov(?:ap[sd]|dqa\d*|ntp[sd]|ntdqa?)|cmpxchg16b|f?x(?:save|rstor)\w*")
 
 
 def signal_name(facts: Facts) -> str | None:
@@ -45,35 +43,28 @@ def fetched_code(facts: Facts) -> bool:
     return counter == facts.fault_address or (facts.fault_address is None and counter < FIRST_PAGES)
 
 
+def cpu(facts: Facts) -> Cpu:
+    return cpus.of_machine(facts.environment.machine)
+
+
+def instruction(facts: Facts) -> Instruction:
+    return cpu(facts).decode((facts.signal and facts.signal.instruction) or "")
+
+
+def registers(facts: Facts) -> dict[str, int]:
+    return {name: int(value, 16) for name, value in ((facts.signal and facts.signal.registers) or {}).items()}
+
+
 def program_counter(facts: Facts) -> int | None:
-    registers = (facts.signal and facts.signal.registers) or {}
-    innermost = next(iter(native_frames(facts.crashed_thread)), None)
-    value = registers.get("rip") or registers.get("pc") or (innermost and innermost.pc)
-    return int(value, 16) if value else None
+    return _register(facts, cpu(facts).pc_register, "pc")
 
 
-def mnemonic(facts: Facts) -> str:
-    return _instruction(facts).partition(" ")[0]
-
-
-def operands(facts: Facts) -> str:
-    return _instruction(facts).partition(" ")[2].strip()
-
-
-def is_canonical(address: int) -> bool:
-    """Whether x86-64 accepts it as an address at all: its top 17 bits must agree."""
-    return address >> 47 in (0, 0x1FFFF)
-
-
-def required_alignment(facts: Facts) -> int | None:
-    """What the instruction asks of its address. Old SSE arithmetic asks 16 bytes even without saying so."""
-    width = 64 if "%zmm" in operands(facts) else 32 if "%ymm" in operands(facts) else 16
-    is_old_sse = "%xmm" in operands(facts) and not mnemonic(facts).startswith(("v", "mov"))
-    return width if _NEEDS_ALIGNMENT.fullmatch(mnemonic(facts)) or is_old_sse else None
+def stack_pointer(facts: Facts) -> int | None:
+    return _register(facts, cpu(facts).sp_register, "sp")
 
 
 def is_deliberate_trap(facts: Facts) -> bool:
-    return signal_name(facts) == "SIGTRAP" or mnemonic(facts) in ("ud0", "ud1", "ud2", "ud2a", "int3", "hlt", "brk")
+    return signal_name(facts) == "SIGTRAP" or instruction(facts).is_trap
 
 
 def came_through_ctypes(facts: Facts) -> bool:
@@ -87,6 +78,9 @@ def is_straight_from_ctypes(facts: Facts) -> bool:
     return bool(own) and all("_ctypes" in (frame.module or "") or "_cffi_" in (frame.module or "") for frame in own)
 
 
-def _instruction(facts: Facts) -> str:
-    text = (facts.signal and facts.signal.instruction) or ""
-    return _PREFIXES.sub("", " ".join(text.split()))
+def _register(facts: Facts, name: str, general_name: str) -> int | None:
+    """By the CPU's own name for it, else by `pc` or `sp`: from the signal, or failing that the innermost frame."""
+    saved = (facts.signal and facts.signal.registers) or {}
+    innermost = next(iter(native_frames(facts.crashed_thread)), None)
+    value = saved.get(name) or saved.get(general_name) or getattr(innermost, general_name, None)
+    return int(value, 16) if value else None

@@ -2,24 +2,17 @@
 
 import re
 
+from segdbg.analysis import faults
 from segdbg.analysis.recursion import stack_consumer
 from segdbg.frames.stacks import native_frames
 from segdbg.model.facts import Facts, Thread
-from segdbg.native.memory import PAGE
 
 # How far below the stack pointer code may reach: the red zone, and the probes ahead of a large frame.
-_REACH = 16 * PAGE
-# The kernel keeps this much free below the main thread's stack.
-_GUARD_GAP = 256 * PAGE
+_REACH = 64 << 10
+# The kernel keeps this many pages free below the main thread's stack.
+_GUARD_GAP_PAGES = 256
 _CALLS_IN_A_LOG = 40
 _SAYS_SO = re.compile(r"has overflowed its stack|Sanitizer: stack-overflow|Thread stack size exceeded")
-
-
-def stack_pointer(facts: Facts) -> int | None:
-    registers = (facts.signal and facts.signal.registers) or {}
-    innermost = next(iter(native_frames(facts.crashed_thread)), None)
-    value = registers.get("rsp") or registers.get("sp") or (innermost and innermost.sp)
-    return int(value, 16) if value else None
 
 
 def overflow_confidence(facts: Facts) -> str | None:
@@ -31,25 +24,25 @@ def overflow_confidence(facts: Facts) -> str | None:
         return None
     if signal.code == "SI_KERNEL" or (signal.name == "SIGBUS" and facts.mappings):
         return None
-    address, pointer = facts.fault_address, stack_pointer(facts)
+    address, pointer, page = facts.fault_address, faults.stack_pointer(facts), faults.cpu(facts).page_size
     if address is None or pointer is None:
         return "likely" if _only_recursion_shows(facts) else None
     if address < pointer - _REACH:
         return None
     if thread and thread.stack_start and thread.stack_end:
         start, end = int(thread.stack_start, 16), int(thread.stack_end, 16)
-        if _came_from_stack(thread, pointer, start, end):
-            return "certain" if address < start + PAGE else None
+        if _came_from_stack(thread, pointer, start, end, page):
+            return "certain" if address < start + page else None
     # The bounds are unknown, or it ran on a coroutine's stack. A smashed stack pointer faults near itself too.
     if address < pointer + _REACH and stack_consumer(facts):
         return "likely"
-    return "likely" if pointer - PAGE <= address < pointer and not facts.mappings else None
+    return "likely" if pointer - page <= address < pointer and not facts.mappings else None
 
 
-def _came_from_stack(thread: Thread, pointer: int, start: int, end: int) -> bool:
+def _came_from_stack(thread: Thread, pointer: int, start: int, end: int, page: int) -> bool:
     """One huge frame takes the stack pointer far past the end, but its caller's is still inside."""
     callers = (int(frame.sp, 16) for frame in native_frames(thread) if frame.sp)
-    return start - _GUARD_GAP <= pointer < end or any(start <= caller < end for caller in callers)
+    return start - _GUARD_GAP_PAGES * page <= pointer < end or any(start <= caller < end for caller in callers)
 
 
 def _only_recursion_shows(facts: Facts) -> bool:

@@ -47,8 +47,8 @@ def access_name(facts: Facts) -> str:
 
 
 def instruction_evidence(facts: Facts) -> list[str]:
-    instruction = facts.signal.instruction if facts.signal else None
-    return [f"the instruction was {' '.join(instruction.partition('#')[0].split())}"] if instruction else []
+    text = faults.instruction(facts).text
+    return [f"the instruction was {text}"] if text else []
 
 
 def can_be_in_a_command(text: str) -> bool:

@@ -1,13 +1,12 @@
 """A target becomes facts. A step that fails becomes a gap, so that there is always a report."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime, timezone
 from itertools import pairwise
 
 from msgspec.structs import replace
 
-from segdbg.capture.cores.saved_faults import faults_on_stack
 from segdbg.capture.first_fault import original_fault
 from segdbg.capture.gdb.session import Session
 from segdbg.capture.gdb.unwinder import Unwinder
@@ -15,7 +14,7 @@ from segdbg.capture.signal_facts import describe_signal
 from segdbg.capture.target import Target
 from segdbg.capture.threads.python_frames import Python
 from segdbg.capture.threads.thread_facts import Threads
-from segdbg.errors import GdbError
+from segdbg.errors import GdbError, UnreadableMemory
 from segdbg.linux.signals import signal_name
 from segdbg.model.facts import Facts, Gap, Signal
 from segdbg.model.stop import Fault, Tail
@@ -72,10 +71,20 @@ class Capture:
     def _original_fault(self) -> Fault | None:
         stop = self._target.stop
         if stop.fatal and not self._target.is_live:
-            stop = stop._replace(
-                suspects=faults_on_stack(stop.fatal, self._unwinder.stack(stop.fatal.tid), self._target)
-            )
+            stop = stop._replace(suspects=tuple(self._faults_in_signal_frames(stop.fatal)))
         return original_fault(stop, self._interrupted_positions)
+
+    def _faults_in_signal_frames(self, fatal: Fault) -> Iterator[Fault]:
+        """Oldest first. A core records only the last signal, but the kernel saved the earlier ones on the stack."""
+        target = self._target
+        for frame in reversed(self._unwinder.stack(fatal.tid).frames):
+            with suppress(UnreadableMemory):
+                if frame.kind == "signal" and (
+                    fault := target.cpu.fault_in_signal_frame(
+                        target.memory, frame.sp, fatal, target.stop.pid, target.region_at
+                    )
+                ):
+                    yield fault
 
     def _interrupted_positions(self, tid: int) -> set[tuple[int, int]] | None:
         stack = self._unwinder.stack(tid)

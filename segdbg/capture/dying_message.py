@@ -11,8 +11,9 @@ from segdbg.errors import UnreadableMemory
 from segdbg.frames import dying_words
 from segdbg.model.facts import Frame
 from segdbg.model.stop import Fault, Tail
-from segdbg.native.arch import x86_64
-from segdbg.native.memory import WORD, Memory, read_available, read_c_string, read_word, read_words
+from segdbg.native.arch.cpu import Cpu
+from segdbg.native.arch.sizes import WORD
+from segdbg.native.memory import Memory, read_available, read_c_string, read_word, read_words
 from segdbg.native.symbols.demangle import readable_name
 
 _DELIBERATE = (signal.SIGABRT, signal.SIGTRAP, signal.SIGILL)
@@ -36,7 +37,7 @@ def dying_message(fault: Fault, frames: list[Frame], tail: Tail, target: Target)
         return aborted_with
     names = " ".join(frame.function or "" for frame in frames[:12])
     printed = _printed_words(tail, frames, target)
-    if any(name in names for name in _TERMINATE) and (thrown := _uncaught_exception(fault, target.memory)):
+    if any(name in names for name in _TERMINATE) and (thrown := _uncaught_exception(fault, target)):
         # The output is shared with other processes, but it alone has the text of a what() that is computed.
         return printed if printed and thrown.partition("\n")[0] in printed and "\n" not in thrown else thrown
     if any(name in names for name in _PRINTS_BARE_TEXT):
@@ -77,33 +78,34 @@ def _before_faulthandler(output: list[str]) -> list[str]:
     return output[: banners[-1]] if banners else output
 
 
-def _uncaught_exception(fault: Fault, memory: Memory) -> str | None:
+def _uncaught_exception(fault: Fault, target: Target) -> str | None:
     """Worded as libstdc++ prints it."""
-    for header in _thread_local_pointers(fault, memory):
+    memory = target.memory
+    for header in _thread_local_pointers(target.cpu.tls_vector_slot(fault.context) or 0, memory):
         with suppress(UnreadableMemory):
             kind = memory.read(header + _CLASS, WORD)
             if kind in (_PRIMARY, _DEPENDENT) and any(memory.read(header + _HANDLER_COUNT, 4)):
                 thrown = header + _OBJECT if kind == _PRIMARY else read_word(memory, header)
-                return _describe_exception(thrown, memory)
+                return _describe_exception(thrown, memory, target.cpu)
     return None
 
 
-def _thread_local_pointers(fault: Fault, memory: Memory) -> Iterator[int]:
+def _thread_local_pointers(slot: int, memory: Memory) -> Iterator[int]:
     """The runtime keeps the exception that is being handled in thread-local storage, reached through glibc's DTV."""
     with suppress(UnreadableMemory):
-        vector = read_word(memory, fault.context.registers.get(x86_64.THREAD_POINTER, 0) + WORD)
+        vector = read_word(memory, slot)
         blocks = min(read_word(memory, vector - 2 * WORD), _MOST_TLS_BLOCKS)
         for block in read_words(memory, vector + 2 * WORD, 2 * blocks)[::2]:
             yield from (word for word in read_words(memory, block, _TLS_WORDS_SEARCHED) if word and word % 16 == 0)
 
 
-def _describe_exception(thrown: int, memory: Memory) -> str:
+def _describe_exception(thrown: int, memory: Memory, cpu: Cpu) -> str:
     mangled = read_c_string(memory, read_word(memory, read_word(memory, thrown - _OBJECT) + WORD)).lstrip("*")
     name = readable_name(f"_ZTS{mangled}").removeprefix("typeinfo name for ").removeprefix("_ZTS")
     words = f"terminate called after throwing an instance of '{name}'"
     with suppress(UnreadableMemory):
         # No code may run in the target, so what() is known only where it returns a stored pointer.
         what = read_word(memory, read_word(memory, thrown) + 2 * WORD)
-        if x86_64.returns_first_member(read_available(memory, what, 16)):
+        if cpu.returns_first_member(read_available(memory, what, 16)):
             words += f"\n  what():  {read_c_string(memory, read_word(memory, thrown + WORD))}"
     return words

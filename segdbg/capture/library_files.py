@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable
 
 from segdbg.linux.memory_file import memory_file
 from segdbg.model.facts import Gap
+from segdbg.native.arch.sizes import SMALLEST_PAGE
 from segdbg.native.elf.elf_file import UNREADABLE, ElfFile
 from segdbg.native.elf.images import VDSO, Image
-from segdbg.native.memory import PAGE, Memory, read_available
+from segdbg.native.memory import Memory, read_available
 
 Candidates = Callable[[Image], list[str]]
 """The paths at which an image's file may be, best first."""
@@ -76,5 +77,5 @@ class Libraries:
     def _is_same_build(self, image: Image, file: ElfFile) -> bool:
         if image.build_id:
             return file.build_id == image.build_id
-        loaded = read_available(self._memory, image.start, PAGE)
+        loaded = read_available(self._memory, image.start, SMALLEST_PAGE)
         return file.read(0, len(loaded)) == loaded

@@ -7,7 +7,6 @@ from segdbg.capture.target import Target
 from segdbg.linux.signals import signal_name
 from segdbg.model.facts import Signal
 from segdbg.model.stop import SI_KERNEL, SI_TKILL, Fault
-from segdbg.native.arch import x86_64
 
 _SENT = {0: "SI_USER", -1: "SI_QUEUE", -2: "SI_TIMER", SI_TKILL: "SI_TKILL", SI_KERNEL: "SI_KERNEL"}
 _RAISED = {
@@ -21,7 +20,6 @@ _RAISED = {
     signal.SIGTRAP: ("TRAP_BRKPT", "TRAP_TRACE"),
     signal.SIGSYS: ("SYS_SECCOMP",),
 }
-_WIDEST_ACCESS = 64
 _LONGEST_INSTRUCTION = 15
 
 
@@ -32,7 +30,9 @@ def describe_signal(fault: Fault, target: Target, unwinder: Unwinder) -> Signal:
     address, access = fault.address, None
     if fault.number in (signal.SIGSEGV, signal.SIGBUS) and not fault.was_sent:
         address, access = _memory_access(fault, text or "", length, target)
-    registers = {name: hex(context.registers[name]) for name in x86_64.GENERAL_REGISTERS if name in context.registers}
+    registers = {
+        name: hex(context.registers[name]) for name in target.cpu.general_registers if name in context.registers
+    }
     return Signal(
         name=signal_name(fault.number),
         code=_code_name(fault),
@@ -57,17 +57,4 @@ def _memory_access(fault: Fault, instruction: str, length: int, target: Target) 
         fetch_failed = not target.is_code(fault.address) or fault.number == signal.SIGBUS
         if fetch_failed:
             return fault.address, "execute"
-    if not x86_64.IS_THIS_MACHINE:
-        return fault.address, None
-    accesses = x86_64.accesses(instruction, length, context)
-    if fault.address is not None:
-        matching = [access.kind for access in accesses if 0 <= fault.address - access.address < _WIDEST_ACCESS]
-        return fault.address, next(iter(matching), None)
-    # SI_KERNEL comes with no address: one was not canonical, or not aligned as the instruction demands.
-    for access in accesses:
-        if not x86_64.is_canonical(access.address):
-            return access
-    destination = x86_64.branch_target(instruction, length, context, target.memory)
-    if destination is not None and not x86_64.is_canonical(destination):
-        return destination, "execute"
-    return accesses[0] if len(accesses) == 1 else (None, None)
+    return target.cpu.failed_access(fault, instruction, length, target.memory)

@@ -7,6 +7,8 @@ from functools import cached_property
 from segdbg.capture.library_files import Libraries
 from segdbg.model.facts import Gap, Process
 from segdbg.model.stop import Stop
+from segdbg.native.arch import cpus
+from segdbg.native.arch.cpu import Cpu
 from segdbg.native.elf.images import Image
 from segdbg.native.memory import Memory, Region
 
@@ -40,6 +42,10 @@ class Target:
 
     def tid_known_as(self, own_id: int | None) -> int | None:
         return self._tids.get(own_id)
+
+    @cached_property
+    def cpu(self) -> Cpu:
+        return next((cpus.of_registers(context.registers) for context in self.stop.contexts.values()), cpus.UNKNOWN)
 
     @property
     def executable(self) -> list[Image]:

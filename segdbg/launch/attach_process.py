@@ -18,14 +18,14 @@ from segdbg.linux.oom import OomCounter
 from segdbg.linux.signals import ENDING_SIGNALS
 from segdbg.model.options import ReportOptions
 from segdbg.model.printable import printable
-from segdbg.native.arch import x86_64
+from segdbg.native.arch import cpus
 
 _STDOUT = 1
 
 
 def attach(pid: int, options: ReportOptions, *, wait: bool, children: bool) -> None:
-    if not x86_64.IS_THIS_MACHINE:
-        raise SegdbgError("attach works on x86-64 only", "Start the job with `segdbg run` instead.")
+    if not cpus.of_kernel().is_supported:
+        raise SegdbgError(f"attach works on {cpus.SUPPORTED_NAMES} only", "Start the job with `segdbg run` instead.")
     permission.require_own_proc()
     _check_process(pid)
     output = JobOutput(is_shared_with_job=False)

@@ -19,7 +19,7 @@ from segdbg.launch.watch.watch_launcher import WatchedRun
 from segdbg.linux import permission
 from segdbg.model.options import ReportOptions, RunOptions
 from segdbg.model.printable import printable
-from segdbg.native.arch import x86_64
+from segdbg.native.arch import cpus
 
 
 def run(command: list[str], options: RunOptions, reporting: ReportOptions) -> int:
@@ -48,8 +48,8 @@ def run(command: list[str], options: RunOptions, reporting: ReportOptions) -> in
 
 
 def _check(options: RunOptions) -> None:
-    if not x86_64.IS_THIS_MACHINE and (options.launcher == "watch" or options.debug):
-        raise SegdbgError("--launcher watch and --debug work on x86-64 only", "Leave them out.")
+    if not cpus.of_kernel().is_supported and (options.launcher == "watch" or options.debug):
+        raise SegdbgError(f"--launcher watch and --debug work on {cpus.SUPPORTED_NAMES} only", "Leave them out.")
     if options.debug and not (os.isatty(0) and os.isatty(1)):
         raise SegdbgError("--debug needs a terminal for its prompt", "Run it from one, with stdin and stdout on it.")
 
@@ -84,8 +84,8 @@ def _repeat(job: Job) -> int:
 
 def _launcher(job: Job) -> Callable[[], int]:
     gdb = job.reporter.gdb
-    if isinstance(gdb, GdbError) or (x86_64.IS_THIS_MACHINE and job.options.launcher != "gdb"):
-        return WatchedRun(job, traced=x86_64.IS_THIS_MACHINE)
+    if isinstance(gdb, GdbError) or (cpus.of_kernel().is_supported and job.options.launcher != "gdb"):
+        return WatchedRun(job, traced=cpus.of_kernel().is_supported)
     from segdbg.launch.under_gdb.gdb_launcher import run_under_gdb
 
     return partial(run_under_gdb, job, gdb)

@@ -15,7 +15,7 @@ from segdbg.launch.watch.seize import check_tracing
 from segdbg.linux import permission
 from segdbg.model.printable import printable
 from segdbg.model.report import Report
-from segdbg.native.arch import x86_64
+from segdbg.native.arch import cpus
 from segdbg.render.printing import print_text
 from segdbg.storage.loading import load
 
@@ -89,8 +89,8 @@ def _ptrace() -> Check:
 
 
 def _attach() -> Check:
-    if not x86_64.IS_THIS_MACHINE:
-        return Check("note", "attach", "attach, core and following child processes need x86-64")
+    if not cpus.of_kernel().is_supported:
+        return Check("note", "attach", f"attach, core and following child processes need {cpus.SUPPORTED_NAMES}")
     if permission.yama_scope() and os.geteuid() != 0:
         remedy = "Use sudo for `segdbg attach`, or: sudo sysctl kernel.yama.ptrace_scope=0"
         return Check("note", "attach", "Yama allows only root to attach to a running process", remedy)

@@ -6,7 +6,7 @@ import signal
 from typing import NamedTuple
 
 from segdbg.model.stop import Context, Fault, fault_from_siginfo
-from segdbg.native.arch import x86_64
+from segdbg.native.arch import cpus
 
 CONT, DETACH, SYSCALL, LISTEN = 7, 17, 24, 0x4208
 _GETREGS, _SETOPTIONS, _GETEVENTMSG, _GETSIGINFO, _SEIZE, _INTERRUPT = 12, 0x4200, 0x4201, 0x4202, 0x4206, 0x4207
@@ -15,7 +15,7 @@ EVENT_EXIT, EVENT_STOP = 6, 128
 SYSCALL_STOP = signal.SIGTRAP | 0x80
 ALL_CHILDREN = 0x40000000  # __WALL: threads too
 _SIGINFO_SIZE = 128
-_TGKILL = 234
+_CPU = cpus.of_kernel()
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
@@ -54,7 +54,7 @@ def interrupt(tid: int) -> None:
 
 
 def context(tid: int) -> Context:
-    return x86_64.context_from_kernel(_fetch(_GETREGS, tid, x86_64.REGISTERS_SIZE))
+    return _CPU.context_from_kernel(_fetch(_GETREGS, tid, _CPU.kernel_registers_size))
 
 
 def fault(tid: int) -> Fault:
@@ -66,7 +66,7 @@ def event_message(tid: int) -> int:
 
 
 def signal_thread(pid: int, tid: int, number: int) -> None:
-    _libc.syscall(_TGKILL, pid, tid, number)
+    _libc.syscall(_CPU.call_numbers["tgkill"], pid, tid, number)
 
 
 def peek(tid: int | None = None) -> os.waitid_result | None:

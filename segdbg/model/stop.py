@@ -1,9 +1,19 @@
 """A stopped process as a launcher hands it to capture. Plain tuples: the wait loop must start fast and stay small."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
-SI_KERNEL = 0x80
-SI_TKILL = -6
+
+class FatalSignal(IntEnum):
+    """The signals that are crashes, by Linux's numbers. On Windows and macOS, `signal` has other ones."""
+
+    SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGSYS = 4, 5, 6, 7, 8, 11, 31
+
+
+FATAL_SIGNALS = frozenset(FatalSignal)
+# Values of si_code.
+SI_KERNEL, SI_TKILL = 0x80, -6
+SEGV_MAPERR, SEGV_ACCERR, BUS_ADRERR, FPE_INTDIV, ILL_ILLOPN = 1, 2, 2, 1, 2
 
 
 class Context(NamedTuple):

@@ -4,9 +4,7 @@ import struct
 from typing import NamedTuple, Protocol
 
 from segdbg.errors import UnreadableMemory
-
-PAGE = 4096
-WORD = 8
+from segdbg.native.arch.sizes import SMALLEST_PAGE, WORD
 
 
 class Region(NamedTuple):
@@ -26,7 +24,7 @@ class Memory(Protocol):
 
 
 def page_start(address: int) -> int:
-    return address // PAGE * PAGE
+    return address // SMALLEST_PAGE * SMALLEST_PAGE
 
 
 def read_word(memory: Memory, address: int) -> int:
@@ -43,7 +41,7 @@ def read_available(memory: Memory, address: int, size: int) -> bytes:
     try:
         while len(data) < size:
             position = address + len(data)
-            data += memory.read(position, min(PAGE - position % PAGE, size - len(data)))
+            data += memory.read(position, min(SMALLEST_PAGE - position % SMALLEST_PAGE, size - len(data)))
     except UnreadableMemory:
         pass
     return bytes(data)
@@ -55,7 +53,7 @@ def read_words(memory: Memory, address: int, count: int) -> tuple[int, ...]:
     return struct.unpack_from(f"<{len(data) // WORD}Q", data)
 
 
-def read_c_string(memory: Memory, address: int, limit: int = PAGE) -> str:
+def read_c_string(memory: Memory, address: int, limit: int = SMALLEST_PAGE) -> str:
     """The text up to a NUL, `limit` bytes or the end of memory."""
     return read_available(memory, address, limit).partition(b"\0")[0].decode("utf-8", "replace")
 
@@ -68,14 +66,14 @@ class CachedMemory:
         self._pages: dict[int, bytes] = {}
 
     def read(self, address: int, size: int) -> bytes:
-        first, skip = divmod(address, PAGE)
-        if skip + size <= PAGE:
+        first, skip = divmod(address, SMALLEST_PAGE)
+        if skip + size <= SMALLEST_PAGE:
             return self._page(first)[skip : skip + size]
-        last = (address + size - 1) // PAGE
+        last = (address + size - 1) // SMALLEST_PAGE
         return b"".join(map(self._page, range(first, last + 1)))[skip : skip + size]
 
     def _page(self, number: int) -> bytes:
         page = self._pages.get(number)
         if page is None:
-            page = self._pages[number] = self._source.read(number * PAGE, PAGE)
+            page = self._pages[number] = self._source.read(number * SMALLEST_PAGE, SMALLEST_PAGE)
         return page

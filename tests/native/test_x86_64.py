@@ -6,6 +6,7 @@ from segdbg.errors import UnreadableMemory
 from segdbg.model.stop import Context
 from segdbg.native.arch import x86_64
 
+CPU = x86_64.X86_64()
 CONTEXT = Context(0x1000, 0x7000, {"rax": 0x10, "rbx": 0x200, "rsi": 0x30, "rdi": 0x40, "fs_base": 0x9000})
 
 
@@ -41,12 +42,12 @@ class Bytes:
     ],
 )
 def test_what_an_instruction_touches(instruction, expected):
-    assert x86_64.accesses(instruction, 7, CONTEXT) == expected
+    assert x86_64._accesses(CPU.decode(instruction), 7, CONTEXT) == expected
 
 
 @given(st.text("movcal rbx%()$,*-0x18{}#:"))
 def test_no_instruction_raises(text):
-    assert all(0 <= access.address < 2**64 for access in x86_64.accesses(text, 3, CONTEXT))
+    assert all(0 <= address < 2**64 for address, _ in x86_64._accesses(CPU.decode(text), 3, CONTEXT))
 
 
 @pytest.mark.parametrize(
@@ -58,4 +59,4 @@ def test_no_instruction_raises(text):
 )
 def test_a_return_address_follows_a_call(code, expected):
     data = b"\x90" * 8 + bytes.fromhex(code)
-    assert x86_64.follows_call(Bytes(data), len(data)) == expected
+    assert CPU.may_be_return_address(Bytes(data), len(data)) == expected

@@ -113,7 +113,7 @@ def test_the_published_schema_is_current():
 def test_the_schema_takes_real_reports_and_refuses_damaged_ones():
     validator = jsonschema.Draft202012Validator(json.loads(schema_text()))
     validator.check_schema(validator.schema)
-    report = json.loads((ROOT / "tests" / "sharing" / "format_1" / "report.json").read_text())
+    report = json.loads((ROOT / "tests" / "share" / "format_1" / "report.json").read_text())
     validator.validate(report | {"added_later": 1})
     assert not validator.is_valid(report | {"signal": {"address": 12}})
     assert not validator.is_valid({"kind": "crash"})

@@ -60,14 +60,14 @@ def bad_jump(facts: Facts) -> Finding | None:
 
 def _jump_to_invalid_address(facts: Facts) -> Finding | None:
     """The CPU refuses such a jump before it makes it, so the fault is on the `ret` or `call` itself."""
-    mnemonic, address = faults.mnemonic(facts), facts.fault_address
-    if mnemonic.startswith("ret"):
+    instruction, address = faults.instruction(facts), facts.fault_address
+    if instruction.returns:
         return _smashed_stack(facts, "a function tried to return to an invalid address")
-    if not mnemonic.startswith(("call", "jmp")):
+    if not instruction.branches:
         return None
-    reads_memory = "(" in faults.operands(facts)
-    if reads_memory and not faults.fetched_code(facts) and address and not faults.is_canonical(address):
-        return None
+    is_invalid = address is not None and not faults.cpu(facts).is_valid_address(address)
+    if instruction.uses_memory and is_invalid and not faults.fetched_code(facts):
+        return None  # it failed to read the function pointer, which is a bad read and no jump
     return Finding(
         id="bad-jump",
         confidence="likely",

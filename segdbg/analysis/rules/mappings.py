@@ -3,7 +3,6 @@
 from segdbg.analysis import faults, wording
 from segdbg.model.facts import Facts, Mapping
 from segdbg.model.report import Finding
-from segdbg.native.memory import PAGE
 
 _LITTLE_SPACE = 1 << 20
 _KEEP_THE_FILE = (
@@ -29,7 +28,7 @@ def truncated_mapping(facts: Facts) -> Finding | None:
     name = wording.mapping_name(mapping)
     position = address - int(mapping.start, 16) + int(mapping.offset, 16)
     evidence = [f"{wording.access_name(facts)} byte {position} of {mapping.path}"]
-    if mapping.file_size is not None and position - position % PAGE >= mapping.file_size:
+    if mapping.file_size is not None and position - position % faults.cpu(facts).page_size >= mapping.file_size:
         summary = f"{name} is shorter than its memory map: it has {mapping.file_size} bytes now"
         return _finding("certain", summary, evidence, _KEEP_THE_FILE)
     if mapping.free_space is not None and mapping.free_space < _LITTLE_SPACE:

@@ -2,24 +2,21 @@
 
 from segdbg.analysis import faults, wording
 from segdbg.analysis.culprit import culprit_frame
-from segdbg.analysis.overflow import stack_pointer
+from segdbg.analysis.faults import stack_pointer
 from segdbg.frames.stacks import crashed_call
 from segdbg.model.facts import Facts, Mapping
 from segdbg.model.report import Finding
-from segdbg.native.memory import PAGE
+from segdbg.native.arch.sizes import ADDRESS_SPACE
 
 _32_BITS = 1 << 32
-_64_BITS = 1 << 64
-# Linux puts stacks, and what else it maps, above this.
-_HIGH_MEMORY = 0x7000_0000_0000
 
 
 def null_dereference(facts: Facts) -> Finding | None:
     address = facts.fault_address
     if address is None or facts.signal is None or not faults.is_data_fault(facts) or faults.is_protection_fault(facts):
         return None
-    if address >= _64_BITS - PAGE:
-        field, confidence = f", {_64_BITS - address} bytes before NULL", "likely"
+    if address >= ADDRESS_SPACE - faults.cpu(facts).page_size:
+        field, confidence = f", {ADDRESS_SPACE - address} bytes before NULL", "likely"
     elif address < faults.FIRST_PAGES:
         field, confidence = f", a field or element {address} bytes in" if address else "", "certain"
     else:
@@ -40,7 +37,7 @@ def truncated_pointer(facts: Facts) -> Finding | None:
     address = facts.fault_address
     if address is None or not faults.is_data_fault(facts) or facts.mapping_at(address):
         return None
-    if address >> 32 not in (0, _32_BITS - 1) or not faults.FIRST_PAGES <= address < _64_BITS - faults.FIRST_PAGES:
+    if address >> 32 not in (0, _32_BITS - 1) or not faults.FIRST_PAGES <= address < ADDRESS_SPACE - faults.FIRST_PAGES:
         return None
     live = [mapping for mapping in facts.mappings if mapping.readable and int(mapping.start, 16) >= _32_BITS]
     matches = [(mapping, whole) for mapping in live if (whole := _with_top_bits_of(mapping, address))]
@@ -96,7 +93,8 @@ def write_to_read_only(facts: Facts) -> Finding | None:
 
 
 def misaligned_access(facts: Facts) -> Finding | None:
-    address, alignment = facts.fault_address, faults.required_alignment(facts)
+    address, instruction = facts.fault_address, faults.instruction(facts)
+    alignment = instruction.alignment
     if address is None or alignment is None or not faults.is_protection_fault(facts):
         return None
     if address % alignment == 0 or facts.mapping_at(address) is None:
@@ -104,7 +102,7 @@ def misaligned_access(facts: Facts) -> Finding | None:
     return Finding(
         id="misaligned-access",
         confidence="certain",
-        summary=f"{faults.mnemonic(facts)} needs an address that is a multiple of {alignment}, and got {address:#x}",
+        summary=f"{instruction.mnemonic} needs an address that is a multiple of {alignment}, and got {address:#x}",
         evidence=["the memory there is mapped", *wording.instruction_evidence(facts)],
         advice="If the data is a view into a buffer or a file, pass a fresh copy. " + wording.report_it(facts),
     )
@@ -143,14 +141,14 @@ def _invalid_address(facts: Facts) -> tuple[str, str] | None:
         return None
     if not address:
         return "possible", "the CPU refused an address, which the kernel does not report"
-    if faults.is_canonical(address) and facts.mapping_at(address):
+    if faults.cpu(facts).is_valid_address(address) and facts.mapping_at(address):
         return None
     return "certain", f"{wording.access_name(facts)} {address:#x}, which is not a valid address"
 
 
 def _unmapped_address(facts: Facts) -> tuple[str, str] | None:
     address, code = facts.fault_address, facts.signal.code if facts.signal else None
-    if address is None or not faults.FIRST_PAGES <= address < _64_BITS - PAGE:
+    if address is None or not faults.FIRST_PAGES <= address < ADDRESS_SPACE - faults.cpu(facts).page_size:
         return None
     access = f"{wording.access_name(facts)} {address:#x}"
     mapping = facts.mapping_at(address)
@@ -161,14 +159,18 @@ def _unmapped_address(facts: Facts) -> tuple[str, str] | None:
     if facts.mappings:
         return "certain", f"{access}, where nothing is mapped"
     # Without the memory map, the address may be a stack's end, or the pid and uid of a signal's sender.
-    may_be_stack = address >= _HIGH_MEMORY and faults.is_canonical(address) and stack_pointer(facts) is None
+    may_be_stack = (
+        address >= faults.cpu(facts).high_memory
+        and faults.cpu(facts).is_valid_address(address)
+        and stack_pointer(facts) is None
+    )
     known = code == "SEGV_MAPERR" and not may_be_stack
     return ("likely", f"{access}, where nothing is mapped") if known else ("possible", f"{access} failed")
 
 
 def _just_past_a_mapping(facts: Facts) -> list[str]:
     address = facts.fault_address or 0
-    before = facts.mapping_at(address - address % PAGE - 1)
+    before = facts.mapping_at(address - address % faults.cpu(facts).page_size - 1)
     if before is None or not before.readable or facts.module_at(before.path):
         return []
     return [f"it is just past the end of {wording.mapping_name(before)}, at {before.end}"]

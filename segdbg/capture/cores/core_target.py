@@ -11,12 +11,13 @@ from segdbg.capture.environment.process_facts import read_string_vector
 from segdbg.capture.library_files import Libraries
 from segdbg.capture.target import Target
 from segdbg.linux.job_files import JobFiles
-from segdbg.linux.signals import FATAL_SIGNALS, signal_name
+from segdbg.linux.signals import signal_name
 from segdbg.model.facts import Gap, Process
-from segdbg.model.stop import Fault, Stop, fault_from_siginfo
+from segdbg.model.stop import FATAL_SIGNALS, Fault, Stop, fault_from_siginfo
+from segdbg.native.arch.sizes import SMALLEST_PAGE, WORD
 from segdbg.native.elf.core_file import AT_ENTRY, CoreFile
 from segdbg.native.elf.images import DELETED, Image, find_images
-from segdbg.native.memory import PAGE, WORD, CachedMemory, read_words
+from segdbg.native.memory import CachedMemory, read_words
 
 _REMEDY = "Point --sysroot at a copy of the crashed machine's or container's files, or --exe at the executable."
 _CUT_OFF_REMEDY = "Copy it again, or raise `ulimit -c` and systemd's ExternalSizeMax. `segdbg run` needs no core."
@@ -102,6 +103,6 @@ class _CompletedMemory:
         if image and file:
             for load in reversed(image.loads):
                 position = address - image.bias - load.address
-                if -(load.address % PAGE) <= position < load.file_size:
+                if -(load.address % SMALLEST_PAGE) <= position < load.file_size:
                     return file.read(load.offset + position, size).ljust(size, b"\0")
         return self._core.read(address, size)

@@ -4,9 +4,10 @@ import os
 from collections import defaultdict
 from collections.abc import Callable
 
+from segdbg.native.arch.sizes import SMALLEST_PAGE
 from segdbg.native.elf.core_file import UNKNOWN_PERMISSIONS
 from segdbg.native.elf.images import DELETED, Image, Segment, loads_of, place_image, read_segments
-from segdbg.native.memory import PAGE, Memory, Region, page_start
+from segdbg.native.memory import Memory, Region, page_start
 
 
 def images_from_files(
@@ -52,4 +53,4 @@ def _fit(segments: tuple[Segment, ...], mapped: list[Region], core: Memory) -> I
 
 
 def _up(address: int) -> int:
-    return page_start(address + PAGE - 1)
+    return page_start(address + SMALLEST_PAGE - 1)

@@ -5,7 +5,7 @@ from functools import cached_property
 from segdbg.capture.cpython.builds.layout import ABSENT
 from segdbg.capture.cpython.line_tables import line_at
 from segdbg.capture.cpython.objects import DAMAGE, Objects
-from segdbg.native.memory import WORD
+from segdbg.native.arch.sizes import WORD
 
 MAX_NAME = 4096
 INSTRUCTION = 2

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from segdbg.capture.cpython.builds.layout import ABSENT, Layout
 from segdbg.errors import UnreadableMemory
-from segdbg.native.memory import WORD, Memory, read_c_string, read_word
+from segdbg.native.arch.sizes import WORD
+from segdbg.native.memory import Memory, read_c_string, read_word
 
 MAX_ENTRIES = 100_000
 """How many slots of a dict or set are searched."""

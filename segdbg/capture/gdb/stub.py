@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 
 from segdbg.linux import forking
 from segdbg.model.stop import Context
-from segdbg.native.arch import x86_64
+from segdbg.native.arch import cpus
 from segdbg.native.memory import Memory, read_available
 
 _PACKET = re.compile(rb"\$([^#]*)#..", re.DOTALL)
@@ -36,7 +36,8 @@ class Stub:
             address, size = (int(number, 16) for number in rest.split(","))
             return read_available(self._memory, address, min(size, _PACKET_SIZE // 2)).hex() or _REFUSED
         if kind == "g":
-            return x86_64.registers_for_gdb(self._contexts[self._selected]).hex()
+            context = self._contexts[self._selected]
+            return cpus.of_registers(context.registers).registers_for_gdb(context).hex()
         if kind == "H":
             if rest[0] == "g" and int(rest[1:], 16) in self._contexts:
                 self._selected = int(rest[1:], 16)

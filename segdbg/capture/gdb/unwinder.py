@@ -14,7 +14,6 @@ from segdbg.capture.gdb.trimming import is_worth_trimming, trimmed_copy
 from segdbg.capture.target import Target
 from segdbg.errors import GdbError
 from segdbg.linux.memory_file import memory_file
-from segdbg.native.arch import x86_64
 from segdbg.native.elf.elf_file import ElfFile
 from segdbg.native.elf.images import Image
 from segdbg.native.elf.symtab import function_names
@@ -116,11 +115,11 @@ class Unwinder:
 
     def _connect(self, session: Session) -> None:
         if self._is_attached:
-            if x86_64.THREAD_POINTER in self._target.stop.contexts[self._target.stop.live_tid].registers:
+            if self._target.cpu.is_supported:
                 # An older gdb cannot tell the CPU of a library that has RELR relocations, and misreads its unwind info.
-                session.console(f"set architecture {x86_64.GDB_ARCHITECTURE}")
+                session.console(f"set architecture {self._target.cpu.gdb_architecture}")
         else:
-            for command in connect_commands(x86_64.GDB_ARCHITECTURE, self._serve()):
+            for command in connect_commands(self._target.cpu.gdb_architecture, self._serve()):
                 session.console(command)
         self._is_connected = True
 

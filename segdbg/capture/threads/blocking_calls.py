@@ -6,7 +6,7 @@ from segdbg.capture.target import Target
 from segdbg.capture.threads.python_frames import Python
 from segdbg.model.facts import Wait
 from segdbg.model.stop import Context
-from segdbg.native.arch import x86_64
+from segdbg.native.arch.cpu import SystemCall
 from segdbg.native.memory import read_available
 
 _FUTEX_WAITS = (0, 9)  # FUTEX_WAIT, FUTEX_WAIT_BITSET
@@ -26,7 +26,7 @@ _WAITS_FOR = {
 
 
 def wait_of(context: Context, target: Target, python: Python) -> Wait | None:
-    call = x86_64.system_call(context)
+    call = target.cpu.system_call(context)
     if call is None:
         return None
     first = call.arguments[0]
@@ -45,7 +45,7 @@ def wait_of(context: Context, target: Target, python: Python) -> Wait | None:
     return Wait(on=on, call=call.name, timed=on == "sleep" or call.name == "restart_syscall")
 
 
-def _futex_wait(call: x86_64.SystemCall, target: Target) -> Wait:
+def _futex_wait(call: SystemCall, target: Target) -> Wait:
     address, operation, expected, timeout = call.arguments[:4]
     on, owner = _futex_owner(address, operation & _FUTEX_COMMAND, expected & 0xFFFFFFFF, target)
     return Wait(on=on if owner else "futex", call="futex", address=hex(address), owner=owner, timed=timeout != 0)
@@ -54,7 +54,7 @@ def _futex_wait(call: x86_64.SystemCall, target: Target) -> Wait:
 def _futex_owner(address: int, command: int, expected: int, target: Target) -> tuple[str, int | None]:
     for tid, context in target.stop.contexts.items():
         # A join waits on a word in the other thread's descriptor.
-        if 0 < address - context.registers.get(x86_64.THREAD_POINTER, 0) < _THREAD_DESCRIPTOR:
+        if 0 < address - (target.cpu.thread_descriptor(context) or 0) < _THREAD_DESCRIPTOR:
             return "thread", tid
     data = read_available(target.memory, address, _MUTEX.size)
     if len(data) < _MUTEX.size:

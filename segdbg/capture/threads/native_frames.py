@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from segdbg.capture.gdb.unwinder import FRAME_LIMIT, RawFrame, RawStack
 from segdbg.capture.target import Target
 from segdbg.model.facts import Frame
-from segdbg.native.arch import x86_64
 from segdbg.native.symbols.demangle import readable_name
 
 SIGNAL_FRAME = "<signal handler called>"
@@ -33,7 +32,7 @@ def believable_frames(stack: RawStack, target: Target) -> list[Frame]:
         if not was_interrupted and not is_code:
             return [*frames, gap(_BROKEN)]
         if not callee_has_unwind_info and outer.kind != "signal":
-            if x86_64.IS_THIS_MACHINE and not x86_64.follows_call(target.memory, outer.pc):
+            if not target.cpu.may_be_return_address(target.memory, outer.pc):
                 return [*frames, gap(_BROKEN)]
             if callee_is_code:  # a call to a bad address has pushed nothing else, so its caller is sure
                 frames.append(gap(_GUESSED))

@@ -10,7 +10,6 @@ from segdbg.capture.gdb.unwinder import FRAME_LIMIT, Unwinder
 from segdbg.capture.target import Target
 from segdbg.capture.threads.merge import EVAL_LOOP, merge, places_by_anchor, places_by_count
 from segdbg.model.facts import Frame, Gap, Interpreter
-from segdbg.native.arch import x86_64
 from segdbg.native.elf.images import Image
 from segdbg.native.memory import read_available
 
@@ -91,9 +90,9 @@ class Python:
         libraries = self._target.libraries
         start = self.image and libraries.address_of(EVAL_LOOP, [self.image])
         loop = libraries.function_at(start) if start else None
-        if loop is None or not x86_64.IS_THIS_MACHINE:
-            return {loop} if loop else set()
-        targets = x86_64.jump_targets(read_available(self._target.memory, loop.start, len(loop)), loop.start)
+        if loop is None:
+            return set()
+        targets = self._target.cpu.jump_targets(read_available(self._target.memory, loop.start, len(loop)), loop.start)
         extents = [libraries.function_at(target) for target in set(targets) if target not in loop]
         return {loop} | {extent for extent in extents if extent and extents.count(extent) >= _JUMPS_INTO_COLD_PART}
 
@@ -109,7 +108,7 @@ class Python:
             target.gaps.append(Gap(what="Python frames from memory", why=error.cause, remedy=error.remedy))
             return
         self.version = self.state.version
-        by_pointer = {c.registers.get(x86_64.THREAD_POINTER): tid for tid, c in target.stop.contexts.items()}
+        by_pointer = {target.cpu.thread_descriptor(c): tid for tid, c in target.stop.contexts.items()}
         for thread in self.state.threads:
             tid = by_pointer.get(thread.thread_id) or target.tid_known_as(thread.native_id)
             if tid is None or tid in self.threads:

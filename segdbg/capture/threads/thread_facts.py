@@ -10,7 +10,6 @@ from segdbg.capture.threads.python_frames import Python
 from segdbg.capture.threads.source_lines import Sources
 from segdbg.model.facts import Frame, Thread, Wait
 from segdbg.model.stop import Context, Fault
-from segdbg.native.arch import x86_64
 from segdbg.native.memory import Region, read_available
 
 _STACK_COPIED = 2 << 20
@@ -31,7 +30,7 @@ class Threads:
         for tid, context in self._target.stop.contexts.items():
             region = self._target.region_at(context.sp)
             end = min(region.end if region else context.sp, context.sp + _STACK_COPIED)
-            read_available(self._target.memory, context.sp - x86_64.RED_ZONE, x86_64.RED_ZONE)
+            read_available(self._target.memory, context.sp - self._target.cpu.red_zone, self._target.cpu.red_zone)
             read_available(self._target.memory, context.sp, end - context.sp)
             self._copied[tid] = range(context.sp, end + 1)
 
@@ -93,7 +92,7 @@ class Threads:
             if own and (around is None or around == own):
                 return own
         # glibc puts a thread's descriptor at the top of its stack.
-        own = target.region_at(context.registers.get(x86_64.THREAD_POINTER, context.sp))
+        own = target.region_at(target.cpu.thread_descriptor(context) or context.sp)
         if tid == target.stop.pid and own and not own.start - (1 << 16) <= context.sp < own.end:
             return None  # on some other stack, such as a coroutine's
         return own

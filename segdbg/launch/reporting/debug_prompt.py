@@ -7,7 +7,6 @@ from segdbg.capture.gdb.invocation import connect_commands
 from segdbg.capture.gdb.stub import served
 from segdbg.capture.target import Target
 from segdbg.capture.threads.python_frames import find_interpreter, py_bt_helper
-from segdbg.native.arch import x86_64
 
 
 def open_prompt(gdb: str, target: Target) -> None:
@@ -21,5 +20,5 @@ def open_prompt(gdb: str, target: Target) -> None:
         flush=True,
     )
     with served(crashed_first, target.memory) as device:
-        connect = connect_commands(x86_64.GDB_ARCHITECTURE, device)
+        connect = connect_commands(target.cpu.gdb_architecture, device)
         prompt.interact(gdb, connect, files, py_bt_helper(target, find_interpreter(target)))

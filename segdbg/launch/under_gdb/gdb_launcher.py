@@ -16,9 +16,9 @@ from segdbg.launch.under_gdb.inferior import Halt, Inferior
 from segdbg.linux import proc
 from segdbg.linux.oom import OomCounter
 from segdbg.linux.process_memory import ProcessMemory
-from segdbg.linux.signals import FATAL_SIGNALS, STOP_SIGNALS, send_to_all, signal_name
-from segdbg.model.stop import Death, Fault, Stop
-from segdbg.native.arch import x86_64
+from segdbg.linux.signals import STOP_SIGNALS, send_to_all, signal_name
+from segdbg.model.stop import FATAL_SIGNALS, Death, Fault, Stop
+from segdbg.native.arch import cpus
 
 _SIGNAL_CHECK = 0.02
 _CHILDREN_NAMED = 10
@@ -167,7 +167,7 @@ class _Run:
     def _report_and_terminate(self) -> None:
         self._report(Stop(self._pid, "hang", time.time(), self._inferior.contexts()))
         descendants = proc.descendants(self._pid)
-        for pid in descendants if x86_64.IS_THIS_MACHINE else []:
+        for pid in descendants if cpus.of_kernel().is_supported else []:
             with suppress(SegdbgError):  # it has exited, or is not ours to trace
                 if notice := self._job.reporter.report_running(pid, "hang"):
                     self._job.announcer.announce(notice)

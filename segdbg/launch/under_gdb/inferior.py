@@ -15,9 +15,9 @@ from segdbg.launch.job import trampoline
 from segdbg.launch.job.trampoline import Launch
 from segdbg.linux import permission, proc
 from segdbg.linux.memory_file import memory_file
-from segdbg.linux.signals import FATAL_SIGNALS, STOP_SIGNALS
-from segdbg.model.stop import Context, Fault, fault_from_fields
-from segdbg.native.arch import x86_64
+from segdbg.linux.signals import STOP_SIGNALS
+from segdbg.model.stop import FATAL_SIGNALS, Context, Fault, fault_from_fields
+from segdbg.native.arch import cpus
 
 _SILENCE_CHECK = 1.0
 _STOP_ON = " ".join(number.name for number in (*FATAL_SIGNALS, *STOP_SIGNALS))
@@ -114,7 +114,7 @@ class Inferior:
         return found["sender"], found["child_status"]
 
     def contexts(self) -> dict[int, Context]:
-        found = self.session.call("threads.contexts", names=x86_64.WANTED_REGISTERS)
+        found = self.session.call("threads.contexts", names=cpus.of_kernel().wanted_registers)
         return {thread["tid"]: _context(thread) for thread in found}
 
     def _halt_that_gdb_missed(self) -> Halt | None:
@@ -136,7 +136,7 @@ class Inferior:
             self.session.console(command)
 
     def _current(self) -> Any:
-        return self.session.call("threads.current", names=x86_64.WANTED_REGISTERS)
+        return self.session.call("threads.current", names=cpus.of_kernel().wanted_registers)
 
 
 def _context(found: dict[str, Any]) -> Context:

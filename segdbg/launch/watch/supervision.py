@@ -16,9 +16,9 @@ from segdbg.launch.watch.tracer import Tracer
 from segdbg.linux import proc
 from segdbg.linux.oom import SAMPLE_INTERVAL, OomCounter
 from segdbg.linux.process_memory import ProcessMemory
-from segdbg.linux.signals import FATAL_SIGNALS, signal_name
-from segdbg.model.stop import Death, Stop
-from segdbg.native.arch import x86_64
+from segdbg.linux.signals import signal_name
+from segdbg.model.stop import FATAL_SIGNALS, Death, Stop
+from segdbg.native.arch import cpus
 
 _SLOW_CAPTURE = 0.5
 _BUSY_CHECK = 0.25
@@ -134,6 +134,9 @@ def _bare_notice(stop: Stop) -> Notice | None:
         return None
     address = "" if fault.address is None else f" at address {fault.address:#x}"
     headline = f"{signal_name(fault.number)}{address} in process {stop.pid}, thread {fault.tid}"
-    registers = " ".join(f"{name}={fault.context.registers[name]:#x}" for name in x86_64.GENERAL_REGISTERS)
+    registers = " ".join(
+        f"{name}={fault.context.registers[name]:#x}"
+        for name in cpus.of_registers(fault.context.registers).general_registers
+    )
     where = "No more is known: the capture failed, perhaps for want of memory or processes.\n"
     return Notice(f"{headline}\nRegisters: {registers}\n", headline, hex(fault.context.pc), where, None, fault.number)

@@ -11,9 +11,8 @@ from segdbg.launch.watch.fault_loops import Streak
 from segdbg.launch.watch.hold import Hold
 from segdbg.linux import proc, ptrace
 from segdbg.linux.process_memory import ProcessMemory
-from segdbg.linux.signals import FATAL_SIGNALS
-from segdbg.model.stop import Fault, Stop
-from segdbg.native.arch import x86_64
+from segdbg.model.stop import FATAL_SIGNALS, Fault, Stop
+from segdbg.native.arch import cpus
 
 # Waking a tracer costs over 100 µs on some virtual machines, so it stays awake this long after each event.
 _LINGER = 0.0003
@@ -183,7 +182,7 @@ class Tracer:
         """Not so if another thread ended the process in good order, and this one only happened to be in a handler."""
         if tid not in self._history:
             return False
-        call = x86_64.system_call(ptrace.context(tid))
+        call = cpus.of_kernel().system_call(ptrace.context(tid))
         return bool(ptrace.event_message(tid) or (call and (call.name == "exit_group" or call.was_blocked)))
 
     def _check_overdue_handler(self, tid: int) -> None:

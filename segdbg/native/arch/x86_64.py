@@ -1,19 +1,29 @@
-"""Everything that is particular to x86-64: register layouts, system calls, signal frames and instructions."""
+"""x86-64: its registers, system calls, signal frames and instructions."""
 
-import os
 import re
 import struct
-from signal import SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 
-from segdbg.model.stop import Context
-from segdbg.native.memory import Memory, read_available
+from segdbg.errors import UnreadableMemory
+from segdbg.model.stop import (
+    BUS_ADRERR,
+    FATAL_SIGNALS,
+    FPE_INTDIV,
+    ILL_ILLOPN,
+    SEGV_ACCERR,
+    SEGV_MAPERR,
+    SI_KERNEL,
+    SI_TKILL,
+    Context,
+    FatalSignal,
+    Fault,
+)
+from segdbg.native.arch.cpu import Cpu, Instruction, SystemCall
+from segdbg.native.arch.sizes import ADDRESS_SPACE, WORD
+from segdbg.native.memory import Memory, read_available, read_word
 
-IS_THIS_MACHINE = os.uname().machine == "x86_64"
-GDB_ARCHITECTURE = "i386:x86-64"
-THREAD_POINTER = "fs_base"
-RED_ZONE = 128
-
+_THREAD_POINTER = "fs_base"
 _KERNEL_ORDER = (
     *("r15", "r14", "r13", "r12", "rbp", "rbx", "r11", "r10", "r9", "r8", "rax", "rcx", "rdx", "rsi", "rdi"),
     *("orig_rax", "rip", "cs", "eflags", "rsp", "ss", "fs_base", "gs_base", "ds", "es", "fs", "gs"),
@@ -24,144 +34,35 @@ _SIGNAL_FRAME_ORDER = (
     *("rdi", "rsi", "rbp", "rbx", "rdx", "rax", "rcx", "rsp", "rip", "eflags", "segments", "err", "trapno"),
     *("oldmask", "cr2"),
 )
-REGISTERS_SIZE = 8 * len(_KERNEL_ORDER)
-GENERAL_REGISTERS = (*_GDB_ORDER, "eflags")
-WANTED_REGISTERS = (*GENERAL_REGISTERS, "orig_rax", THREAD_POINTER)
-_WORD_MASK = (1 << 64) - 1
-
-
-def _context(names: tuple[str, ...], data: bytes) -> Context:
-    registers = dict(zip(names, struct.unpack_from(f"<{len(names)}Q", data), strict=True))
-    return Context(registers["rip"], registers["rsp"], registers)
-
-
-def context_from_kernel(data: bytes) -> Context:
-    """From a `user_regs_struct`, as ptrace and cores give it."""
-    return _context(_KERNEL_ORDER, data)
-
-
-def registers_for_gdb(context: Context) -> bytes:
-    """The fixed start of gdb's `g` packet. Some gdb builds cannot read the XML that would describe any other."""
-    wide = [context.registers.get(name, 0) for name in _GDB_ORDER]
-    narrow = [context.registers.get(name, 0) & 0xFFFFFFFF for name in ("eflags", "cs", "ss", "ds", "es", "fs", "gs")]
-    return struct.pack("<17Q7I", *wide, *narrow)
-
-
-# System calls
-
-_CALL_NAMES = {
-    0: "read",
-    1: "write",
-    2: "open",
-    7: "poll",
-    17: "pread64",
-    18: "pwrite64",
-    19: "readv",
-    20: "writev",
-    23: "select",
-    34: "pause",
-    35: "nanosleep",
-    42: "connect",
-    43: "accept",
-    44: "sendto",
-    45: "recvfrom",
-    46: "sendmsg",
-    47: "recvmsg",
-    60: "exit",
-    61: "wait4",
-    65: "semop",
-    72: "fcntl",
-    73: "flock",
-    16: "ioctl",
-    128: "rt_sigtimedwait",
-    130: "rt_sigsuspend",
-    202: "futex",
-    208: "io_getevents",
-    219: "restart_syscall",
-    220: "semtimedop",
-    230: "clock_nanosleep",
-    231: "exit_group",
-    232: "epoll_wait",
-    247: "waitid",
-    257: "openat",
-    270: "pselect6",
-    271: "ppoll",
-    281: "epoll_pwait",
-    288: "accept4",
-    299: "recvmmsg",
-    426: "io_uring_enter",
-    441: "epoll_pwait2",
-}
-# EINTR, and the kernel's own codes for a call that it will restart.
-_INTERRUPTED = {-number & _WORD_MASK for number in (4, 512, 513, 514, 516)}
-
-
-class SystemCall(NamedTuple):
-    name: str | None
-    arguments: tuple[int, ...]
-    was_blocked: bool
-
-
-def system_call(context: Context) -> SystemCall | None:
-    """The system call that a stopped thread is in."""
-    number = context.registers.get("orig_rax", _WORD_MASK)
-    if number > 0xFFFF:
-        return None
-    arguments = tuple(context.registers[name] for name in ("rdi", "rsi", "rdx", "r10", "r8", "r9"))
-    return SystemCall(_CALL_NAMES.get(number), arguments, context.registers["rax"] in _INTERRUPTED)
-
-
-# Signal frames
-
-PAGE_FAULT = 14
-_SIGNALS_OF_TRAP = {
-    0: (SIGFPE,),
-    3: (SIGTRAP,),
-    6: (SIGILL,),
-    12: (SIGBUS,),
-    13: (SIGSEGV,),
-    PAGE_FAULT: (SIGSEGV, SIGBUS),
-    16: (SIGFPE,),
-    17: (SIGBUS,),
-    19: (SIGFPE,),
-}
 _REGISTERS_IN_UCONTEXT = 40
 _RESUME_FLAG = 1 << 16
-_SYSCALL = b"\x0f\x05"
 
+_CALL_NUMBERS = {
+    "read": 0, "write": 1, "open": 2, "poll": 7, "ioctl": 16, "pread64": 17, "pwrite64": 18, "readv": 19,
+    "writev": 20, "select": 23, "pause": 34, "nanosleep": 35, "connect": 42, "accept": 43, "sendto": 44,
+    "recvfrom": 45, "sendmsg": 46, "recvmsg": 47, "exit": 60, "wait4": 61, "semop": 65, "fcntl": 72, "flock": 73,
+    "rt_sigtimedwait": 128, "rt_sigsuspend": 130, "futex": 202, "io_getevents": 208, "restart_syscall": 219,
+    "semtimedop": 220, "clock_nanosleep": 230, "exit_group": 231, "epoll_wait": 232, "tgkill": 234, "waitid": 247,
+    "openat": 257, "pselect6": 270, "ppoll": 271, "epoll_pwait": 281, "accept4": 288, "recvmmsg": 299,
+    "io_uring_enter": 426, "epoll_pwait2": 441,
+}  # fmt: skip
+_CALL_NAMES = {number: name for name, number in _CALL_NUMBERS.items()}
+# EINTR, and the kernel's own codes for a call that it will restart.
+_INTERRUPTED = {-number % ADDRESS_SPACE for number in (4, 512, 513, 514, 516)}
+_SYSCALL_INSTRUCTION = b"\x0f\x05"
 
-class SignalFrame(NamedTuple):
-    """What the kernel saved for a handler. The siginfo is there only under SA_SIGINFO, so it is not used."""
-
-    context: Context
-    trap: int
-    """The thread's last CPU exception: 0 for a division, and also if it never had one."""
-    address: int
-
-    @property
-    def possible_signals(self) -> tuple[int, ...]:
-        return _SIGNALS_OF_TRAP.get(self.trap, ())
-
-
-def read_signal_frame(memory: Memory, trampoline_sp: int) -> SignalFrame:
-    data = memory.read(trampoline_sp + _REGISTERS_IN_UCONTEXT, 8 * len(_SIGNAL_FRAME_ORDER))
-    context = _context(_SIGNAL_FRAME_ORDER, data)
-    return SignalFrame(context, context.registers["trapno"], context.registers["cr2"])
-
-
-def was_faulting(context: Context) -> bool:
-    """The CPU sets the resume flag for a fault and not for an interrupt, so a stale trap number is told by it."""
-    return bool(context.registers["eflags"] & _RESUME_FLAG)
-
-
-def signal_just_sent(context: Context, memory: Memory, pid: int) -> int | None:
-    """The signal that a thread has this moment sent itself with tgkill, as raise() does."""
-    registers = context.registers
-    after_call = read_available(memory, context.pc - len(_SYSCALL), len(_SYSCALL)) == _SYSCALL
-    return registers["rdx"] if after_call and registers["rax"] == 0 and registers["rdi"] == pid else None
-
-
-# Instructions
+# The signal and its code for each of the CPU's exceptions, by trap number. A page fault is worked out apart.
+_PAGE_FAULT = 14
+_TRAPS = {
+    0: (FatalSignal.SIGFPE, FPE_INTDIV),
+    3: (FatalSignal.SIGTRAP, None),
+    6: (FatalSignal.SIGILL, ILL_ILLOPN),
+    12: (FatalSignal.SIGBUS, SI_KERNEL),
+    13: (FatalSignal.SIGSEGV, SI_KERNEL),
+    16: (FatalSignal.SIGFPE, None),
+    17: (FatalSignal.SIGBUS, SI_KERNEL),
+    19: (FatalSignal.SIGFPE, None),
+}
 
 _JUMP = re.compile(rb"(?:\xe9|\x0f[\x80-\x8f])(?=(....))", re.DOTALL)
 # `call rel32`, or `call r/m64` in each of its lengths, ending where the text does.
@@ -169,75 +70,197 @@ _ENDS_IN_CALL = re.compile(
     rb"(?:\xe8....|\xff(?:[\x10-\x13\x16\x17\xd0-\xd7]|[\x14\x50-\x57].|\x54..|[\x15\x90-\x97]....|[\x14\x94].....))\Z",
     re.DOTALL,
 )
+_LONGEST_CALL = 7
+_ENDBR64 = b"\xf3\x0f\x1e\xfa"
+_RETURN_FIRST_MEMBER = b"\x48\x8b\x47\x08\xc3"  # mov 0x8(%rdi),%rax; ret
+_WIDEST_ACCESS = 64
+_PREFIXES = re.compile(r"^(?:(?:lock|rep\w*|bnd|notrack|data16|[c-gs]s|\{\w+\})\s+)+")
+_NEEDS_ALIGNMENT = re.compile(r"v?mov(?:ap[sd]|dqa\d*|ntp[sd]|ntdqa?)|cmpxchg16b|f?x(?:save|rstor)\w*")
 _MEMORY_OPERAND = re.compile(
     r"(?:%(?P<segment>[c-gs]s):)?(?P<displacement>-?0x[0-9a-f]+)?"
     r"\((?:%(?P<base>\w+))?(?:,%(?P<index>\w+),(?P<scale>\d))?\)"
 )
-_PREFIXES = {"lock", "rep", "repz", "repnz", "repe", "repne", "notrack", "bnd", "data16", "cs", "ds"}
 _READS_ITS_LAST_OPERAND = re.compile(
     r"(?:cmp(?!xchg)|test|bt[wlq]?$|i?div|i?mul|call|jmp|push|v?ldmxcsr|f?xrstor|f(?!i?st|nst|xsave))"
 )
 _USES_THE_STACK = {"push": ("write", -8), "call": ("write", -8), "pop": ("read", 0), "ret": ("read", 0)}
+# The flag in /proc/cpuinfo that an instruction needs, by its mnemonic and operands. The first match that the CPU lacks
+# is named, so the list may be general where the instruction set is.
+_NEEDS = [
+    ("avx512f", r".*(?:%zmm|%k[0-7]|%[xy]mm(?:1[6-9]|[23]\d)|\{1to\d+\}).*|(?:vmovdq[au]\d+|vpternlog[dq]) .*"),
+    ("amx_tile", r"(?:tile\w+|tdp\w+|(?:ld|st)tilecfg)\b.*"),
+    ("avx512_fp16", r"v(?:add|sub|mul|div|sqrt|min|max|fn?m(?:add|sub)\d+)[ps]h .*"),
+    ("avx512_bf16", r"(?:vdpbf16ps|vcvtne2ps2bf16) .*"),
+    ("avx512_vnni", r"vpdp(?:busd|wssd)s? .*%zmm.*"),
+    ("avx512vbmi", r"vperm(?:[it]2)?b .*"),
+    ("xop", r"(?:vprot[bwdq]|vpcmov|vpperm|vfrcz[ps][sd]) .*"),
+    ("fma4", r"vfn?m(?:add|sub)[ps][sd] .*"),
+    ("3dnow", r"(?:femms|pf(?:add|mul|sub)\w*)\b.*"),
+    ("sse4a", r"(?:extrq|insertq) .*"),
+    ("avx", r"v\w+ .*%[xy]mm.*|vzero\w+"),
+    ("fma", r"vfn?m(?:add|sub)\w*\d{3}[ps][sd] .*"),
+    ("avx2", r"vp(?:add|sub|mul|and|x?or|cmp|s[lr][la]|shuf|ack|unpck)\w* .*%ymm.*|(?:vpbroadcast\w|v\w+i128) .*"),
+    ("f16c", r"vcvt(?:ph2ps|ps2ph) .*"),
+    ("bmi2", r"(?:s[ah][lr]x|mulx|rorx|pdep|pext|bzhi)[lq]? .*"),
+    ("bmi1", r"(?:andn|bextr|bls(?:i|r|msk))[lq]? .*"),
+    ("adx", r"ad[co]x[lq]? .*"),
+    ("sha_ni", r"sha(?:1|256)\w+ .*"),
+    ("sse4_2", r"(?:crc32\w?|pcmp[ei]str[im]|pcmpgtq) .*"),
+    ("sse4_1", r"(?:pinsr[bdq]|pextr[bdq]|round[ps][sd]|pmov[sz]x\w+|ptest|p?blend\w+|pmulld) .*"),
+    ("popcnt", r"popcnt\w? .*"),
+]
 
 
-class Access(NamedTuple):
-    address: int
-    kind: str
+class X86_64(Cpu):
+    name, machine, elf_machine, gdb_architecture = "x86-64", "x86_64", "EM_X86_64", "i386:x86-64"
+    pc_register, sp_register = "rip", "rsp"
+    general_registers = (*_GDB_ORDER, "eflags")
+    wanted_registers = (*general_registers, "orig_rax", _THREAD_POINTER)
+    kernel_registers_size = WORD * len(_KERNEL_ORDER)
+    call_numbers = _CALL_NUMBERS
+    red_zone = 128
+
+    def context_from_kernel(self, data: bytes) -> Context:
+        return _context(_KERNEL_ORDER, data)
+
+    def registers_for_gdb(self, context: Context) -> bytes:
+        wide = [context.registers.get(name, 0) for name in _GDB_ORDER]
+        narrow = [context.registers.get(name, 0) for name in ("eflags", "cs", "ss", "ds", "es", "fs", "gs")]
+        return struct.pack("<17Q7I", *wide, *(value & 0xFFFFFFFF for value in narrow))
+
+    def thread_descriptor(self, context: Context) -> int | None:
+        return context.registers.get(_THREAD_POINTER)
+
+    def tls_vector_slot(self, context: Context) -> int | None:
+        return context.registers.get(_THREAD_POINTER, 0) + WORD
+
+    def system_call(self, context: Context) -> SystemCall | None:
+        number = context.registers.get("orig_rax")
+        if number is None or number > 0xFFFF:  # it is -1 outside a call
+            return None
+        arguments = tuple(context.registers[name] for name in ("rdi", "rsi", "rdx", "r10", "r8", "r9"))
+        return SystemCall(_CALL_NAMES.get(number), arguments, context.registers["rax"] in _INTERRUPTED)
+
+    def fault_in_signal_frame(
+        self, memory: Memory, sp: int, fatal: Fault, pid: int, is_mapped: Callable[[int], object]
+    ) -> Fault | None:
+        # The frame has a siginfo only under SA_SIGINFO, so the signal is worked out from the saved registers.
+        context = _context(
+            _SIGNAL_FRAME_ORDER, memory.read(sp + _REGISTERS_IN_UCONTEXT, WORD * len(_SIGNAL_FRAME_ORDER))
+        )
+        saved = context.registers
+        saved[_THREAD_POINTER] = fatal.context.registers[_THREAD_POINTER]
+        before_pc = read_available(memory, context.pc - len(_SYSCALL_INSTRUCTION), len(_SYSCALL_INSTRUCTION))
+        has_sent_itself_one = before_pc == _SYSCALL_INSTRUCTION and saved["rax"] == 0 and saved["rdi"] == pid
+        if has_sent_itself_one and saved["rdx"] in FATAL_SIGNALS:  # with tgkill, as raise() does
+            return Fault(fatal.tid, context, saved["rdx"], SI_TKILL, sender=pid)
+        # The trap number stays from the thread's last fault. The resume flag is set only if this signal is one.
+        if not saved["eflags"] & _RESUME_FLAG:
+            return None
+        if saved["trapno"] == _PAGE_FAULT:
+            address = saved["cr2"]
+            if fatal.number == FatalSignal.SIGBUS:
+                return Fault(fatal.tid, context, fatal.number, BUS_ADRERR, address)
+            return Fault(
+                fatal.tid, context, FatalSignal.SIGSEGV, SEGV_ACCERR if is_mapped(address) else SEGV_MAPERR, address
+            )
+        if saved["trapno"] not in _TRAPS:
+            return None
+        number, code = _TRAPS[saved["trapno"]]
+        return Fault(fatal.tid, context, number, code, None if code == SI_KERNEL else context.pc)
+
+    def is_valid_address(self, address: int) -> bool:
+        return address >> 47 in (0, (1 << 17) - 1)  # canonical: the top 17 bits agree
+
+    def decode(self, text: str) -> Instruction:
+        text = " ".join(text.partition("#")[0].split())
+        mnemonic, _, operands = _PREFIXES.sub("", text).partition(" ")
+        width = 64 if "%zmm" in operands else 32 if "%ymm" in operands else 16
+        # SSE arithmetic from before AVX needs alignment even though its name does not say so.
+        is_old_sse = "%xmm" in operands and not mnemonic.startswith(("v", "mov"))
+        return Instruction(
+            text,
+            mnemonic,
+            operands,
+            is_valid=not mnemonic.startswith(("(bad)", ".byte")),
+            is_trap=mnemonic in ("ud0", "ud1", "ud2", "ud2a", "int3", "hlt"),
+            divides=mnemonic.removeprefix("i").rstrip("bwlq") == "div",
+            returns=mnemonic.startswith("ret"),
+            branches=mnemonic.startswith(("call", "jmp")),
+            uses_memory="(" in operands,
+            alignment=width if _NEEDS_ALIGNMENT.fullmatch(mnemonic) or is_old_sse else None,
+        )
+
+    def failed_access(self, fault: Fault, text: str, length: int, memory: Memory) -> tuple[int | None, str | None]:
+        instruction = self.decode(text)
+        accesses = _accesses(instruction, length, fault.context)
+        if fault.address is not None:
+            kinds = (kind for address, kind in accesses if 0 <= fault.address - address < _WIDEST_ACCESS)
+            return fault.address, next(kinds, None)
+        # SI_KERNEL comes with no address: one was not canonical, or not aligned as the instruction demands.
+        suspects = [*accesses, *((to, "execute") for to in _destinations(instruction, accesses, fault.context, memory))]
+        invalid = (access for access in suspects if not self.is_valid_address(access[0]))
+        return next(invalid, accesses[0] if len(accesses) == 1 else (None, None))
+
+    def missing_feature(self, instruction: Instruction, flags: Collection[str]) -> str | None:
+        text = f"{instruction.mnemonic} {instruction.operands}".strip()
+        return next((flag for flag, pattern in _NEEDS if flag not in flags and re.fullmatch(pattern, text)), None)
+
+    def divisor(self, instruction: Instruction, registers: Mapping[str, int]) -> int | None:
+        name = instruction.operands.removeprefix("%")
+        whole = "r" + name[1:] if name.startswith("e") else name.removesuffix("d")  # of eax or r8d
+        if whole not in registers:
+            return None
+        sign = 1 << (63 if name == whole else 31)
+        return (registers[whole] + sign) % (2 * sign) - sign
+
+    def may_be_return_address(self, memory: Memory, address: int) -> bool:
+        return bool(_ENDS_IN_CALL.search(read_available(memory, address - _LONGEST_CALL, _LONGEST_CALL)))
+
+    def jump_targets(self, code: bytes, start: int) -> list[int]:
+        jumps = _JUMP.finditer(code)
+        return [start + jump.end(1) + int.from_bytes(jump[1], "little", signed=True) for jump in jumps]
+
+    def returns_first_member(self, code: bytes) -> bool:
+        return code.removeprefix(_ENDBR64).startswith(_RETURN_FIRST_MEMBER)
 
 
-def follows_call(memory: Memory, address: int) -> bool:
-    """Whether `address` could be a return address."""
-    return bool(_ENDS_IN_CALL.search(read_available(memory, address - 7, 7)))
+def _context(names: tuple[str, ...], data: bytes) -> Context:
+    registers = dict(zip(names, struct.unpack_from(f"<{len(names)}Q", data), strict=True))
+    return Context(registers["rip"], registers["rsp"], registers)
 
 
-def jump_targets(code: bytes, start: int) -> list[int]:
-    """Where the long jumps in `code` lead. It is not disassembled, so a few are chance."""
-    return [start + jump.end() + 4 + int.from_bytes(jump[1], "little", signed=True) for jump in _JUMP.finditer(code)]
-
-
-def accesses(instruction: str, length: int, context: Context) -> list[Access]:
-    """The memory that an AT&T instruction touches, where its registers tell."""
-    words = [word for word in instruction.partition("#")[0].split() if word not in _PREFIXES]
-    if not words:
-        return []
-    mnemonic, operands = words[0], re.sub(r"\{.*?\}", "", "".join(words[1:]))
+def _accesses(instruction: Instruction, length: int, context: Context) -> list[tuple[int, str]]:
+    """Each address that the instruction reads or writes, where its registers tell."""
+    operands = re.sub(r"\{.*?\}| ", "", instruction.operands)
     found = []
     for operand in _MEMORY_OPERAND.finditer(operands):
         address = _effective_address(operand, length, context)
-        writes = operand.end() == len(operands) and not _READS_ITS_LAST_OPERAND.match(mnemonic)
+        writes = operand.end() == len(operands) and not _READS_ITS_LAST_OPERAND.match(instruction.mnemonic)
         if address is not None:
-            found.append(Access(address, "write" if writes else "read"))
-    if implied := _USES_THE_STACK.get(mnemonic.removesuffix("q")):
-        found.append(Access(context.sp + implied[1], implied[0]))
+            found.append((address, "write" if writes else "read"))
+    if implied := _USES_THE_STACK.get(instruction.mnemonic.removesuffix("q")):
+        found.append((context.sp + implied[1], implied[0]))
     return found
 
 
-def branch_target(instruction: str, length: int, context: Context, memory: Memory) -> int | None:
-    """Where a `ret`, or an indirect call or jump, was going."""
-    words = [word for word in instruction.split() if word not in _PREFIXES]
-    if not words or not words[0].startswith(("ret", "call", "jmp")):
-        return None
-    if len(words) > 1 and re.fullmatch(r"\*%\w+", words[1]):
-        return context.registers.get(words[1][2:])
-    slots = [access.address for access in accesses(instruction, length, context) if access.kind == "read"]
-    target = read_available(memory, slots[0], 8) if slots else b""
-    return int.from_bytes(target, "little") if len(target) == 8 else None
-
-
-def is_canonical(address: int) -> bool:
-    return address >> 47 in (0, (1 << 17) - 1)
+def _destinations(
+    instruction: Instruction, accesses: list[tuple[int, str]], context: Context, memory: Memory
+) -> list[int]:
+    """Where a `ret`, or an indirect call or jump, was going. Empty if that is not known."""
+    if instruction.returns or instruction.branches:
+        if (register := instruction.operands.removeprefix("*%")) in context.registers:
+            return [context.registers[register]]
+        with suppress(UnreadableMemory):
+            return [read_word(memory, address) for address, kind in accesses if kind == "read"][:1]
+    return []
 
 
 def _effective_address(operand: re.Match[str], length: int, context: Context) -> int | None:
     registers = context.registers | {"rip": context.pc + length}
     terms = [(operand["base"], 1), (operand["index"], int(operand["scale"] or 1))]
-    terms += [(THREAD_POINTER, 1)] if operand["segment"] == "fs" else []
+    terms += [(_THREAD_POINTER, 1)] if operand["segment"] == "fs" else []
     if any(name and name not in registers for name, _ in terms):
         return None
     total = sum(registers[name] * scale for name, scale in terms if name)
-    return (total + int(operand["displacement"] or "0", 16)) & _WORD_MASK
-
-
-def returns_first_member(code: bytes) -> bool:
-    """Whether a method is just `return this->first_member`, after the vtable pointer."""
-    return code.removeprefix(b"\xf3\x0f\x1e\xfa").startswith(b"\x48\x8b\x47\x08\xc3")
+    return (total + int(operand["displacement"] or "0", 16)) % ADDRESS_SPACE

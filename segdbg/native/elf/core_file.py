@@ -1,4 +1,4 @@
-"""An x86-64 Linux core file: its threads, its map and its memory, read in place."""
+"""A Linux core file: its threads, its map and its memory, read in place."""
 
 import bisect
 import os
@@ -14,7 +14,7 @@ from elftools.elf.segments import NoteSegment
 
 from segdbg.errors import SegdbgError, UnreadableMemory
 from segdbg.model.stop import Context
-from segdbg.native.arch import x86_64
+from segdbg.native.arch import cpus
 from segdbg.native.elf.images import VDSO
 from segdbg.native.memory import Region
 
@@ -98,6 +98,7 @@ class CoreFile:
         return self._loads[position] if position >= 0 and address < self._loads[position].end else None
 
     def _parse(self, elf: ELFFile) -> None:
+        self._cpu = cpus.of_elf(elf["e_machine"])
         # By index: iter_segments would read the section table too, which a cut-off core has lost.
         segments = [elf.get_segment(index) for index in range(elf.num_segments())]
         for segment in segments:
@@ -115,7 +116,7 @@ class CoreFile:
     def _note(self, kind: object, data: bytes) -> None:
         if kind == "NT_PRSTATUS":
             number, tid = _STATUS.unpack_from(data)
-            self.threads.append(CoreThread(tid, x86_64.context_from_kernel(data[_REGISTERS_IN_STATUS:]), number))
+            self.threads.append(CoreThread(tid, self._cpu.context_from_kernel(data[_REGISTERS_IN_STATUS:]), number))
         elif kind == "NT_SIGINFO" and self.threads:
             self.threads[-1] = self.threads[-1]._replace(siginfo=data)
         elif kind == "NT_PRPSINFO":
@@ -133,9 +134,10 @@ class CoreFile:
 def _checked(elf: ELFFile, path: Path) -> ELFFile:
     if elf["e_type"] != "ET_CORE":
         raise SegdbgError(f"{path} is a program or a library, not a core file", "Give the core, and this with --exe.")
-    if elf["e_machine"] != "EM_X86_64" or elf.elfclass != 64:
+    if not cpus.of_elf(elf["e_machine"]).is_supported or elf.elfclass != 64:
         raise SegdbgError(
-            f"{path} is a core for another CPU ({elf.get_machine_arch()}), and segdbg reads x86-64 cores only",
+            f"{path} is a core for another CPU ({elf.get_machine_arch()}), "
+            f"and segdbg reads {cpus.SUPPORTED_NAMES} cores only",
             "On that machine, run `gdb -batch -ex 'thread apply all bt' PROGRAM CORE | segdbg explain -`.",
         )
     return elf

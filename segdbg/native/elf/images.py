@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from segdbg.native.memory import PAGE, Memory, Region, page_start, read_available, read_words
+from segdbg.native.arch.sizes import SMALLEST_PAGE
+from segdbg.native.memory import Memory, Region, page_start, read_available, read_words
 
 DELETED = " (deleted)"
 VDSO = "[vdso]"
@@ -92,7 +93,7 @@ def _read_mapped(mapped: list[Region], memory: Memory, offset: int, size: int) -
 def place_image(first: Region, segments: tuple[Segment, ...], bias: int, memory: Memory) -> Image:
     loads = loads_of(segments)
     start, end = page_start(bias + loads[0].address), bias + loads[-1].address + loads[-1].size
-    notes = (read_available(memory, bias + s.address, min(s.size, PAGE)) for s in segments if s.kind == _NOTE)
+    notes = (read_available(memory, bias + s.address, min(s.size, SMALLEST_PAGE)) for s in segments if s.kind == _NOTE)
     build_id = next((found for data in notes for found in _build_ids(data)), None)
     return Image(first.path.removesuffix(DELETED), start, end, bias, build_id, segments, first)
 
@@ -113,7 +114,7 @@ def relocation_is_undone(image: Image, memory: Memory) -> bool:
     """glibc adds the bias to a library's dynamic section. Writing over the file in place takes that away again."""
     for segment in image.segments:
         if segment.kind == _DYNAMIC and segment.flags & _WRITABLE:
-            words = read_words(memory, image.bias + segment.address, min(segment.size, PAGE) // 8)
+            words = read_words(memory, image.bias + segment.address, min(segment.size, SMALLEST_PAGE) // 8)
             return dict(zip(words[::2], words[1::2], strict=False)).get(_STRING_TABLE, image.bias) < image.bias
     return False
 

@@ -3,7 +3,7 @@
 from segdbg.capture.cpython.code import Codes
 from segdbg.capture.cpython.objects import DAMAGE, Corrupt, Objects
 from segdbg.capture.cpython.stack.links import MAX_CHAIN, UNTAGGED
-from segdbg.native.memory import WORD
+from segdbg.native.arch.sizes import WORD
 
 
 def stacked_frames(objects: Objects, codes: Codes, thread: int) -> list[int]:

@@ -1,0 +1,118 @@
+"""All that segdbg asks of a CPU."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
+
+from segdbg.model.stop import Context, Fault
+from segdbg.native.arch.sizes import SMALLEST_PAGE
+from segdbg.native.memory import Memory
+
+
+class SystemCall(NamedTuple):
+    name: str | None
+    arguments: tuple[int, ...]
+    was_blocked: bool
+
+
+class Instruction(NamedTuple):
+    """What an instruction's text tells by itself."""
+
+    text: str = ""
+    """Without the disassembler's comment."""
+    mnemonic: str = ""
+    """Without prefixes such as `lock`."""
+    operands: str = ""
+    is_valid: bool = True
+    is_trap: bool = False
+    """Whether it is there to stop the program, so that every CPU refuses it."""
+    divides: bool = False
+    """Whether it divides integers."""
+    returns: bool = False
+    branches: bool = False
+    """Whether it is a call or a jump."""
+    uses_memory: bool = False
+    alignment: int | None = None
+    """What its address must be a multiple of."""
+
+
+class Cpu:
+    """This class itself stands for a CPU that segdbg does not know: gdb can unwind there, but nothing is decoded."""
+
+    name = machine = elf_machine = gdb_architecture = ""
+    pc_register, sp_register = "pc", "sp"
+    general_registers: tuple[str, ...] = ()
+    """Those that a report holds."""
+    wanted_registers: tuple[str, ...] = ()
+    """Those that the methods below need in a `Context`."""
+    kernel_registers_size = 0
+    call_numbers: Mapping[str, int] = {}
+    page_size = SMALLEST_PAGE
+    red_zone = 0
+    """How many bytes below the stack pointer a function may use."""
+    high_memory = 0x7000_0000_0000
+    """Linux puts stacks, libraries and other mappings above this address."""
+
+    @property
+    def is_supported(self) -> bool:
+        return bool(self.name)
+
+    def context_from_kernel(self, data: bytes) -> Context:
+        """From a `user_regs_struct`, as ptrace and cores give it."""
+        raise NotImplementedError
+
+    def registers_for_gdb(self, context: Context) -> bytes:
+        """The fixed start of gdb's `g` packet. Some gdb builds cannot read the XML that would describe any other."""
+        raise NotImplementedError
+
+    def thread_descriptor(self, context: Context) -> int | None:
+        """The thread's `pthread_t`."""
+        return None
+
+    def tls_vector_slot(self, context: Context) -> int | None:
+        """Where glibc keeps the address of the thread's table of thread-local blocks (its DTV)."""
+        return None
+
+    def system_call(self, context: Context) -> SystemCall | None:
+        """The system call that a stopped thread is in."""
+        return None
+
+    def fault_in_signal_frame(
+        self, memory: Memory, sp: int, fatal: Fault, pid: int, is_mapped: Callable[[int], object]
+    ) -> Fault | None:
+        """The fault that a handler was called for, in the thread that later took `fatal`.
+
+        `sp` is that of the signal trampoline's frame. None for a signal that was no fault, such as a timer's.
+        """
+        return None
+
+    def is_valid_address(self, address: int) -> bool:
+        """Whether the CPU would look the address up at all."""
+        return True
+
+    def decode(self, text: str) -> Instruction:
+        """`text` is as gdb prints it."""
+        mnemonic, _, operands = " ".join(text.split()).partition(" ")
+        return Instruction(" ".join(text.split()), mnemonic, operands)
+
+    def failed_access(self, fault: Fault, text: str, length: int, memory: Memory) -> tuple[int | None, str | None]:
+        """The address that the faulting instruction used, and whether to `read`, `write` or `execute` it."""
+        return fault.address, None
+
+    def missing_feature(self, instruction: Instruction, flags: Collection[str]) -> str | None:
+        """A flag of /proc/cpuinfo that the instruction needs, and that is not among `flags`."""
+        return None
+
+    def divisor(self, instruction: Instruction, registers: Mapping[str, int]) -> int | None:
+        """The signed divisor of a division, if it was in a register."""
+        return None
+
+    def may_be_return_address(self, memory: Memory, address: int) -> bool:
+        return True
+
+    def jump_targets(self, code: bytes, start: int) -> list[int]:
+        """Where the long jumps in `code` lead. It is not disassembled, so a few of them may be false."""
+        return []
+
+    def returns_first_member(self, code: bytes) -> bool:
+        """Whether a C++ method only returns the member that follows the vtable pointer."""
+        return False
