@@ -3,8 +3,6 @@
 import re
 from functools import lru_cache
 
-from segdbg.frames.origins import base_name
-
 _SUFFIX = re.compile(r"\.(?:so|dylib|dll|pyd|abi3|cpython-[\w-]+)(?:\..*)?$")
 # auditwheel adds a hash to a library that it bundles, and the version may stand before `.so`.
 _HASHES_AND_VERSION = re.compile(r"(?:-r\d+|-[0-9a-f]{8})*(?:[-.]\d+(?:\.\w+)*)?$")
@@ -14,9 +12,12 @@ def _family(names: str) -> re.Pattern[str]:
     return re.compile("|".join(names.split()))
 
 
+_C_LIBRARY = _family(r"libc libpthread ld-musl\S* libc\.musl\S* libsystem_\w+")
+# Matched against the whole file name, because an extension may be called `python.cpython-312-x86_64-linux-gnu.so`.
+_PYTHON = re.compile(r"(?:lib)?python[\d.]*[dmt]*(?:-dbg)?(?:\.so[\d.]*|\.dylib|\.dll|\.exe)?|Python3?")
+VDSO = _family(r"\S*vdso\S*")
 C_RUNTIME = _family(
-    r"libc libm libmvec libpthread libdl librt ld ld-linux\S* ld-musl\S* libc\.musl\S* \S*vdso\S* "
-    r"libsystem_\w+ libdyld dyld ntdll ucrtbase"
+    rf"{_C_LIBRARY.pattern} {VDSO.pattern} libm libmvec libdl librt ld ld-linux\S* libdyld dyld ntdll ucrtbase"
 )
 CXX_RUNTIME = _family(r"libstdc\+\+ libc\+\+ libc\+\+abi libgcc_s libunwind\S* libobjc\S*")
 ALLOCATORS = _family(r"libjemalloc\w* libtcmalloc\w* libmimalloc\w* libtbbmalloc\w* libsystem_malloc")
@@ -45,12 +46,27 @@ TOOL_LIBRARIES = (
 )
 
 
+def base_name(path: str | None) -> str:
+    """The file's name, from a Unix or Windows path, without the mark that Linux adds to a deleted file."""
+    return (path or "").replace("\\", "/").rpartition("/")[2].removesuffix(" (deleted)")
+
+
 @lru_cache(maxsize=4096)
 def library_name(path: str | None) -> str:
     """The name without its folder, version, wheel hash or ABI tag: `libgomp` for `…/libgomp-a34b3233.so.1`."""
-    return _HASHES_AND_VERSION.sub("", _SUFFIX.sub("", base_name(path or "")), count=1)
+    return _HASHES_AND_VERSION.sub("", _SUFFIX.sub("", base_name(path)), count=1)
 
 
 def belongs_to(path: str | None, *families: re.Pattern[str]) -> bool:
     name = library_name(path)
     return any(family.fullmatch(name) for family in families)
+
+
+def is_c_library(path: str | None) -> bool:
+    """Whether it is libc or libpthread, under any of the names that glibc, musl and macOS give them."""
+    return belongs_to(path, _C_LIBRARY)
+
+
+def is_python_library(path: str | None) -> bool:
+    """Whether it is libpython or a `python` executable."""
+    return bool(_PYTHON.fullmatch(base_name(path)))

@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+from segdbg.frames.libraries import base_name, is_python_library
 from segdbg.model.facts import Facts, Frame, Thread
 
 _INSTALLED = re.compile(r".*(?:^|/)(?:(?:site|dist)-packages|[^/]+\.egg)/(?P<rest>.+)")
@@ -12,7 +13,6 @@ _STDLIB = re.compile(
 # Code compiled from a string is named in angle brackets. These are typed by a person; the rest is generated.
 _TYPED_IN = ("<string>", "<stdin>", "<console>", "<input>", "<python-input", "<ipython-input", "<cell", "<doctest")
 
-_INTERPRETER_FILE = re.compile(r"(?:lib)?python[\d.]*[dmt]*(?:-dbg)?(?:\.so[\d.]*|\.dylib|\.dll|\.exe)?|Python3?")
 _INTERPRETER_SOURCE = re.compile(r"(?:^|/)(?:(?:Objects|Python|Parser|Programs)/[\w/.]+\.[ch]|Include/[\w/]+\.h)$")
 _API_FAMILIES = (
     "Arg Bool Buffer ByteArray Bytes CFunction CMethod Callable Capsule Cell Code Codec Complex Context Coro Descr "
@@ -41,10 +41,6 @@ _THREAD_POOLS = ("libgomp", "libomp", "libiomp", "libtbb")
 _C_LIBRARY = ("libc.", "libc-", "libpthread", "libsystem_")
 _WAITING_PYTHON = {"wait", "_wait_for_tstate_lock", "join", "get", "select", "poll", "accept", "_worker", "_recv"}
 _FRAMES_OF_A_WAIT = 4
-
-
-def base_name(path: str) -> str:
-    return path.replace("\\", "/").rpartition("/")[2].removesuffix(" (deleted)")
 
 
 @lru_cache(maxsize=4096)
@@ -87,7 +83,7 @@ def is_interpreter(frame: Frame, facts: Facts) -> bool:
         return False
     if facts.interpreter and frame.module == facts.interpreter.module:
         return True
-    return bool(_INTERPRETER_FILE.fullmatch(base_name(frame.module)))
+    return is_python_library(frame.module)
 
 
 def is_idle(thread: Thread) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from segdbg.frames import origins
+from segdbg.frames.libraries import base_name
 from segdbg.model.facts import Facts, Frame, Thread
 
 _STARTUP = re.compile(r"_start|_*libc_start_(call_)?main(_impl)?|_*(GI_+)?clone3?|start_thread|thread_start")
@@ -33,7 +34,7 @@ def telling_frames(thread: Thread, facts: Facts) -> Iterator[int]:
             named_call = bool(frame.function) and not frame.inlined and not _DISPATCH.search(frame.function or "")
             marks_phase = bool(_PHASES.fullmatch(frame.function or "")) and frame.function != previous
             telling = marks_phase or (innermost and (named_call or not has_python))
-        elif through_ffi and _FOREIGN_CALL.match(origins.base_name(frame.module or "")):
+        elif through_ffi and _FOREIGN_CALL.match(base_name(frame.module or "")):
             innermost = False
             telling = frame.function == "ffi_call"
         else:
@@ -45,7 +46,7 @@ def telling_frames(thread: Thread, facts: Facts) -> Iterator[int]:
 
 
 def _in_c_library(frame: Frame) -> bool:
-    return bool(_C_LIBRARY.match(origins.base_name(frame.module or "")))
+    return bool(_C_LIBRARY.match(base_name(frame.module or "")))
 
 
 def _first_worth_showing(thread: Thread) -> int:

@@ -5,7 +5,7 @@ import re
 
 from msgspec.structs import replace
 
-from segdbg.frames.origins import base_name
+from segdbg.frames.libraries import base_name
 from segdbg.model.facts import Frame, Module, Thread
 
 _INSTALLED = re.compile(r"(?:^|/)(?:site|dist)-packages/(?P<top>[^/]+)/(?:(?P<second>[^/]+)/)?")

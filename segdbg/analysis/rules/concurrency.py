@@ -9,7 +9,8 @@ from segdbg.analysis.deaths import kind_of_words, last_words
 from segdbg.analysis.overflow import overflow_confidence
 from segdbg.analysis.recursion import frame_key
 from segdbg.frames import libraries, skip_lists
-from segdbg.frames.origins import base_name, is_idle, is_interpreter, is_python_api
+from segdbg.frames.libraries import base_name
+from segdbg.frames.origins import is_idle, is_interpreter, is_python_api
 from segdbg.frames.plumbing import is_foreign_call, is_named, is_plumbing, is_runtime, plain_name
 from segdbg.frames.stacks import current_call, native_frames, own_frames, passes_through, python_frames
 from segdbg.model.facts import Facts, Frame, Thread

@@ -4,7 +4,8 @@ from segdbg.analysis import wording
 from segdbg.analysis.culprit import working_frame
 from segdbg.analysis.location import users_frame
 from segdbg.analysis.waits import awaited_thread, find_cycle, wants_gil
-from segdbg.frames.origins import base_name, python_origin
+from segdbg.frames.libraries import base_name
+from segdbg.frames.origins import python_origin
 from segdbg.frames.plumbing import is_plumbing
 from segdbg.frames.stacks import python_frames
 from segdbg.model.facts import Facts, Thread

@@ -6,8 +6,8 @@ from segdbg.analysis import faults, wording
 from segdbg.analysis.culprit import culprit_frame
 from segdbg.analysis.deaths import last_words
 from segdbg.frames import libraries
-from segdbg.frames.libraries import TOOL_LIBRARIES, belongs_to, library_name
-from segdbg.frames.origins import base_name, package_path
+from segdbg.frames.libraries import TOOL_LIBRARIES, base_name, belongs_to, library_name
+from segdbg.frames.origins import package_path
 from segdbg.frames.stacks import crashed_call, native_frames, own_frames, past_dying
 from segdbg.model.facts import Facts, Frame
 from segdbg.model.report import Finding

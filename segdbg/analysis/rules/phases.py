@@ -6,7 +6,8 @@ from segdbg.analysis import wording
 from segdbg.analysis.deaths import last_words
 from segdbg.analysis.location import python_thread
 from segdbg.frames import libraries
-from segdbg.frames.origins import base_name, is_interpreter, package_path, python_origin
+from segdbg.frames.libraries import base_name
+from segdbg.frames.origins import is_interpreter, package_path, python_origin
 from segdbg.frames.plumbing import plain_name
 from segdbg.frames.stacks import crashed_call, main_thread, native_frames, own_frames, python_frames
 from segdbg.model.facts import Facts, Frame, Thread
