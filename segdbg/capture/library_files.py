@@ -1,13 +1,14 @@
-"""Pairs each loaded image with a file that really is it. Any other file lends no names."""
+"""Finds the file of each loaded library. Only the very build that was loaded is used: another gives wrong names."""
 
 import bisect
 import os
 from collections.abc import Callable, Iterable
 
+from segdbg import debug_log
 from segdbg.linux.memory_file import memory_file
 from segdbg.model.facts import Gap
 from segdbg.native.arch.sizes import SMALLEST_PAGE
-from segdbg.native.elf.elf_file import UNREADABLE, ElfFile
+from segdbg.native.elf.elf_file import ElfFile
 from segdbg.native.elf.images import VDSO, Image
 from segdbg.native.memory import Memory, read_available
 
@@ -49,7 +50,7 @@ class Libraries:
         return range(extent.start + image.bias, extent.stop + image.bias) if image and extent else None
 
     def gaps(self, paths: set[str]) -> list[Gap]:
-        """For those of `paths` whose files were wanted and not found."""
+        """A gap for each of the libraries at `paths` whose file cannot be found."""
         lost = [image for image in self.images if image.path in paths and not self.file(image)]
         return [Gap(what=f"names in {image.path}", why=self._why_lost(image), remedy=self._remedy) for image in lost]
 
@@ -66,8 +67,8 @@ class Libraries:
                 if self._is_same_build(image, file):
                     return file
                 file.close()
-            except UNREADABLE:
-                continue
+            except OSError:
+                debug_log.note_failure(f"opening {path}")
         return None
 
     def _copy_of(self, image: Image) -> list[str]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from segdbg.capture.library_files import Libraries
-from segdbg.capture.target import Target
+from segdbg.capture.target import Target, cpu_of
 from segdbg.linux import proc
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.model.facts import Gap, Process
@@ -29,7 +29,7 @@ def live_target(stop: Stop, memory: ProcessMemory, first_pid: int) -> Target:
     started = time.time() - (process.uptime or 0)
     regions = _all(lambda: proc.regions(tid))
     states = {thread: state for thread in _all(lambda: proc.threads(stop.pid)) if (state := _status(thread))}
-    images = find_images(regions, memory)
+    images = find_images(regions, memory, cpu_of(stop).page_size)
     target = Target(
         stop=stop,
         process=process,

@@ -13,6 +13,10 @@ from segdbg.native.elf.images import Image
 from segdbg.native.memory import Memory, Region
 
 
+def cpu_of(stop: Stop) -> Cpu:
+    return next((cpus.of_registers(context.registers) for context in stop.contexts.values()), cpus.UNKNOWN)
+
+
 @dataclass(kw_only=True)
 class Target:
     stop: Stop
@@ -45,7 +49,7 @@ class Target:
 
     @cached_property
     def cpu(self) -> Cpu:
-        return next((cpus.of_registers(context.registers) for context in self.stop.contexts.values()), cpus.UNKNOWN)
+        return cpu_of(self.stop)
 
     @property
     def executable(self) -> list[Image]:

@@ -23,8 +23,8 @@ class Memory(Protocol):
         """Exactly `size` bytes, or `UnreadableMemory`, whatever the address."""
 
 
-def page_start(address: int) -> int:
-    return address // SMALLEST_PAGE * SMALLEST_PAGE
+def page_start(address: int, page_size: int) -> int:
+    return address // page_size * page_size
 
 
 def read_word(memory: Memory, address: int) -> int:
@@ -59,7 +59,7 @@ def read_c_string(memory: Memory, address: int, limit: int = SMALLEST_PAGE) -> s
 
 
 class CachedMemory:
-    """Keeps every page that it reads. What was read while a process stood still can so be read after it runs on."""
+    """Keeps every page that it reads, so what was read from a stopped process is still there once it runs again."""
 
     def __init__(self, source: Memory) -> None:
         self._source = source

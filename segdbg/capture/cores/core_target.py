@@ -1,4 +1,4 @@
-"""A core file becomes a target."""
+"""Builds the `Target` of a capture from a core file."""
 
 import signal
 import time
@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from segdbg.capture.cores.missing_headers import completed, images_from_files
 from segdbg.capture.environment.process_facts import read_string_vector
 from segdbg.capture.library_files import Libraries
-from segdbg.capture.target import Target
+from segdbg.capture.target import Target, cpu_of
 from segdbg.linux.job_files import JobFiles
 from segdbg.linux.signals import signal_name
 from segdbg.model.facts import Gap, Process
 from segdbg.model.stop import FATAL_SIGNALS, Fault, Stop, fault_from_siginfo
-from segdbg.native.arch.sizes import SMALLEST_PAGE, WORD
+from segdbg.native.arch.sizes import WORD
 from segdbg.native.elf.core_file import AT_ENTRY, CoreFile
 from segdbg.native.elf.images import DELETED, Image, find_images
 from segdbg.native.memory import CachedMemory, read_words
@@ -33,19 +33,20 @@ def core_target(core: CoreFile, written_at: float, exe: Path | None, sysroot: Pa
     def locate(path: str) -> str:
         return str(exe) if exe and path == executable else files.local(path)
 
-    images = find_images(regions, core)
-    fitted = images_from_files(regions, images, core, locate)
+    stop = _stop(core)
+    page_size = cpu_of(stop).page_size
+    images = find_images(regions, core, page_size)
+    fitted = images_from_files(regions, images, core, locate, page_size)
     images = sorted(images + fitted, key=lambda image: image.start)
     libraries = Libraries(images, core, lambda image: [locate(image.path)], _REMEDY)
-    stop = _stop(core)
     target = Target(
         stop=stop,
         process=Process(pid=core.pid, parent_pid=core.parent_pid, executable=executable),
-        memory=CachedMemory(_CompletedMemory(core, libraries)),
-        regions=completed(regions, images),
+        memory=CachedMemory(_CompletedMemory(core, libraries, page_size)),
+        regions=completed(regions, images, page_size),
         libraries=libraries,
         environ={},
-        uid=None,  # the same number may be another user here
+        uid=None,  # The core's user id may be another user's on this machine.
         root=root,
         is_live=False,
         sources_as_of=written_at,
@@ -55,7 +56,7 @@ def core_target(core: CoreFile, written_at: float, exe: Path | None, sysroot: Pa
     if not any(map(libraries.file, target.executable)):
         why = "the file is missing, or is not the build that crashed"
         target.gaps.append(Gap(what=f"names in {executable or 'the executable'}", why=why, remedy=_REMEDY))
-        target.sources_as_of = 0  # another machine's: a file at the same path here need not be the same
+        target.sources_as_of = 0  # The core is from another machine, so source files here may differ.
     target.gaps += _gaps(core, [image for image in fitted if image.build_id is None])
     return target
 
@@ -94,15 +95,15 @@ def _gaps(core: CoreFile, unchecked: list[Image]) -> list[Gap]:
 class _CompletedMemory:
     """The core's pages and, for those that it left out, the pages of files that match."""
 
-    def __init__(self, core: CoreFile, libraries: Libraries) -> None:
-        self._core, self._libraries = core, libraries
+    def __init__(self, core: CoreFile, libraries: Libraries, page_size: int) -> None:
+        self._core, self._libraries, self._page_size = core, libraries, page_size
 
     def read(self, address: int, size: int) -> bytes:
         image = self._libraries.at(address) if self._core.left_out(address) else None
         file = image and self._libraries.file(image)
         if image and file:
-            for load in reversed(image.loads):
+            for load in reversed(image.elf.loads):
                 position = address - image.bias - load.address
-                if -(load.address % SMALLEST_PAGE) <= position < load.file_size:
+                if -(load.address % self._page_size) <= position < load.file_size:
                     return file.read(load.offset + position, size).ljust(size, b"\0")
         return self._core.read(address, size)

@@ -3,15 +3,12 @@
 gdb reads that list itself only if it has loaded every library from the start, which is slow.
 """
 
-import io
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from elftools.common.exceptions import ELFError
-from elftools.elf.constants import SH_FLAGS
-from elftools.elf.elffile import ELFFile
-
+from segdbg.native.arch.sizes import WORD
+from segdbg.native.elf.elf_file import SHF_EXECINSTR, SHT_PROGBITS, Elf
 from segdbg.native.elf.images import Image
 from segdbg.native.memory import Memory, read_available, read_words
 
@@ -34,15 +31,17 @@ def may_hold_compiler(image: Image) -> bool:
 
 def registered_code(memory: Memory, descriptor: int) -> Iterator[Code]:
     """The layouts are those of "JIT Declarations" in gdb's manual."""
-    link = read_words(memory, descriptor + 16, 1)
+    link = read_words(memory, descriptor + 2 * WORD, 1)  # first_entry
     for _ in range(_MOST_ENTRIES):
+        # An entry holds the next entry, the previous one, and its object's address and size.
         entry = read_words(memory, link[0], 4) if link else ()
         if len(entry) < 4:
             return
         link, (address, size) = entry[:1], entry[2:]
         contents = read_available(memory, address, size) if size <= _LARGEST_OBJECT else b""
-        try:
-            sections = ELFFile(io.BytesIO(contents)).iter_sections("SHT_PROGBITS")
-            yield Code(contents, [s["sh_addr"] for s in sections if s["sh_flags"] & SH_FLAGS.SHF_EXECINSTR])
-        except ELFError:
-            continue
+        yield Code(contents, _code_addresses(contents))
+
+
+def _code_addresses(contents: bytes) -> list[int]:
+    sections = Elf(lambda offset, size: contents[offset : offset + size]).sections
+    return [section.address for section in sections if section.kind == SHT_PROGBITS and section.flags & SHF_EXECINSTR]

@@ -16,7 +16,6 @@ from segdbg.errors import GdbError
 from segdbg.linux.memory_file import memory_file
 from segdbg.native.elf.elf_file import ElfFile
 from segdbg.native.elf.images import Image
-from segdbg.native.elf.symtab import function_names
 
 # 100,000 frames would cost gdb over 1 GB.
 FRAME_LIMIT = 1024
@@ -101,7 +100,7 @@ class Unwinder:
                 for position, frame in enumerate(stack.frames)
                 if image.start <= frame.pc < image.end
             }
-            names = function_names(file.section(".symtab"), set(inside.values()))
+            names = file.function_names(set(inside.values()))
             for (tid, position), address in inside.items():
                 frames = self._stacks[tid].frames
                 frames[position] = replace(frames[position], symbol=names[address][0] if address in names else None)

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -95,16 +96,13 @@ def _named(frames: list[Frame], place: Place, demangle: Callable[[str], str]) ->
 
 
 def _index(folder: Path, wanted: set[str]) -> dict[str, str]:
-    """The most telling file for each build id: the stripped library often lies beside its debug file."""
+    """The best file for each build id, since the stripped library often lies beside its debug file."""
     best: dict[str, tuple[int, str]] = {}
     for path in _files_in(folder) if wanted else ():
-        try:
-            with ElfFile(path) as file:
-                if file.build_id in wanted:
-                    candidate = worth_of(file.parsed), path
-                    best[file.build_id] = max(candidate, best.get(file.build_id, candidate))
-        except Exception:  # not ELF, or damaged: pyelftools raises many kinds
-            continue
+        with suppress(OSError), closing(ElfFile(path)) as file:
+            if file.build_id in wanted:
+                candidate = worth_of(file), path
+                best[file.build_id] = max(candidate, best.get(file.build_id, candidate))
     return {build_id: path for build_id, (_, path) in best.items()}
 
 

@@ -1,11 +1,11 @@
 """What one unstripped or debug file says about some addresses."""
 
+from contextlib import closing
 from typing import NamedTuple
 
-from elftools.elf.elffile import ELFFile
-
+from segdbg import debug_log
 from segdbg.native.debug_info.dwarf import Dwarf, Source
-from segdbg.native.elf.symtab import function_names
+from segdbg.native.elf.elf_file import Elf, ElfFile
 
 
 class Place(NamedTuple):
@@ -15,8 +15,9 @@ class Place(NamedTuple):
     """Innermost inlined function first."""
 
 
-def worth_of(file: ELFFile) -> int:
-    return 2 * _has_dwarf(file) + (file.get_section_by_name(".symtab") is not None)
+def worth_of(file: Elf) -> int:
+    """Higher for a file that tells more: DWARF counts for more than a symbol table."""
+    return 2 * _has_dwarf(file) + (file.section(".symtab") is not None)
 
 
 def look_up(path: str, addresses: set[int]) -> tuple[dict[int, Place], str | None]:
@@ -25,9 +26,8 @@ def look_up(path: str, addresses: set[int]) -> tuple[dict[int, Place], str | Non
     sources: dict[int, list[Source]] = {}
     problem = None
     try:
-        with open(path, "rb") as stream:
-            file = ELFFile(stream)
-            symbols = function_names(file.get_section_by_name(".symtab"), addresses)
+        with closing(ElfFile(path)) as file:
+            symbols = file.function_names(addresses)
             if _has_dwarf(file):
                 dwarf = Dwarf(file)
                 for address in sorted(addresses):
@@ -35,10 +35,11 @@ def look_up(path: str, addresses: set[int]) -> tuple[dict[int, Place], str | Non
             elif not worth_of(file):
                 problem = "has the right build id, but is stripped too"
     except Exception as error:  # pyelftools raises many kinds on damaged input
+        debug_log.note_failure(f"reading {path}")
         problem = f"could not be read to its end ({type(error).__name__}: {error})"
     places = {address: Place(symbols.get(address, []), sources.get(address, [])) for address in addresses}
     return {address: place for address, place in places.items() if any(place)}, problem
 
 
-def _has_dwarf(file: ELFFile) -> bool:
-    return any(file.get_section_by_name(name) is not None for name in (".debug_info", ".zdebug_info"))
+def _has_dwarf(file: Elf) -> bool:
+    return any(map(file.section, (".debug_info", ".zdebug_info")))

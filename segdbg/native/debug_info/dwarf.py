@@ -1,27 +1,22 @@
 """The functions and source lines at an address. Only the compile unit that holds it is decoded."""
 
-import inspect
-import io
+import bisect
 import posixpath
-import sys
-import zlib
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from elftools.common.utils import struct_parse
-from elftools.dwarf.abbrevtable import AbbrevDecl, AbbrevTable
 from elftools.dwarf.compileunit import CompileUnit
 from elftools.dwarf.die import DIE
-from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
+from elftools.dwarf.lineprogram import LineState
 from elftools.dwarf.ranges import BaseAddressEntry
-from elftools.elf.elffile import ELFFile
 
-from segdbg.native.debug_info.dwarf_scan import LineTable, scan_functions
+from segdbg.native.debug_info.dwarf_scan import scan_functions
+from segdbg.native.debug_info.dwarf_sections import load_dwarf
+from segdbg.native.elf.elf_file import Elf
 
-_SECTIONS = ("info", "aranges", "abbrev", "str", "str_offsets", "line", "line_str", "addr", "ranges", "rnglists")
-_ZSTD = b"\2\0\0\0"  # ELFCOMPRESS_ZSTD
-_MAX_REFERENCES = 8
+_MAX_REFERENCES = 8  # Real chains of declarations are shorter, and a damaged one may loop.
+_FIRST_KEPT_ADDRESS = 2  # The linker moves code that it dropped to address 0 or 1, where it overlaps code that it kept.
 
 
 class Source(NamedTuple):
@@ -32,8 +27,8 @@ class Source(NamedTuple):
 
 
 class Dwarf:
-    def __init__(self, file: ELFFile) -> None:
-        self._info = _load(file)
+    def __init__(self, file: Elf) -> None:
+        self._info = load_dwarf(file)
         self._units: dict[int, _Unit] = {}
         listed = self._info.get_aranges()
         entries = listed.entries if listed else []
@@ -53,7 +48,7 @@ class Dwarf:
         return self._units[offset].sources_at(address)
 
     def _unlisted_extents(self, listed: set[int]) -> Iterator[tuple[range, int]]:
-        """clang writes no .debug_aranges."""
+        """The code of the units that .debug_aranges does not list. clang writes no such section."""
         for unit in self._info.iter_CUs():
             if unit.cu_offset not in listed:
                 yield from ((extent, unit.cu_offset) for extent in _extents(unit.get_top_DIE()))
@@ -66,7 +61,7 @@ class _Unit:
         self._program = unit.dwarfinfo.line_program_for_CU(unit)
 
     def sources_at(self, address: int) -> list[Source]:
-        file, line = self._lines.at(address) if self._lines else (None, None)
+        file, line = self._line_at(address)
         sources = []
         for entry in reversed(self._scopes_at(address)):
             sources.append(Source(_name(entry), self._file(file), line or None))
@@ -86,9 +81,24 @@ class _Unit:
                 return list(scopes.values())
         return []
 
+    def _line_at(self, address: int) -> tuple[int | None, int | None]:
+        """The file's number and the line."""
+        for rows in self._sequences:
+            if rows[0].address <= address < rows[-1].address:
+                row = rows[bisect.bisect_right(rows, address, key=lambda row: row.address) - 1]
+                return row.file, row.line
+        return None, None
+
     @cached_property
-    def _lines(self) -> LineTable | None:
-        return LineTable(self._program) if self._program else None
+    def _sequences(self) -> list[list[LineState]]:
+        """The line table's rows, for each unbroken run of code. The last row of each marks its end."""
+        sequences: list[list[LineState]] = [[]]
+        for entry in self._program.get_entries() if self._program else ():
+            if entry.state:
+                sequences[-1].append(entry.state)
+                if entry.state.end_sequence:
+                    sequences.append([])
+        return [rows for rows in sequences if rows and rows[0].address >= _FIRST_KEPT_ADDRESS]
 
     def _file(self, number: int | None) -> str | None:
         if self._program is None or number is None:
@@ -105,36 +115,12 @@ class _Unit:
         return posixpath.normpath(path.decode("utf-8", "replace"))
 
 
-class _LazyAbbreviations(AbbrevTable):
-    """Decodes only as far as it is asked. Finding a unit by its first entry would otherwise decode every table."""
-
-    def __init__(self, info: DWARFInfo, offset: int) -> None:
-        assert info.debug_abbrev_sec
-        self.structs, self.stream, self.offset = info.structs, info.debug_abbrev_sec.stream, offset
-        self._next = offset
-        self._decoded: dict[int, AbbrevDecl] = {}
-
-    def get_abbrev(self, code: int) -> AbbrevDecl:
-        while code not in self._decoded:
-            found: int = struct_parse(self.structs.Dwarf_uleb128(""), self.stream, self._next)
-            if found == 0:
-                raise KeyError(code)
-            self._decoded[found] = AbbrevDecl(found, struct_parse(self.structs.Dwarf_abbrev_declaration, self.stream))
-            self._next = self.stream.tell()
-        return self._decoded[code]
-
-
-class _LazyInfo(DWARFInfo):
-    def get_abbrev_table(self, offset: int) -> AbbrevTable:
-        return _LazyAbbreviations(self, offset)
-
-
 def _value(entry: DIE, name: str) -> Any:
     return entry.attributes[name].value if name in entry.attributes else None
 
 
 def _name(entry: DIE) -> str | None:
-    """From the entry, or from the declaration that it refers to."""
+    """A function's name, from its entry or from the declaration that the entry refers to."""
     plain = None
     for _ in range(_MAX_REFERENCES):
         mangled = _value(entry, "DW_AT_linkage_name") or _value(entry, "DW_AT_MIPS_linkage_name")
@@ -163,38 +149,4 @@ def _extents(entry: DIE) -> list[range]:
     elif low is not None and high is not None:
         is_address = entry.attributes["DW_AT_high_pc"].form.startswith("DW_FORM_addr")
         extents.append(range(low, high if is_address else low + high))
-    # The linker moves code that it dropped to address 0 or 1, where it overlaps code that it kept.
-    return [extent for extent in extents if extent.start > 1]
-
-
-def _load(file: ELFFile) -> DWARFInfo:
-    """`get_dwarf_info` would load large sections that are not needed, and cannot unpack zstd."""
-    parameters = [name for name in inspect.signature(DWARFInfo).parameters if name.endswith("_sec")]
-    sections: dict[str, Any] = dict.fromkeys(parameters)
-    sections |= {f"debug_{name}_sec": _section(file, name) for name in _SECTIONS}
-    config = DwarfConfig(file.little_endian, file.get_machine_arch(), file.elfclass // 8)
-    return _LazyInfo(config=config, **sections)
-
-
-def _section(file: ELFFile, name: str) -> DebugSectionDescriptor | None:
-    section = file.get_section_by_name(f".debug_{name}") or file.get_section_by_name(f".zdebug_{name}")
-    if section is None:
-        return None
-    file.stream.seek(section["sh_offset"])
-    if section.name.startswith(".z"):
-        data = zlib.decompress(section.data()[12:])
-    elif section.compressed and file.stream.read(4) == _ZSTD:
-        header = file.structs.Elf_Chdr.sizeof()
-        file.stream.seek(section["sh_offset"] + header)
-        data = _unpack_zstd(file.stream.read(section["sh_size"] - header))
-    else:
-        data = section.data()
-    return DebugSectionDescriptor(io.BytesIO(data), section.name, section["sh_offset"], len(data), 0)
-
-
-def _unpack_zstd(data: bytes) -> bytes:
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-    return zstd.decompress(data)
+    return [extent for extent in extents if extent.start >= _FIRST_KEPT_ADDRESS]

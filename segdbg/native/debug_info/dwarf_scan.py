@@ -1,16 +1,15 @@
-"""One quick pass over a compile unit's entries, and one over its line program.
+"""One quick pass over a compile unit, to find the few entries that pyelftools needs to decode.
 
-pyelftools builds an object for every entry and row, which takes minutes for a large C++ unit. These passes only
-find out which few entries it needs to decode.
+pyelftools builds an object for every entry, which is over ten times slower and takes a minute for a large C++ unit.
+benchmarks/debug_info.py compares the two.
 """
 
-import bisect
 from typing import NamedTuple
 
 from elftools.dwarf.compileunit import CompileUnit
-from elftools.dwarf.lineprogram import LineProgram
 
-# How to pass over a value that has no fixed size. A block is counted by a number of 1, 2 or 4 bytes, or a LEB128.
+# A value's size in bytes or, if negative, how to find its end. A block starts with its length, which is a LEB128 or a
+# number of 1, 2 or 4 bytes.
 _LEB, _STRING, _BLOCK_LEB, _BLOCK_1, _BLOCK_2, _BLOCK_4 = -10, -11, -12, -1, -2, -4
 _FORMS = {
     0: "flag_present implicit_const",
@@ -29,19 +28,20 @@ _FORMS = {
 }
 _SIZES = {form: size for size, forms in _FORMS.items() for form in forms.split()}
 _OFFSET_FORMS = "strp line_strp sec_offset ref_addr strp_sup GNU_ref_alt GNU_strp_alt"
-_COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _CONST_ADD_PC, _FIXED_ADVANCE_PC = 1, 2, 3, 4, 8, 9
-_END_SEQUENCE, _SET_ADDRESS = 1, 2
 
 
 class _Shape(NamedTuple):
+    """What all entries with one abbreviation code have in common."""
+
     steps: list[int]
+    """The sizes of its values, as in `_FORMS`."""
     has_children: bool
     code_tag: str | None
     """The tag, for a function or an inlined call that has machine code."""
 
 
 def scan_functions(unit: CompileUnit) -> dict[int, list[tuple[int, int]]]:
-    """The offset of each function with code, and in it those of each inlined call and of its caller."""
+    """Maps each function that has code to its inlined calls, as (call, caller). All are offsets of entries."""
     assert unit.dwarfinfo.debug_info_sec
     stream = unit.dwarfinfo.debug_info_sec.stream
     base = stream.seek(unit.cu_die_offset)
@@ -96,62 +96,6 @@ def _past_value(data: bytes, position: int, kind: int) -> int:
         number, position = _unsigned(data, position)
         return position if kind == _LEB else position + number
     return position - kind + int.from_bytes(data[position : position - kind], "little")
-
-
-class LineTable:
-    def __init__(self, program: LineProgram) -> None:
-        program.stream.seek(program.program_start_offset)
-        data = program.stream.read(program.program_end_offset - program.program_start_offset)
-        # A sequence at address 0 is code that the linker dropped.
-        self._sequences = [rows for rows in _run(program, data) if rows[0][0] > 1]
-
-    def at(self, address: int) -> tuple[int | None, int | None]:
-        """The file's number and the line."""
-        for rows in self._sequences:
-            if rows[0][0] <= address < rows[-1][0]:
-                return rows[bisect.bisect_right(rows, address, key=lambda row: row[0]) - 1][1:]
-        return None, None
-
-
-def _run(program: LineProgram, data: bytes) -> list[list[tuple[int, int, int]]]:
-    """Each sequence's rows of address, file and line. Its last row is where it ends."""
-    first_special, line_base, line_range = program["opcode_base"], program["line_base"], program["line_range"]
-    unit, operand_counts = program["minimum_instruction_length"], program["standard_opcode_lengths"]
-    sequences, rows = [], []
-    position, address, file, line = 0, 0, 1, 1
-    while position < len(data):
-        opcode = data[position]
-        position += 1
-        if opcode >= first_special:
-            address += (opcode - first_special) // line_range * unit
-            line += line_base + (opcode - first_special) % line_range
-            rows.append((address, file, line))
-        elif opcode == 0:
-            length, start = _unsigned(data, position)
-            position = start + length
-            if data[start] == _SET_ADDRESS:
-                address = int.from_bytes(data[start + 1 : position], "little")
-            elif data[start] == _END_SEQUENCE:
-                sequences.append([*rows, (address, file, line)])
-                rows, address, file, line = [], 0, 1, 1
-        elif opcode == _COPY:
-            rows.append((address, file, line))
-        elif opcode == _CONST_ADD_PC:
-            address += (255 - first_special) // line_range * unit
-        elif opcode == _FIXED_ADVANCE_PC:
-            address += int.from_bytes(data[position : position + 2], "little")
-            position += 2
-        else:
-            start, operand = position, 0
-            for _ in range(operand_counts[opcode - 1]):
-                operand, position = _unsigned(data, position)
-            if opcode == _ADVANCE_PC:
-                address += operand * unit
-            elif opcode == _ADVANCE_LINE:
-                line += operand - (1 << 7 * (position - start) if data[position - 1] & 0x40 else 0)
-            elif opcode == _SET_FILE:
-                file = operand
-    return sequences
 
 
 def _unsigned(data: bytes, position: int) -> tuple[int, int]:

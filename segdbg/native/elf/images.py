@@ -1,37 +1,15 @@
 """The ELF files that a process has loaded, as its own memory describes them."""
 
-import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from segdbg.native.arch.sizes import SMALLEST_PAGE
-from segdbg.native.memory import Memory, Region, page_start, read_available, read_words
+from segdbg.native.elf.elf_file import DT_STRTAB, PF_W, PT_DYNAMIC, PT_NOTE, Elf, Segment, build_id_in, dynamic_entries
+from segdbg.native.memory import Memory, Region, page_start, read_available
 
 DELETED = " (deleted)"
 VDSO = "[vdso]"
-_ELF_64 = b"\x7fELF\x02\x01"
-_LOAD, _DYNAMIC, _NOTE = 1, 2, 4
-_EXECUTABLE, _WRITABLE = 1, 2
-_BUILD_ID = 3
-_STRING_TABLE = 5
-_FILE_HEADER = struct.Struct("<32xQ16xH")  # e_phoff, e_phnum
-_PROGRAM_HEADER = struct.Struct("<IIQQQQQQ")
-
-
-class Segment(NamedTuple):
-    kind: int
-    flags: int
-    offset: int
-    address: int
-    physical_address: int
-    file_size: int
-    size: int
-    alignment: int
-
-    @property
-    def permissions(self) -> str:
-        return "r" + ("w" if self.flags & _WRITABLE else "-") + ("x" if self.flags & _EXECUTABLE else "-") + "p"
+_MAX_SEGMENT_READ = 4096  # The build id and the string table's entry come early in their segments.
 
 
 class Image(NamedTuple):
@@ -41,44 +19,39 @@ class Image(NamedTuple):
     bias: int
     """What was added to the file's addresses."""
     build_id: str | None
-    segments: tuple[Segment, ...]
+    elf: Elf
+    """Its headers. Only the segments are sure to be readable."""
     first_region: Region
 
     @property
     def was_deleted(self) -> bool:
         return self.first_region.path.endswith(DELETED)
 
-    @property
-    def loads(self) -> list[Segment]:
-        return loads_of(self.segments)
 
-
-def loads_of(segments: Sequence[Segment]) -> list[Segment]:
-    return sorted((segment for segment in segments if segment.kind == _LOAD), key=lambda load: load.address)
-
-
-def find_images(regions: Sequence[Region], memory: Memory) -> list[Image]:
+def find_images(regions: Sequence[Region], memory: Memory, page_size: int) -> list[Image]:
     by_path: dict[str, list[Region]] = {}
     for region in regions:
         if region.path == VDSO or region.path.startswith("/"):
             by_path.setdefault(region.path, []).append(region)
-    return sorted(
-        (image for mapped in by_path.values() for image in _images_of(mapped, memory)), key=lambda image: image.start
-    )
+    images = (image for mapped in by_path.values() for image in _images_of(mapped, memory, page_size))
+    return sorted(images, key=lambda image: image.start)
 
 
-def _images_of(mapped: list[Region], memory: Memory) -> Iterator[Image]:
-    """A file may be loaded twice, or also be mapped as data, with no executable part. A core may not say."""
+def _images_of(mapped: list[Region], memory: Memory, page_size: int) -> Iterator[Image]:
+    """Each time that a file is loaded as code. It may be loaded twice, or be mapped as plain data as well."""
+    # Where a core does not record permissions, any part of the file but the first may be code.
     code = [
         region.start for region in mapped if "x" in region.permissions or ("?" in region.permissions and region.offset)
     ]
     end = 0
     for position, region in enumerate(mapped if code else []):
         if region.offset == 0 and region.start >= end:
-            segments = read_segments(partial(_read_mapped, mapped[position:], memory))
-            loads = loads_of(segments)
-            image = loads and place_image(region, segments, region.start - page_start(loads[0].address), memory)
-            if image and any(image.start <= start < image.end for start in code):
+            elf = Elf(partial(_read_mapped, mapped[position:], memory))
+            if not elf.loads:
+                continue
+            bias = region.start - page_start(elf.loads[0].address, page_size)
+            image = place_image(region, elf, bias, memory, page_size)
+            if any(image.start <= start < image.end for start in code):
                 end = image.end
                 yield image
 
@@ -90,40 +63,20 @@ def _read_mapped(mapped: list[Region], memory: Memory, offset: int, size: int) -
     return next(filter(None, found), b"")
 
 
-def place_image(first: Region, segments: tuple[Segment, ...], bias: int, memory: Memory) -> Image:
-    loads = loads_of(segments)
-    start, end = page_start(bias + loads[0].address), bias + loads[-1].address + loads[-1].size
-    notes = (read_available(memory, bias + s.address, min(s.size, SMALLEST_PAGE)) for s in segments if s.kind == _NOTE)
-    build_id = next((found for data in notes for found in _build_ids(data)), None)
-    return Image(first.path.removesuffix(DELETED), start, end, bias, build_id, segments, first)
-
-
-def read_segments(read: Callable[[int, int], bytes]) -> tuple[Segment, ...]:
-    """`read` takes an offset in the file and a size."""
-    header = read(0, _FILE_HEADER.size)
-    if not header.startswith(_ELF_64) or len(header) < _FILE_HEADER.size:
-        return ()
-    offset, count = _FILE_HEADER.unpack(header)
-    table = read(offset, count * _PROGRAM_HEADER.size)
-    if len(table) != count * _PROGRAM_HEADER.size:
-        return ()
-    return tuple(map(Segment._make, _PROGRAM_HEADER.iter_unpack(table)))
+def place_image(first: Region, elf: Elf, bias: int, memory: Memory, page_size: int) -> Image:
+    """The build id is read from `memory`, even if `elf` is a file on disk, which may be another build."""
+    start, end = page_start(bias + elf.loads[0].address, page_size), bias + elf.loads[-1].address + elf.loads[-1].size
+    build_id = build_id_in(_loaded(segment, bias, memory) for segment in elf.segments if segment.kind == PT_NOTE)
+    return Image(first.path.removesuffix(DELETED), start, end, bias, build_id, elf, first)
 
 
 def relocation_is_undone(image: Image, memory: Memory) -> bool:
     """glibc adds the bias to a library's dynamic section. Writing over the file in place takes that away again."""
-    for segment in image.segments:
-        if segment.kind == _DYNAMIC and segment.flags & _WRITABLE:
-            words = read_words(memory, image.bias + segment.address, min(segment.size, SMALLEST_PAGE) // 8)
-            return dict(zip(words[::2], words[1::2], strict=False)).get(_STRING_TABLE, image.bias) < image.bias
+    for segment in image.elf.segments:
+        if segment.kind == PT_DYNAMIC and segment.flags & PF_W:
+            return dict(dynamic_entries(_loaded(segment, image.bias, memory))).get(DT_STRTAB, image.bias) < image.bias
     return False
 
 
-def _build_ids(notes: bytes) -> Iterator[str]:
-    position = 0
-    while position + 12 <= len(notes):
-        name_size, size, kind = struct.unpack_from("<III", notes, position)
-        description = position + 12 + (name_size + 3) // 4 * 4
-        if kind == _BUILD_ID and notes[position + 12 : description] == b"GNU\0":
-            yield notes[description : description + size].hex()
-        position = description + (size + 3) // 4 * 4
+def _loaded(segment: Segment, bias: int, memory: Memory) -> bytes:
+    return read_available(memory, bias + segment.address, min(segment.size, _MAX_SEGMENT_READ))

@@ -74,4 +74,4 @@ def _interpreter_module(pid):
         starts.setdefault(path, int(extent.partition("-")[0], 16))
     path = next((path for path in starts if "/libpython3." in path), os.readlink(f"/proc/{pid}/exe"))
     elf = ElfFile(path)
-    return elf, starts[path] - next(elf.parsed.iter_segments("PT_LOAD"))["p_vaddr"]
+    return elf, starts[path] - elf.loads[0].address
