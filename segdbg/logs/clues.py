@@ -1,8 +1,8 @@
-"""What the parsers take in and give out."""
+"""The lines that a format reads, and the clues to a crash that it finds in them."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import Flag, auto
 from typing import NamedTuple
 
 from segdbg.model.facts import Frame, Module, Process, Signal
@@ -24,20 +24,55 @@ class Line:
     tid: int | None = None
 
 
+class Trait(Flag):
+    """What is true of a kind of Death line, and matters when lines are joined into crashes."""
+
+    NONE = 0
+    AFTERWARDS = auto()
+    """Someone else prints it once the process is gone: a shell, a launcher, a reader of its core."""
+    HEARSAY = auto()
+    """It could as well be an issue's title, or a number that only looks like a signal."""
+    BRIEF = auto()
+    """It counts only if it names a fatal signal. SIGKILL is then hearsay, since it is mostly sent on purpose."""
+    EXIT_STATUS = auto()
+    """The signal is inferred from an exit status, which a program can also choose."""
+    PID_OF_WRAPPER = auto()
+    """Its pid is that of the process that a shell started, which may only be a wrapper."""
+    YIELDS_THREAD = auto()
+    """It names the crashed thread only if no earlier line did."""
+    STACK_FOLLOWS = auto()
+    WORDS_FOLLOW = auto()
+    CODE_FOLLOWS = auto()
+    """The signal's code is on a later line, which must not be taken for a second signal."""
+    LIVE_DEBUGGER = auto()
+    """A debugger has stopped the process at the signal."""
+    LAST_OUTPUT = auto()
+    """The process normally prints nothing after the stack that follows."""
+    FOLLOWS_DEBUGGER = auto()
+    """A handler prints it, which still runs if a debugger lets the process go on."""
+    OWN_REPORT = auto()
+    """It is the headline of segdbg's own text report."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Death:
     """A line that says that a process died, or how."""
 
     form: str | None = None
     """Names the kind of line. A crash has one of each, so a second is a new crash. None only adds detail."""
+    traits: Trait = Trait.NONE
     signal: Signal = field(default_factory=Signal)
     process: Process = field(default_factory=Process)
     thread: frozenset[str] = frozenset()
     """What the crashed thread is called: see `thread_ids`."""
-    afterwards: bool = False
-    """Whether someone else tells of it once the process is gone: a shell, a launcher, a core file."""
-    hearsay: bool = False
-    """Whether it could as well be an issue's title, or an exit status that only looks like a signal."""
+
+    @property
+    def afterwards(self) -> bool:
+        return Trait.AFTERWARDS in self.traits
+
+    @property
+    def hearsay(self) -> bool:
+        return Trait.HEARSAY in self.traits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +82,7 @@ class Heading:
     thread: frozenset[str] = frozenset()
     name: str | None = None
     crashed: bool | None = None
-    """None where it takes `thread`, or the frames, to tell."""
+    """None if the line does not say. The thread's ids or its frames then decide."""
     gil: str | None = None
     outermost_first: bool = False
     sketch: bool = False
@@ -68,8 +103,11 @@ class Entry:
 
 @dataclass(frozen=True)
 class Words:
-    message: str
+    """The message with which a process dies, such as a failed assertion."""
+
+    message: str = ""
     follow_up: bool = False
+    """Whether they only add to earlier words, and so must not replace them."""
     late: bool = False
     """Whether this producer prints them after the signal or the stack."""
 
@@ -92,19 +130,8 @@ class Shape(NamedTuple):
 
     start: str
     """A pattern for how it begins. A space in it stands for any white space."""
-    whole: re.Pattern[str] | None = None
-    """Matches the flat line only if no end of it is missing."""
-
-
-class Format(NamedTuple):
-    name: str
-    parse: Callable[[Sequence[Line]], Clues]
-    """Is given the lines of one source."""
-    shapes: tuple[Shape, ...]
-    from_outside: bool = False
-    """Whether a debugger or the system took the stacks. If not, the handler that printed one is on top of it."""
-    survivable: bool = False
-    """Whether a process that lives on prints these stacks too."""
+    whole: str = ""
+    """A pattern that matches the flat line only if its end is not missing. The default matches any line."""
 
 
 def thread_ids(tid: str | None = None, handle: str | None = None, number: str | None = None) -> frozenset[str]:

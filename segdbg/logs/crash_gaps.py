@@ -3,17 +3,18 @@
 import shlex
 
 from segdbg.frames.origins import python_origin
+from segdbg.logs.clues import Trait
 from segdbg.logs.joining import Crash
 from segdbg.model.facts import Facts, Gap
 
 
 def gaps_of(facts: Facts, crash: Crash, others: list[Crash], *, read_to: int | None) -> list[Gap]:
-    """The worst first. `others` are the crashes that the report does not count as repeats."""
+    """The most serious gap comes first. `others` are the crashes that the report does not count as repeats."""
     missing = [*_stacks(facts, crash), *_signal(facts, crash)]
     missing = missing or [("the memory map and versions", "a log does not hold them, and they often tell the cause")]
     remedy = f"Run it again on Linux with `{run_command(facts)}`"
     gaps = [Gap(what=what, why=why, remedy=remedy) for what, why in missing]
-    if any(death.form == "segdbg" for death in crash.deaths):
+    if crash.has(Trait.OWN_REPORT):
         why = "its text leaves out facts, so the cause may be less sure here than it was there"
         gaps = [Gap(what="the rest of segdbg's report", why=why, remedy="Ask for the zip that `segdbg bundle` writes")]
     if others or read_to:
@@ -40,10 +41,10 @@ def _stacks(facts: Facts, crash: Crash) -> list[tuple[str, str]]:
     thread = facts.crashed_thread
     kinds = {frame.kind for frame in thread.frames} if thread else set()
     if not crash.stacks:
-        started = any(death.form in ("backward", "glog", "abseil", "open mpi", "ucx") for death in crash.deaths)
+        started = crash.has(Trait.STACK_FOLLOWS)
         return [("the stack", "the trace in the log is empty" if started else "the log has no stack trace")]
     if not kinds:
-        if any(stack.format.name == "faulthandler" for stack in crash.stacks) and facts.signal:
+        if any(stack.format.python_threads_only for stack in crash.stacks) and facts.signal:
             return [("the crashed thread", "none is marked, so it may be one that runs no Python")]
         return [("the crashed thread", "the log marks no thread as having crashed")]
     missing = []
@@ -57,7 +58,7 @@ def _stacks(facts: Facts, crash: Crash) -> list[tuple[str, str]]:
 def _signal(facts: Facts, crash: Crash) -> list[tuple[str, str]]:
     if facts.signal is None:
         return [("the signal", "the log names none")]
-    if all(death.form == "status" for death in crash.deaths if death.signal.name):
+    if all(Trait.EXIT_STATUS in death.traits for death in crash.deaths if death.signal.name):
         return [("proof of the signal", "it is read from an exit status, which a program can also choose")]
     return []
 

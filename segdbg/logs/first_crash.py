@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from enum import IntEnum, auto
 from itertools import chain
 
 from msgspec.structs import replace
@@ -16,18 +17,20 @@ from segdbg.logs.crash_threads import threads_of
 from segdbg.logs.joining import Crash, Joiner
 from segdbg.logs.parsing import parse
 from segdbg.logs.scanning import excerpts, last_part
-from segdbg.logs.values import FATAL_SIGNALS
 from segdbg.model.facts import Facts, Interpreter, Repeats, Thread
+from segdbg.model.stop import FatalSignal
 
 MOST_PARSED = 500_000
 """After this many characters of excerpts, reading stops if a crash was found, and skips to the end if not."""
-_FATAL = {*FATAL_SIGNALS.values(), "SIGSYS"}
+_FATAL = {*FatalSignal.__members__, "SIGKILL"}
+_FRAMES_COMPARED = 8
+"""Two crashes are at the same place if this many of their innermost frames agree."""
 _RUN = "To catch a crash with both stacks: segdbg run -- python your_script.py"
 _EXCEPTION = re.compile(r"[\w.]*(?:Error|Exception|Exit|Interrupt)\b")
 
 
 def read_log(pieces: Iterable[str], name: str = "the log") -> Facts:
-    """`name` is for the error, if it has no crash."""
+    """`name` is what an error calls the log."""
     joiner = Joiner()
     lines: list[Line] = []
     parsed, read_to = 0, None
@@ -35,7 +38,7 @@ def read_log(pieces: Iterable[str], name: str = "the log") -> Facts:
     for first_line, text in parts:
         if parsed > MOST_PARSED:
             read_to = first_line
-            if any(_weight(crash) == _CERTAIN for crash in joiner.crashes):
+            if any(_evidence(crash) == _Evidence.CERTAIN for crash in joiner.crashes):
                 break
             first_line, text = last_part(chain([(first_line, text)], parts))
         parsed += len(text)
@@ -53,28 +56,34 @@ def read_log(pieces: Iterable[str], name: str = "the log") -> Facts:
     return _facts(crashes[0], crashes[1:], read_to)
 
 
-_NOTHING, _HEARSAY, _MAY_HAVE_LIVED, _CERTAIN = range(4)
+class _Evidence(IntEnum):
+    """How well the log shows that a crash happened, weakest first."""
+
+    NOTHING = auto()
+    HEARSAY = auto()
+    MAY_HAVE_LIVED = auto()
+    CERTAIN = auto()
 
 
-def _weight(crash: Crash) -> int:
+def _evidence(crash: Crash) -> _Evidence:
     name = crash.signal.name
     if name and name not in _FATAL:
-        return _MAY_HAVE_LIVED if crash.stacks else _NOTHING
+        return _Evidence.MAY_HAVE_LIVED if crash.stacks else _Evidence.NOTHING
     if not name and not crash.stacks:
-        return _NOTHING
+        return _Evidence.NOTHING
     if not name:
         lived = all(stack.format.survivable for stack in crash.stacks) and "terminat" not in (crash.message or "")
-        return _MAY_HAVE_LIVED if lived else _CERTAIN
-    return _HEARSAY if crash.only_hearsay else _CERTAIN
+        return _Evidence.MAY_HAVE_LIVED if lived else _Evidence.CERTAIN
+    return _Evidence.HEARSAY if crash.only_hearsay else _Evidence.CERTAIN
 
 
 def _worth_telling(crashes: list[Crash]) -> list[Crash]:
-    """The best attested, less any that only announces a later one: "I get `Segmentation fault (core dumped)`"."""
-    best = max(map(_weight, crashes), default=_NOTHING)
-    if best == _NOTHING:
+    """The crashes with the best evidence. A bare notice is dropped if the same crash is also shown with a stack."""
+    best = max(map(_evidence, crashes), default=_Evidence.NOTHING)
+    if best == _Evidence.NOTHING:
         return []
-    crashes = [crash for crash in crashes if _weight(crash) == best]
-    if best == _HEARSAY:
+    crashes = [crash for crash in crashes if _evidence(crash) == best]
+    if best == _Evidence.HEARSAY:
         return crashes[:1]
     shown = {(c.signal.name, message) for c in crashes if c.stacks for message in (None, c.message)}
     return [
@@ -120,7 +129,9 @@ def _is_alike(crash: Crash, other: Crash) -> bool:
 
 def _place(threads: list[Thread]) -> list[tuple[str | None, str | None, int | None]]:
     frames = [frame for thread in threads if thread.crashed for frame in thread.frames]
-    return [(frame.function, frame.offset, frame.line) for frame in frames if frame.function or frame.offset][:8]
+    return [(frame.function, frame.offset, frame.line) for frame in frames if frame.function or frame.offset][
+        :_FRAMES_COMPARED
+    ]
 
 
 def _no_crash(lines: list[Line], name: str) -> SegdbgError:

@@ -5,19 +5,23 @@ from typing import TypeVar
 
 from msgspec import Struct, structs
 
-from segdbg.logs.clues import Aside, Death, Line, Words, tid_among
+from segdbg.logs.clues import Aside, Death, Line, Trait, Words, tid_among
 from segdbg.logs.parsing import Item, Stack
 from segdbg.model.facts import Process, Signal
 
 S = TypeVar("S", bound=Struct)
 
-# Distances, in lines.
+# How many lines may lie between two parts of one crash, from the weakest link to the strongest.
 _NEXT_TO = 4
 _CLOSE = 15
 _NEAR = 80
 _SAME_STORY = 400
+_INTERLEAVING = 20
+"""A line that names its process may be this many times further away, since others' lines may lie in between."""
+_RECENT = 8
+"""How many of the latest crashes a line is tried against, if it does not name its process."""
 _ABORTS = (None, "SIGABRT", "SIGTRAP", "SIGILL")
-_LAST_TO_SPEAK = ("gdb received", "lldb", "sanitizer")
+"""The signals by which a process ends itself after its dying words."""
 _SENT = ("SI_USER", "SI_TKILL")
 
 
@@ -36,6 +40,9 @@ class Crash:
     run_again: bool = False
     """Whether a debugger's stack was taken in a later run than the rest."""
 
+    def has(self, trait: Trait) -> bool:
+        return any(trait in death.traits for death in self.deaths)
+
     @property
     def ended(self) -> bool:
         return any(death.afterwards and not death.hearsay for death in self.deaths)
@@ -53,7 +60,7 @@ class Joiner:
     def __init__(self) -> None:
         self.crashes: list[Crash] = []
         self._latest: dict[object, Crash] = {}
-        """By each source, process id and rank."""
+        """The latest crash of each source, process id and rank."""
 
     def add(self, line: Line, item: Item) -> None:
         process = filled(item.process, line.process) if isinstance(item, Death) else line.process
@@ -71,8 +78,8 @@ class Joiner:
         _absorb(crash, line, item)
 
     def _has_a_rival(self, crash: Crash) -> bool:
-        """Whether a launcher's notice could as well be of another process that died just then."""
-        others = (other for other in self.crashes[-8:] if other is not crash and (other.deaths or other.message))
+        """Whether another process died close by, so that a launcher's notice could be about either."""
+        others = (other for other in self.crashes[-_RECENT:] if other is not crash and (other.deaths or other.message))
         return any(other.last_line >= crash.first_line - _NEAR and not other.only_hearsay for other in others)
 
     def _home(self, line: Line, item: Item, process: Process, keys: list[object]) -> tuple[Crash | None, bool]:
@@ -80,10 +87,9 @@ class Joiner:
         for key in keys:
             crash = self._latest.get(key)
             if crash and not _is_another_process(crash, process, item):
-                # Other processes' lines may lie in between.
-                distance = (line.number - crash.last_line) // 20
+                distance = (line.number - crash.last_line) // _INTERLEAVING
                 return (crash if _accepts(crash, item, distance, process) else None), True
-        for crash in reversed(self.crashes[-8:]):
+        for crash in reversed(self.crashes[-_RECENT:]):
             same_source = not line.source or not crash.source or _is_notice(item) or _nested(line.source, crash.source)
             if same_source and not _is_another_process(crash, process, item):
                 if _accepts(crash, item, line.number - crash.last_line, process):
@@ -101,7 +107,7 @@ def filled(known: S, more: S) -> S:
 
 def _keys(line: Line, item: Item, process: Process) -> list[object]:
     ids = item.thread if isinstance(item, Death) else item.heading.thread if isinstance(item, Stack) else frozenset()
-    # The kernel counts threads and processes together.
+    # Thread ids and process ids come from one series, so they can share the keys.
     keys = [process.pid, tid_among(ids), line.source or None, None if process.rank is None else ("rank", process.rank)]
     return [key for key in keys if key is not None]
 
@@ -115,9 +121,11 @@ def _is_notice(item: Item) -> bool:
 
 
 def _is_another_process(crash: Crash, process: Process, item: Item) -> bool:
-    # A shell knows only the process that it started, which may be a wrapper.
-    by_a_shell = isinstance(item, Death) and item.form == "shell"
-    told_by_a_shell = bool(crash.deaths) and all(death.form == "shell" for death in crash.deaths if death.process.pid)
+    """Whether their pids, hosts or ranks differ. A shell's pid proves nothing, since it may be a wrapper's."""
+    by_a_shell = isinstance(item, Death) and Trait.PID_OF_WRAPPER in item.traits
+    told_by_a_shell = bool(crash.deaths) and all(
+        Trait.PID_OF_WRAPPER in d.traits for d in crash.deaths if d.process.pid
+    )
     pids = () if by_a_shell or (told_by_a_shell and crash.ended and crash.stacks) else (crash.process.pid, process.pid)
     hosts = tuple(host and host.partition(".")[0] for host in (crash.process.host, process.host) if pids)
     return any(None not in pair and len(set(pair)) > 1 for pair in (pids, hosts, (crash.process.rank, process.rank)))
@@ -125,7 +133,7 @@ def _is_another_process(crash: Crash, process: Process, item: Item) -> bool:
 
 def _accepts(crash: Crash, item: Item, distance: int, process: Process) -> bool:
     if crash.only_hearsay:
-        # A bare "Segmentation fault" may head a debugger's stack. Anything else tells its own signal.
+        # A bare "Segmentation fault" may introduce a debugger's stack. Other formats name the signal themselves.
         return isinstance(item, Stack) and item.format.from_outside and not item.format.survivable and distance <= _NEAR
     if isinstance(item, Words):
         return _accepts_words(crash, item, distance)
@@ -134,7 +142,7 @@ def _accepts(crash: Crash, item: Item, distance: int, process: Process) -> bool:
     if isinstance(item, Aside) or item.form is None:
         return distance <= _SAME_STORY
     if any(death.form == item.form for death in crash.deaths) and not item.hearsay:
-        # Only a handler that raises the signal again announces one process twice.
+        # A second line of one form is a new crash, unless a handler in the same process raised the signal again.
         return item.signal.code in _SENT and process.pid is not None and process.pid == crash.process.pid
     return _accepts_death(crash, item, distance)
 
@@ -144,7 +152,7 @@ def _accepts_words(crash: Crash, words: Words, distance: int) -> bool:
         return distance <= _NEAR and (words.late or not crash.ended)
     if crash.only_words:
         return distance <= _NEAR
-    if any(death.form == "macos" for death in crash.deaths) and not crash.stacks:
+    if crash.has(Trait.WORDS_FOLLOW) and not crash.stacks:
         return True
     return crash.message is None and crash.signal.name == "SIGABRT" and not crash.ended and distance <= _CLOSE
 
@@ -167,7 +175,7 @@ def _accepts_death(crash: Crash, death: Death, distance: int) -> bool:
         handler_aborted = told == "SIGABRT" and known in ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE")
         return handler_aborted and not crash.ended and distance <= (_CLOSE if death.afterwards else _NEXT_TO)
     if not crash.deaths and told not in _ABORTS and all(stack.format.survivable for stack in crash.stacks):
-        # Words or an exception that the process may have outlived say nothing of a later fault.
+        # The process may have survived these words or this exception, so a later fault is a separate event.
         return distance <= _NEXT_TO and not crash.stacks and "panicked" not in (crash.message or "")
     if death.hearsay:
         return distance <= (_NEAR if known else _CLOSE)
@@ -175,18 +183,18 @@ def _accepts_death(crash: Crash, death: Death, distance: int) -> bool:
         return distance <= _SAME_STORY
     if crash.ended:
         return _is_run_again(crash, death) or (distance <= _NEXT_TO and not crash.stacks and not crash.message)
-    if crash.stacks and any(earlier.form in _LAST_TO_SPEAK for earlier in crash.deaths):
-        # Only if it is let run on, or aborts at the end of its report, does the process say more.
-        return distance <= _CLOSE and (death.form == "faulthandler" or (told == "SIGABRT" and not known))
+    if crash.stacks and crash.has(Trait.LAST_OUTPUT):
+        # More follows only if the debugger lets the process go on, or if the sanitizer aborts after its report.
+        return distance <= _CLOSE and (Trait.FOLLOWS_DEBUGGER in death.traits or (told == "SIGABRT" and not known))
     if not crash.deaths and crash.message is None and any(stack.format.survivable for stack in crash.stacks):
         return False
     return distance <= _NEAR
 
 
 def _is_run_again(crash: Crash, death: Death) -> bool:
-    """People often add a debugger's backtrace to what faulthandler printed."""
+    """Whether this is a second run, under a debugger. People often paste one below faulthandler's dump."""
     lacks_native = bool(crash.stacks) and not any(stack.has_native for stack in crash.stacks)
-    return lacks_native and death.form in ("gdb received", "lldb")
+    return lacks_native and Trait.LIVE_DEBUGGER in death.traits
 
 
 def _absorb(crash: Crash, line: Line, item: Item) -> None:
@@ -201,10 +209,10 @@ def _absorb(crash: Crash, line: Line, item: Item) -> None:
             crash.message = item.message
     else:
         crash.run_again |= crash.ended and _is_run_again(crash, item)
-        # Only the first account is of the original fault.
+        # The first signal is the original fault. A different or re-raised one must not add its details.
         if item.signal.name in (None, crash.signal.name or item.signal.name) and not _is_echo(crash, item):
             crash.signal = filled(crash.signal, item.signal)
-        if not crash.thread or item.form not in (None, "dmesg"):
+        if not crash.thread or (item.form and Trait.YIELDS_THREAD not in item.traits):
             crash.thread = item.thread | crash.thread if _is_one_thread(crash.thread, item.thread) else crash.thread
         if item.form:
             crash.deaths.append(item)
@@ -212,7 +220,7 @@ def _absorb(crash: Crash, line: Line, item: Item) -> None:
 
 def _is_echo(crash: Crash, death: Death) -> bool:
     """Whether it tells of the signal that a handler raised again."""
-    earlier = [other for other in crash.deaths if other.signal.name and not (other.form or "").startswith("open mpi")]
+    earlier = [other for other in crash.deaths if other.signal.name and Trait.CODE_FOLLOWS not in other.traits]
     return death.signal.code in _SENT and bool(earlier) and death.signal.name != "SIGABRT"
 
 

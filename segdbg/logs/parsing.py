@@ -1,4 +1,4 @@
-"""Run the parsers over each source's lines, and gather the frames that they find into stacks."""
+"""Run every format over each source's lines, and gather the frames that they find into stacks."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 from segdbg.frames import dying_words
 from segdbg.logs.clean.shapes import opens
-from segdbg.logs.clues import Aside, Clues, Death, Entry, Format, Heading, Line, Words
+from segdbg.logs.clues import Aside, Clues, Death, Entry, Heading, Line, Words
 from segdbg.logs.formats import FORMATS
+from segdbg.logs.line_rules import Format
 
 _LINES_BETWEEN_FRAMES = 12
 _LINES_BETWEEN_NUMBERED_FRAMES = 400
@@ -32,7 +33,7 @@ Item = Death | Words | Aside | Stack
 
 
 def parse(lines: Sequence[Line]) -> list[tuple[Line, Item]]:
-    """All that the lines say of any crash, in their order."""
+    """Every clue and stack in the lines, in the order of the log."""
     sources: dict[str, list[Line]] = defaultdict(list)
     for line in lines:
         sources[line.source].append(line)
@@ -42,7 +43,9 @@ def parse(lines: Sequence[Line]) -> list[tuple[Line, Item]]:
         positions = {id(line): position for position, line in enumerate(own)}
         for form in FORMATS:
             # Headings are shared: gdb's thread line also heads the frames of `py-bt`.
-            clues = [(line, clue) for line, clue in form.parse(own) if id(line) not in claimed or _is_heading(clue)]
+            clues = [
+                (line, clue) for line, clue in form.read(own) if id(line) not in claimed or isinstance(clue, Heading)
+            ]
             claimed.update(id(line) for line, clue in clues if not (isinstance(clue, Death) and clue.hearsay))
             items += _with_stacks(iter(clues), form, positions)
     wanted = _lines_near(items)
@@ -52,10 +55,6 @@ def parse(lines: Sequence[Line]) -> list[tuple[Line, Item]]:
     ]
     order = {id(line): position for position, line in enumerate(lines)}
     return sorted([*items, *words], key=lambda pair: order[id(pair[0])])
-
-
-def _is_heading(clue: object) -> bool:
-    return isinstance(clue, Heading)
 
 
 def _with_stacks(clues: Clues, form: Format, positions: dict[int, int]) -> list[tuple[Line, Item]]:

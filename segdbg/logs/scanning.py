@@ -3,13 +3,17 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from segdbg.logs.formats import FORMATS
+
 READ_WHOLE = 300_000
 """A text of up to this many characters is not scanned, since wraps and colours could hide a cue."""
 LONGEST_EXCERPT = 600_000
+# How many characters around a cue go into its excerpt.
 _BEFORE = 12_000
 _AFTER = 20_000
 _LONGEST_CUE = 400
 
+# A cue is text that suggests a crash. Here are the general ones, and a format's rules add their own.
 # Looking for a plain string is many times faster than a pattern, so a pattern is used only where its string occurs.
 _CUES = {
     "SIG": r"SIG(?:SEGV|ABRT|BUS|ILL|FPE|TRAP|SYS)(?:[,):>]| \(| received)",
@@ -19,14 +23,9 @@ _CUES = {
     "llegal instruction": "llegal instruction",
     "point exception": "point exception",
     "(core dumped)": r"\(core dumped\)",
-    "Fatal Python error": "Fatal Python error",
-    "most recent call first": "most recent call first",
     "tack trace": r"Stack trace (?:\(most|of thread)|stack trace: \*",
     "stack backtrace:": "stack backtrace:",
     "Sanitizer": r"ERROR: \w+Sanitizer",
-    "Exception Type:": "Exception Type:",
-    "Killed process": "Killed process",
-    "]: segfault at": r"\]: segfault at",
     "traps: ": r"traps: \S+\[",
     "code=dumped": "code=dumped",
     "ignal": r"ignal:? (?:[4-8]|11)\b",
@@ -36,11 +35,11 @@ _CUES = {
     " 0x": r"#\d{1,6}:? +0x",
     "@": r"@ +0x[0-9a-f]{5}",
     "[0x": r"\[0x[0-9a-f]{5,16}\]",
-}
+} | {rule.cue: re.escape(rule.cue) for form in FORMATS for rule in form.rules if rule.cue}
 
 
 def excerpts(pieces: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """Each with the number of its first line, from 1. The end of the log is always in the last."""
+    """The parts around the cues, each with the number of its first line. The last part holds the end of the log."""
     text, line = "", 1
     is_whole = True
     scanned = 0
@@ -78,7 +77,7 @@ def last_part(parts: Iterable[tuple[int, str]]) -> tuple[int, str]:
 
 
 def _cues(text: str, start: int) -> list[int]:
-    """Where they are, leaving out some that closely follow another, and then where the text ends."""
+    """The positions of the cues, less some that closely follow another, and last the end of the text."""
     positions = []
     for string, pattern in _CUES.items():
         position = start if text.find(string, start) >= 0 else len(text)

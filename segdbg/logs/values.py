@@ -4,13 +4,15 @@ import re
 import shlex
 
 from segdbg.model.facts import Frame, Signal
+from segdbg.model.stop import FatalSignal
 from segdbg.native.symbols.demangle import readable_name
 
 HEX = r"0x[0-9a-fA-F]{1,16}"
 NUMBER = r"[0-9]{1,10}"
+PID, PC, ADDRESS = rf"(?P<pid>{NUMBER})", rf"(?P<pc>{HEX})", rf"(?P<address>{HEX}|\(nil\))"
 
-FATAL_SIGNALS = {4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE", 9: "SIGKILL", 11: "SIGSEGV"}
-"""By Linux's numbers: the log's system need not be this one."""
+FATAL_SIGNALS = {each.value: each.name for each in FatalSignal if each is not FatalSignal.SIGSYS} | {9: "SIGKILL"}
+"""The signals that are read from a bare number. SIGSYS is not: on macOS, its Linux number is SIGUSR2."""
 _DESCRIPTIONS = {
     "segmentation fault": "SIGSEGV",
     "segmentation violation": "SIGSEGV",
@@ -43,7 +45,8 @@ _CODES = {
 _SENDERS = {"SI_KERNEL": r"by the kernel|\(128\)", "SI_TKILL": r"by tkill|\(-6\)", "SI_USER": r"by kill|user function"}
 
 _NO_NAME = re.compile(r"\?+|n/a|[(<]unknown(?: function)?[)>]|_+lldb_unnamed_symbol.*|0x[0-9a-f]+|")
-_HUGE_OFFSET = 0x10000
+_HUGE_OFFSET = 64 << 10
+"""Hardly any function is this long, except those in `_HUGE_FUNCTIONS`."""
 _HUGE_FUNCTIONS = re.compile(r"PyEval_EvalFrame|__pyx_pymod_exec")
 
 
@@ -58,7 +61,7 @@ def native(
     line: str | None = None,
     inlined: bool = False,
 ) -> Frame:
-    """`into` is how far past `name` the address is. Beyond any usual function's size, it is only the nearest name."""
+    """`into` is how far past `name` the address is. If that is very far, `name` is only the nearest symbol: drop it."""
     name = known(name)
     if name and into >= _HUGE_OFFSET and not _HUGE_FUNCTIONS.search(name):
         name = None
@@ -87,7 +90,7 @@ def lost(note: str) -> Frame:
 
 
 def known(name: str | None) -> str | None:
-    """None for each producer's way to say that it does not know."""
+    """The name, or None if it is a placeholder such as `??` or `<unknown>`."""
     name = (name or "").strip()
     return None if _NO_NAME.fullmatch(name) else name
 
@@ -99,18 +102,23 @@ def address(text: str | None) -> str | None:
 
 
 def integer(text: str | None) -> int | None:
-    return int(text) if text else None
+    return int(text, 16 if "x" in text else 10) if text else None
 
 
 def command(text: str | None) -> list[str]:
     try:
-        return shlex.split(text or "")
+        return shlex.split(text) if text else []
     except ValueError:  # cut short inside quotes
         return []
 
 
-def signal_named(description: str) -> str | None:
-    return _DESCRIPTIONS.get(description.lower())
+def signal_named(text: str | None) -> str | None:
+    """From a signal's name, number or description."""
+    if not text or text.startswith("SIG"):
+        return text
+    if text.isdecimal():
+        return FATAL_SIGNALS.get(int(text))
+    return "SIGTERM" if text == "Terminated" else _DESCRIPTIONS.get(text.lower())
 
 
 def signal(name: str | None, detail: str = "", at: str | None = None, access: str | None = None) -> Signal:

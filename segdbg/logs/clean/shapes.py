@@ -7,35 +7,35 @@ from segdbg.logs.clues import Shape
 from segdbg.logs.formats import FORMATS
 
 _DYING_WORDS = (
-    Shape(r"terminate called after", re.compile(r".*'$")),
+    Shape(r"terminate called after", r".*'$"),
     Shape(r"terminate called |what\(\):|libc\+\+abi|F\d{4,8} \d\d:|(?:\w+: )?(?:m?alloc|free)\(\): |double free or"),
-    Shape(r"thread '", re.compile(r".*(?::\d+:?|its stack)$")),
-    Shape(r"[\w.-]{1,40}: \S{1,300}:\d+: ", re.compile(r".*' failed\.?$")),
+    Shape(r"thread '", r".*(?::\d+:?|its stack)$"),
+    Shape(r"[\w.-]{1,40}: \S{1,300}:\d+: ", r".*' failed\.?$"),
 )
-_SHAPES = (*(shape for form in FORMATS for shape in form.shapes), *_DYING_WORDS)
+_SHAPES = (*(shape for form in FORMATS for shape in form.all_shapes()), *_DYING_WORDS)
 
 
 def _spaced(pattern: str) -> str:
     return re.sub(r" (?![^\[]*(?<!\\)\])", r"\\s{1,40}", pattern)
 
 
-_STARTS = [(re.compile(_spaced(shape.start)), shape.whole) for shape in _SHAPES]
+_STARTS = [(re.compile(_spaced(shape.start)), re.compile(shape.whole)) for shape in _SHAPES]
 _START = re.compile("|".join(start.pattern for start, _ in _STARTS))
 ANY_START = re.compile(rf"(?<![^\s|:\]>])(?=\S)(?:{_START.pattern})")
-"""Finds one behind a prefix."""
+"""Finds the start of a known line behind a prefix."""
 
 
 @lru_cache(maxsize=2048)
 def opens(text: str) -> bool:
-    """Whether it begins as a line of some format does."""
+    """Whether the text begins like a line of a known format."""
     return _START.match(text.lstrip()) is not None
 
 
 def is_broken(text: str) -> bool:
-    """Whether it begins as such a line, and its end is missing."""
+    """Whether the text begins like a line of a known format, but lacks that line's end."""
     if not opens(text):
         return False
     flat = " ".join(text.split())
     wholes = [whole for start, whole in _STARTS if start.match(flat)]
     is_open = flat.count("(") > flat.count(")")
-    return bool(wholes) and (is_open or not any(whole is None or whole.match(flat) for whole in wholes))
+    return bool(wholes) and (is_open or not any(whole.match(flat) for whole in wholes))

@@ -1,46 +1,26 @@
-"""One small parser per log format."""
+"""The log formats: three tables of rules, and a parser for each format that needs more state than rules keep."""
 
-from segdbg.logs.formats import (
-    asan,
-    backward,
-    c10,
-    dmesg,
-    endings,
-    faulthandler,
-    gdb,
-    glibc,
-    glog,
-    lldb,
-    macos,
-    mpi,
-    omnitrace,
-    own,
-    py_bt,
-    pystack,
-    rust,
-    systemd,
-    torchrun,
-)
+from segdbg.logs.formats import asan, gdb, in_process, lldb, notices, post_mortem, py_bt, rust, segdbg_report, torchrun
 
 FORMATS = (
-    own.FORMAT,
-    omnitrace.FORMAT,
-    systemd.FORMAT,
-    backward.FORMAT,
+    segdbg_report.FORMAT,
+    in_process.OMNITRACE,
+    post_mortem.SYSTEMD,
+    in_process.BACKWARD,
     asan.FORMAT,
-    c10.FORMAT,
+    in_process.C10,
     lldb.FORMAT,
     gdb.FORMAT,
     py_bt.FORMAT,
-    faulthandler.FORMAT,
-    pystack.FORMAT,
-    glog.FORMAT,
-    mpi.FORMAT,
-    glibc.FORMAT,
-    macos.FORMAT,
+    in_process.FAULTHANDLER,
+    post_mortem.PYSTACK,
+    in_process.GLOG,
+    in_process.MPI,
+    in_process.GLIBC,
+    post_mortem.MACOS,
     rust.FORMAT,
-    dmesg.FORMAT,
+    post_mortem.DMESG,
     torchrun.FORMAT,
-    endings.FORMAT,
+    notices.FORMAT,
 )
-"""A line belongs to the first format that reads it, so the stricter of two alike comes first."""
+"""A line belongs to the first format that reads it, so of two similar formats the stricter comes first."""

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from segdbg.logs.clues import Clues, Death, Entry, Format, Heading, Line, Shape, Words
+from segdbg.logs.clues import Clues, Death, Entry, Heading, Line, Shape, Trait, Words
+from segdbg.logs.line_rules import Format
 from segdbg.logs.values import HEX, NUMBER, native, signal
 from segdbg.model.facts import Frame, Process, Signal
 
@@ -51,7 +52,12 @@ def _death(found: re.Match[str], following: list[str]) -> Death:
         at, access = _ADDRESS.search(found["words"]), _ACCESS.search(hints)
         detail = "by the kernel" if _HIGH_ADDRESS in hints else ""
         fatal = signal(name, detail, at[1] if at else None, access[1].lower() if access and not detail else None)
-    return Death(form="sanitizer", signal=fatal, process=Process(pid=int(found["pid"]) if found["pid"] else None))
+    return Death(
+        form="sanitizer",
+        traits=Trait.LAST_OUTPUT,
+        signal=fatal,
+        process=Process(pid=int(found["pid"]) if found["pid"] else None),
+    )
 
 
 def _frame(found: re.Match[str]) -> Frame:
@@ -64,10 +70,9 @@ def _frame(found: re.Match[str]) -> Frame:
 
 
 FORMAT = Format(
-    "asan",
-    parse,
-    (
-        Shape(r"#\d+ 0x[0-9a-f]{4,12} ", re.compile(r".*(?::\d+|\+0x[0-9a-f]+\)|module>\)|BuildId: \w+\))$")),
+    parse=parse,
+    shapes=(
+        Shape(r"#\d+ 0x[0-9a-f]{4,12} ", r".*(?::\d+|\+0x[0-9a-f]+\)|module>\)|BuildId: \w+\))$"),
         Shape(r"==\d+==|SUMMARY: |(?:READ|WRITE) of size|AddressSanitizer"),
     ),
     from_outside=True,  # it leaves its own frames out

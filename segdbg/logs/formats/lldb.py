@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from segdbg.logs.clues import Clues, Death, Entry, Format, Heading, Line, Shape, thread_ids
+from segdbg.logs.clues import Clues, Death, Entry, Heading, Line, Shape, Trait, thread_ids
+from segdbg.logs.line_rules import Format
 from segdbg.logs.values import HEX, NUMBER, native, signal
 from segdbg.model.facts import Frame, Process, Signal
 
@@ -42,7 +43,16 @@ def parse(lines: Sequence[Line]) -> Clues:
             # The stop is told again at each backtrace, and for a core it may be told of every thread.
             if fatal and told != (pid, fatal) and (found["selected"] or not told):
                 told = pid, fatal
-                yield line, Death(form="lldb", signal=fatal, process=Process(pid=pid), thread=ids)
+                yield (
+                    line,
+                    Death(
+                        form="lldb",
+                        traits=Trait.LIVE_DEBUGGER | Trait.LAST_OUTPUT,
+                        signal=fatal,
+                        process=Process(pid=pid),
+                        thread=ids,
+                    ),
+                )
             yield line, Heading(thread=ids, name=name[1] if name else None)
         elif found := _FRAME.match(text):
             yield line, Entry(_frame(found), int(found["number"]))
@@ -55,7 +65,7 @@ def _signal(text: str) -> Signal | None:
     detail = found[3]
     name = found["name"] or _MACH_EXCEPTIONS.get(found["mach"])
     if found["mach"] == "EXC_BAD_ACCESS":
-        # macOS delivers a protection failure as SIGBUS.
+        # macOS delivers protection failures (codes 2 and 10) and ARM's alignment faults (257 and 259) as SIGBUS.
         name = "SIGBUS" if re.search(r"code=(?:2|10|257|259)\b", detail) else "SIGSEGV"
         detail = "by the kernel" if "GPFLT" in detail else detail.replace("code=1,", "not mapped,")
     at = _ADDRESS.search(detail)
@@ -78,10 +88,9 @@ def _frame(found: re.Match[str]) -> Frame:
 
 
 FORMAT = Format(
-    "lldb",
-    parse,
-    (
-        Shape(r"(?:\* )?frame #\d+: 0x", re.compile(r".*(?:\+ \d+|:\d+|\]|`\w+)$")),
+    parse=parse,
+    shapes=(
+        Shape(r"(?:\* )?frame #\d+: 0x", r".*(?:\+ \d+|:\d+|\]|`\w+)$"),
         Shape(r"(?:\* )?thread #\d+|\(lldb\)|Process \d+ (?:stopped|launched|exited)|Target \d+: "),
     ),
     from_outside=True,

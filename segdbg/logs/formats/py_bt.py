@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from segdbg.logs.clues import Aside, Clues, Entry, Format, Heading, Line, Shape, thread_ids
+from segdbg.logs.clues import Aside, Clues, Entry, Heading, Line, Shape, thread_ids
+from segdbg.logs.line_rules import Format, source_after
 from segdbg.logs.values import HEX, NUMBER, lost, python
 
 _HEADING = "Traceback (most recent call first)"
@@ -35,16 +36,8 @@ def parse(lines: Sequence[Line]) -> Clues:
             yield line, Entry(lost("gdb could not read this Python frame"))
 
 
-def source_after(lines: Sequence[Line], index: int) -> str | None:
-    """The line of code that a traceback indents under a frame."""
-    following = lines[index + 1 : index + 2]
-    is_code = following and following[0].indent >= lines[index].indent + 2 and following[0].text
-    return following[0].text if is_code and not following[0].flat.startswith(('File "', "(C) ", "(Python) ")) else None
-
-
 FORMAT = Format(
-    "py-bt",
-    parse,
-    (Shape(r"Traceback \(most recent call"), Shape(r"<built-in method |Garbage-collecting|Waiting for the GIL")),
+    parse=parse,
+    shapes=(Shape(r"Traceback \(most recent call"), Shape(r"<built-in method |Garbage-collecting|Waiting for the GIL")),
     from_outside=True,
 )

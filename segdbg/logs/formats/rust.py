@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from segdbg.logs.clues import Clues, Entry, Format, Heading, Line, Shape
+from segdbg.logs.clues import Clues, Entry, Heading, Line, Shape
+from segdbg.logs.line_rules import Format
 from segdbg.logs.values import HEX, NUMBER, native
 
 _HEADING = "stack backtrace:"
@@ -30,9 +31,8 @@ def parse(lines: Sequence[Line]) -> Clues:
 
 
 FORMAT = Format(
-    "rust",
-    parse,
-    (
+    parse=parse,
+    shapes=(
         Shape(r"stack backtrace:|note: (?:run with|Some details)"),
         Shape(r"^\d{1,3}: (?:0x[0-9a-f]+ - |<?\w+::|<unknown>|\w+$)"),
     ),

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from segdbg.logs.clues import Clues, Death, Format, Line, Shape
+from segdbg.logs.clues import Clues, Death, Line, Shape, Trait
+from segdbg.logs.line_rules import Format
 from segdbg.logs.values import FATAL_SIGNALS, NUMBER
 from segdbg.model.facts import Process, Signal
 
@@ -38,7 +39,7 @@ def parse(lines: Sequence[Line]) -> Clues:
             at, _, earlier = workers.get(pid, (summary if root_cause and summary else line, name, Process()))
             workers[pid] = at, name, Process(pid=pid, host=host, rank=rank, executable=earlier.executable)
     for line, name, process in workers.values():
-        yield line, Death(form="torchrun", signal=Signal(name=name), process=process, afterwards=True)
+        yield line, Death(form="torchrun", signal=Signal(name=name), process=process, traits=Trait.AFTERWARDS)
 
 
-FORMAT = Format("torchrun", parse, (Shape(r"(?:exitcode|host|rank|time|traceback|error_file)\s*: |Root Cause \("),))
+FORMAT = Format(parse=parse, shapes=(Shape(r"(?:exitcode|host|rank|time|traceback|error_file)\s*: |Root Cause \("),))

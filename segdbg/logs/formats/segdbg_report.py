@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from segdbg.logs.clues import Aside, Clue, Clues, Death, Entry, Format, Heading, Line, Shape, Words, thread_ids
+from segdbg.logs.clues import Aside, Clue, Clues, Death, Entry, Heading, Line, Shape, Trait, Words, thread_ids
+from segdbg.logs.line_rules import Format
 from segdbg.logs.values import HEX, NUMBER, address, integer, lost, native, python
 from segdbg.model.facts import Frame, Module, Process, Signal
 from segdbg.native.symbols.shorten import bare_name
@@ -31,6 +32,8 @@ _FOLD = re.compile(r"[…~] (.+)")
 _PLACE = re.compile(rf"(?P<pc>{HEX})|(?P<file>.+):(?P<line>{NUMBER})|(?P<module>.+?)(?:\+(?P<offset>{HEX}))?")
 _LOOKS_LIKE_A_PLACE = re.compile(r"(?::\d+|\+0x[0-9a-f]+|[.…]so[.\d]*|\.dylib)$")
 _FIELD = re.compile(r"(code|address|access|instruction) (.+)")
+_SOURCE_INDENT = 7
+"""How much further than its frame the text view indents a line of code."""
 _SECTIONS = ("Signal", "Process", "Environment", "Variables", "Packages", "Libraries", "Last output", "Report")
 
 
@@ -52,7 +55,7 @@ def _death(found: re.Match[str]) -> Death:
     assert who  # every part of it is optional
     pid, parent, rank = (integer(who[part]) for part in ("pid", "parent", "rank"))
     process = Process(pid=pid, parent_pid=parent, is_child=bool(parent) or None, rank=rank, host=who["host"])
-    return Death(form="segdbg", signal=fatal, process=process, afterwards=True)
+    return Death(form="segdbg", signal=fatal, process=process, traits=Trait.AFTERWARDS | Trait.OWN_REPORT)
 
 
 def _body(lines: Sequence[Line]) -> Clues:
@@ -118,7 +121,7 @@ def _signal_field(name: str, value: str) -> Signal:
 
 def _source(lines: Sequence[Line], index: int) -> str | None:
     following = lines[index + 1 : index + 2]
-    return following[0].text if following and following[0].indent == lines[index].indent + 7 else None
+    return following[0].text if following and following[0].indent == lines[index].indent + _SOURCE_INDENT else None
 
 
 def _frame(found: re.Match[str], line: Line, source: str | None) -> Frame:
@@ -136,7 +139,7 @@ def _frame(found: re.Match[str], line: Line, source: str | None) -> Frame:
 
 
 def _columns(found: re.Match[str], line: Line) -> list[str]:
-    """Two spaces part them, unless the paste lost its spacing."""
+    """A frame's name and places. Two spaces separate them, unless the paste lost its spacing."""
     if line.text != line.flat:
         return re.split(r"\s{2,}", line.text.removeprefix(found["tag"]).removesuffix("(inlined)").strip())
     name, _, last = found["rest"].rpartition(" ")
@@ -153,8 +156,9 @@ def _in_its_library(frame: Frame, culprit: list[str]) -> Frame:
 
 
 FORMAT = Format(
-    "segdbg",
-    parse,
-    (Shape(rf"^(?:{_LABELS}|{_TAGS})\s\s|SIG[A-Z]+: [a-z]|Thread (?:\d+ )?\((?:main|crashed)|(?:Py|C\+\+)\s\s"),),
+    parse=parse,
+    shapes=(
+        Shape(rf"^(?:{_LABELS}|{_TAGS})\s\s|SIG[A-Z]+: [a-z]|Thread (?:\d+ )?\((?:main|crashed)|(?:Py|C\+\+)\s\s"),
+    ),
     from_outside=True,
 )

@@ -1,0 +1,195 @@
+"""How a log format is declared, and the reader that turns a table of rules into clues.
+
+A rule is a pattern and the clues that a matching line gives. The pattern's named groups fill those clues in:
+
+    Death    signal (a name, a number or a description), status (a shell's 128 + number), detail (the wording of the
+             signal's code), address, access, pid, parent, rank, host, executable, command, tid, handle, thread
+    Heading  tid, handle, thread (a debugger's number), thread_name, gil, crashed, outermost_first
+    Entry    number, function, into (the distance into the function), module, offset (into the module), pc, file,
+             line, inlined, at_fault; the note of a gap may name any group, as in "{count}"
+    Words    the whole match
+    Aside    module, build_id
+
+For `crashed`, `outermost_first`, `inlined` and `at_fault`, it only matters whether the group matched.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+
+from msgspec import structs
+
+from segdbg.logs.clues import Aside, Clue, Clues, Death, Entry, Heading, Line, Shape, Trait, Words, thread_ids
+from segdbg.logs.values import command, integer, known, lost, native, python, signal, signal_named
+from segdbg.model.facts import Frame, Module
+
+Groups = dict[str, str | None]
+NATIVE, PYTHON = Entry(Frame(kind="native")), Entry(Frame(kind="python"))
+_SHELL_STATUS_BASE = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """One kind of line. The first rule of a format that fits a line reads it."""
+
+    pattern: str
+    """Matched at the start of `Line.flat`."""
+    clues: Sequence[Clue] = ()
+    _: KW_ONLY
+    anywhere: bool = False
+    """Whether the pattern may also match later in the line."""
+    after: str = ""
+    """A pattern that the line before must match."""
+    once: bool = False
+    """Whether it reads only the first such line of each crash."""
+    keep: bool = False
+    """Whether its groups are kept for the Deaths of later lines, up to the next one that has a form."""
+    echoed: bool = False
+    """Whether the same Death may be printed twice in a row."""
+    source_below: bool = False
+    """Whether a line of code may be indented under this Python frame."""
+    adjust: Callable[[re.Match[str]], Groups] | None = None
+    """Works out the groups that a pattern cannot give."""
+    start: str | None = None
+    """With `whole`, the line's `Shape`."""
+    whole: str | None = None
+    """By default, a line is whole if `pattern` matches it."""
+    cue: str | None = None
+    """Plain text by which to find the line in a long log, if the general cues in `scanning.py` would miss it."""
+
+    @cached_property
+    def find(self) -> Callable[[str], re.Match[str] | None]:
+        compiled = re.compile(self.pattern)
+        return compiled.search if self.anywhere else compiled.match
+
+
+@dataclass(frozen=True, eq=False)
+class Format:
+    """What one producer prints."""
+
+    rules: Sequence[Rule] = ()
+    _: KW_ONLY
+    parse: Callable[[Sequence[Line]], Clues] | None = None
+    """Takes the place of `rules` for a format that needs more state than they can keep."""
+    shapes: Sequence[Shape] = ()
+    """Of the lines that no rule describes."""
+    narrow: Callable[[str], str] | None = None
+    """Gives the part of a line that is worth matching, where the rules are slow."""
+    from_outside: bool = False
+    """Whether a debugger or the system took the stacks. If not, the handler that printed one is on top of it."""
+    survivable: bool = False
+    """Whether a process that lives on prints these stacks too."""
+    python_threads_only: bool = False
+    """Whether it leaves out the threads that run no Python."""
+    skips_python_frames: bool = False
+    """Whether its native stacks show only some of the Python frames."""
+
+    def all_shapes(self) -> list[Shape]:
+        described = (Shape(r.start, r.pattern if r.whole is None else r.whole) for r in self.rules if r.start)
+        return [*described, *self.shapes]
+
+    def read(self, lines: Sequence[Line]) -> Clues:
+        """`lines` are those of one source."""
+        return self.parse(lines) if self.parse else _read_by_rules(self, lines)
+
+
+def _read_by_rules(form: Format, lines: Sequence[Line]) -> Clues:
+    kept: Groups = {}
+    last_match: dict[Rule, str] = {}  # since the last crash began
+    finders = [(rule.find, rule) for rule in form.rules]
+    for index, line in enumerate(lines):
+        text = form.narrow(line.flat) if form.narrow else line.flat
+        for find, rule in finders if text else ():
+            found = find(text)
+            if not found or (rule.once and rule in last_match) or not re.match(rule.after, lines[index - 1].flat):
+                continue
+            groups = found.groupdict() | (rule.adjust(found) if rule.adjust else {})
+            if rule.source_below:
+                groups["source"] = source_after(lines, index)
+            is_echo = rule.echoed and last_match.get(rule) == found[0]
+            with_kept = kept | {name: value for name, value in groups.items() if value}
+            clues = [
+                _death(replace(clue, form=None) if is_echo else clue, with_kept, line)
+                if isinstance(clue, Death)
+                else _filled(clue, groups, found[0])
+                for clue in rule.clues
+            ]
+            if None in clues:
+                continue
+            yield from ((line, clue) for clue in clues if clue)
+            if any(isinstance(clue, Death) and clue.form for clue in clues):
+                kept, last_match = {}, {}
+            kept |= groups if rule.keep else {}
+            last_match[rule] = found[0]
+            break
+
+
+def _death(death: Death, groups: Groups, line: Line) -> Death | None:
+    """None if the line counts only with a fatal signal, and has none."""
+    get = groups.get
+    status = integer(get("status"))
+    name = signal_named(str(status - _SHELL_STATUS_BASE) if status else get("signal")) or death.signal.name
+    is_brief = Trait.BRIEF in death.traits
+    if not name and (is_brief or death.form is None):
+        return None
+    process = structs.replace(
+        death.process,
+        pid=integer(get("pid")) or None,
+        parent_pid=integer(get("parent")),
+        rank=integer(get("rank")),
+        host=get("host"),
+        executable=get("executable"),
+        argv=command(get("command")),
+    )
+    return Death(
+        form=death.form,
+        traits=death.traits | Trait.HEARSAY if is_brief and name == "SIGKILL" else death.traits,
+        signal=signal(name, get("detail") or "", get("address"), get("access")),
+        process=process,
+        thread=thread_ids(get("tid") or (str(line.tid) if line.tid else None), get("handle"), get("thread")),
+    )
+
+
+def _filled(clue: Heading | Entry | Words | Aside, groups: Groups, text: str) -> Clue:
+    get = groups.get
+    if isinstance(clue, Entry):
+        return Entry(_frame(clue.frame, groups), integer(get("number")), at_fault=bool(get("at_fault")))
+    if isinstance(clue, Heading):
+        return replace(
+            clue,
+            thread=thread_ids(get("tid"), get("handle"), get("thread")),
+            name=get("thread_name"),
+            gil=get("gil"),
+            crashed=bool(groups["crashed"]) if "crashed" in groups else clue.crashed,
+            outermost_first=clue.outermost_first or bool(get("outermost_first")),
+        )
+    if isinstance(clue, Words):
+        return replace(clue, message=text)
+    return Aside(module=Module(path=path, build_id=get("build_id"))) if (path := get("module")) else clue
+
+
+def _frame(template: Frame, groups: Groups) -> Frame:
+    get = groups.get
+    if template.kind == "gap":
+        return lost((template.note or "").format_map(groups))
+    if template.kind == "python":
+        return python(get("file") or "", get("line"), get("function"), get("source"))
+    module, offset = get("module"), integer(get("offset"))
+    return native(
+        get("function"),
+        into=integer(get("into")) or 0,
+        module=module,
+        offset=None if offset is None or (module and not known(module)) else hex(offset),
+        pc=get("pc"),
+        file=get("file"),
+        line=get("line"),
+        inlined=bool(get("inlined")),
+    )
+
+
+def source_after(lines: Sequence[Line], index: int) -> str | None:
+    """The line of code that a traceback indents under a frame."""
+    following = lines[index + 1 : index + 2]
+    is_code = following and following[0].indent >= lines[index].indent + 2 and following[0].text
+    return following[0].text if is_code and not following[0].flat.startswith(('File "', "(C) ", "(Python) ")) else None
