@@ -1,8 +1,12 @@
 """Time reading a live job's packages, machine and GPU stack, with its environment filled up to 300 packages.
 
+It also times a search of every RECORD for one file, which segdbg does by hand because the standard library is many
+times slower at it.
+
 python benchmarks/installation.py PYTHON "import torch"
 """
 
+import importlib.metadata
 import json
 import os
 import statistics
@@ -15,6 +19,8 @@ from pathlib import Path
 from segdbg.capture.environment.gpu import describe_gpu_stack
 from segdbg.capture.environment.machine import describe_machine
 from segdbg.capture.environment.packages.installation import Installation
+from segdbg.capture.environment.packages.sites import Site
+from segdbg.linux.job_files import JobFiles
 from segdbg.model.facts import Module
 
 FILLERS = 285
@@ -39,6 +45,17 @@ def describe(pid, search_path, libraries):
     return installation.packages()
 
 
+def compare_record_searches(folders):
+    start = time.perf_counter()
+    for folder in folders:
+        Site(JobFiles("/"), folder).listing("absent.so")
+    middle = time.perf_counter()
+    for distribution in importlib.metadata.distributions(path=folders):
+        any(str(file) == "absent.so" for file in distribution.files or ())
+    own, standard = 1000 * (middle - start), 1000 * (time.perf_counter() - middle)
+    print(f"searching every RECORD: segdbg {own:.0f} ms, importlib.metadata {standard:.0f} ms")
+
+
 def main(python, code):
     with tempfile.TemporaryDirectory() as folder:
         site = Path(folder, "site-packages")
@@ -53,6 +70,7 @@ def main(python, code):
                 start = time.perf_counter()
                 packages = describe(job.pid, search_path, libraries)
                 times.append(1000 * (time.perf_counter() - start))
+        compare_record_searches(search_path)
     print(f"{len(packages)} packages, {len(libraries)} libraries")
     print(f"first {times[0]:.0f} ms, median {statistics.median(times):.0f} ms")
 

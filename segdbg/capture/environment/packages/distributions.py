@@ -1,9 +1,11 @@
 """One Python distribution's metadata: a `.dist-info` or an `.egg-info`."""
 
+import importlib.metadata
 import os
 import posixpath
 import re
 from functools import cached_property
+from pathlib import Path
 
 from segdbg.capture.environment.packages.owner import Owner, web_address
 from segdbg.linux.job_files import JobFiles
@@ -11,16 +13,29 @@ from segdbg.model.printable import storable
 
 METADATA_SUFFIXES = (".dist-info", ".egg-info", "EGG-INFO")
 
-_HEAD_BYTES = 512  # name and version nearly always come first
-_HEADER_BYTES = 1 << 18  # a whole licence may come before the addresses
-_NAME = re.compile(r"^Name: *([A-Za-z0-9][\w.-]*) *\r?\n", re.MULTILINE)
-_VERSION = re.compile(r"^Version: *([A-Za-z0-9][\w.!+-]*) *\r?\n", re.MULTILINE)
-_LABELLED_ADDRESS = re.compile(r"^(?:Project-URL: *([^,\n]*),|(Home-page):) *(\S+)", re.MULTILINE | re.IGNORECASE)
+_HEADER_BYTES = 1 << 18  # A whole licence may come before the addresses.
+_NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
+_VERSION = re.compile(r"[A-Za-z0-9][\w.!+-]*")
 _TRACKER_LABELS = ("bug|issue|tracker", "source|repo|code|github", "home")
 
 
 def normalised(name: str) -> str:
     return re.sub(r"[-_.]+", "_", name).lower()
+
+
+class _MetadataReader(importlib.metadata.Distribution):
+    """Lets the standard library parse metadata that lies under the job's root."""
+
+    def __init__(self, files: JobFiles, path: str) -> None:
+        self._job_files, self._folder = files, path
+
+    def read_text(self, filename: str) -> str:
+        """Only the headers, since the description after them is long and slow to parse."""
+        text = self._job_files.text(f"{self._folder}/{filename}".rstrip("/"), _HEADER_BYTES)
+        return text.replace("\r\n", "\n").partition("\n\n")[0]
+
+    def locate_file(self, path: "str | os.PathLike[str]") -> Path:
+        return Path(self._job_files.local(posixpath.join(posixpath.dirname(self._folder), path)))
 
 
 class Distribution:
@@ -34,13 +49,11 @@ class Distribution:
     @cached_property
     def identity(self) -> tuple[str, str | None]:
         """Its name, and its version unless the metadata is damaged."""
-        for limit in (_HEAD_BYTES, _HEADER_BYTES):
-            header = self._header(limit)
-            name, version = _NAME.search(header), _VERSION.search(header)
-            if name and version:
-                return name[1], version[1]
+        name, version = self._field("Name", _NAME), self._field("Version", _VERSION)
+        if name:
+            return name, version
         entry = posixpath.basename(self.folder) if self.entry == "EGG-INFO" else self.entry
-        return name[1] if name else storable(entry.rpartition(".")[0].partition("-")[0]), None
+        return storable(entry.rpartition(".")[0].partition("-")[0]), None
 
     @cached_property
     def owner(self) -> Owner:
@@ -53,14 +66,17 @@ class Distribution:
 
     @cached_property
     def record(self) -> bytes:
-        """Its files, each as a newline, the path from `folder`, a comma, and perhaps a hash and a size."""
+        """Its files, each as a newline, the path from `folder`, a comma, and perhaps a hash and a size.
+
+        It is searched as text, because `importlib.metadata`'s `files` is far slower: see benchmarks/installation.py.
+        """
         if not self.is_egg:
             return b"\n" + self._files.read(f"{self.path}/RECORD")
         listed = self.text("installed-files.txt").splitlines()
         return "".join(f"\n{posixpath.normpath(f'{self.entry}/{line}')},," for line in listed).encode()
 
     def recorded_size(self, relative: str) -> str | None:
-        """Null if it does not list the file, and empty if it lists no size."""
+        """None if it does not list the file, and empty if it lists no size."""
         field = '"{}"'.format(relative.replace('"', '""')) if "," in relative or '"' in relative else relative
         start = self.record.find(os.fsencode(f"\n{field},"))
         if start < 0:
@@ -71,16 +87,23 @@ class Distribution:
     def text(self, name: str) -> str:
         return self._files.text(f"{self.path}/{name}")
 
-    def _header(self, limit: int) -> str:
-        text = self._files.text(f"{self.path}/{'PKG-INFO' if self.is_egg else 'METADATA'}", limit)
-        text = (text or self._files.text(self.path, limit)).replace("\r\n", "\n")  # distutils writes one file
-        # The last line counts only if it was read to its end.
-        return text.partition("\n\n")[0] + ("\n" if "\n\n" in text or len(text.encode()) < limit else "")
+    @cached_property
+    def _metadata(self) -> importlib.metadata.PackageMetadata | None:
+        try:
+            return _MetadataReader(self._files, self.path).metadata
+        except FileNotFoundError:  # From Python 3.15, missing metadata is an error.
+            return None
+
+    def _values(self, field: str) -> list[str]:
+        return [value.strip() for value in (self._metadata and self._metadata.get_all(field)) or ()]
+
+    def _field(self, field: str, form: re.Pattern[str]) -> str | None:
+        return next(filter(form.fullmatch, self._values(field)), None)
 
     def _tracker(self) -> str | None:
-        addresses = _LABELLED_ADDRESS.findall(self._header(_HEADER_BYTES))
+        labelled = [f"Home-page, {address}" for address in self._values("Home-page")] + self._values("Project-URL")
         for wanted in _TRACKER_LABELS:
-            for label, field, address in addresses:
-                if re.search(rf"\b({wanted})", label or field, re.IGNORECASE) and web_address(address):
-                    return str(address)
+            for label, _, address in (each.partition(",") for each in labelled):
+                if re.search(rf"\b({wanted})", label, re.IGNORECASE) and web_address(address.strip()):
+                    return address.strip()
         return None
