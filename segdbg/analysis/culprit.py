@@ -4,9 +4,10 @@ from itertools import takewhile
 
 from segdbg.analysis.overflow import overflow_confidence
 from segdbg.analysis.recursion import stack_consumer
-from segdbg.frames import skip_lists
-from segdbg.frames.origins import is_interpreter, is_python_api
-from segdbg.frames.plumbing import is_blank, is_foreign_call, is_named, is_runtime
+from segdbg.frames import functions
+from segdbg.frames.functions import is_named
+from segdbg.frames.plumbing import is_blank, is_foreign_call, is_runtime
+from segdbg.frames.python_internals import is_inlined_api, is_interpreter, is_python_api
 from segdbg.frames.stacks import current_call, native_frames, own_frames, past_dying
 from segdbg.model.facts import Facts, Frame, Thread
 from segdbg.model.report import Culprit
@@ -50,7 +51,7 @@ def _past_generic_helpers(own: list[Frame]) -> Frame:
 
 
 def _is_generic(frame: Frame) -> bool:
-    return is_named(frame, skip_lists.GENERIC_HELPERS) or is_python_api(frame.function)
+    return is_named(frame, functions.GENERIC_HELPERS) or is_python_api(frame.function)
 
 
 def _called_by_python(called: list[Frame]) -> Frame | None:
@@ -61,16 +62,16 @@ def _called_by_python(called: list[Frame]) -> Frame | None:
 def _in_interpreter(call: list[Frame], facts: Facts) -> Frame | None:
     """No extension was running, so the interpreter's own code is the place."""
     inside = (frame for frame in past_dying(call) if is_interpreter(frame, facts) and not is_runtime(frame))
-    return next((frame for frame in inside if not (frame.inlined and is_python_api(frame.function))), None)
+    return next((frame for frame in inside if not is_inlined_api(frame)), None)
 
 
 def _eval_loop(thread: Thread | None, call: list[Frame]) -> Frame | None:
     following = native_frames(thread)[len(call) :][:1]
-    return next((frame for frame in following if is_named(frame, skip_lists.EVAL_LOOP)), None)
+    return next((frame for frame in following if is_named(frame, functions.EVAL_LOOP)), None)
 
 
 def _in_runtime(call: list[Frame], facts: Facts) -> Frame | None:
     """With no caller in sight, a fault inside libc is still placed there. An abort is not: it was asked for."""
     if facts.signal is None or facts.signal.name == "SIGABRT" or past_dying(call) != call or not call:
         return None
-    return None if is_blank(call[0]) or is_named(call[0], skip_lists.OTHER_ENDINGS) else call[0]
+    return None if is_blank(call[0]) or is_named(call[0], functions.OTHER_ENDINGS) else call[0]

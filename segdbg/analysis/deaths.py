@@ -2,7 +2,7 @@
 
 from segdbg.analysis import faults
 from segdbg.frames import dying_words
-from segdbg.frames.plumbing import ENDINGS
+from segdbg.frames.functions import ENDINGS
 from segdbg.frames.stacks import crashed_call, passes_through
 from segdbg.model.facts import Facts
 

@@ -1,5 +1,6 @@
 """Reads a signal: what kind of access it was, and what the instruction was trying to do."""
 
+from segdbg.frames.libraries import FOREIGN_CALLERS, belongs_to
 from segdbg.frames.plumbing import is_foreign_call
 from segdbg.frames.stacks import crashed_call, native_frames, own_frames
 from segdbg.model.facts import Facts
@@ -75,7 +76,7 @@ def came_through_ctypes(facts: Facts) -> bool:
 def is_straight_from_ctypes(facts: Facts) -> bool:
     """Whether, besides, no library's own code has run since: the arguments are then the suspects."""
     own = own_frames(crashed_call(facts), facts)
-    return bool(own) and all("_ctypes" in (frame.module or "") or "_cffi_" in (frame.module or "") for frame in own)
+    return bool(own) and all(belongs_to(frame.module, FOREIGN_CALLERS) for frame in own)
 
 
 def _register(facts: Facts, name: str, general_name: str) -> int | None:

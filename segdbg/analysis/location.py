@@ -3,7 +3,8 @@
 from pathlib import PurePosixPath
 
 from segdbg.analysis.waits import find_cycle
-from segdbg.frames.origins import is_idle, package_path, python_origin
+from segdbg.frames.idle_threads import is_idle
+from segdbg.frames.origins import package_path, python_origin
 from segdbg.frames.stacks import current_call, main_thread, native_frames, own_frames, python_frames
 from segdbg.model.facts import Facts, Frame, Thread
 from segdbg.model.report import PythonLocation

@@ -4,6 +4,8 @@ import re
 
 from segdbg.analysis import faults
 from segdbg.analysis.recursion import stack_consumer
+from segdbg.frames import functions
+from segdbg.frames.functions import is_named
 from segdbg.frames.stacks import native_frames
 from segdbg.model.facts import Facts, Thread
 
@@ -51,6 +53,6 @@ def _only_recursion_shows(facts: Facts) -> bool:
     if facts.kind != "log" or (address is not None and address < 1 << 32):
         return False
     consumer = stack_consumer(facts)
-    return (
-        consumer is not None and consumer.calls >= _CALLS_IN_A_LOG and "PyEval" not in (consumer.frame.function or "")
-    )
+    if consumer is None or is_named(consumer.frame, functions.EVAL_LOOP, functions.EVAL_API):
+        return False
+    return consumer.calls >= _CALLS_IN_A_LOG

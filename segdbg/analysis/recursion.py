@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
-from segdbg.frames import skip_lists
+from segdbg.frames import functions
+from segdbg.frames.functions import is_named, plain_name
 from segdbg.frames.libraries import library_name
-from segdbg.frames.plumbing import is_blank, is_named, is_plumbing, plain_name
+from segdbg.frames.plumbing import is_blank, is_plumbing
 from segdbg.frames.stacks import native_frames, python_frames
 from segdbg.model.facts import Facts, Frame
 
@@ -63,7 +64,7 @@ def stack_consumer(facts: Facts) -> Consumer | None:
     most_calls = max(consumer.calls for consumer in repeating)
     cycle = [consumer for consumer in repeating if consumer.calls * _FEWEST_REPEATS >= most_calls]
     own = [consumer for consumer in cycle if not is_plumbing(consumer.frame, facts)]
-    specific = [consumer for consumer in own if not is_named(consumer.frame, skip_lists.GENERIC_HELPERS)]
+    specific = [consumer for consumer in own if not is_named(consumer.frame, functions.GENERIC_HELPERS)]
     return _largest(specific or own or cycle)
 
 
@@ -89,6 +90,6 @@ def _consumers(facts: Facts) -> list[Consumer]:
         if not is_blank(frame):
             calls[frame_key(frame)].append(frame)
     for frame, caller in pairwise(frames):
-        if frame.sp and caller.sp and not is_named(frame, skip_lists.SIGNAL_TRAMPOLINES):
+        if frame.sp and caller.sp and not is_named(frame, functions.SIGNAL_TRAMPOLINES):
             sizes[frame_key(frame)] += max(0, int(caller.sp, 16) - int(frame.sp, 16))
     return [Consumer(same[-1], len(same), sizes[key]) for key, same in calls.items()]

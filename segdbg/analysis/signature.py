@@ -8,9 +8,10 @@ from segdbg.analysis.culprit import culprit_frame
 from segdbg.analysis.location import python_thread
 from segdbg.analysis.recursion import frame_key, recursing_python, stack_consumer
 from segdbg.analysis.waits import find_cycle
-from segdbg.frames import libraries, skip_lists
+from segdbg.frames import functions, libraries
+from segdbg.frames.functions import is_named
 from segdbg.frames.origins import python_origin
-from segdbg.frames.plumbing import is_named, is_plumbing
+from segdbg.frames.plumbing import is_plumbing
 from segdbg.frames.stacks import crashed_call, current_call, own_frames, python_frames
 from segdbg.model.facts import Facts, Frame, Thread
 from segdbg.model.report import Finding
@@ -69,7 +70,7 @@ def _telling_frames(facts: Facts) -> list[str]:
     own = [frame for frame in own_frames(crashed_call(facts), facts) if not frame.inlined]
     # A parallel loop's body runs under other callers on a worker than on the thread that started it.
     own = own[:1] + list(takewhile(lambda frame: not _only_dispatches(frame), own[1:]))
-    specific = [frame for frame in own if not is_named(frame, skip_lists.GENERIC_HELPERS)]
+    specific = [frame for frame in own if not is_named(frame, functions.GENERIC_HELPERS)]
     return [frame_key(frame) for frame in (specific or own)[:_DEPTH]]
 
 

@@ -22,16 +22,18 @@ C_RUNTIME = _family(
 CXX_RUNTIME = _family(r"libstdc\+\+ libc\+\+ libc\+\+abi libgcc_s libunwind\S* libobjc\S*")
 ALLOCATORS = _family(r"libjemalloc\w* libtcmalloc\w* libmimalloc\w* libtbbmalloc\w* libsystem_malloc")
 CRASH_REPORTERS = _family(r"lib[atl]san libubsan libclang_rt\S* libSegFault libglog libabsl_(?:log|raw_log|failure)\w*")
+# The bridges by which ctypes and cffi let Python call any C function.
 FOREIGN_CALLERS = _family(r"libffi _ctypes _cffi_backend")
 
 OPENMP = _family(r"libgomp libomp libiomp5")
+THREAD_POOLS = _family(rf"{OPENMP.pattern} libiomp5md libtbb\d*")
 BLAS = _family(r"lib(?:scipy_)?openblas\w* libmkl_\w+ libblis\w* libc?blas")
 CUDA = _family(
     r"libcuda libcudart libcudnn\w* libcublas\w* libcufft\w* libcusolver\w* libcusparse\w* libcurand "
     r"libnccl libnvrtc libnvinfer\w* libnvidia-\S+"
 )
 ROCM = _family(r"libamdhip64 libhsa-runtime64 libhsakmt librocblas libhipblas\w* libMIOpen librccl")
-# Variables that load a library into the job.
+# Environment variables that load a library into the job.
 TOOL_LIBRARIES = (
     "LD_PRELOAD",
     "LD_AUDIT",
@@ -46,9 +48,14 @@ TOOL_LIBRARIES = (
 )
 
 
+def file_name(path: str) -> str:
+    """The last part of a Unix or Windows path, whichever system segdbg runs on."""
+    return path.replace("\\", "/").rstrip("/").rpartition("/")[2]
+
+
 def base_name(path: str | None) -> str:
-    """The file's name, from a Unix or Windows path, without the mark that Linux adds to a deleted file."""
-    return (path or "").replace("\\", "/").rpartition("/")[2].removesuffix(" (deleted)")
+    """The file's name without the mark that Linux adds to a deleted file."""
+    return file_name(path or "").removesuffix(" (deleted)")
 
 
 @lru_cache(maxsize=4096)
@@ -70,3 +77,8 @@ def is_c_library(path: str | None) -> bool:
 def is_python_library(path: str | None) -> bool:
     """Whether it is libpython or a `python` executable."""
     return bool(_PYTHON.fullmatch(base_name(path)))
+
+
+def may_be_extension(path: str | None) -> bool:
+    """Whether it could be an extension module. Those are named after the module, and other libraries `lib…`."""
+    return bool(path) and not base_name(path).startswith("lib")

@@ -3,8 +3,9 @@
 import re
 from itertools import takewhile
 
-from segdbg.frames import skip_lists
-from segdbg.frames.plumbing import ENDINGS, is_named, is_plumbing, is_runtime
+from segdbg.frames import functions
+from segdbg.frames.functions import ENDINGS, is_named
+from segdbg.frames.plumbing import is_plumbing, is_runtime
 from segdbg.model.facts import Facts, Frame, Thread
 
 # No way of dying, and no crash handler, is deeper than this.
@@ -37,7 +38,7 @@ def current_call(thread: Thread | None, facts: Facts) -> list[Frame]:
         # A gap there is only frames left out, or the seam before a Python stack that was printed apart.
         before_python = takewhile(lambda frame: frame.kind != "python", frames)
         frames = _past_crash_handler([frame for frame in before_python if frame.kind == "native"])
-    return list(takewhile(lambda frame: frame.kind == "native" and not is_named(frame, skip_lists.EVAL_LOOP), frames))
+    return list(takewhile(lambda frame: frame.kind == "native" and not is_named(frame, functions.EVAL_LOOP), frames))
 
 
 def crashed_call(facts: Facts) -> list[Frame]:
@@ -67,11 +68,11 @@ def _positions(frames: list[Frame], *lists: re.Pattern[str]) -> list[int]:
 
 
 def _past_crash_handler(frames: list[Frame]) -> list[Frame]:
-    if trampolines := _positions(frames, skip_lists.SIGNAL_TRAMPOLINES):
+    if trampolines := _positions(frames, functions.SIGNAL_TRAMPOLINES):
         return frames[trampolines[-1] + 1 :]
     start = 0
     for index, frame in enumerate(frames[:_DEPTH_OF_DYING]):
-        if is_named(frame, skip_lists.CRASH_HANDLERS):
+        if is_named(frame, functions.CRASH_HANDLERS):
             start = index + 1
         elif frame.function and not is_runtime(frame):
             break

@@ -1,12 +1,14 @@
 """A crash's stacks become its threads."""
 
-import re
 from dataclasses import dataclass, field
 from itertools import takewhile
 
 from msgspec.structs import replace
 
-from segdbg.frames.origins import is_idle
+from segdbg.frames import functions, libraries
+from segdbg.frames.functions import is_named
+from segdbg.frames.idle_threads import is_idle
+from segdbg.frames.stacks import passes_through
 from segdbg.logs.clues import tid_among
 from segdbg.logs.joining import Crash
 from segdbg.logs.parsing import Stack
@@ -14,15 +16,10 @@ from segdbg.logs.values import lost
 from segdbg.model.facts import Frame, Thread
 
 APART = "the Python stack follows; the log does not interleave the two"
-# The trampoline has no exported name, so a log may give it that of whatever lies before it in the C library.
-_TRAMPOLINE = re.compile(
-    r"_*(?:GI_+)?(?:restore_rt|sigtramp|kernel_rt_sigreturn|sigaction|killpg|funlockfile|L_unlock_\d+)"
-)
-_HANDLER = re.compile(r".*(?:FailureSignalHandler|WriteFailureInfo|CallPreviousHandler)")
-_LIKE_A_HANDLER = re.compile(r"(?i:.{0,200}(?:handler|signal|segv|segfault|crash))")
-_C_LIBRARY = re.compile(r"(?:^|/)(?:lib(?:c|pthread)[.-][^/]*|linux-vdso[^/]*)$")
-_DYING = re.compile(r"<signal handler called>|_*(?:GI_+)?(?:abort|raise|sigtramp|restore_rt)$")
+# How many innermost frames are searched for a crash handler, and for a sign that a thread is the one that died.
 _DEPTH_OF_A_HANDLER = 12
+_DEPTH_OF_DYING = 20
+_DYING = (functions.ABORT, functions.RAISE, functions.SIGNAL_TRAMPOLINES)
 
 
 @dataclass
@@ -70,7 +67,7 @@ def _evident(others: list[_Listed], threads: list[Thread], crash: Crash) -> int 
         return next(iter(unmarked), None)
     if crash.thread:
         return None
-    dying = [index for index in unmarked if any(_DYING.match(f.function or "") for f in threads[index].frames[:20])]
+    dying = [index for index in unmarked if passes_through(threads[index].frames[:_DEPTH_OF_DYING], *_DYING)]
     busy = [index for index in unmarked if not is_idle(threads[index]) and _has_native(threads[index])]
     all_told = crash.signal.name is not None and all(_has_native(thread) for thread in threads)
     candidates = dying or (busy if all_told else [])
@@ -158,16 +155,17 @@ def _after_the_fault(fault: Frame, frames: list[Frame]) -> list[Frame]:
     top = frames[:_DEPTH_OF_A_HANDLER]
     if fault.pc in (addresses := [frame.pc for frame in top]):
         return [fault, *frames[addresses.index(fault.pc) + 1 :]]
-    start = max((index + 1 for index, frame in enumerate(top) if _is_named(frame, _HANDLER, _TRAMPOLINE)), default=0)
+    handling = (functions.GLOG_HANDLERS, functions.SIGNAL_TRAMPOLINES)
+    start = max((index + 1 for index, frame in enumerate(top) if is_named(frame, *handling)), default=0)
     return [fault, *frames[start + any(_is_aligned_and_nameless(frame) for frame in frames[start : start + 1]) :]]
 
 
 def _past_trampoline(frames: list[Frame]) -> int:
     """Where the interrupted code starts, under the handler that printed the stack."""
     for index, frame in enumerate(frames[: min(_DEPTH_OF_A_HANDLER, len(frames) - 1)]):
-        if _is_named(frame, _TRAMPOLINE):
+        if is_named(frame, functions.SIGNAL_TRAMPOLINES):
             return index + 1
-        after_a_handler = index > 0 and _is_named(frames[index - 1], _LIKE_A_HANDLER) and frame.function is None
+        after_a_handler = index > 0 and is_named(frames[index - 1], functions.POSSIBLE_HANDLERS) and not frame.function
         if _in_c_library(frame) and (after_a_handler or _is_aligned_and_nameless(frame)):
             # The C library's start-up code is nameless too.
             beneath = takewhile(lambda later: "libc_start" not in (later.function or ""), frames[index + 1 :])
@@ -176,11 +174,8 @@ def _past_trampoline(frames: list[Frame]) -> int:
 
 
 def _in_c_library(frame: Frame) -> bool:
-    return bool(_C_LIBRARY.search(frame.module or ""))
-
-
-def _is_named(frame: Frame, *names: re.Pattern[str]) -> bool:
-    return any(name.match(frame.function or "") for name in names)
+    """The vDSO counts, since on some CPUs it holds the trampoline."""
+    return libraries.is_c_library(frame.module) or libraries.belongs_to(frame.module, libraries.VDSO)
 
 
 def _is_aligned_and_nameless(frame: Frame) -> bool:

@@ -45,7 +45,7 @@ def _title(report: Report) -> str:
     culprit = report.culprit
     title = prose(what_happened(report), 100)
     if culprit and (culprit.function or culprit.module):
-        name = telling_name(culprit.function, 80) if culprit.function else places.base_name(culprit.module or "")
+        name = telling_name(culprit.function, 80) if culprit.function else places.shown_name(culprit.module or "")
         title += f" in {code(name, 80)}"
     if culprit and culprit.package:
         title += f" ({prose(places.package_and_version(culprit.package, culprit.version), 80)})"

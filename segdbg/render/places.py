@@ -3,6 +3,7 @@
 import re
 
 from segdbg.frames import origins
+from segdbg.frames.libraries import file_name
 from segdbg.model.report import Report
 from segdbg.render.lines import ELLIPSIS, clean, columns, cut_middle, cut_start
 
@@ -10,9 +11,9 @@ _ABI_TAG = re.compile(r"\.(?:cpython-|pypy|abi3)[\w-]*\.so$")
 _NOTEBOOK_CELL = re.compile(r"/ipykernel_\d+/(\d+)\.py$")  # a name for no file: the number is a hash of the text
 
 
-def base_name(path: str) -> str:
-    """Of a path from any system, on any system."""
-    return clean(path.replace("\\", "/").rstrip("/").rpartition("/")[2] or path)
+def shown_name(path: str) -> str:
+    """The file's name, safe to print. A library that was deleted keeps its `(deleted)`."""
+    return clean(file_name(path) or path)
 
 
 def python_file(file: str, report: Report) -> str:
@@ -35,7 +36,7 @@ def file_and_line(file: str, line: int | None, width: int | None = None) -> str:
 
 
 def module_and_offset(module: str, offset: str | None, width: int) -> str:
-    name, suffix = base_name(module), f"+{offset}" if offset else ""
+    name, suffix = shown_name(module), f"+{offset}" if offset else ""
     if columns(name + suffix) > width:
         name = _ABI_TAG.sub(f"{ELLIPSIS}so", name)
     return cut_middle(name, max(width - len(suffix), 8)) + suffix

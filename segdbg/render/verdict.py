@@ -58,7 +58,7 @@ def no_known_cause(report: Report) -> str:
     culprit = report.culprit
     running = culprit and places.package_and_version(culprit.package, culprit.version)
     if culprit and not running and culprit.module:
-        running = places.base_name(culprit.module)
+        running = places.shown_name(culprit.module)
     return f"None is known. The code that was running is in {running}." if running else "None is known."
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from segdbg.frames import origins
+from segdbg.frames.idle_threads import is_idle
 from segdbg.model.facts import Frame, Module, Signal, Thread, Wait
 from tests.analysis.builders import (
     ABORT,
@@ -172,7 +173,7 @@ def test_python_origin(file, origin, path):
     ],
 )
 def test_is_idle(thread, idle):
-    assert origins.is_idle(thread) is idle
+    assert is_idle(thread) is idle
 
 
 def test_a_log_that_interleaves_does_not_blame_the_extension_that_called_python():

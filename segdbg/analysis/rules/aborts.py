@@ -4,8 +4,9 @@ import re
 
 from segdbg.analysis import wording
 from segdbg.analysis.deaths import ended_itself, kind_of_words, last_words
-from segdbg.frames import dying_words, skip_lists
-from segdbg.frames.plumbing import is_plumbing, plain_name
+from segdbg.frames import dying_words, functions
+from segdbg.frames.functions import plain_name
+from segdbg.frames.plumbing import is_plumbing
 from segdbg.frames.stacks import crashed_call, native_frames, passes_through, past_dying
 from segdbg.model.facts import Facts, Frame
 from segdbg.model.report import Finding
@@ -36,11 +37,11 @@ def failed_check(facts: Facts) -> Finding | None:
             summary=f"the sanitizer caught a bad access to memory, which it calls {error[0]}",
             advice="Its report in the job's output names the variable or the range. " + wording.report_it(facts),
         )
-    evidence = _evidence(facts, skip_lists.CHECK_FAILURES, "failed-check", "buffer-overflow", "runtime-error")
+    evidence = _evidence(facts, functions.CHECK_FAILURES, "failed-check", "buffer-overflow", "runtime-error")
     if not evidence:
         return None
     words = last_words(facts)
-    check = passes_through(crashed_call(facts), skip_lists.CHECK_FAILURES)
+    check = passes_through(crashed_call(facts), functions.CHECK_FAILURES)
     if kind == "buffer-overflow" or (check and re.search("chk_fail|fortify", plain_name(check.function))):
         summary = "a buffer overflowed, and the compiler's guard stopped the process"
         advice = "Look for an unusually long string or large size among the arguments. " + wording.report_it(facts)
@@ -59,7 +60,7 @@ def failed_check(facts: Facts) -> Finding | None:
 
 
 def uncaught_exception(facts: Facts) -> Finding | None:
-    evidence = _evidence(facts, skip_lists.TERMINATIONS, "uncaught-exception", "pure-virtual-call")
+    evidence = _evidence(facts, functions.TERMINATIONS, "uncaught-exception", "pure-virtual-call")
     if not evidence:
         return None
     summary, advice = _why_it_terminated(facts)
@@ -69,7 +70,7 @@ def uncaught_exception(facts: Facts) -> Finding | None:
 
 
 def fatal_python_error(facts: Facts) -> Finding | None:
-    evidence = _evidence(facts, skip_lists.PYTHON_FATALITIES, "fatal-python-error")
+    evidence = _evidence(facts, functions.PYTHON_FATALITIES, "fatal-python-error")
     if not evidence:
         return None
     words = last_words(facts)
@@ -131,14 +132,14 @@ def _why_it_terminated(facts: Facts) -> tuple[str, str | None]:
     return "C++ code called std::terminate, most often for an exception that nothing caught", wording.report_it(facts)
 
 
-def _evidence(facts: Facts, functions: re.Pattern[str], *kinds: str) -> list[str]:
+def _evidence(facts: Facts, names: re.Pattern[str], *kinds: str) -> list[str]:
     """Why to think that it died this way; empty if it did not."""
     if not ended_itself(facts):
         return []
     call = crashed_call(facts)
-    if frame := passes_through(call[::-1], functions):
+    if frame := passes_through(call[::-1], names):
         return [f"the stack runs through {wording.code_name(frame)}"]
-    other_ways = (skip_lists.CHECK_FAILURES, skip_lists.TERMINATIONS, skip_lists.PYTHON_FATALITIES)
+    other_ways = (functions.CHECK_FAILURES, functions.TERMINATIONS, functions.PYTHON_FATALITIES)
     if kind_of_words(facts) in kinds and not passes_through(call, *other_ways):
         return ["its last words say so"]
     return []

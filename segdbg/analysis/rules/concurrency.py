@@ -8,10 +8,12 @@ from segdbg.analysis.culprit import culprit_frame, working_frame
 from segdbg.analysis.deaths import kind_of_words, last_words
 from segdbg.analysis.overflow import overflow_confidence
 from segdbg.analysis.recursion import frame_key
-from segdbg.frames import libraries, skip_lists
+from segdbg.frames import functions, libraries
+from segdbg.frames.functions import is_named, plain_name
+from segdbg.frames.idle_threads import is_idle
 from segdbg.frames.libraries import base_name
-from segdbg.frames.origins import is_idle, is_interpreter, is_python_api
-from segdbg.frames.plumbing import is_foreign_call, is_named, is_plumbing, is_runtime, plain_name
+from segdbg.frames.plumbing import is_foreign_call, is_plumbing, is_runtime
+from segdbg.frames.python_internals import is_inlined_api, is_interpreter, is_python_api
 from segdbg.frames.stacks import current_call, native_frames, own_frames, passes_through, python_frames
 from segdbg.model.facts import Facts, Frame, Thread
 from segdbg.model.report import Finding
@@ -114,7 +116,7 @@ def _entry_without_gil(facts: Facts) -> tuple[Frame, Frame] | None:
     if any(_NEEDS_NO_GIL.fullmatch(plain_name(frame.function)) for frame in entered[-1:]):
         return None
     # Python code that was running properly may have released the GIL itself.
-    if any(is_named(frame, skip_lists.EVAL_LOOP) for frame in entered[1:]):
+    if any(is_named(frame, functions.EVAL_LOOP) for frame in entered[1:]):
         return None
     return entered[-1], frames[len(inside)]
 
@@ -122,12 +124,12 @@ def _entry_without_gil(facts: Facts) -> tuple[Frame, Frame] | None:
 def _is_python_or_libc(frame: Frame, facts: Facts) -> bool:
     if is_foreign_call(frame):
         return False
-    return is_interpreter(frame, facts) or is_runtime(frame) or (frame.inlined and is_python_api(frame.function))
+    return is_interpreter(frame, facts) or is_runtime(frame) or is_inlined_api(frame)
 
 
 def _is_exported_call(api: Frame, caller: Frame) -> bool:
     """An API function that ends in a jump leaves only its helper's frame, but an extension can have called no other."""
-    return is_foreign_call(caller) or not base_name(caller.module or "lib").startswith("lib")
+    return is_foreign_call(caller) or libraries.may_be_extension(caller.module)
 
 
 def _fork_unsafe_runtime(facts: Facts) -> str | None:
@@ -178,5 +180,5 @@ def _is_at_work_in(module: str, thread: Thread, facts: Facts) -> bool:
 
 def _code_in(module: str, thread: Thread, facts: Facts) -> set[str]:
     own = own_frames(current_call(thread, facts), facts)
-    specific = (frame for frame in own if not is_named(frame, skip_lists.GENERIC_HELPERS))
+    specific = (frame for frame in own if not is_named(frame, functions.GENERIC_HELPERS))
     return {frame_key(frame) for frame in specific if frame.module == module}

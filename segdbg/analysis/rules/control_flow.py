@@ -3,7 +3,7 @@
 from segdbg.analysis import faults, wording
 from segdbg.analysis.overflow import overflow_confidence
 from segdbg.analysis.recursion import Consumer, recursing_python, stack_consumer
-from segdbg.frames.origins import is_interpreter
+from segdbg.frames.python_internals import is_interpreter
 from segdbg.frames.stacks import crashed_call, main_thread
 from segdbg.model.facts import Facts
 from segdbg.model.report import Finding

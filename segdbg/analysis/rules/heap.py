@@ -5,8 +5,9 @@ from itertools import takewhile
 
 from segdbg.analysis import faults, wording
 from segdbg.analysis.deaths import ended_itself, kind_of_words, last_words
-from segdbg.frames import libraries, skip_lists
-from segdbg.frames.plumbing import is_named, is_runtime
+from segdbg.frames import functions, libraries
+from segdbg.frames.functions import is_named
+from segdbg.frames.plumbing import is_runtime
 from segdbg.frames.stacks import crashed_call, passes_through
 from segdbg.model.facts import Facts, Frame
 from segdbg.model.report import Finding
@@ -37,7 +38,7 @@ def heap_corruption(facts: Facts) -> Finding | None:
             advice="Its report in the job's output shows where the memory was allocated and freed.",
         )
     complained = kind_of_words(facts) == "heap-corruption" or any(text in words for text in _DEBUG_HOOKS)
-    if complained or (ended_itself(facts) and passes_through(call, skip_lists.HEAP_COMPLAINTS)):
+    if complained or (ended_itself(facts) and passes_through(call, functions.HEAP_COMPLAINTS)):
         confidence, evidence = "certain", "the allocator's own check failed"
     elif faults.is_data_fault(facts) and (allocator := _allocator(call, facts)):
         confidence, evidence = "likely", f"the fault is inside the allocator, in {wording.code_name(allocator)}"
@@ -63,14 +64,14 @@ def _allocator(call: list[Frame], facts: Facts) -> Frame | None:
     # Without the GIL, Python's allocator faults on a healthy heap.
     thread = facts.crashed_thread
     if call and thread and (thread.gil == "held" or facts.kind == "log") and (facts.fault_address or 0) != 0x10:
-        return call[0] if is_named(call[0], skip_lists.PYTHON_ALLOCATION) else None
+        return call[0] if is_named(call[0], functions.PYTHON_ALLOCATION) else None
     return None
 
 
 def _c_allocator(call: list[Frame]) -> Frame | None:
     """A stripped libc names only the function that was called, so look through its nameless helpers."""
     inside = list(takewhile(is_runtime, call))
-    if passes_through(inside, skip_lists.TERMINATIONS):
+    if passes_through(inside, functions.TERMINATIONS):
         return None
     in_library = (frame for frame in inside[:1] if libraries.belongs_to(frame.module, libraries.ALLOCATORS))
-    return passes_through(inside[::-1], skip_lists.ALLOCATION) or next(in_library, None)
+    return passes_through(inside[::-1], functions.ALLOCATION) or next(in_library, None)

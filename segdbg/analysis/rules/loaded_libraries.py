@@ -29,7 +29,6 @@ _HARMLESS = (
     libraries.CRASH_REPORTERS,
     libraries.OPENMP,
     libraries.BLAS,
-    re.compile(r"libpython\S*"),
 )
 _GPU_WORDS = re.compile(r"\b(?:CUDA|HIP) error|cudaError|hipError|CU(?:BLAS|DNN)_STATUS|Memory access fault by GPU")
 
@@ -48,7 +47,7 @@ def preloaded_library(facts: Facts) -> Finding | None:
         library_name(path): variable
         for variable in reversed(TOOL_LIBRARIES)
         for path in re.split(r"[:\s]+", facts.environment.variables.get(variable, ""))
-        if path and not belongs_to(path, *_HARMLESS)
+        if path and not belongs_to(path, *_HARMLESS) and not libraries.is_python_library(path)
     }
 
     def is_tool(frame: Frame) -> bool:

@@ -1,12 +1,10 @@
 """The death came from outside the process."""
 
 from segdbg.analysis import faults, wording
-from segdbg.frames.plumbing import plain_name
-from segdbg.frames.stacks import crashed_call
+from segdbg.frames import functions
+from segdbg.frames.stacks import crashed_call, passes_through
 from segdbg.model.facts import Facts
 from segdbg.model.report import Finding
-
-_SIGNALS_ITSELF = {"abort", "raise", "pthread_kill"}
 
 
 def sent_by_process(facts: Facts) -> Finding | None:
@@ -14,7 +12,7 @@ def sent_by_process(facts: Facts) -> Finding | None:
     if signal is None or signal.sender_pid is None or process.pid is None or signal.sender_pid == process.pid:
         return None
     # Seen from outside its PID namespace, a process has another number than the one that it signs with.
-    if any(plain_name(frame.function) in _SIGNALS_ITSELF for frame in crashed_call(facts)):
+    if passes_through(crashed_call(facts), functions.ABORT, functions.RAISE, functions.THREAD_KILL):
         return None
     if signal.sender_pid == 0:
         sender = "a process outside this container"

@@ -5,18 +5,15 @@ import re
 from segdbg.analysis import wording
 from segdbg.analysis.deaths import last_words
 from segdbg.analysis.location import python_thread
-from segdbg.frames import libraries
+from segdbg.frames import functions, libraries
+from segdbg.frames.functions import is_named, plain_name
 from segdbg.frames.libraries import base_name
-from segdbg.frames.origins import is_interpreter, package_path, python_origin
-from segdbg.frames.plumbing import plain_name
+from segdbg.frames.origins import is_importlib, package_path, python_origin
+from segdbg.frames.python_internals import is_interpreter
 from segdbg.frames.stacks import crashed_call, main_thread, native_frames, own_frames, python_frames
 from segdbg.model.facts import Facts, Frame, Thread
 from segdbg.model.report import Finding
 
-_IMPORTING = re.compile(r"PyInit_\w+|PyImport_LoadDynamic\w+|imp_(?:create|exec)_dynamic\w*|import_find_and_load")
-_COLLECTING = re.compile(r"gc_collect\w*|PyGC_Collect\w*|collect(?:_generations|_with_callback)?|Py_RunGC")
-_FINALIZING = re.compile(r"Py_Finalize(?:Ex)?|Py_Exit|PyAtExit_Call|atexit_callfuncs|finalize_modules|PyImport_Cleanup")
-_EXITING = re.compile(r"exit|run_exit_handlers|cxa_finalize\w*|dl_fini")
 _SAYS_FINALIZING = re.compile(r"at interpreter shutdown|Python runtime state: finalizing")
 
 
@@ -49,7 +46,7 @@ def during_gc(facts: Facts) -> Finding | None:
     if thread is None:
         return None
     collecting = facts.interpreter.collecting if facts.interpreter else None
-    collectors = [each for each in facts.threads if _find(each, _COLLECTING, facts)]
+    collectors = [each for each in facts.threads if _find(each, functions.COLLECTING, facts)]
     if thread in collectors or (collecting and facts.kind == "log"):
         confidence, summary = "certain", "it happened during a garbage collection"
     elif collecting and not collectors and thread.gil == "held":
@@ -91,7 +88,7 @@ def _shutdown_evidence(facts: Facts) -> str | None:
         # A script that leaves its work to other threads waits for them here, and nothing is torn down yet.
         if _joins_threads(thread) and not thread.crashed:
             continue
-        if frame := _find(thread, _FINALIZING, facts) or _find(thread, _EXITING, facts):
+        if frame := _find(thread, functions.FINALIZING, facts) or _find(thread, functions.EXITING, facts):
             return f"{wording.thread_name(thread)} is in {wording.code_name(frame)}"
     return "it is in threading._shutdown" if _joins_threads(facts.crashed_thread) else None
 
@@ -104,7 +101,7 @@ def _joins_threads(thread: Thread | None) -> bool:
 
 def _find(thread: Thread, names: re.Pattern[str], facts: Facts) -> Frame | None:
     """Names such as `collect` and `exit` count only where they are the interpreter's or libc's."""
-    named = (frame for frame in native_frames(thread) if names.fullmatch(plain_name(frame.function)))
+    named = (frame for frame in native_frames(thread) if is_named(frame, names))
     in_system = (
         frame
         for frame in named
@@ -115,31 +112,24 @@ def _find(thread: Thread, names: re.Pattern[str], facts: Facts) -> Frame | None:
     return next(in_system, None)
 
 
-def _is_importlib(frame: Frame) -> bool:
-    return bool(re.search(r"importlib[./]_bootstrap", frame.file or ""))
-
-
 def _is_importing(thread: Thread) -> bool:
-    by_python = any(_is_importlib(frame) for frame in python_frames(thread))
-    return by_python or any(_IMPORTING.fullmatch(plain_name(frame.function)) for frame in native_frames(thread))
+    return any(is_importlib(frame) or is_named(frame, functions.IMPORTING) for frame in thread.frames)
 
 
 def _module_being_imported(thread: Thread, facts: Facts) -> str | None:
     """The innermost one: an extension that is initialising, else the Python module whose body is running."""
     frames = python_frames(thread)
-    if not frames or _is_importlib(frames[0]):
+    if not frames or is_importlib(frames[0]):
         for frame in native_frames(thread):
             if (frame.function or "").startswith("PyInit_"):
                 return _dotted(frame.module) or plain_name(frame.function).removeprefix("PyInit_")
         entered = own_frames(crashed_call(facts), facts)[-1:] if thread.crashed else []
-        if extension := next(
-            (frame.module for frame in entered if not base_name(frame.module or "lib").startswith("lib")), None
-        ):
-            return _dotted(extension)
-        statement = next((frame.source or "" for frame in frames if not _is_importlib(frame)), "")
+        if entered and libraries.may_be_extension(entered[0].module):
+            return _dotted(entered[0].module)
+        statement = next((frame.source or "" for frame in frames if not is_importlib(frame)), "")
         named = re.match(r"\s*(?:from (\w[\w.]*) import |import ([\w.]+)(?:\s|$))", statement)
         return (named[1] or named[2]) if named else None
-    last_importlib = max((index for index, frame in enumerate(frames) if _is_importlib(frame)), default=0)
+    last_importlib = max((index for index, frame in enumerate(frames) if is_importlib(frame)), default=0)
     bodies = (frame for frame in frames[:last_importlib] if frame.function == "<module>")
     return next((_dotted(frame.file) for frame in bodies if not (frame.file or "<").startswith("<")), None)
 

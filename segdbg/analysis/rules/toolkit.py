@@ -1,12 +1,12 @@
 """A library built for one CUDA or ROCm, running with another."""
 
-import posixpath
 import re
 import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from segdbg.analysis import wording
+from segdbg.frames.libraries import file_name
 from segdbg.frames.toolkit_versions import CUDA, Toolkit, extension_build_folder, tool_variable
 from segdbg.model.facts import Facts, Module
 from segdbg.model.report import Finding
@@ -189,7 +189,7 @@ def _is_vendors(module: Module) -> bool:
 
 
 def _name(module: Module) -> str:
-    return posixpath.basename(module.path)
+    return file_name(module.path)
 
 
 def _title(module: Module) -> str:

@@ -92,7 +92,7 @@ def _in_short(row: Row, frame: Frame, report: Report) -> tuple[str, str]:
 def _places(frame: Frame) -> list[str]:
     """The longest first."""
     if frame.file and frame.line:
-        return [places.file_and_line(places.base_name(frame.file), frame.line, _PLACE_COLUMN)]
+        return [places.file_and_line(places.shown_name(frame.file), frame.line, _PLACE_COLUMN)]
     if not frame.module:
         return [""]
     with_offset = places.module_and_offset(frame.module, frame.offset, _PLACE_COLUMN + 6)

@@ -4,7 +4,8 @@ from collections.abc import Hashable
 from itertools import islice
 from typing import NamedTuple
 
-from segdbg.frames import origins
+from segdbg.frames.idle_threads import is_idle
+from segdbg.frames.stacks import python_frames
 from segdbg.frames.worth_showing import telling_frames
 from segdbg.model.facts import Thread, Wait
 from segdbg.model.report import Report
@@ -47,7 +48,7 @@ def thread_lines(report: Report, room: int, hint: str = ": segdbg show --all") -
     wanted = [group for group in groups if _is_wanted(group.first, report, crashed)] or groups[:1]
     needed = len(wanted)
     if crashed:  # Python threads that were at work may have had a hand in it, and get what room is left
-        others = (group for group in groups[needed:] if _has_python(group.first) and not origins.is_idle(group.first))
+        others = (group for group in groups[needed:] if python_frames(group.first) and not is_idle(group.first))
         wanted += islice(others, _MOST_BYSTANDERS)
     lines: list[Line] = []
     shown: list[Thread] = []
@@ -101,8 +102,8 @@ def _priority(thread: Thread, report: Report, crashed: bool, contending: set[int
         thread.gil == "held",
         thread.tid in contending,
         _is_main(thread, report),
-        not origins.is_idle(thread),
-        _has_python(thread),
+        not is_idle(thread),
+        bool(python_frames(thread)),
     )
     return tuple(not quality for quality in qualities)
 
@@ -111,9 +112,9 @@ def _is_wanted(thread: Thread, report: Report, crashed: bool) -> bool:
     if crashed:
         return thread.crashed or _has_location(thread, report)
     return (
-        _has_python(thread)
+        bool(python_frames(thread))
         or _is_main(thread, report)
-        or not origins.is_idle(thread)
+        or not is_idle(thread)
         or bool(thread.wait and thread.wait.owner)
     )
 
@@ -121,10 +122,6 @@ def _is_wanted(thread: Thread, report: Report, crashed: bool) -> bool:
 def _has_location(thread: Thread, report: Report) -> bool:
     location = report.python_location
     return location is not None and location.tid is not None and location.tid == thread.tid
-
-
-def _has_python(thread: Thread) -> bool:
-    return any(frame.kind == "python" for frame in thread.frames)
 
 
 def _is_main(thread: Thread, report: Report) -> bool:
@@ -139,7 +136,7 @@ def _name(thread: Thread, *, named: bool) -> str:
 def _has_own_name(thread: Thread, report: Report) -> bool:
     """A thread that nobody named has the first 15 characters of the program's name."""
     programs = (*report.process.argv[:2], report.process.executable or "")
-    return not any(places.base_name(program)[:15] == thread.name for program in programs)
+    return not any(places.shown_name(program)[:15] == thread.name for program in programs)
 
 
 def _heading(group: Group, report: Report, *, first: bool) -> Line:
@@ -187,7 +184,7 @@ def _the_rest(report: Report, shown: list[Thread], hint: str) -> list[Line]:
     rest = [thread for thread in report.threads if id(thread) not in seen]
     if not rest:
         return []
-    idle = sum(origins.is_idle(thread) for thread in rest)
+    idle = sum(is_idle(thread) for thread in rest)
     state = f", {idle:,} of them idle" if idle else ""
     if idle == len(rest):
         state = ", idle" if idle == 1 else ", all idle"

@@ -1,17 +1,25 @@
-"""Functions that turn up in crashes without being the place of the bug.
+"""Well-known native functions, told by their names.
 
 Each list is regular expressions, split at white space and matched against the whole of a function's bare name, less
 the prefixes that glibc and macOS add (`__GI___libc_free` is matched as `free`).
 """
 
 import re
+from functools import lru_cache
+
+from segdbg.model.facts import Frame
+from segdbg.native.symbols.shorten import bare_name
+
+_ALIAS_PREFIX = re.compile(r"^_*(?:GI_+)?(?:libc_)?")
 
 
 def _names(patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns.split()))
 
 
-# Code calls one of these to die, so all that is further in belongs to the dying, with or without a name.
+ABORT = _names("abort")
+RAISE = _names("raise")
+THREAD_KILL = _names("pthread_kill")
 CHECK_FAILURES = _names(r"""
     assert_fail\w* assert_rtn assert_perror_fail (?:std::)?_*glibcxx_assert_fail std::__replacement_assert
     stack_chk_fail\w* fortify_fail\w* chk_fail
@@ -28,8 +36,9 @@ TERMINATIONS = _names(r"""
 """)
 HEAP_COMPLAINTS = _names(r"malloc_printerr malloc_assert malloc_v?report malloc_zone_error PyMem_DebugCheckAddress")
 PYTHON_FATALITIES = _names(r"Py_FatalError\w* Py_FatalRefcountError\w* Py_ExitStatusException PyObject_AssertFailed")
-OTHER_ENDINGS = _names(r"""
-    abort raise cxa_(?:re)?throw (?:std::)?(?:__1::)?_*throw_\w+ std::rethrow_exception objc_exception_throw
+OTHER_ENDINGS = _names(rf"""
+    {ABORT.pattern} {RAISE.pattern}
+    cxa_(?:re)?throw (?:std::)?(?:__1::)?_*throw_\w+ std::rethrow_exception objc_exception_throw
     pthread_exit PyThread_exit_thread std::process::abort alloc::alloc::handle_alloc_error
     gfortran_(?:runtime_error|os_error|stop|error_stop)\w* P?MPI_Abort kmp_fatal
     gomp_v?fatal g_logv? g_log_structured\w*
@@ -37,14 +46,25 @@ OTHER_ENDINGS = _names(r"""
     .*\b(?:LogMessage|ArrowLog|CerrLog|RayLog|LogFinisher|MessageLogger|FatalLogger|LogFatal(?:::Entry)?)::.*
     absl::.*RawLog\w* tvm::runtime::Backtrace
 """)
+# Code calls one of these to end the process, so every frame further in is only carrying that out.
+ENDINGS = (CHECK_FAILURES, TERMINATIONS, HEAP_COMPLAINTS, PYTHON_FATALITIES, OTHER_ENDINGS)
 
-SIGNAL_TRAMPOLINES = _names(r"<signal\shandler\scalled> restore_rt sigtramp kernel_rt_sigreturn sigaction killpg")
-# A log's stack was often printed by a crash handler, which is then on it.
-CRASH_HANDLERS = _names(r"""
+# The code that a signal handler returns to. glibc does not export its name, so a log may give it the name of the
+# function that lies before it in the library: those are the second line.
+SIGNAL_TRAMPOLINES = _names(r"""
+    <signal\shandler\scalled> restore_rt sigtramp kernel_rt_sigreturn
+    sigaction killpg funlockfile L_unlock_\d+
+""")
+# A log's stack was often printed by a crash handler, which is then on it. The three lists go from sure to loose:
+# glog's and Abseil's own handlers, names that handlers usually have, and names that need other evidence too.
+GLOG_HANDLERS = _names(r".*(?:FailureSignalHandler|WriteFailureInfo|CallPreviousHandler).*")
+CRASH_HANDLERS = _names(rf"""
+    {GLOG_HANDLERS.pattern}
     (?i:.*(?:\bsig|_sig|signal|sigabrt|sigbus|sigfpe|sigill|segv|(?<!de)fault|crash)_?(?:handler|action)\w*)
     (?i:.*handle_?(?:fatal_?)?(?:sig(?:nal|segv)|segv|crash)\w*) (?i:.*(?:back|stack)_?trace\w*) \w+_segfault
-    faulthandler_(?:fatal_error|dump\w+) backward::.* ucs_(?:handle_error|debug_\w+) absl::.*WriteFailureInfo
+    faulthandler_(?:fatal_error|dump\w+) backward::.* ucs_(?:handle_error|debug_\w+)
 """)
+POSSIBLE_HANDLERS = _names(r"(?i:.{0,200}(?:handler|signal|segv|segfault|crash).*)")
 
 ALLOCATION = _names(r"""
     malloc calloc realloc c?free memalign posix_memalign aligned_alloc int_(?:malloc|free|realloc|memalign)\w*
@@ -57,7 +77,8 @@ PYTHON_ALLOCATION = _names(r"""
     insert_to_(?:free|used)pool
 """)
 
-# libc, for stacks that give no module, and for what its headers inline. Any library may have a `start` of its own.
+# libc's functions. The list is used only where a frame has no module or was inlined from a header, because any
+# other library may have a `start` or a `fatal` of its own.
 C_LIBRARY = _names(r"""
     (?:platform_)?w?(?:mem(?:cpy|move|set|cmp|r?chr|pcpy)|str(?:n?len|n?cpy|n?cat|n?(?:case)?cmp|r?chr(?:nul)?|str|dup))
     (?:mem(?:cpy|move|set|cmp|r?chr|pcpy)|str(?:n?len|n?cpy|n?cat|n?cmp|r?chr(?:nul)?))_(?:sse|ssse|avx|evex|erms|chk)\w*
@@ -66,15 +87,35 @@ C_LIBRARY = _names(r"""
     exit run_exit_handlers call_tls_dtors dl_\w+ dlopen\w* dlclose
     start start_main\w* start_call_main start_thread thread_start clone3?
 """)
-# These are often linked statically.
+# The compilers' support code, which is often linked statically, so that the module does not give it away.
 COMPILER_RUNTIME = _names(r"""
     cxa_\w+ gxx_personality_v0 Unwind_\w+ execute_native_thread_routine (?:[at]san|ubsan|sanitizer|interceptor)[_:].*
     intel_(?:fast|avx_rep|sse2|ssse3)_\w+
 """)
 FOREIGN_CALLS = _names(r"ffi_call\w* ffi_closure\w* ctypes_callproc call_function_pointer cdata_call")
-EVAL_LOOP = _names(r"PyEval_EvalFrame\w* TAIL_CALL_\w+")
+EXITING = _names(r"exit run_exit_handlers cxa_finalize\w* dl_fini")
 
-# Library code that is compiled into whoever uses it. Its caller in the same file tells more.
+EVAL_LOOP = _names(r"PyEval_EvalFrame\w* TAIL_CALL_\w+")
+EVAL_API = _names(r"PyEval_.*")
+IMPORTING = _names(r"PyInit_\w+ PyImport_LoadDynamic\w+ imp_(?:create|exec)_dynamic\w* import_find_and_load")
+COLLECTING = _names(r"gc_collect\w* PyGC_Collect\w* collect(?:_generations|_with_callback)? Py_RunGC")
+FINALIZING = _names(r"Py_Finalize(?:Ex)? Py_Exit PyAtExit_Call atexit_callfuncs finalize_modules PyImport_Cleanup")
+
+# Library code that is compiled into whoever uses it. Its caller in the same library says more about the bug.
 GENERIC_HELPERS = _names(r"""
     <*&?(?:mut\s)?(?:std|gnu_cxx|core|alloc|hashbrown|pybind11|nanobind|pyo3)::.* Pyx_\w+ mm\d*_\w+
 """)
+
+
+@lru_cache(maxsize=8192)
+def plain_name(function: str | None) -> str:
+    """The name as the lists above have it; empty for a nameless frame."""
+    if not function or function == "<signal handler called>":
+        return function or ""
+    return _ALIAS_PREFIX.sub("", bare_name(function))
+
+
+def is_named(frame: Frame, *lists: re.Pattern[str]) -> bool:
+    """Whether it is a native frame whose function is in one of the lists."""
+    name = plain_name(frame.function)
+    return frame.kind == "native" and any(names.fullmatch(name) for names in lists)

@@ -1,0 +1,46 @@
+"""Whether a thread is only waiting for something to do."""
+
+import re
+
+from segdbg.frames.libraries import THREAD_POOLS, belongs_to, is_c_library
+from segdbg.frames.origins import python_origin
+from segdbg.frames.stacks import native_frames
+from segdbg.model.facts import Frame, Thread
+
+_WAITING_CALL = re.compile(
+    r"(?:_|GI_|libc_|new_)*(?:"
+    r"futex\w*|pthread_cond_\w*wait\w*|pthread_\w*join\w*|(?:do_futex|sem)_\w*wait\w*|(?:clock_)?nanosleep\w*|u?sleep"
+    r"|p?poll|p?select|epoll_p?wait2?|accept4?|recv(?:from|msg)?|wait(?:4|id|pid)|pause|sig(?:timed)?wait\w*"
+    r"|sched_yield|psynch_cvwait|semwait_signal|workq_kernreturn|mach_msg2?_trap|kevent"
+    r"|gomp_(?:team_|simple_)?barrier_wait\w*|do_spin|do_wait|kmp_\w*(?:wait|barrier|suspend)\w*|blas_thread_server"
+    r")(?:\W.*)?"
+)
+_WAITING_PYTHON = {"wait", "_wait_for_tstate_lock", "join", "get", "select", "poll", "accept", "_worker", "_recv"}
+# A waiting call is looked for among this many innermost frames.
+_FRAMES_OF_A_WAIT = 4
+
+
+def is_idle(thread: Thread) -> bool:
+    """A thread that waits for the GIL or a mutex has work to do, so it is not idle."""
+    if thread.crashed or thread.gil in ("held", "waiting"):
+        return False
+    if thread.wait:
+        return thread.wait.on not in ("gil", "mutex")
+    if native := native_frames(thread):
+        return _is_in_waiting_call(native) or _spins_in_pool(native)
+    return any(
+        frame.function in _WAITING_PYTHON and python_origin(frame.file) == "stdlib" for frame in thread.frames[:1]
+    )
+
+
+def _is_in_waiting_call(native: list[Frame]) -> bool:
+    names = [frame.function or "" for frame in native]
+    if any("take_gil" in name for name in names[: 2 * _FRAMES_OF_A_WAIT]):
+        return False
+    return any(_WAITING_CALL.fullmatch(name) for name in names[:_FRAMES_OF_A_WAIT])
+
+
+def _spins_in_pool(native: list[Frame]) -> bool:
+    """A pool's worker spins between jobs, with no frames but the pool's own."""
+    outside_libc = [frame.module for frame in native if not is_c_library(frame.module)]
+    return bool(outside_libc) and all(belongs_to(module, THREAD_POOLS) for module in outside_libc)
