@@ -1,4 +1,4 @@
-"""Facts in, report out."""
+"""Runs every rule and every other step of the analysis over the facts, and makes the report."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,10 +6,13 @@ from typing import TypeVar
 
 from msgspec import structs
 
+import segdbg.analysis.rules  # noqa: F401 (it fills RULES)
+from segdbg import debug_log
 from segdbg.analysis.culprit import find_culprit
+from segdbg.analysis.diagnosis import RULES, Diagnosis
 from segdbg.analysis.location import find_python_location
-from segdbg.analysis.rules import CIRCUMSTANCES, FAULTS, Rule
 from segdbg.analysis.signature import find_signature
+from segdbg.model.causes import LIKELY, Cause, Trait
 from segdbg.model.facts import Facts, Gap
 from segdbg.model.printable import storable
 from segdbg.model.report import Finding, Report
@@ -17,9 +20,6 @@ from segdbg.model.report import Finding, Report
 T = TypeVar("T")
 
 _GAP_PREFIX = "analysis: "
-_SYMPTOMS = {"null-dereference", "wild-address"}
-_EXPLANATIONS = {"missing-gil", "toolkit-mismatch", "preloaded-library", "duplicate-runtime", "after-fork", "during-gc"}
-_RANK = {"certain": 0, "likely": 1, "possible": 2}
 
 
 def analyse(facts: Facts) -> Report:
@@ -30,39 +30,38 @@ def analyse(facts: Facts) -> Report:
         try:
             return step(facts)
         except Exception as error:  # one failed conclusion must not cost the report
+            debug_log.note_failure(_GAP_PREFIX + name)
             why = storable(f"{type(error).__name__}: {error}")
             gaps.append(Gap(what=_GAP_PREFIX + name, why=why, remedy="this is a bug in segdbg: please report it"))
             return None
 
-    def apply(rules: tuple[Rule, ...]) -> list[Finding]:
-        return [finding for rule in rules if (finding := attempt(rule.__name__.replace("_", " "), rule))]
-
-    findings = _without_general_advice(_one_fault(apply(FAULTS)) + apply(CIRCUMSTANCES))
-    findings.sort(key=lambda finding: _RANK[finding.confidence])
-    findings = _without_repeated_advice(findings)
+    tried = {cause: attempt(RULES[cause].__name__.replace("_", " "), RULES[cause]) for cause in Cause}
+    found = _with_one_fault({cause: diagnosis for cause, diagnosis in tried.items() if diagnosis})
+    confident = {cause for cause in found if found[cause].confidence >= LIKELY}
+    findings = _findings(found, is_explained=any(Trait.EXPLAINS in cause.traits for cause in confident))
     location = attempt("Python location", find_python_location)
     culprit = attempt("culprit", find_culprit)
-    signature = attempt("signature", partial(find_signature, findings=findings))
+    signature = attempt("signature", partial(find_signature, causes=confident))
     fields = structs.asdict(facts)
     fields.update(gaps=gaps, python_location=location, culprit=culprit, findings=findings, signature=signature)
     return Report(**fields)
 
 
-def _one_fault(faults: list[Finding]) -> list[Finding]:
-    """The first confident account of the fault stands alone: the rules go from the specific to the general."""
-    return [finding for finding in faults if finding.confidence != "possible"][:1] or faults
+def _with_one_fault(found: dict[Cause, Diagnosis]) -> dict[Cause, Diagnosis]:
+    """Keep only the first confident account of the fault, or all the possible ones if none is confident."""
+    faults = [cause for cause in found if Trait.FAULT in cause.traits]
+    kept = [cause for cause in faults if found[cause].confidence >= LIKELY][:1] or faults
+    return {cause: found[cause] for cause in found if cause in kept or cause not in faults}
 
 
-def _without_general_advice(findings: list[Finding]) -> list[Finding]:
-    """Once a bad pointer is explained, the usual advice for one only distracts."""
-    if not any(finding.id in _EXPLANATIONS and finding.confidence != "possible" for finding in findings):
-        return findings
-    return [structs.replace(finding, advice=None) if finding.id in _SYMPTOMS else finding for finding in findings]
-
-
-def _without_repeated_advice(findings: list[Finding]) -> list[Finding]:
-    advice = [finding.advice for finding in findings]
-    return [
-        structs.replace(finding, advice=None) if finding.advice in advice[:index] else finding
-        for index, finding in enumerate(findings)
-    ]
+def _findings(found: dict[Cause, Diagnosis], *, is_explained: bool) -> list[Finding]:
+    """The most confident first. No advice is given twice, and none for a bad pointer that is explained."""
+    findings: list[Finding] = []
+    for cause in sorted(found, key=lambda cause: -found[cause].confidence):
+        confidence, summary, evidence, advice = found[cause]
+        if (is_explained and Trait.SYMPTOM in cause.traits) or any(each.advice == advice for each in findings):
+            advice = None
+        findings.append(
+            Finding(id=cause.id, confidence=str(confidence), summary=summary, evidence=list(evidence), advice=advice)
+        )
+    return findings

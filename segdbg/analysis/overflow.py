@@ -7,6 +7,7 @@ from segdbg.analysis.recursion import stack_consumer
 from segdbg.frames import functions
 from segdbg.frames.functions import is_named
 from segdbg.frames.stacks import native_frames
+from segdbg.model.causes import CERTAIN, LIKELY, Confidence
 from segdbg.model.facts import Facts, Thread
 
 # How far below the stack pointer code may reach: the red zone, and the probes ahead of a large frame.
@@ -17,10 +18,10 @@ _CALLS_IN_A_LOG = 40
 _SAYS_SO = re.compile(r"has overflowed its stack|Sanitizer: stack-overflow|Thread stack size exceeded")
 
 
-def overflow_confidence(facts: Facts) -> str | None:
+def overflow_confidence(facts: Facts) -> Confidence | None:
     """None if the stack did not overflow, as far as can be told."""
     if _SAYS_SO.search(facts.message or "") and facts.kind == "log":
-        return "certain"
+        return CERTAIN
     signal, thread = facts.signal, facts.crashed_thread
     if signal is None or signal.name not in ("SIGSEGV", "SIGBUS") or signal.access == "execute":
         return None
@@ -28,17 +29,17 @@ def overflow_confidence(facts: Facts) -> str | None:
         return None
     address, pointer, page = facts.fault_address, faults.stack_pointer(facts), faults.cpu(facts).page_size
     if address is None or pointer is None:
-        return "likely" if _only_recursion_shows(facts) else None
+        return LIKELY if _only_recursion_shows(facts) else None
     if address < pointer - _REACH:
         return None
     if thread and thread.stack_start and thread.stack_end:
         start, end = int(thread.stack_start, 16), int(thread.stack_end, 16)
         if _came_from_stack(thread, pointer, start, end, page):
-            return "certain" if address < start + page else None
+            return CERTAIN if address < start + page else None
     # The bounds are unknown, or it ran on a coroutine's stack. A smashed stack pointer faults near itself too.
     if address < pointer + _REACH and stack_consumer(facts):
-        return "likely"
-    return "likely" if pointer - page <= address < pointer and not facts.mappings else None
+        return LIKELY
+    return LIKELY if pointer - page <= address < pointer and not facts.mappings else None
 
 
 def _came_from_stack(thread: Thread, pointer: int, start: int, end: int, page: int) -> bool:

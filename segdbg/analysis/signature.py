@@ -13,16 +13,13 @@ from segdbg.frames.functions import is_named
 from segdbg.frames.origins import python_origin
 from segdbg.frames.plumbing import is_plumbing
 from segdbg.frames.stacks import crashed_call, current_call, own_frames, python_frames
+from segdbg.model.causes import Cause, Trait
 from segdbg.model.facts import Facts, Frame, Thread
-from segdbg.model.report import Finding
 
 _METHOD = "v1"
+# How many frames, and how many words of a message, are hashed. A change to either needs a new `_METHOD`.
 _DEPTH = 3
 _WORDS = 16
-_IDENTIFIED_BY_MESSAGE = {"failed-check", "uncaught-exception", "fatal-python-error"}
-# The stack shows only where the process happened to be.
-_FROM_OUTSIDE = {"sent-by-process", "out-of-memory"}
-_FOUND_LATE = {"heap-corruption", "during-gc"}
 
 _SOURCE_LINE = re.compile(r"\b[\w+-]{1,80}\.(?:c|cc|cpp|cxx|cu|cuh|h|hh|hpp|rs|f|f90|pyx)\"?:\d+")
 _EXCEPTION_TYPE = re.compile(r"(?<=an instance of ')[^']+")
@@ -30,43 +27,44 @@ _QUOTED = re.compile(r"'[^'\n]*'|\"[^\"\n]*\"")
 _CHANGEABLE = re.compile(r"[\d/]")
 
 
-def find_signature(facts: Facts, findings: list[Finding]) -> str:
-    digest = hashlib.sha256("\n".join(signature_parts(facts, findings)).encode(errors="replace")).hexdigest()
+def find_signature(facts: Facts, causes: set[Cause]) -> str:
+    """`causes` are those found with confidence."""
+    digest = hashlib.sha256("\n".join(signature_parts(facts, causes)).encode(errors="replace")).hexdigest()
     return f"{_METHOD}-{digest[:12]}"
 
 
-def signature_parts(facts: Facts, findings: list[Finding]) -> list[str]:
+def signature_parts(facts: Facts, causes: set[Cause]) -> list[str]:
     """What is hashed. Neither the address nor the kind of fault is in it: one bad pointer gives several."""
-    causes = {finding.id for finding in findings if finding.confidence != "possible"}
+    traits = {trait for trait in Trait for cause in causes if trait in cause.traits}
     if facts.signal is None and facts.kind in ("hang", "snapshot"):
         places = [_thread_place(thread, facts) for thread in find_cycle(facts)]
         return ["waiting", *sorted(places or [_thread_place(python_thread(facts), facts)])]
     parts = [(facts.signal and facts.signal.name) or "unknown"]
-    if causes & _FROM_OUTSIDE:
-        return [*parts, *sorted(causes & _FROM_OUTSIDE)]
+    if Trait.FROM_OUTSIDE in traits:
+        return [*parts, *sorted(cause.id for cause in causes if Trait.FROM_OUTSIDE in cause.traits)]
     culprit = culprit_frame(facts)
     by_python = (
         culprit is None
         or is_plumbing(culprit, facts)
         or libraries.belongs_to(culprit.module, libraries.FOREIGN_CALLERS)
     )
-    if "stack-overflow" in causes and culprit:
-        # Where the recursion cannot be seen, the frame that met the end differs from run to run.
+    if Cause.STACK_OVERFLOW in causes and culprit:
+        # Where the recursion cannot be seen, the function in which the stack ran out differs from run to run.
         code = frame_key(culprit) if stack_consumer(facts) else libraries.library_name(culprit.module)
-        return [*parts, "stack-overflow", (by_python and recursing_python(facts)) or code]
-    if causes & _IDENTIFIED_BY_MESSAGE and facts.message:
+        return [*parts, Cause.STACK_OVERFLOW.id, (by_python and recursing_python(facts)) or code]
+    if Trait.HAS_MESSAGE in traits and facts.message:
         parts.append(_lasting_words(facts.message))
     if not by_python:
         return [*parts, *_telling_frames(facts)]
     # Every misuse of `os.abort` or `ctypes.string_at` has the same native stack: the bug is in the Python code.
     # Damage that is found late, though, turns up on any line.
-    if culprit and (causes & _FOUND_LATE or "_dealloc" in (facts.message or "")):
+    if culprit and (Trait.FOUND_LATE in traits or "_dealloc" in (facts.message or "")):
         return [*parts, frame_key(culprit)]
     return [*parts, _python_place(python_thread(facts), culprit)]
 
 
 def _telling_frames(facts: Facts) -> list[str]:
-    """Inlined frames come and go with debug info, and libc's and the interpreter's differ between machines."""
+    """The innermost frames, less those that vary with debug info (inlined) or machine (libc, the interpreter)."""
     own = [frame for frame in own_frames(crashed_call(facts), facts) if not frame.inlined]
     # A parallel loop's body runs under other callers on a worker than on the thread that started it.
     own = own[:1] + list(takewhile(lambda frame: not _only_dispatches(frame), own[1:]))
@@ -79,7 +77,7 @@ def _only_dispatches(frame: Frame) -> bool:
 
 
 def _python_place(thread: Thread | None, called: Frame | None) -> str:
-    """The line's text outlasts its number and its file's name. The standard library's differs between versions."""
+    """The line's text, which survives edits and renames, and not the standard library's, which varies by version."""
     frames = python_frames(thread)
     caller = next((frame for frame in frames if python_origin(frame.file) != "stdlib"), None)
     if caller and caller.source:

@@ -51,7 +51,7 @@ def _printed_words(tail: Tail, frames: list[Frame], target: Target) -> str | Non
     is_passed_on = not tail.is_indirect or job_and_rank(target.environ)[1] is not None
     output, pid = _before_faulthandler(tail.recent), target.own_ids.get(target.stop.pid)
     printed = dying_words.find(tail.recent, pid=pid)
-    is_pythons_own = printed is not None and dying_words.kind_of(printed) == "fatal-python-error"
+    is_pythons_own = printed is not None and dying_words.kind_of(printed) is dying_words.Kind.FATAL_PYTHON_ERROR
     if not is_passed_on or (_python_asked_for_it(frames, target) and not is_pythons_own):
         printed = dying_words.find(output[-_LINES_JUST_BEFORE:], pid=pid)
     return printed

@@ -2,22 +2,36 @@
 
 import re
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 MOST_LINES = 8
 _LONGEST_LINE = 2000
-_SAME_BREATH = 12
+_FOLLOW_UP_LINES = 12
 """Lines within which a follow-up, such as Rust's "failed to initiate panic", belongs to earlier words."""
 
 
+class Kind(Enum):
+    FATAL_PYTHON_ERROR = auto()
+    UNCAUGHT_EXCEPTION = auto()
+    PURE_VIRTUAL_CALL = auto()
+    BUFFER_OVERFLOW = auto()  # a stack protector or a fortified call
+    HEAP_CORRUPTION = auto()
+    RESOURCE_LIMIT = auto()
+    STACK_OVERFLOW = auto()  # Rust's own notice
+    SANITIZER = auto()
+    FAILED_CHECK = auto()
+    RUNTIME_ERROR = auto()  # OpenMP, LLVM, MKL or a GPU runtime gave up
+
+
 class _Form(NamedTuple):
-    kind: str
+    kind: Kind
     pattern: re.Pattern[str]
     """The message runs from the start of the match to the end of the line."""
     follow_up: bool
 
 
-def _forms(kind: str, *patterns: str, follow_up: bool = False) -> list[_Form]:
+def _forms(kind: Kind, *patterns: str, follow_up: bool = False) -> list[_Form]:
     return [_Form(kind, re.compile(pattern), follow_up) for pattern in patterns]
 
 
@@ -25,23 +39,23 @@ _START = r"(?<![^\s\]:|])"
 _GLOG_TIME = r"\d\d:\d\d:[\d.]{2,24}"
 _SIGNAL_BANNERS = "Segmentation fault|Aborted|Bus error|Illegal instruction|Floating[- ]point exception"
 _FORMS = [
-    *_forms("fatal-python-error", rf"Fatal Python error: (?!{_SIGNAL_BANNERS})\S"),
+    *_forms(Kind.FATAL_PYTHON_ERROR, rf"Fatal Python error: (?!{_SIGNAL_BANNERS})\S"),
     *_forms(
-        "uncaught-exception",
+        Kind.UNCAUGHT_EXCEPTION,
         r"terminate called (?:after throwing an instance of '|without an active exception)",
         r"libc\+\+abi(?:\.dylib)?: terminat",
         r"terminating (?:with|due to) uncaught (?:exception|foreign)",
         r"FATAL: exception not rethrown",
     ),
-    *_forms("uncaught-exception", r"terminate called recursively", follow_up=True),
-    *_forms("pure-virtual-call", r"(?:pure|deleted) virtual method called$", r"Pure virtual function called!"),
+    *_forms(Kind.UNCAUGHT_EXCEPTION, r"terminate called recursively", follow_up=True),
+    *_forms(Kind.PURE_VIRTUAL_CALL, r"(?:pure|deleted) virtual method called$", r"Pure virtual function called!"),
     *_forms(
-        "buffer-overflow",
+        Kind.BUFFER_OVERFLOW,
         r"\*\*\* (?:stack smashing detected|buffer overflow detected|bit out of range|%n in writable segment)",
         r"\*\*\* longjmp causes uninitialized stack frame",
     ),
     *_forms(
-        "heap-corruption",
+        Kind.HEAP_CORRUPTION,
         r"\*\*\* (?:Error in `|glibc detected \*\*\*)",
         r"(?<![\w`'\"])(?:malloc|free|realloc|calloc|m\w{5}_chunk|malloc_consolidate|(?:_?int|tcache)_\w{1,20}) ?\(\): "
         r"(?:invalid|corrupt|double free|unaligned|unsorted|memory corruption|mismatching|smallbin|largebin|too many)",
@@ -53,7 +67,7 @@ _FORMS = [
         r"Debug memory block at address p=",
     ),
     *_forms(
-        "resource-limit",
+        Kind.RESOURCE_LIMIT,
         r"memory allocation of \d+ bytes failed",
         r"libgomp: (?:Thread creation failed|Out of memory)",
         r"OpenBLAS blas_thread_init: pthread_create failed",
@@ -63,11 +77,11 @@ _FORMS = [
         r"LLVM ERROR: (?:out of memory|pthread_create failed)",
         r"cannot allocate memory for thread-local data: ABORT",
     ),
-    *_forms("stack-overflow", r"thread '.{0,200}' (?:\(\d+\) )?has overflowed its stack"),
-    *_forms("sanitizer", r"SUMMARY: \w+Sanitizer: (?!\d+ byte|undefined-behavior)"),
-    *_forms("sanitizer", r"ERROR: (?!Leak)\w+Sanitizer:? ", follow_up=True),
+    *_forms(Kind.STACK_OVERFLOW, r"thread '.{0,200}' (?:\(\d+\) )?has overflowed its stack"),
+    *_forms(Kind.SANITIZER, r"SUMMARY: \w+Sanitizer: (?!\d+ byte|undefined-behavior)"),
+    *_forms(Kind.SANITIZER, r"ERROR: (?!Leak)\w+Sanitizer:? ", follow_up=True),
     *_forms(
-        "failed-check",
+        Kind.FAILED_CHECK,
         r"thread '.{0,200}' (?:\(\d+\) )?panicked at ",
         rf"{_START}(?:[^\s:\]|]{{1,200}}: )?[^\s:\]|]{{1,300}}:\d+: .{{0,1500}}Assertion ?[`'‘].*['’] ?failed",
         r"Assertion [`'‘].*['’] failed",
@@ -85,10 +99,10 @@ _FORMS = [
         r"(?<![\w-])\w[\w-]{0,40}:ERROR:[^\s:]{1,200}:\d+:\w*:? ",
     ),
     *_forms(
-        "failed-check", r"fatal runtime error: ", r"thread (?:caused non-unwinding|panicked while)", follow_up=True
+        Kind.FAILED_CHECK, r"fatal runtime error: ", r"thread (?:caused non-unwinding|panicked while)", follow_up=True
     ),
     *_forms(
-        "runtime-error",
+        Kind.RUNTIME_ERROR,
         r"OMP: Error #\d+",
         r"libgomp: (?!Invalid value|Unknown value)\w",
         r"LLVM ERROR: ",
@@ -99,21 +113,21 @@ _FORMS = [
         r"Invalid handle\. Cannot load symbol ",
         r"objc\[\d+\]: \+\[.{0,200} may have been in progress in another thread when fork",
     ),
-    *_forms("runtime-error", r"(?:^|(?<=[\]|] ))(?:CUDA|HIP|ROCm|cuBLAS) error(?: \d+)?(?::| at) ", follow_up=True),
+    *_forms(Kind.RUNTIME_ERROR, r"(?:^|(?<=[\]|] ))(?:CUDA|HIP|ROCm|cuBLAS) error(?: \d+)?(?::| at) ", follow_up=True),
 ]
 _BARE_CHECK = re.compile(r"(?:^|(?<=\])|(?<=[\]|] )|(?<=\]: ))(?:Check|CHECK) failed: ")
-_FORMS.append(_Form("failed-check", _BARE_CHECK, follow_up=True))
+_FORMS.append(_Form(Kind.FAILED_CHECK, _BARE_CHECK, follow_up=True))
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _NAMED_PID = re.compile(r"(?:^|\s)==(\d{1,9})==|\([^()]{0,80}\bpid=(\d{1,9})[,)]|^\[\d{4}-[\d :,-]{1,30} C (\d{1,9}) ")
 _GLOG_HEADER = re.compile(
     rf"F\d{{4,8}} {_GLOG_TIME} +\d+ |F (?=\S+:\d+\])|\[\d{{4}}-[\d :,-]+ C \d+ \d+\] (?:\(\w+\) )?"
 )
-_EXHAUSTED = re.compile(
+EXHAUSTED = re.compile(
     r"bad_alloc|Resource temporarily unavailable|Cannot allocate memory|Too many open files|thread constructor failed"
     r"|Sanitizer:? (?:out.of.memory|allocator is out|failed to allocate|allocation-size-too-big|requested allocation)"
 )
-# A log's reader keeps the words without the `ERROR:` that marks them in the output.
+# A message that was read from a log has lost the `ERROR:` that marks a sanitizer's words in the output.
 _SANITIZER_SAYS = re.compile(r"(?!Leak)\w+Sanitizer: ")
 _WHAT = re.compile(r"what\(\): +")
 _RUST_FOLLOW_UP = re.compile(r"panic in a (?:function that cannot unwind|destructor during cleanup)")
@@ -141,7 +155,7 @@ def find(lines: Sequence[str], *, pid: int | None = None) -> str | None:
     while index < len(shown):
         words = words_at(shown, index)
         if words and not _names_another(shown[index], pid):
-            if not (best and words.follow_up and (index - best_end <= _SAME_BREATH or _is_panic(best, words))):
+            if not (best and words.follow_up and (index - best_end <= _FOLLOW_UP_LINES or _is_panic(best, words))):
                 best = words
             best_end = index + words.lines
         index += words.lines if words else 1
@@ -165,24 +179,19 @@ def words_at(lines: Sequence[str], index: int) -> Words | None:
     return Words(message, 1 + len(details), follow_up)
 
 
-def kind_of(message: str) -> str | None:
-    """What kind of death these words tell of, or None for words that are not known.
-
-    `failed-check`, `uncaught-exception`, `heap-corruption`, `fatal-python-error` and `resource-limit` name findings.
-    The rest: `buffer-overflow` (a stack protector or fortified call), `pure-virtual-call`, `stack-overflow` (Rust's
-    own notice), `sanitizer`, and `runtime-error` (OpenMP, LLVM, MKL or a GPU runtime gave up).
-    """
+def kind_of(message: str) -> Kind | None:
+    """What kind of death these words tell of, or None for words that are not known."""
     first = message.strip().partition("\n")[0][:_LONGEST_LINE]
     if matched := _match(first):
         return matched[0].kind
     if _SANITIZER_SAYS.match(first):
-        return "sanitizer"
-    return "failed-check" if re.match(r"[^\s\]]+:\d+(?:\]|:) ", first) else None
+        return Kind.SANITIZER
+    return Kind.FAILED_CHECK if re.match(r"[^\s\]]+:\d+(?:\]|:) ", first) else None
 
 
 def tells_of_exhaustion(message: str) -> bool:
     """Whether memory, threads or files ran out, even if that surfaced as an exception or a failed check."""
-    return kind_of(message) == "resource-limit" or bool(_EXHAUSTED.search(message))
+    return kind_of(message) is Kind.RESOURCE_LIMIT or bool(EXHAUSTED.search(message))
 
 
 def _match(line: str) -> tuple[_Form, re.Match[str]] | None:
@@ -191,12 +200,12 @@ def _match(line: str) -> tuple[_Form, re.Match[str]] | None:
     if not matches:
         return None
     form, found = min(matches, key=lambda match: match[1].start())
-    inner = [other for other, _ in matches if other.kind == "heap-corruption"]
-    return (inner[0] if inner and form.kind == "failed-check" else form), found
+    inner = [other for other, _ in matches if other.kind is Kind.HEAP_CORRUPTION]
+    return (inner[0] if inner and form.kind is Kind.FAILED_CHECK else form), found
 
 
 def _details(first: str, following: list[str]) -> list[str]:
-    """The lines that continue `first`. One that belongs to it but adds nothing is blank."""
+    """The lines that continue `first`. A line from elsewhere that came between them is returned blank."""
     if "virtual method called" in first:
         return [line for line in following[:1] if line.startswith("terminate called")]
     if first.startswith("terminate called after"):

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from segdbg.model.causes import Confidence
 from segdbg.model.facts import Facts, Hex
 
 
@@ -31,6 +32,11 @@ class Finding(Struct, frozen=True, kw_only=True):
     summary: str
     evidence: list[str] = []
     advice: str | None = None
+
+    @property
+    def level(self) -> Confidence | None:
+        """None for a confidence that only a newer segdbg knows."""
+        return next((level for level in Confidence if str(level) == self.confidence), None)
 
 
 class Report(Facts, frozen=True, kw_only=True):

@@ -1,28 +1,11 @@
 """What happened, and to which process, in one line."""
 
+from segdbg.model.causes import CERTAIN, LIKELY, Cause
 from segdbg.model.facts import Process, Signal
 from segdbg.model.report import Finding, Report
 from segdbg.render.lines import WIDTH, clean, columns, counted, cut_end
 
-_TITLES = {
-    "null-dereference": "null pointer dereference",
-    "truncated-pointer": "pointer cut to 32 bits",
-    "write-to-read-only": "write to read-only memory",
-    "misaligned-access": "misaligned access",
-    "stack-overflow": "stack overflow",
-    "bad-jump": "jump to an invalid address",
-    "truncated-mapping": "a mapped file cannot be accessed",
-    "integer-division": "integer division fault",
-    "illegal-instruction": "illegal instruction",
-    "failed-check": "a check failed",
-    "uncaught-exception": "uncaught C++ exception",
-    "heap-corruption": "heap corruption detected",
-    "fatal-python-error": "fatal Python error",
-    "sent-by-process": "sent by another process",
-    "out-of-memory": "out of memory",
-    "resource-limit": "out of a resource",
-    "deadlock": "deadlock",
-}
+_TITLES = {cause.id: cause.headline for cause in Cause if cause.headline}
 _SIGNALS = {
     "SIGSEGV": "segmentation fault",
     "SIGABRT": "aborted",
@@ -38,7 +21,7 @@ _KINDS = {"hang": "Timed out", "snapshot": "Snapshot", "killed": "Killed", "cras
 
 
 def headline(report: Report) -> str:
-    """It fits the screen. Only a finding that is better than `possible` gets into it."""
+    """The report's first line, cut to fit the screen. A finding that is only `possible` stays out of it."""
     what = what_happened(report)
     lines = [f"{what}, in {who}" for who in _process_names(report.process)]
     return next((line for line in lines if columns(line) <= WIDTH), cut_end(what, WIDTH))
@@ -47,9 +30,9 @@ def headline(report: Report) -> str:
 def what_happened(report: Report) -> str:
     signal = report.signal
     named = signal.name if signal and signal.name else _KINDS.get(report.kind, report.kind)
-    finding = main_finding(report)
+    finding = _main_finding(report)
     if finding:
-        title = _TITLES[finding.id] + ("" if finding.confidence == "certain" else " (likely)")
+        title = _TITLES[finding.id] + ("" if finding.level is CERTAIN else " (likely)")
     elif signal:
         title = _describe(signal)
     elif report.kind == "snapshot":
@@ -59,8 +42,8 @@ def what_happened(report: Report) -> str:
     return clean(f"{named}: {title}" if title else named)
 
 
-def main_finding(report: Report) -> Finding | None:
-    confident = (finding for finding in report.findings if finding.confidence in ("certain", "likely"))
+def _main_finding(report: Report) -> Finding | None:
+    confident = (finding for finding in report.findings if finding.level in (CERTAIN, LIKELY))
     return next((finding for finding in confident if finding.id in _TITLES), None)
 
 
@@ -72,7 +55,7 @@ def _describe(signal: Signal) -> str:
 
 
 def _process_names(process: Process) -> list[str]:
-    """The fullest first."""
+    """Ways to name the process, the longest first."""
     name = f"process {process.pid}" if process.pid else ""
     if process.rank is not None:
         rank = f"rank {process.rank}"

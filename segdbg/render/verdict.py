@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from segdbg.frames import origins
+from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE
 from segdbg.model.report import Finding, Report
 from segdbg.render import places
 from segdbg.render.headline import headline
@@ -29,7 +30,7 @@ _FIRST_COLUMN = 30
 _MAX_LINES = 36
 _MESSAGE_LINES = 5
 _GAPS = 3
-_CONFIDENCE_STYLES = {"certain": "bold green", "likely": "bold yellow"}
+_CONFIDENCE_STYLES = {None: "bold", POSSIBLE: "bold", CERTAIN: "bold green", LIKELY: "bold yellow"}
 
 
 def verdict_lines(report: Report, *, everything: bool) -> list[Line]:
@@ -171,7 +172,7 @@ def _finding(label: str, finding: Finding, evidence: int | None, advice_lines: i
     everything = evidence is None
     confidence = clean(finding.confidence)[:20] + ":"
     lines = _labelled(label, wrap(f"{confidence} {finding.summary}", _ROOM, None if everything else 4))
-    first, style = lines[0][1].text, _CONFIDENCE_STYLES.get(finding.confidence, "bold")
+    first, style = lines[0][1].text, _CONFIDENCE_STYLES[finding.level]
     lines[0][1:] = [Span(first[: len(confidence)], style), Span(first[len(confidence) :])]
     for item in finding.evidence[:evidence]:
         texts = wrap(item, _ROOM - 2, None if everything else 2)

@@ -1,12 +1,18 @@
 """The whole analysis: a failing rule, any facts at all, and the signature."""
 
+import re
+from pathlib import Path
+
 import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from segdbg import debug_log
 from segdbg.analysis import conclude as analysis
+from segdbg.analysis.diagnosis import RULES
 from segdbg.analysis.recursion import frame_key
+from segdbg.model.causes import Cause
 from segdbg.model.facts import Facts, Frame, Gap, Process, Signal, Thread, Wait
 from segdbg.model.report import Report
 from tests.analysis.builders import (
@@ -29,17 +35,26 @@ from tests.analysis.builders import (
 )
 
 
-def test_a_rule_that_raises_is_one_gap_however_often_it_is_analysed(monkeypatch):
+def test_a_rule_that_raises_is_one_gap_however_often_it_is_analysed(monkeypatch, tmp_path):
     def broken_rule(facts):
         raise KeyError("oops")
 
-    monkeypatch.setattr(analysis, "CIRCUMSTANCES", (broken_rule, *analysis.CIRCUMSTANCES))
+    monkeypatch.setitem(RULES, Cause.DEADLOCK, broken_rule)
+    monkeypatch.setattr(debug_log, "_path", str(tmp_path / "log"))
     report = analysis.analyse(crash(segv(8), gaps=[Gap(what="locals", why="unreadable")]))
     assert [gap.what for gap in report.gaps] == ["locals", "analysis: broken rule"]
     assert [finding.id for finding in report.findings] == ["null-dereference"]
     assert analysis.analyse(report) == report
+    assert "in broken_rule" in (tmp_path / "log").read_text()
     monkeypatch.undo()
     assert [gap.what for gap in analysis.analyse(report).gaps] == ["locals"]
+
+
+def test_every_cause_has_a_rule_and_a_row_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs" / "causes.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `([\w-]+)` \|.*\|.*\|$", manual, re.MULTILINE)
+    assert sorted(rows) == sorted(cause.id for cause in Cause)
+    assert set(RULES) == set(Cause)
 
 
 def some(*values):

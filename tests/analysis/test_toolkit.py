@@ -3,6 +3,7 @@
 import pytest
 
 from segdbg.analysis.rules.toolkit import toolkit_mismatch
+from segdbg.model.causes import LIKELY, POSSIBLE
 from segdbg.model.environment import Environment, GpuStack
 from segdbg.model.facts import Facts, Frame, Module, Thread
 
@@ -30,7 +31,7 @@ def wheel(built_for):
 
 def test_a_stale_build_is_named_with_the_folder_to_delete():
     finding = judge([extension("CUDA 11.8")], **TORCH, installed={"/cuda": "CUDA 12.1"})
-    assert finding.confidence == "likely"
+    assert finding.confidence == LIKELY
     assert finding.summary == "quant.so was built for CUDA 11.8, but torch was built for CUDA 12.1"
     assert finding.advice.endswith(f"`rm -rf '{BUILD}'`")
     assert "CUDA_HOME" not in finding.advice
@@ -41,7 +42,7 @@ def test_deleting_is_not_enough_while_nvcc_is_the_wrong_one():
 
 
 def test_the_installed_nvcc_stands_in_for_an_unknown_minor_version():
-    assert judge([extension("CUDA 12")], **TORCH, installed={"/cuda": "CUDA 12.6"}).confidence == "possible"
+    assert judge([extension("CUDA 12")], **TORCH, installed={"/cuda": "CUDA 12.6"}).confidence == POSSIBLE
     assert judge([extension("CUDA 12")], **TORCH, installed={"/cuda": "CUDA 12.1"}) is None
 
 
@@ -59,7 +60,7 @@ def test_only_a_build_folder_is_ever_offered_for_deletion():
     assert "rm " not in judge([mine], variables=variables, **TORCH).advice
 
 
-@pytest.mark.parametrize(("built_for", "confidence"), [("ROCm 5.6.0", "possible"), ("ROCm 4.5", "likely")])
+@pytest.mark.parametrize(("built_for", "confidence"), [("ROCm 5.6.0", POSSIBLE), ("ROCm 4.5", LIKELY)])
 def test_a_preloaded_tool_for_another_rocm(built_for, confidence):
     tool = Module(path="/opt/tool/libtrace.so.1.10", built_for=built_for)
     runtimes = {"/opt/rocm/lib/libamdhip64.so.5": "ROCm 5.7.0"}
@@ -72,10 +73,10 @@ def test_a_preloaded_tool_for_another_rocm(built_for, confidence):
 @pytest.mark.parametrize(
     ("stack", "loaded", "confidence"),
     [
-        ([wheel("CUDA 11")], [], "likely"),
-        ([wheel("ROCm 6.2")], [], "likely"),
-        ([wheel("CUDA 12.4")], [], "possible"),
-        ([CUDART], [wheel("CUDA 11")], "possible"),
+        ([wheel("CUDA 11")], [], LIKELY),
+        ([wheel("ROCm 6.2")], [], LIKELY),
+        ([wheel("CUDA 12.4")], [], POSSIBLE),
+        ([CUDART], [wheel("CUDA 11")], POSSIBLE),
         ([CUDART], [wheel("CUDA 12.4")], None),
         ([PLAIN], [wheel("CUDA 11")], None),
         ([TORCH_CPU], [wheel("CUDA 11")], None),
@@ -96,9 +97,9 @@ def test_a_library_with_its_own_runtime_beside_another_is_fine():
 
 def test_a_driver_that_is_too_old():
     finding = judge([CUDART, TORCH_CUDA], **TORCH, driver="470.82.01")
-    assert finding.confidence == "likely"
+    assert finding.confidence == LIKELY
     assert "525" in finding.advice
-    assert judge([wheel("CUDA 12.4")], driver="470.82.01").confidence == "possible"
+    assert judge([wheel("CUDA 12.4")], driver="470.82.01").confidence == POSSIBLE
     assert judge([CUDART], **TORCH, driver="525.60.13") is None
     assert judge([TORCH_CPU], [CUDART], **TORCH, driver="470.82.01") is None
     assert judge([CUDART], [Module(path="/compat/libcuda.so.530.30.02")], **TORCH, driver="470.82.01") is None

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from segdbg.frames.dying_words import MOST_LINES, find, kind_of, tells_of_exhaustion
+from segdbg.frames.dying_words import MOST_LINES, Kind, find, kind_of, tells_of_exhaustion
 
 THROWN = "terminate called after throwing an instance of 'std::runtime_error'"
 PANIC = "thread 'main' (41) panicked at src/lib.rs:7:5:"
@@ -24,27 +24,27 @@ ORDINARY = [
 @pytest.mark.parametrize(
     ("line", "kind"),
     [
-        ("python3: src/a.c:12: walk: Assertion `n > 0' failed.", "failed-check"),
-        ("Assertion failed: (n > 0), function walk, file a.c, line 12.", "failed-check"),
-        ('ASSERT: "n > 0" in file a.cpp, line 12', "failed-check"),
-        ("QThread: Destroyed while thread '' is still running", "failed-check"),
-        ("Check failed: n > 0 (0 vs. 0)", "failed-check"),
-        ("thread '<unnamed>' panicked at 'boom', src/lib.rs:7:5", "failed-check"),
-        ("terminate called without an active exception", "uncaught-exception"),
-        ("libc++abi: terminating due to uncaught exception of type std::out_of_range: vector", "uncaught-exception"),
-        ("free(): double free detected in tcache 2", "heap-corruption"),
-        ("munmap_chunk(): invalid pointer", "heap-corruption"),
-        ("double free or corruption (!prev)", "heap-corruption"),
-        ("corrupted size vs. prev_size while consolidating", "heap-corruption"),
-        ("python: malloc.c:2617: sysmalloc: Assertion `old_top == 0' failed.", "heap-corruption"),
-        ("*** Error in `python': free(): invalid pointer: 0x01 ***", "heap-corruption"),
-        ("*** stack smashing detected ***: terminated", "buffer-overflow"),
-        ("Fatal Python error: none_dealloc: deallocating None", "fatal-python-error"),
-        ("memory allocation of 4096 bytes failed", "resource-limit"),
-        ("libgomp: Thread creation failed: Resource temporarily unavailable", "resource-limit"),
-        ("OMP: Error #15: Initializing libomp.so, but found libiomp5.so already initialized.", "runtime-error"),
-        ("LLVM ERROR: Symbol not found: __svml_sin4", "runtime-error"),
-        ("SUMMARY: AddressSanitizer: heap-use-after-free a.c:3 in walk", "sanitizer"),
+        ("python3: src/a.c:12: walk: Assertion `n > 0' failed.", Kind.FAILED_CHECK),
+        ("Assertion failed: (n > 0), function walk, file a.c, line 12.", Kind.FAILED_CHECK),
+        ('ASSERT: "n > 0" in file a.cpp, line 12', Kind.FAILED_CHECK),
+        ("QThread: Destroyed while thread '' is still running", Kind.FAILED_CHECK),
+        ("Check failed: n > 0 (0 vs. 0)", Kind.FAILED_CHECK),
+        ("thread '<unnamed>' panicked at 'boom', src/lib.rs:7:5", Kind.FAILED_CHECK),
+        ("terminate called without an active exception", Kind.UNCAUGHT_EXCEPTION),
+        ("libc++abi: terminating due to uncaught exception of type std::out_of_range: vector", Kind.UNCAUGHT_EXCEPTION),
+        ("free(): double free detected in tcache 2", Kind.HEAP_CORRUPTION),
+        ("munmap_chunk(): invalid pointer", Kind.HEAP_CORRUPTION),
+        ("double free or corruption (!prev)", Kind.HEAP_CORRUPTION),
+        ("corrupted size vs. prev_size while consolidating", Kind.HEAP_CORRUPTION),
+        ("python: malloc.c:2617: sysmalloc: Assertion `old_top == 0' failed.", Kind.HEAP_CORRUPTION),
+        ("*** Error in `python': free(): invalid pointer: 0x01 ***", Kind.HEAP_CORRUPTION),
+        ("*** stack smashing detected ***: terminated", Kind.BUFFER_OVERFLOW),
+        ("Fatal Python error: none_dealloc: deallocating None", Kind.FATAL_PYTHON_ERROR),
+        ("memory allocation of 4096 bytes failed", Kind.RESOURCE_LIMIT),
+        ("libgomp: Thread creation failed: Resource temporarily unavailable", Kind.RESOURCE_LIMIT),
+        ("OMP: Error #15: Initializing libomp.so, but found libiomp5.so already initialized.", Kind.RUNTIME_ERROR),
+        ("LLVM ERROR: Symbol not found: __svml_sin4", Kind.RUNTIME_ERROR),
+        ("SUMMARY: AddressSanitizer: heap-use-after-free a.c:3 in walk", Kind.SANITIZER),
     ],
 )
 def test_one_line(line, kind):
@@ -61,7 +61,7 @@ def test_one_line(line, kind):
 def test_a_fatal_log_line_keeps_its_place_but_not_its_time(header):
     message = find([header + "net.cc:9] no route", "*** Check failure stack trace: ***"])
     assert message == "net.cc:9] no route"
-    assert kind_of(message) == "failed-check"
+    assert kind_of(message) == Kind.FAILED_CHECK
 
 
 @pytest.mark.parametrize(

@@ -5,18 +5,20 @@ from itertools import takewhile
 
 from segdbg.analysis import faults, wording
 from segdbg.analysis.culprit import culprit_frame, working_frame
-from segdbg.analysis.deaths import kind_of_words, last_words
+from segdbg.analysis.diagnosis import Diagnosis, finds
+from segdbg.analysis.last_words import kind_of_words, last_words
 from segdbg.analysis.overflow import overflow_confidence
 from segdbg.analysis.recursion import frame_key
 from segdbg.frames import functions, libraries
+from segdbg.frames.dying_words import Kind
 from segdbg.frames.functions import is_named, plain_name
 from segdbg.frames.idle_threads import is_idle
 from segdbg.frames.libraries import base_name
 from segdbg.frames.plumbing import is_foreign_call, is_plumbing, is_runtime
 from segdbg.frames.python_internals import is_inlined_api, is_interpreter, is_python_api
 from segdbg.frames.stacks import current_call, native_frames, own_frames, passes_through, python_frames
+from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
 from segdbg.model.facts import Facts, Frame, Thread
-from segdbg.model.report import Finding
 
 _NEEDS_NO_GIL = re.compile(
     r"PyGILState_\w+|PyEval_(?:Restore|Save|Acquire|Release)\w+|PyThread_\w+|PyThreadState_(?:New|Delete\w*|Swap|Attach)"
@@ -32,23 +34,23 @@ _USES_A_THREAD = re.compile(r"pthread_(?:\w*join\w*|detach|cancel)|std::thread::
 _FORK_UNSAFE = {"OpenMP": libraries.OPENMP, "BLAS": libraries.BLAS, "CUDA": libraries.CUDA, "ROCm": libraries.ROCM}
 
 
-def missing_gil(facts: Facts) -> Finding | None:
+@finds(Cause.MISSING_GIL)
+def missing_gil(facts: Facts) -> Diagnosis | None:
     interpreter = facts.interpreter
     # Shutdown takes thread states away from threads that did nothing wrong.
     if interpreter and (interpreter.free_threaded or interpreter.finalizing):
         return None
     if _SAYS_NO_GIL.search(last_words(facts)):
-        confidence, called, evidence = "certain", "Python's C API was called", "its last words say so"
+        confidence, called, evidence = CERTAIN, "Python's C API was called", "its last words say so"
     elif (entry := _entry_without_gil(facts)) and (thread := facts.crashed_thread):
         api, caller = entry
-        confidence = "likely" if is_python_api(api.function) or _is_exported_call(api, caller) else "possible"
+        confidence = LIKELY if is_python_api(api.function) or _is_exported_call(api, caller) else POSSIBLE
         by = "ctypes" if is_foreign_call(caller) else wording.code_name(caller)
         called = f"{by} called {wording.code_name(api) if api.function else 'into the interpreter'}"
         evidence = "this thread had released the GIL" if thread.gil else "Python does not know this thread"
     else:
         return None
-    return Finding(
-        id="missing-gil",
+    return Diagnosis(
         confidence=confidence,
         summary=f"{called} without holding the GIL",
         evidence=[evidence],
@@ -57,17 +59,17 @@ def missing_gil(facts: Facts) -> Finding | None:
     )
 
 
-def after_fork(facts: Facts) -> Finding | None:
+@finds(Cause.AFTER_FORK)
+def after_fork(facts: Facts) -> Diagnosis | None:
     process = facts.process
     if _SAYS_FORKED.search(last_words(facts)):
-        runtime, confidence, evidence = "a runtime", "certain", ["its last words say so"]
+        runtime, confidence, evidence = "a runtime", CERTAIN, ["its last words say so"]
     elif process.forked and (process.parent_threads or 0) > 1 and (runtime_found := _fork_unsafe_runtime(facts)):
-        runtime, confidence = runtime_found, "likely" if _fork_explains_it(facts) else "possible"
+        runtime, confidence = runtime_found, LIKELY if _fork_explains_it(facts) else POSSIBLE
         evidence = [f"its parent has {process.parent_threads} threads, and a fork copies only one"]
     else:
         return None
-    return Finding(
-        id="after-fork",
+    return Diagnosis(
         confidence=confidence,
         summary=f"a forked child was using {runtime}, whose threads and state do not survive a fork",
         evidence=evidence,
@@ -76,7 +78,8 @@ def after_fork(facts: Facts) -> Finding | None:
     )
 
 
-def concurrent_entry(facts: Facts) -> Finding | None:
+@finds(Cause.CONCURRENT_ENTRY)
+def concurrent_entry(facts: Facts) -> Diagnosis | None:
     thread, culprit = facts.crashed_thread, culprit_frame(facts)
     if thread is None or culprit is None or culprit.module is None or is_plumbing(culprit, facts):
         return None
@@ -91,9 +94,8 @@ def concurrent_entry(facts: Facts) -> Finding | None:
     in_same_code = [other for other in running if mine & _code_in(culprit.module, other, facts)]
     other = (in_same_code or others)[0]
     doing = working_frame(other, facts)
-    return Finding(
-        id="concurrent-entry",
-        confidence="likely" if in_same_code else "possible",
+    return Diagnosis(
+        confidence=LIKELY if in_same_code else POSSIBLE,
         summary=f"{len(others) + 1} threads were at work in {base_name(culprit.module)} at once, which may be unsafe",
         evidence=[f"{wording.thread_name(other)} was in {wording.code_name(doing or culprit)}"],
         advice="Give each thread its own objects, or put a threading.Lock around the calls. If the crash stays, "
@@ -159,7 +161,7 @@ def _fork_explains_it(facts: Facts) -> bool:
 def _could_be_a_race(facts: Facts) -> bool:
     if overflow_confidence(facts):
         return False
-    return faults.is_memory_fault(facts) or kind_of_words(facts) == "heap-corruption"
+    return faults.is_memory_fault(facts) or kind_of_words(facts) is Kind.HEAP_CORRUPTION
 
 
 def _was_called_from_python(thread: Thread) -> bool:

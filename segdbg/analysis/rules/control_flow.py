@@ -1,15 +1,17 @@
 """The stack ran out, or execution went where there is no code."""
 
 from segdbg.analysis import faults, wording
+from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.analysis.overflow import overflow_confidence
 from segdbg.analysis.recursion import Consumer, recursing_python, stack_consumer
 from segdbg.frames.python_internals import is_interpreter
 from segdbg.frames.stacks import crashed_call, main_thread
+from segdbg.model.causes import CERTAIN, LIKELY, Cause
 from segdbg.model.facts import Facts
-from segdbg.model.report import Finding
 
 
-def stack_overflow(facts: Facts) -> Finding | None:
+@finds(Cause.STACK_OVERFLOW)
+def stack_overflow(facts: Facts) -> Diagnosis | None:
     confidence = overflow_confidence(facts)
     if confidence is None or faults.was_sent(facts):
         return None
@@ -25,8 +27,7 @@ def stack_overflow(facts: Facts) -> Finding | None:
             "If it only needs more room, enlarge the stack before the thread starts: threading.stack_size(256 << 20) "
             "for Python's threads, OMP_STACKSIZE or RUST_MIN_STACK for those runtimes' own."
         )
-    return Finding(
-        id="stack-overflow",
+    return Diagnosis(
         confidence=confidence,
         summary=f"{stack} ran out{_by_whom(consumer, facts)}",
         evidence=_stack_evidence(facts, consumer),
@@ -34,7 +35,8 @@ def stack_overflow(facts: Facts) -> Finding | None:
     )
 
 
-def bad_jump(facts: Facts) -> Finding | None:
+@finds(Cause.BAD_JUMP)
+def bad_jump(facts: Facts) -> Diagnosis | None:
     if not faults.is_memory_fault(facts):
         return None
     if faults.is_protection_fault(facts):
@@ -55,10 +57,10 @@ def bad_jump(facts: Facts) -> Finding | None:
     else:
         summary = f"a call to {target:#x}, which {there}: a freed callback or object, or an unloaded library"
         advice = "Keep a reference to each callback, object and library for as long as native code may call it."
-    return Finding(id="bad-jump", confidence="certain", summary=summary, advice=advice)
+    return Diagnosis(CERTAIN, summary, advice=advice)
 
 
-def _jump_to_invalid_address(facts: Facts) -> Finding | None:
+def _jump_to_invalid_address(facts: Facts) -> Diagnosis | None:
     """The CPU refuses such a jump before it makes it, so the fault is on the `ret` or `call` itself."""
     instruction, address = faults.instruction(facts), facts.fault_address
     if instruction.returns:
@@ -68,19 +70,17 @@ def _jump_to_invalid_address(facts: Facts) -> Finding | None:
     is_invalid = address is not None and not faults.cpu(facts).is_valid_address(address)
     if instruction.uses_memory and is_invalid and not faults.fetched_code(facts):
         return None  # it failed to read the function pointer, which is a bad read and no jump
-    return Finding(
-        id="bad-jump",
-        confidence="likely",
+    return Diagnosis(
+        confidence=LIKELY,
         summary="a call through a function pointer that is not a valid address: a freed or overwritten object",
         evidence=wording.instruction_evidence(facts),
         advice=wording.find_the_bad_write(facts),
     )
 
 
-def _smashed_stack(facts: Facts, what: str) -> Finding:
-    return Finding(
-        id="bad-jump",
-        confidence="certain",
+def _smashed_stack(facts: Facts, what: str) -> Diagnosis:
+    return Diagnosis(
+        confidence=CERTAIN,
         summary=what,
         evidence=["a write past the end of a local array does this, by overwriting the return address"],
         advice="Look for an unusually large size, count or degree among this call's arguments. If they are within "

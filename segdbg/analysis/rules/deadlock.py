@@ -2,14 +2,15 @@
 
 from segdbg.analysis import wording
 from segdbg.analysis.culprit import working_frame
+from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.analysis.location import users_frame
 from segdbg.analysis.waits import awaited_thread, find_cycle, wants_gil
 from segdbg.frames.libraries import base_name
 from segdbg.frames.origins import python_origin
 from segdbg.frames.plumbing import is_plumbing
 from segdbg.frames.stacks import python_frames
+from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
 from segdbg.model.facts import Facts, Thread
-from segdbg.model.report import Finding
 
 _RELEASE_THE_GIL = (
     "The native code must release the GIL before it waits (Py_BEGIN_ALLOW_THREADS, py::gil_scoped_release, or ctypes' "
@@ -17,13 +18,14 @@ _RELEASE_THE_GIL = (
 )
 
 
-def deadlock(facts: Facts) -> Finding | None:
+@finds(Cause.DEADLOCK)
+def deadlock(facts: Facts) -> Diagnosis | None:
     if facts.signal is not None and facts.kind != "log":
         return None
     if cycle := find_cycle(facts):
         summary, advice = _describe(cycle)
         evidence = [_wait_of(thread, facts) for thread in cycle]
-        return Finding(id="deadlock", confidence="certain", summary=summary, evidence=evidence, advice=advice)
+        return Diagnosis(CERTAIN, summary, evidence, advice)
     return _holder_is_blocked(facts) or _all_wait_for_locks(facts)
 
 
@@ -39,7 +41,7 @@ def _describe(cycle: list[Thread]) -> tuple[str, str]:
     return f"{len(cycle)} threads wait for each other", advice
 
 
-def _holder_is_blocked(facts: Facts) -> Finding | None:
+def _holder_is_blocked(facts: Facts) -> Diagnosis | None:
     """A condition or a semaphore has no owner to follow, so no cycle can be shown."""
     holder = next((thread for thread in facts.threads if thread.gil == "held"), None)
     waiters = [thread for thread in facts.threads if thread.gil == "waiting"]
@@ -50,16 +52,15 @@ def _holder_is_blocked(facts: Facts) -> Finding | None:
     owner = next((thread for thread in others if holder.wait and thread.tid == holder.wait.owner), None)
     if owner and not _waits_for_a_thread(owner):
         return None
-    return Finding(
-        id="deadlock",
-        confidence="likely" if all(map(_waits_for_a_thread, others)) else "possible",
+    return Diagnosis(
+        confidence=LIKELY if all(map(_waits_for_a_thread, others)) else POSSIBLE,
         summary="a deadlock: the thread that holds the GIL waits, with no time limit, while others need the GIL",
         evidence=[_wait_of(thread, facts) for thread in (holder, *waiters[:2])],
         advice=_RELEASE_THE_GIL,
     )
 
 
-def _all_wait_for_locks(facts: Facts) -> Finding | None:
+def _all_wait_for_locks(facts: Facts) -> Diagnosis | None:
     """Python's own locks record no owner, and another process or a signal may be what they all wait for."""
     in_python = [thread for thread in facts.threads if python_frames(thread)]
     if len(in_python) < 2 or not all(map(_waits_for_a_thread, facts.threads)):
@@ -68,9 +69,8 @@ def _all_wait_for_locks(facts: Facts) -> Finding | None:
     acquiring = [thread for thread in in_python if python_origin(python_frames(thread)[0].file) != "stdlib"]
     if len(acquiring) < 2:
         return None
-    return Finding(
-        id="deadlock",
-        confidence="possible",
+    return Diagnosis(
+        confidence=POSSIBLE,
         summary="a deadlock: every thread waits for a lock with no time limit, so none is left to release one",
         evidence=[_wait_of(thread, facts) for thread in acquiring[:3]],
         advice="Unless they wait for another process, have every thread take the locks in the same order.",

@@ -2,13 +2,15 @@
 
 from segdbg.analysis import faults, wording
 from segdbg.analysis.culprit import culprit_frame
+from segdbg.analysis.diagnosis import Diagnosis, finds
+from segdbg.model.causes import CERTAIN, LIKELY, Cause
 from segdbg.model.facts import Facts
-from segdbg.model.report import Finding
 
 _REBUILD = "Install a build for this CPU, or compile it on this machine. In a virtual machine, check the CPU model."
 
 
-def integer_division(facts: Facts) -> Finding | None:
+@finds(Cause.INTEGER_DIVISION)
+def integer_division(facts: Facts) -> Diagnosis | None:
     if facts.signal is None or facts.signal.name != "SIGFPE" or faults.was_sent(facts):
         return None
     instruction = faults.instruction(facts)
@@ -23,38 +25,29 @@ def integer_division(facts: Facts) -> Finding | None:
     else:
         summary = "an integer was divided by zero, or the most negative integer by -1"
         advice = "Look for an empty input, a size, step or divisor of 0, or the most negative integer in the data."
-    return Finding(
-        id="integer-division",
+    return Diagnosis(
         # Floating-point arithmetic gives SIGFPE only in a program that asked for it.
-        confidence="certain" if facts.signal.code or instruction.divides else "likely",
+        confidence=CERTAIN if facts.signal.code or instruction.divides else LIKELY,
         summary=summary,
         evidence=wording.instruction_evidence(facts),
         advice=advice,
     )
 
 
-def illegal_instruction(facts: Facts) -> Finding | None:
-    if faults.signal_name(facts) != "SIGILL" or faults.was_sent(facts):
+@finds(Cause.ILLEGAL_INSTRUCTION)
+def illegal_instruction(facts: Facts) -> Diagnosis | None:
+    if faults.signal_name(facts) != "SIGILL" or faults.was_sent(facts) or faults.is_deliberate_trap(facts):
         return None
     evidence = wording.instruction_evidence(facts)
-    if faults.is_deliberate_trap(facts):
-        # Not the CPU's fault, so no other build will help. With nothing else to go on, it is a check without words.
-        return Finding(
-            id="failed-check",
-            confidence="likely",
-            summary="the code stopped itself with a trap instruction: a failed check, or a path that must never run",
-            evidence=[*evidence, "every CPU refuses that instruction, so this one is not too old"],
-            advice=wording.report_it(facts),
-        )
     frame = culprit_frame(facts)
     code = wording.code_name(frame) if frame else "the code"
     instruction, flags = faults.instruction(facts), facts.environment.cpu_flags
     if flags and (flag := faults.cpu(facts).missing_feature(instruction, flags)):
-        confidence, summary = "certain", f"{code} uses {flag.upper()}, which this CPU does not have"
+        confidence, summary = CERTAIN, f"{code} uses {flag.upper()}, which this CPU does not have"
         evidence.append(f"{facts.environment.cpu or 'the CPU'} lacks the flag {flag}")
     elif instruction.text and instruction.is_valid:
-        confidence, summary = "likely", f"this CPU refused an instruction in {code}"
+        confidence, summary = LIKELY, f"this CPU refused an instruction in {code}"
     else:
-        confidence = "likely"
+        confidence = LIKELY
         summary = "the CPU refused an instruction: code built for a newer CPU, a deliberate trap, or a jump into data"
-    return Finding(id="illegal-instruction", confidence=confidence, summary=summary, evidence=evidence, advice=_REBUILD)
+    return Diagnosis(confidence, summary, evidence=evidence, advice=_REBUILD)

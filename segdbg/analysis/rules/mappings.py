@@ -1,24 +1,26 @@
 """A mapped file could not supply a page."""
 
 from segdbg.analysis import faults, wording
+from segdbg.analysis.diagnosis import Diagnosis, finds
+from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
 from segdbg.model.facts import Facts, Mapping
-from segdbg.model.report import Finding
 
-_LITTLE_SPACE = 1 << 20
+_LITTLE_SPACE = 1 << 20  # a file system with fewer bytes free counts as full
 _KEEP_THE_FILE = (
     "Find what shortened or rewrote the file while it was mapped. To replace a file that is in use, write a new one "
     "and rename it over the old."
 )
 
 
-def truncated_mapping(facts: Facts) -> Finding | None:
+@finds(Cause.TRUNCATED_MAPPING)
+def truncated_mapping(facts: Facts) -> Diagnosis | None:
     signal, address = facts.signal, facts.fault_address
     if signal is None or signal.name != "SIGBUS" or faults.was_sent(facts) or signal.code not in ("BUS_ADRERR", None):
         return None
     mapping = facts.mapping_at(address)
     if address is None or not facts.mappings:
-        return _finding(
-            "possible",
+        return Diagnosis(
+            POSSIBLE,
             "a mapped file may have been cut short, or its disk or /dev/shm may be full",
             [],
             "Check the files that the job maps, and the free space: `df -h . /dev/shm`",
@@ -30,14 +32,14 @@ def truncated_mapping(facts: Facts) -> Finding | None:
     evidence = [f"{wording.access_name(facts)} byte {position} of {mapping.path}"]
     if mapping.file_size is not None and position - position % faults.cpu(facts).page_size >= mapping.file_size:
         summary = f"{name} is shorter than its memory map: it has {mapping.file_size} bytes now"
-        return _finding("certain", summary, evidence, _KEEP_THE_FILE)
+        return Diagnosis(CERTAIN, summary, evidence, _KEEP_THE_FILE)
     if mapping.free_space is not None and mapping.free_space < _LITTLE_SPACE:
         summary = f"there was no room to store a page of {name}: its file system is full"
-        return _finding("likely", summary, [*evidence, f"{wording.size(mapping.free_space)} free"], _make_room(mapping))
+        return Diagnosis(LIKELY, summary, [*evidence, f"{wording.size(mapping.free_space)} free"], _make_room(mapping))
     summary = (
         f"a page of {name}, which is mapped, could not be had: the file was cut short, or its disk is full or gone"
     )
-    return _finding("likely", summary, evidence, _make_room(mapping) if _is_shared_memory(mapping) else _KEEP_THE_FILE)
+    return Diagnosis(LIKELY, summary, evidence, _make_room(mapping) if _is_shared_memory(mapping) else _KEEP_THE_FILE)
 
 
 def _is_shared_memory(mapping: Mapping) -> bool:
@@ -48,7 +50,3 @@ def _make_room(mapping: Mapping) -> str:
     if _is_shared_memory(mapping):
         return "Use fewer workers, or give /dev/shm more room. For a container: `docker run --shm-size=8g`"
     return "Free some space on that file system, or keep the file on another."
-
-
-def _finding(confidence: str, summary: str, evidence: list[str], advice: str) -> Finding:
-    return Finding(id="truncated-mapping", confidence=confidence, summary=summary, evidence=evidence, advice=advice)

@@ -1,13 +1,15 @@
 """The death came from outside the process."""
 
 from segdbg.analysis import faults, wording
+from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.frames import functions
 from segdbg.frames.stacks import crashed_call, passes_through
+from segdbg.model.causes import CERTAIN, POSSIBLE, Cause
 from segdbg.model.facts import Facts
-from segdbg.model.report import Finding
 
 
-def sent_by_process(facts: Facts) -> Finding | None:
+@finds(Cause.SENT_BY_PROCESS)
+def sent_by_process(facts: Facts) -> Diagnosis | None:
     signal, process = facts.signal, facts.process
     if signal is None or signal.sender_pid is None or process.pid is None or signal.sender_pid == process.pid:
         return None
@@ -18,22 +20,21 @@ def sent_by_process(facts: Facts) -> Finding | None:
         sender = "a process outside this container"
     else:
         sender = f"process {signal.sender_pid}" + (", its parent," if signal.sender_pid == process.parent_pid else "")
-    return Finding(
-        id="sent-by-process",
-        confidence="certain",
+    return Diagnosis(
+        confidence=CERTAIN,
         summary=f"nothing faulted: {sender} sent {signal.name}. The stack shows only what was running then",
         evidence=[f"the signal's code is {signal.code}"] if signal.code else [],
         advice="Look for a watchdog, scheduler or test runner that ends jobs this way, such as on a time limit.",
     )
 
 
-def out_of_memory(facts: Facts) -> Finding | None:
+@finds(Cause.OUT_OF_MEMORY)
+def out_of_memory(facts: Facts) -> Diagnosis | None:
     if faults.signal_name(facts) != "SIGKILL" or facts.process.oom_killed is False:
         return None
     if facts.process.oom_killed is None:
-        return Finding(
-            id="out-of-memory",
-            confidence="possible",
+        return Diagnosis(
+            confidence=POSSIBLE,
             summary="the kernel may have killed it for lack of memory, but any process can send SIGKILL",
             advice="The kernel's log would say: `dmesg | grep -i 'killed process'`",
         )
@@ -41,9 +42,8 @@ def out_of_memory(facts: Facts) -> Finding | None:
     evidence = [] if facts.kind == "log" else ["the cgroup's count of out-of-memory kills rose with this SIGKILL"]
     if memory and memory.limit:
         evidence.append(f"the cgroup's memory limit is {wording.size(memory.limit)}")
-    return Finding(
-        id="out-of-memory",
-        confidence="certain",
+    return Diagnosis(
+        confidence=CERTAIN,
         summary="the kernel killed it because memory ran out",
         evidence=evidence,
         advice="Use smaller batches or fewer workers, or give the job more memory (docker --memory, Slurm's --mem).",

@@ -3,7 +3,8 @@
 import re
 
 from segdbg.analysis import wording
-from segdbg.analysis.deaths import last_words
+from segdbg.analysis.diagnosis import Diagnosis, finds
+from segdbg.analysis.last_words import last_words
 from segdbg.analysis.location import python_thread
 from segdbg.frames import functions, libraries
 from segdbg.frames.functions import is_named, plain_name
@@ -11,13 +12,14 @@ from segdbg.frames.libraries import base_name
 from segdbg.frames.origins import is_importlib, package_path, python_origin
 from segdbg.frames.python_internals import is_interpreter
 from segdbg.frames.stacks import crashed_call, main_thread, native_frames, own_frames, python_frames
+from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
 from segdbg.model.facts import Facts, Frame, Thread
-from segdbg.model.report import Finding
 
 _SAYS_FINALIZING = re.compile(r"at interpreter shutdown|Python runtime state: finalizing")
 
 
-def during_import(facts: Facts) -> Finding | None:
+@finds(Cause.DURING_IMPORT)
+def during_import(facts: Facts) -> Diagnosis | None:
     if facts.signal is None and facts.kind != "log":
         return None
     concerned = [thread for thread in (facts.crashed_thread, python_thread(facts)) if thread]
@@ -26,37 +28,35 @@ def during_import(facts: Facts) -> Finding | None:
         return None
     module = _module_being_imported(thread, facts) or "a module"
     if thread is not facts.crashed_thread:
-        return Finding(
-            id="during-import",
-            confidence="likely" if thread is python_thread(facts) else "possible",
+        return Diagnosis(
+            confidence=LIKELY if thread is python_thread(facts) else POSSIBLE,
             summary=f"{wording.thread_name(thread)} was importing {module} at the time",
             advice="Import it first, before any thread starts, to see whether that matters.",
         )
-    return Finding(
-        id="during-import",
-        confidence="certain",
+    return Diagnosis(
+        confidence=CERTAIN,
         summary=f"it happened while importing {module}",
         advice="Import it alone in a fresh Python. If that crashes, its build may not suit this Python or machine: "
         "upgrade or rebuild it. If not, suspect a clash with an earlier import.",
     )
 
 
-def during_gc(facts: Facts) -> Finding | None:
+@finds(Cause.DURING_GC)
+def during_gc(facts: Facts) -> Diagnosis | None:
     thread = facts.crashed_thread
     if thread is None:
         return None
     collecting = facts.interpreter.collecting if facts.interpreter else None
     collectors = [each for each in facts.threads if _find(each, functions.COLLECTING, facts)]
     if thread in collectors or (collecting and facts.kind == "log"):
-        confidence, summary = "certain", "it happened during a garbage collection"
+        confidence, summary = CERTAIN, "it happened during a garbage collection"
     elif collecting and not collectors and thread.gil == "held":
-        confidence, summary = "likely", "it happened during a garbage collection"
+        confidence, summary = LIKELY, "it happened during a garbage collection"
     elif collecting and _shutdown_evidence(facts) is None:
-        confidence, summary = "possible", "a garbage collection was under way on another thread"
+        confidence, summary = POSSIBLE, "a garbage collection was under way on another thread"
     else:
         return None
-    return Finding(
-        id="during-gc",
+    return Diagnosis(
         confidence=confidence,
         summary=f"{summary}. The collector often only finds damage that was done earlier",
         advice="Call gc.collect() after each suspect call, to bring the crash nearer to its cause, and run "
@@ -64,7 +64,8 @@ def during_gc(facts: Facts) -> Finding | None:
     )
 
 
-def during_shutdown(facts: Facts) -> Finding | None:
+@finds(Cause.DURING_SHUTDOWN)
+def during_shutdown(facts: Facts) -> Diagnosis | None:
     if facts.signal is None and facts.kind != "log":
         return None
     evidence = _shutdown_evidence(facts)
@@ -78,7 +79,7 @@ def during_shutdown(facts: Facts) -> Finding | None:
     else:
         summary = "it happened while the program was exiting"
         advice = "Close native objects and stop their threads yourself before the end, so that the order is yours."
-    return Finding(id="during-shutdown", confidence="certain", summary=summary, evidence=[evidence], advice=advice)
+    return Diagnosis(CERTAIN, summary, evidence=[evidence], advice=advice)
 
 
 def _shutdown_evidence(facts: Facts) -> str | None:

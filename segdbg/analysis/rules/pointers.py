@@ -2,30 +2,36 @@
 
 from segdbg.analysis import faults, wording
 from segdbg.analysis.culprit import culprit_frame
+from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.analysis.faults import stack_pointer
 from segdbg.frames.stacks import crashed_call
+from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause, Confidence
 from segdbg.model.facts import Facts, Mapping
-from segdbg.model.report import Finding
 from segdbg.native.arch.sizes import ADDRESS_SPACE
 
 _32_BITS = 1 << 32
+# The chance of a match by accident below which a truncated pointer is likely: alone, and for an int from ctypes.
+_SMALL_CHANCE, _SMALL_CHANCE_WITH_CTYPES = 0.02, 0.5
+_ELF_HEADER_SIZE = 64
+# Packages that compile code at run time without checking indices, and the setting that turns the checks on.
+_BOUNDS_CHECKS = {"numba": "NUMBA_BOUNDSCHECK=1"}
 
 
-def null_dereference(facts: Facts) -> Finding | None:
+@finds(Cause.NULL_DEREFERENCE)
+def null_dereference(facts: Facts) -> Diagnosis | None:
     address = facts.fault_address
     if address is None or facts.signal is None or not faults.is_data_fault(facts) or faults.is_protection_fault(facts):
         return None
     if address >= ADDRESS_SPACE - faults.cpu(facts).page_size:
-        field, confidence = f", {ADDRESS_SPACE - address} bytes before NULL", "likely"
+        field, confidence = f", {ADDRESS_SPACE - address} bytes before NULL", LIKELY
     elif address < faults.FIRST_PAGES:
-        field, confidence = f", a field or element {address} bytes in" if address else "", "certain"
+        field, confidence = f", a field or element {address} bytes in" if address else "", CERTAIN
     else:
         return None
     if facts.signal.code is None:
         # Without the code, 0 may be what the kernel shows for an address that it does not know.
-        confidence = "likely" if address or facts.signal.access else "possible"
-    return Finding(
-        id="null-dereference",
+        confidence = LIKELY if address or facts.signal.access else POSSIBLE
+    return Diagnosis(
         confidence=confidence,
         summary=f"a NULL pointer was used: {wording.access_name(facts)} {address:#x}{field}",
         evidence=wording.instruction_evidence(facts),
@@ -33,7 +39,8 @@ def null_dereference(facts: Facts) -> Finding | None:
     )
 
 
-def truncated_pointer(facts: Facts) -> Finding | None:
+@finds(Cause.TRUNCATED_POINTER)
+def truncated_pointer(facts: Facts) -> Diagnosis | None:
     address = facts.fault_address
     if address is None or not faults.is_data_fault(facts) or facts.mapping_at(address):
         return None
@@ -48,10 +55,9 @@ def truncated_pointer(facts: Facts) -> Finding | None:
     # Any number's low bits match some mapping, if enough is mapped.
     chance = sum(map(_length, live)) / _32_BITS
     was_an_int = (address >> 31) in (0, 2 * _32_BITS - 1)
-    convincing = chance < 0.02 or (through_ctypes and was_an_int and (chance < 0.5 or mapping.path == "[heap]"))
-    return Finding(
-        id="truncated-pointer",
-        confidence="likely" if convincing else "possible",
+    fits_ctypes = through_ctypes and was_an_int and (chance < _SMALL_CHANCE_WITH_CTYPES or mapping.path == "[heap]")
+    return Diagnosis(
+        confidence=LIKELY if chance < _SMALL_CHANCE or fits_ctypes else POSSIBLE,
         summary=f"a 64-bit pointer was cut to 32 bits: {address:#x} is the low half of {whole:#x}",
         evidence=[
             f"nothing is mapped at {address:#x}, while {whole:#x} is in {wording.mapping_name(mapping)}",
@@ -66,7 +72,8 @@ def truncated_pointer(facts: Facts) -> Finding | None:
     )
 
 
-def write_to_read_only(facts: Facts) -> Finding | None:
+@finds(Cause.WRITE_TO_READ_ONLY)
+def write_to_read_only(facts: Facts) -> Diagnosis | None:
     address, mapping = facts.fault_address, facts.mapping_at(facts.fault_address)
     if address is None or mapping is None or mapping.writable or _is_inaccessible(mapping):
         return None
@@ -78,45 +85,44 @@ def write_to_read_only(facts: Facts) -> Finding | None:
         return None
     if facts.module_at(mapping.path) is None:
         advice = 'Copy the data before changing it, or map it writable (for np.memmap, mode "r+" or "c").'
-    elif address - int(mapping.start, 16) < 64 and mapping.offset == "0x0":
+    elif address - int(mapping.start, 16) < _ELF_HEADER_SIZE and mapping.offset == "0x0":
         advice = "That is a library's very first bytes, so a write probably ran past the end of the memory before it. "
         advice += wording.find_the_bad_write(facts)
     else:
         advice = "That is a library's code or constants, such as a string literal. " + wording.report_it(facts)
-    return Finding(
-        id="write-to-read-only",
-        confidence="certain" if mapping.readable else "likely",
+    return Diagnosis(
+        confidence=CERTAIN if mapping.readable else LIKELY,
         summary=f"a write to {address:#x}, in {wording.mapping_name(mapping)}, which is mapped read-only",
         evidence=[f"{mapping.path or 'the memory'} is mapped at {mapping.start}, and refused the write"],
         advice=advice,
     )
 
 
-def misaligned_access(facts: Facts) -> Finding | None:
+@finds(Cause.MISALIGNED_ACCESS)
+def misaligned_access(facts: Facts) -> Diagnosis | None:
     address, instruction = facts.fault_address, faults.instruction(facts)
     alignment = instruction.alignment
     if address is None or alignment is None or not faults.is_protection_fault(facts):
         return None
     if address % alignment == 0 or facts.mapping_at(address) is None:
         return None
-    return Finding(
-        id="misaligned-access",
-        confidence="certain",
+    return Diagnosis(
+        confidence=CERTAIN,
         summary=f"{instruction.mnemonic} needs an address that is a multiple of {alignment}, and got {address:#x}",
         evidence=["the memory there is mapped", *wording.instruction_evidence(facts)],
         advice="If the data is a view into a buffer or a file, pass a fresh copy. " + wording.report_it(facts),
     )
 
 
-def wild_address(facts: Facts) -> Finding | None:
+@finds(Cause.WILD_ADDRESS)
+def wild_address(facts: Facts) -> Diagnosis | None:
     if not faults.is_data_fault(facts):
         return None
     found = _invalid_address(facts) if faults.is_protection_fault(facts) else _unmapped_address(facts)
     if found is None:
         return None
     confidence, what = found
-    return Finding(
-        id="wild-address",
+    return Diagnosis(
         confidence=confidence,
         summary=f"{what}: memory that was freed, an index out of range, or a damaged pointer",
         evidence=[*_just_past_a_mapping(facts), *wording.instruction_evidence(facts)],
@@ -128,36 +134,37 @@ def _find_the_wild_pointer(facts: Facts) -> str:
     if faults.is_straight_from_ctypes(facts):
         return wording.report_it(facts)
     frame = culprit_frame(facts)
-    if frame and frame.module is None and any("/numba/" in (each.module or "") for each in crashed_call(facts)):
-        return f"numba does not check indices unless asked: `NUMBA_BOUNDSCHECK=1 {wording.job_command(facts)}`"
-    return "Check the indices and sizes passed here, and that buffers outlive their use. " + wording.find_the_bad_write(
-        facts
-    )
+    if frame and frame.module is None:  # code that was compiled at run time is in no file
+        for package, setting in _BOUNDS_CHECKS.items():
+            if any(f"/{package}/" in (each.module or "") for each in crashed_call(facts)):
+                return f"{package} does not check indices unless asked: `{setting} {wording.job_command(facts)}`"
+    check = "Check the indices and sizes passed here, and that buffers outlive their use. "
+    return check + wording.find_the_bad_write(facts)
 
 
-def _invalid_address(facts: Facts) -> tuple[str, str] | None:
+def _invalid_address(facts: Facts) -> tuple[Confidence, str] | None:
     address = facts.fault_address
     if faults.is_deliberate_trap(facts):
         return None
     if not address:
-        return "possible", "the CPU refused an address, which the kernel does not report"
+        return POSSIBLE, "the CPU refused an address, which the kernel does not report"
     if faults.cpu(facts).is_valid_address(address) and facts.mapping_at(address):
         return None
-    return "certain", f"{wording.access_name(facts)} {address:#x}, which is not a valid address"
+    return CERTAIN, f"{wording.access_name(facts)} {address:#x}, which is not a valid address"
 
 
-def _unmapped_address(facts: Facts) -> tuple[str, str] | None:
+def _unmapped_address(facts: Facts) -> tuple[Confidence, str] | None:
     address, code = facts.fault_address, facts.signal.code if facts.signal else None
     if address is None or not faults.FIRST_PAGES <= address < ADDRESS_SPACE - faults.cpu(facts).page_size:
         return None
     access = f"{wording.access_name(facts)} {address:#x}"
     mapping = facts.mapping_at(address)
     if mapping and _is_inaccessible(mapping):
-        return "likely", f"{access}, in a guard page or reserved memory"
+        return LIKELY, f"{access}, in a guard page or reserved memory"
     if mapping or code == "SEGV_ACCERR":
         return None
     if facts.mappings:
-        return "certain", f"{access}, where nothing is mapped"
+        return CERTAIN, f"{access}, where nothing is mapped"
     # Without the memory map, the address may be a stack's end, or the pid and uid of a signal's sender.
     may_be_stack = (
         address >= faults.cpu(facts).high_memory
@@ -165,7 +172,7 @@ def _unmapped_address(facts: Facts) -> tuple[str, str] | None:
         and stack_pointer(facts) is None
     )
     known = code == "SEGV_MAPERR" and not may_be_stack
-    return ("likely", f"{access}, where nothing is mapped") if known else ("possible", f"{access} failed")
+    return (LIKELY, f"{access}, where nothing is mapped") if known else (POSSIBLE, f"{access} failed")
 
 
 def _just_past_a_mapping(facts: Facts) -> list[str]:

@@ -1,15 +1,18 @@
 """Memory, threads or files ran out before the crash."""
 
 import re
+from typing import NamedTuple
 
 from segdbg.analysis import wording
-from segdbg.analysis.deaths import last_words
+from segdbg.analysis.diagnosis import Diagnosis, finds
+from segdbg.analysis.last_words import last_words
 from segdbg.frames import dying_words
+from segdbg.frames.dying_words import Kind
+from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
 from segdbg.model.facts import Facts
-from segdbg.model.report import Finding
 
-_NEAR = 0.9
-_LAST_LINES = 10
+_NEAR = 0.9  # the share of a limit that counts as close to it
+_LAST_LINES = 10  # of the output, searched for a complaint that the process outlived
 # By the name in `environment.usage`: what is counted, whether in bytes, and how to get more.
 _LIMITS = {
     "as": ("address space", True, "Raise the limit: `ulimit -v unlimited`"),
@@ -20,40 +23,64 @@ _LIMITS = {
     "nofile": ("open files", False, "Close files sooner, or raise the limit with ulimit -n."),
     "maps": ("memory mappings", False, "Map fewer files at once, or have vm.max_map_count raised."),
 }
-_NO_THREAD = re.compile(r"(?i)thread (?:creation|constructor) failed|pthread_create|temporarily unavailable|Error #34")
 _ASKED_FOR = re.compile(r"allocation of (\d{1,20}) bytes")
-# No limit is to blame for refusing this much.
+# A request for 4 TiB or more is a wrong size, and no limit is to blame for refusing it.
 _ABSURD = 1 << 42
 _CHECK_THE_SIZE = "Check the size that was asked for: a negative or garbage one ends this way too."
-_NO_FILE = re.compile(r"Too many open files")
 
 
-def resource_limit(facts: Facts) -> Finding | None:
+class _Shortage(NamedTuple):
+    words: str
+    summary: str
+    suspects: tuple[str, ...]
+    """The limits that could be to blame, the likeliest first."""
+    advice: str
+    """For when none of them is known to be set."""
+
+
+# The first row whose pattern is in the dying words is used, and the last matches any.
+_SHORTAGES = (
+    _Shortage("Too many open files", "no more files could be opened", ("nofile",), _LIMITS["nofile"][2]),
+    _Shortage(
+        "(?i)thread (?:creation|constructor) failed|pthread_create|temporarily unavailable|Error #34",
+        "a thread could not be started",
+        ("pids", "as", "nproc", "data", "maps"),
+        _LIMITS["pids"][2],
+    ),
+    _Shortage(
+        "",
+        "memory could not be allocated",
+        ("as", "data", "memory", "maps"),
+        f"{_CHECK_THE_SIZE} Then check ulimit -v.",
+    ),
+)
+
+
+@finds(Cause.RESOURCE_LIMIT)
+def resource_limit(facts: Facts) -> Diagnosis | None:
     if facts.kind not in ("crash", "log"):
         return None
     near = [name for name in _LIMITS if _is_near(facts, name)]
     words = last_words(facts) or _recent_complaint(facts)
     if dying_words.tells_of_exhaustion(words):
-        what, suspects = _what_ran_out(words)
+        _, what, suspects, advice = next(row for row in _SHORTAGES if re.search(row.words, words))
         if (asked := _ASKED_FOR.search(words)) and int(asked[1]) >= _ABSURD:
             summary = f"{wording.size(int(asked[1]))} of memory was asked for at once, and could not be allocated"
-            return Finding(id="resource-limit", confidence="likely", summary=summary, advice=_CHECK_THE_SIZE)
+            return Diagnosis(LIKELY, summary, advice=_CHECK_THE_SIZE)
         near = [name for name in near if name in suspects]
         limited = near or [name for name in suspects[:2] if name in ("as", "data", "pids") and _limit(facts, name)]
-        return Finding(
-            id="resource-limit",
-            confidence="certain" if near else "likely",
+        return Diagnosis(
+            confidence=CERTAIN if near else LIKELY,
             summary=what,
             evidence=[_describe(facts, name) for name in limited],
-            advice=_LIMITS[limited[0]][2] if limited else _general_advice(suspects),
+            advice=_LIMITS[limited[0]][2] if limited else advice,
         )
     # A cgroup that is full kills rather than refuses, so being near it explains no fault.
     near = [name for name in near if name != "memory"]
     if not near:
         return None
-    return Finding(
-        id="resource-limit",
-        confidence="possible",
+    return Diagnosis(
+        confidence=POSSIBLE,
         summary="the process was close to a limit, and code that does not check for failure then crashes",
         evidence=[_describe(facts, name) for name in near],
         advice=_LIMITS[near[0]][2],
@@ -63,21 +90,7 @@ def resource_limit(facts: Facts) -> Finding | None:
 def _recent_complaint(facts: Facts) -> str:
     """OpenBLAS, for one, prints that it got no thread and crashes a moment later."""
     lines = [*facts.output_tail[-_LAST_LINES:], facts.message or ""]
-    return next((line for line in reversed(lines) if dying_words.kind_of(line) == "resource-limit"), "")
-
-
-def _what_ran_out(words: str) -> tuple[str, tuple[str, ...]]:
-    if _NO_FILE.search(words):
-        return "no more files could be opened", ("nofile",)
-    if _NO_THREAD.search(words):
-        return "a thread could not be started", ("pids", "as", "nproc", "data", "maps")
-    return "memory could not be allocated", ("as", "data", "memory", "maps")
-
-
-def _general_advice(suspects: tuple[str, ...]) -> str:
-    if suspects[0] == "as":
-        return f"{_CHECK_THE_SIZE} Then check ulimit -v."
-    return _LIMITS[suspects[0]][2]
+    return next((line for line in reversed(lines) if dying_words.kind_of(line) is Kind.RESOURCE_LIMIT), "")
 
 
 def _limit(facts: Facts, name: str) -> int | None:

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from segdbg.analysis import wording
+from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.frames.libraries import file_name
 from segdbg.frames.toolkit_versions import CUDA, Toolkit, extension_build_folder, tool_variable
+from segdbg.model.causes import LIKELY, POSSIBLE, Cause
 from segdbg.model.facts import Facts, Module
-from segdbg.model.report import Finding
 
+# The oldest NVIDIA driver that runs each major version of CUDA.
 _OLDEST_DRIVER = {11: 450, 12: 525, 13: 580}
 _DRIVER_LIBRARY = re.compile(r"libcuda\.so(?:\.(\d{3,4})\.)?")
 _FRAMEWORK_GPU_LIBRARY = re.compile(r"lib(torch|c10)_(cuda|hip)")
@@ -30,7 +32,8 @@ class _Reference(NamedTuple):
     evidence: str
 
 
-def toolkit_mismatch(facts: Facts) -> Finding | None:
+@finds(Cause.TOOLKIT_MISMATCH)
+def toolkit_mismatch(facts: Facts) -> Diagnosis | None:
     thread = facts.crashed_thread
     if thread is None or (facts.signal and facts.signal.sender_pid not in (None, facts.process.pid)):
         return None
@@ -44,10 +47,10 @@ def toolkit_mismatch(facts: Facts) -> Finding | None:
         *_old_driver(facts, stack),
         *(finding for module in stack for finding in _other_compiler(module, facts)),
     ]
-    return min(findings, key=lambda finding: finding.confidence != "likely", default=None)
+    return max(findings, key=lambda finding: finding.confidence, default=None)
 
 
-def _mismatches(module: Module, facts: Facts, stack: list[Module]) -> Iterator[Finding]:
+def _mismatches(module: Module, facts: Facts, stack: list[Module]) -> Iterator[Diagnosis]:
     built = Toolkit.parse(module.built_for)
     if built is None or _is_vendors(module):
         return
@@ -56,7 +59,7 @@ def _mismatches(module: Module, facts: Facts, stack: list[Module]) -> Iterator[F
     if _is_frameworks(module, facts) and not any(map(_is_vendors, stack)):
         return
     references = _references(built, facts)
-    for parts in (1, 2):
+    for parts in (1, 2):  # compare the major version, then the minor too
         reference = next((each for each in references if built.differs(each.toolkit, parts)), None)
         if reference is None:
             continue
@@ -66,9 +69,8 @@ def _mismatches(module: Module, facts: Facts, stack: list[Module]) -> Iterator[F
         evidence = [f"{_title(module)} was built for {built}, and {where}", *(each.evidence for each in references)]
         if parts == 2:
             evidence.append("only the minor version differs, which is often harmless")
-        yield Finding(
-            id="toolkit-mismatch",
-            confidence="likely" if on_stack and parts == 1 else "possible",
+        yield Diagnosis(
+            confidence=LIKELY if on_stack and parts == 1 else POSSIBLE,
             summary=f"{_name(module)} was built for {built}, but {reference.subject} {reference.toolkit}",
             evidence=evidence + [each.evidence for each in _compilers(module, facts, built.vendor)],
             advice=_advice(module, facts, reference.toolkit),
@@ -105,7 +107,7 @@ def _compilers(module: Module, facts: Facts, vendor: str) -> list[_Reference]:
     ]
 
 
-def _other_compiler(module: Module, facts: Facts) -> Iterator[Finding]:
+def _other_compiler(module: Module, facts: Facts) -> Iterator[Diagnosis]:
     """For an extension that shows only its major version, the installed toolkit is the one clue to the minor."""
     built = Toolkit.parse(module.built_for)
     if built is None or len(built.version) > 1:
@@ -113,16 +115,15 @@ def _other_compiler(module: Module, facts: Facts) -> Iterator[Finding]:
     for framework in _framework(facts):
         for compiler in _compilers(module, facts, built.vendor):
             if not built.differs(compiler.toolkit, 1) and compiler.toolkit.differs(framework.toolkit, 2):
-                yield Finding(
-                    id="toolkit-mismatch",
-                    confidence="possible",
+                yield Diagnosis(
+                    confidence=POSSIBLE,
                     summary=f"{_name(module)} may have been built with {compiler.toolkit}, but {framework.evidence}",
                     evidence=[f"{module.path} was built for {built}", compiler.evidence, framework.evidence],
                     advice=_advice(module, facts, framework.toolkit),
                 )
 
 
-def _old_driver(facts: Facts, stack: list[Module]) -> Iterator[Finding]:
+def _old_driver(facts: Facts, stack: list[Module]) -> Iterator[Diagnosis]:
     gpu = facts.environment.gpu
     series = re.match(r"\d{3,4}\b", gpu.driver or "")
     # NVIDIA's forward-compatibility package is a newer libcuda over an old kernel driver.
@@ -136,9 +137,8 @@ def _old_driver(facts: Facts, stack: list[Module]) -> Iterator[Finding]:
         built = Toolkit.parse(gpu.runtimes.get(module.path) or module.built_for)
         needed = _OLDEST_DRIVER.get(built.version[0], 0) if built and built.vendor == CUDA else 0
         if built and newest < needed:
-            yield Finding(
-                id="toolkit-mismatch",
-                confidence="likely" if used_gpu else "possible",
+            yield Diagnosis(
+                confidence=LIKELY if used_gpu else POSSIBLE,
                 summary=f"{_name(module)} was built for {built}, which is too new for NVIDIA driver {gpu.driver}",
                 evidence=[
                     f"{_title(module)} was built for {built}, and is on the crashed thread's stack",

@@ -1,4 +1,4 @@
-"""Whether the dying words belong to this death."""
+"""Whether the process ended itself, and so whether its last message explains the crash."""
 
 from segdbg.analysis import faults
 from segdbg.frames import dying_words
@@ -23,5 +23,5 @@ def last_words(facts: Facts) -> str:
     return (facts.message or "") if ended_itself(facts) else ""
 
 
-def kind_of_words(facts: Facts) -> str | None:
+def kind_of_words(facts: Facts) -> dying_words.Kind | None:
     return dying_words.kind_of(last_words(facts))

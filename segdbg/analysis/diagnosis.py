@@ -1,0 +1,23 @@
+"""What a rule returns, and how it says which finding it makes."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from segdbg.model.causes import Cause, Confidence
+from segdbg.model.facts import Facts
+
+
+class Diagnosis(NamedTuple):
+    confidence: Confidence
+    summary: str
+    evidence: Sequence[str] = ()
+    advice: str | None = None
+
+
+Rule = Callable[[Facts], Diagnosis | None]
+RULES: dict[Cause, Rule] = {}
+
+
+def finds(cause: Cause) -> Callable[[Rule], Rule]:
+    """Make the decorated function the rule for `cause`."""
+    return lambda rule: RULES.setdefault(cause, rule)
