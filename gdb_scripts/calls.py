@@ -1,4 +1,4 @@
-"""The door through which segdbg calls these scripts. Arguments and results are JSON, so no text is ever a command."""
+"""How segdbg calls these scripts. Arguments and results are JSON, so no text is ever a command."""
 
 import importlib
 import json
@@ -14,7 +14,7 @@ def perform(request: str) -> Any:
 
 
 def answer(request: str) -> None:
-    """Reply on one line beside MI, which parses at 2 MB/s and does not carry invalid UTF-8."""
+    """Write the result as one marked line, outside MI: MI is slow to parse, and cannot carry invalid UTF-8."""
     result = json.dumps(perform(request))
     with open(1, "wb", closefd=False) as pipe:
         pipe.write(b"\n" + REPLY_MARK + result.encode("ascii") + b"\n")

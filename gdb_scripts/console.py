@@ -8,7 +8,7 @@ import gdb
 def output_of(command: str) -> str:
     try:
         said: str = gdb.execute(command, to_string=True)
-    except UnicodeDecodeError as error:  # it holds a library's path
+    except UnicodeDecodeError as error:  # A library's path in the output need not be UTF-8.
         said = error.object.decode("utf-8", "replace")
     if not said.startswith('~"'):
         return said

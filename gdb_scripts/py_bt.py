@@ -14,7 +14,7 @@ _helper: Dict[str, Any] = {"__name__": "cpython_gdb_helper"}
 
 
 def load(path: str) -> bool:
-    """False if the interpreter has no debug info. gdb would decline to auto-load the helper."""
+    """Run the helper here, since gdb would decline to auto-load it. False if the interpreter has no debug info."""
     try:
         gdb.lookup_type("PyObject")
     except gdb.error:
@@ -36,7 +36,7 @@ def groups(tid: int, limit: int) -> List[Dict[str, Any]]:
 
 
 def _python_frames(frame: Any) -> List[Dict[str, Any]]:
-    # Its classes change with every version, while what it prints does not.
+    # The helper's classes change with every Python version, so its printed output is parsed instead.
     printed = io.StringIO()
     with contextlib.redirect_stdout(printed), contextlib.suppress(Exception):
         frame.print_traceback()

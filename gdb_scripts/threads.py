@@ -4,7 +4,7 @@ from typing import Any, Dict, List, Optional
 
 import gdb
 
-_WORD_MASK = (1 << 64) - 1
+_WORD_MASK = (1 << 64) - 1  # gdb gives some registers as signed numbers.
 
 
 def by_tid() -> Dict[int, Any]:

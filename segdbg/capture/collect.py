@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from segdbg.capture.first_fault import original_fault
 from segdbg.capture.gdb.session import Session
-from segdbg.capture.gdb.unwinder import Unwinder
+from segdbg.capture.gdb.unwinder import FrameKind, StackEnd, Unwinder
 from segdbg.capture.signal_facts import describe_signal
 from segdbg.capture.target import Target
 from segdbg.capture.threads.python_frames import Python
@@ -79,7 +79,7 @@ class Capture:
         target = self._target
         for frame in reversed(self._unwinder.stack(fatal.tid).frames):
             with suppress(UnreadableMemory):
-                if frame.kind == "signal" and (
+                if frame.kind is FrameKind.SIGNAL and (
                     fault := target.cpu.fault_in_signal_frame(
                         target.memory, frame.sp, fatal, target.stop.pid, target.region_at
                     )
@@ -88,9 +88,13 @@ class Capture:
 
     def _interrupted_positions(self, tid: int) -> set[tuple[int, int]] | None:
         stack = self._unwinder.stack(tid)
-        positions = {(frame.sp, frame.pc) for handler, frame in pairwise(stack.frames) if handler.kind == "signal"}
+        positions = {
+            (frame.sp, frame.pc) for handler, frame in pairwise(stack.frames) if handler.kind is FrameKind.SIGNAL
+        }
         # A handler's own frames unwind. So where the process may be healthy, a stack that breaks shows no handler.
-        is_in_doubt = stack.end == "no-gdb" or (stack.end != "outermost" and self._target.stop.fatal is not None)
+        is_in_doubt = stack.end is StackEnd.NO_GDB or (
+            stack.end is not StackEnd.OUTERMOST and self._target.stop.fatal is not None
+        )
         return None if is_in_doubt and not positions else positions
 
     def _with_stacks(self, facts: Facts, fault: Fault | None, let_go: Callable[[], None] | None) -> Facts:

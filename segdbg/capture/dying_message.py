@@ -9,6 +9,7 @@ from segdbg.capture.environment.ranks import job_and_rank
 from segdbg.capture.target import Target
 from segdbg.errors import UnreadableMemory
 from segdbg.frames import dying_words
+from segdbg.frames.libraries import is_c_library, is_python_library
 from segdbg.model.facts import Frame
 from segdbg.model.stop import Fault, Tail
 from segdbg.native.arch.cpu import Cpu
@@ -60,7 +61,7 @@ def _printed_words(tail: Tail, frames: list[Frame], target: Target) -> str | Non
 def _python_asked_for_it(frames: list[Frame], target: Target) -> bool:
     """As os.abort() does: inside the Python line are only libc and the interpreter."""
     inner = list(takewhile(lambda frame: frame.kind != "python", frames))
-    usual = {image.path for image in target.libraries.named("libc.so", "libc-2", "libpthread", "libpython", "python")}
+    usual = {i.path for i in target.libraries.images if is_c_library(i.path) or is_python_library(i.path)}
     return len(inner) < len(frames) and all(frame.module in usual for frame in inner)
 
 

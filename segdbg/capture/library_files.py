@@ -27,9 +27,6 @@ class Libraries:
         position = bisect.bisect_right(self._starts, address) - 1
         return self.images[position] if position >= 0 and address < self.images[position].end else None
 
-    def named(self, *prefixes: str) -> list[Image]:
-        return [image for image in self.images if os.path.basename(image.path).startswith(prefixes)]
-
     def file(self, image: Image) -> ElfFile | None:
         if image.start not in self._files:
             self._files[image.start] = self._find(image)

@@ -9,6 +9,7 @@ from segdbg.model.facts import Signal
 from segdbg.model.stop import SI_KERNEL, SI_TKILL, Fault
 
 _SENT = {0: "SI_USER", -1: "SI_QUEUE", -2: "SI_TIMER", SI_TKILL: "SI_TKILL", SI_KERNEL: "SI_KERNEL"}
+# The names of si_code 1, 2, 3 and so on, for a signal that the CPU or the kernel raised.
 _RAISED = {
     signal.SIGSEGV: ("SEGV_MAPERR", "SEGV_ACCERR", "SEGV_BNDERR", "SEGV_PKUERR"),
     signal.SIGBUS: ("BUS_ADRALN", "BUS_ADRERR", "BUS_OBJERR", "BUS_MCEERR_AR", "BUS_MCEERR_AO"),
@@ -20,7 +21,7 @@ _RAISED = {
     signal.SIGTRAP: ("TRAP_BRKPT", "TRAP_TRACE"),
     signal.SIGSYS: ("SYS_SECCOMP",),
 }
-_LONGEST_INSTRUCTION = 15
+_LONGEST_INSTRUCTION = 15  # bytes, on any CPU
 
 
 def describe_signal(fault: Fault, target: Target, unwinder: Unwinder) -> Signal:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from segdbg.capture.library_files import Libraries
+from segdbg.frames.libraries import C_RUNTIME, belongs_to
 from segdbg.model.facts import Gap, Process
 from segdbg.model.stop import Stop
 from segdbg.native.arch import cpus
@@ -30,7 +31,7 @@ class Target:
     """The prefix under which its files are found."""
     is_live: bool
     sources_as_of: float
-    """A source file that was changed later may not be the code that was running."""
+    """A time. A source file that was changed after it may not be the code that was running."""
     thread_names: dict[int, str] = field(default_factory=dict)
     own_ids: dict[int, int] = field(default_factory=dict)
     """By thread id: the id by which the thread knows itself, which differs inside a container."""
@@ -56,8 +57,10 @@ class Target:
         return [image for image in self.libraries.images if image.path == self.process.executable]
 
     def libc_symbol(self, name: str) -> int | None:
+        """The address of a variable of libc or of the dynamic loader."""
         # An executable that uses one of libc's variables has the real one, by a copy relocation.
-        return self.libraries.address_of(name, self.executable + self.libraries.named("libc.so", "libc-2", "ld-"))
+        runtime = [image for image in self.libraries.images if belongs_to(image.path, C_RUNTIME)]
+        return self.libraries.address_of(name, self.executable + runtime)
 
     @cached_property
     def _starts(self) -> list[int]:

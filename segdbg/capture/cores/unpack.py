@@ -1,4 +1,4 @@
-"""A core as systemd or a user left it becomes a plain file."""
+"""Unpacks a compressed core, such as systemd writes, into a plain file."""
 
 import errno
 import os
@@ -12,6 +12,7 @@ from typing import IO
 
 from xopen import xopen
 
+from segdbg import debug_log
 from segdbg.errors import SegdbgError
 
 ELF_MAGIC = b"\x7fELF"
@@ -66,13 +67,13 @@ def _unpack(packed: IO[bytes], plain: IO[bytes], path: Path, folder: str) -> Non
 
 
 def _chunks(packed: IO[bytes]) -> Iterator[bytes]:
-    """As far as the stream is whole: a cut-off core still gives what it can."""
+    """The unpacked bytes up to any damage, since a cut-off core is still worth reading."""
     try:
         with xopen(packed, "rb", threads=0) as stream:
             while chunk := stream.read(_CHUNK):
                 yield chunk
     except Exception:  # each decompressor has errors of its own
-        return
+        debug_log.note_failure("unpacking the core")
 
 
 def _no_room(path: Path, folder: str, error: OSError) -> SegdbgError:

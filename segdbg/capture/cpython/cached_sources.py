@@ -12,7 +12,7 @@ from segdbg.capture.cpython.sys_module import SysModule
 
 MAX_LINE = 300
 
-# Both `python -c` and exec() call their code this, and linecache has the text of the first only.
+# `python -c` and exec() both give their code this file name, but linecache has the text only for `python -c`.
 _SHARED_NAME = "<string>"
 _MAX_DECORATORS = 20
 

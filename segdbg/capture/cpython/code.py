@@ -9,13 +9,13 @@ from segdbg.native.arch.sizes import WORD
 
 MAX_NAME = 4096
 INSTRUCTION = 2
-"""Bytes."""
+"""The size of one bytecode instruction, in bytes."""
 
 _MAX_LINE_TABLE = 1 << 23
 _MAX_VARIABLES = 1000
-_OPTIMIZED = 0x1
+_OPTIMIZED = 0x1  # CO_OPTIMIZED
 _RESUMABLE = 0x20 | 0x80 | 0x200  # a generator, a coroutine, an asynchronous generator
-_CELL_OR_FREE = 0x40 | 0x80
+_CELL_OR_FREE = 0x40 | 0x80  # CO_FAST_CELL, CO_FAST_FREE
 
 
 class Code:
@@ -98,7 +98,7 @@ class Code:
 
 
 class Codes(dict[int, Code]):
-    """Code objects by address. Looking up anything else raises."""
+    """Code objects by address. An address that holds no code object raises one of `DAMAGE`."""
 
     def __init__(self, objects: Objects) -> None:
         super().__init__()

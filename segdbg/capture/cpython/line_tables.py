@@ -4,6 +4,7 @@ import struct
 from collections.abc import Iterator
 
 _NO_LINE_IN_310 = -128
+# The forms of an entry from 3.11, as in CPython's _PyCodeLocationInfoKind.
 _NO_LOCATION, _LONG_FORM, _NO_COLUMNS, _FIRST_ONE_LINE_FORM = 15, 14, 13, 10
 _STARTS_ENTRY = 0x80
 _VARINT_CONTINUES = 0x40

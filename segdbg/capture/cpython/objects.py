@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 from segdbg.capture.cpython.builds.layout import ABSENT, Layout
 from segdbg.errors import UnreadableMemory
-from segdbg.native.arch.sizes import WORD
+from segdbg.native.arch.sizes import ADDRESS_SPACE, WORD
 from segdbg.native.memory import Memory, read_c_string, read_word
 
 MAX_ENTRIES = 100_000
 """How many slots of a dict or set are searched."""
 
-_MAX_LENGTH = 1 << 40
+_MAX_LENGTH = 1 << 40  # A greater length can only be damage.
 _MAX_TYPE_NAME = 200
-_HEAP_TYPE = 1 << 9
-_STR_SUBCLASS = 1 << 28
+_HEAP_TYPE = 1 << 9  # Py_TPFLAGS_HEAPTYPE
+_STR_SUBCLASS = 1 << 28  # Py_TPFLAGS_UNICODE_SUBCLASS
 _CHARACTER_WIDTHS = (1, 2, 4)
-_GENERAL_KEYS = 0
-_DELETED_FROM_SET = (1 << 64) - 1
-_BATCH = 32
+_GENERAL_KEYS = 0  # DICT_KEYS_GENERAL
+_DELETED_FROM_SET = ADDRESS_SPACE - 1  # A deleted member has the hash -1.
+_BATCH = 32  # rows of a table in one read
 
 
 class Corrupt(Exception):
@@ -90,7 +90,7 @@ class Objects:
         """The first `limit` characters of a str or of a subclass's instance. It may hold lone surrogates."""
         layout = self.layout
         state = self.signed(address + layout.str_state)
-        width = state >> layout.str_kind_bit & 0b111
+        width = state >> layout.str_kind_bit & 0b111  # `kind` has three bits
         if not self.is_text(address) or width not in _CHARACTER_WIDTHS:
             raise Corrupt
         if not state >> layout.str_compact_bit & 1:
@@ -154,6 +154,7 @@ class Objects:
 
     def _index_size(self, keys: int) -> int:
         if self.layout.keys_size == ABSENT:
+            # The mask keeps a damaged exponent in range.
             return 1 << (self.signed(keys + self.layout.keys_log2_index_bytes, 1) & 0x3F)
         slots = self.length(keys + self.layout.keys_size)
         return slots * next((width for width in (1, 2, 4) if slots < 1 << 8 * width), 8)

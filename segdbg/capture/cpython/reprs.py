@@ -8,6 +8,7 @@ from segdbg.capture.cpython.builds.layout import ABSENT
 from segdbg.capture.cpython.objects import DAMAGE, Corrupt, Objects
 from segdbg.capture.cpython.stack.links import UNTAGGED, Call
 from segdbg.model.printable import storable
+from segdbg.native.arch.sizes import WORD
 
 MAX_LOCALS = 50
 MAX_TEXT = 200
@@ -17,8 +18,8 @@ MAX_DEPTH = 3
 MAX_INT_BITS = 630
 
 _MAX_SLOTS = 2000
-_DIGIT_BITS = 30
-_NEGATIVE_TAG = 2
+_DIGIT_BITS = 30  # PyLong_SHIFT
+_NEGATIVE_TAG = 2  # the sign bits of an int's lv_tag, from 3.12
 _BRACKETS = {"tuple": "()", "list": "[]", "dict": "{}", "set": "{}", "frozenset": ("frozenset({", "})")}
 _UNREADABLE = "<unreadable>"
 _MORE = "..."
@@ -93,7 +94,7 @@ class Reprs:
 
     def _sign_and_size(self, address: int) -> tuple[int, int]:
         if self._layout.int_tag == ABSENT:
-            size = self._objects.signed(address + self._layout.object_size, 8)
+            size = self._objects.signed(address + self._layout.object_size, WORD)
             return -1 if size < 0 else 1, abs(size)
         tag = self._objects.word(address + self._layout.int_tag)
         return -1 if tag & 0b11 == _NEGATIVE_TAG else 1, tag >> 3

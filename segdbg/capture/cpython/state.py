@@ -23,7 +23,7 @@ class PythonThread(Struct, frozen=True, kw_only=True):
     """One thread of the process, whatever the number of interpreters that it has entered."""
 
     thread_id: int
-    """Its `pthread_t`, which is its `fs_base`."""
+    """Its `pthread_t`."""
     native_id: int | None
     """From 3.11, its id as seen from its own PID namespace."""
     holds_gil: bool
@@ -33,7 +33,7 @@ class PythonThread(Struct, frozen=True, kw_only=True):
 
 class PythonState(Struct, frozen=True, kw_only=True):
     version: str
-    """In full, except on 3.8 to 3.10 once `sys` is gone."""
+    """The full version. On 3.8 to 3.10 it is only major and minor once `sys` is gone."""
     free_threaded: bool
     finalizing: bool | None
     in_atexit: bool | None
@@ -122,7 +122,7 @@ def _interleaved(stacks: list[list[Activation]]) -> list[Activation]:
 
 
 def _is_joining_threads(thread: PythonThread) -> bool:
-    """Shutdown first waits for the other threads, and a job may do all of its work in that time."""
+    """Shutdown first waits for the other threads. That does not count as exiting: a job may do all its work then."""
     outermost = next((group.frames[-1] for group in reversed(thread.groups) if group.frames), None)
     return (
         outermost is not None and outermost.function == "_shutdown" and (outermost.file or "").endswith("threading.py")

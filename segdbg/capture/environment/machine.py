@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from segdbg.capture.environment.gpu import driver_version
 from segdbg.capture.environment.variables import allowed_variables
+from segdbg.frames.libraries import is_c_library
 from segdbg.linux import cgroup
 from segdbg.linux.job_files import JobFiles
 from segdbg.model.environment import Environment, GpuStack, Usage
@@ -23,22 +24,24 @@ _LIMITS = {
     "Max locked memory": "memlock",
     "Max address space": "as",
 }
-_MAPPED_LIBC = re.compile(r" (/\S*/(?:libc\.so\.6|libc-[\d.]+\.so|ld-musl-\w+\.so\.1))$", re.MULTILINE)
+_LIMIT_NAME, _SOFT_LIMIT = slice(26), slice(26, 47)  # the columns of /proc/PID/limits
+_FIRST_CORE_BYTES = 16384  # Only the start of /proc/cpuinfo is read: the kernel is slow to describe every core.
+_MAPPED_FILE = re.compile(r" (/\S*)$", re.MULTILINE)
 _GLIBC_BANNER = re.compile(rb"GNU C Library [^\n\0]{0,200}?release version (\d+\.\d+)")
 
 
 def describe_machine(pid: int, root: str, environ: Mapping[str, str], proc: str = "/proc") -> Environment:
     files = JobFiles(root)
     system = os.uname()
-    cpu = _fields(_read(f"{proc}/cpuinfo", 16384).partition("\n\n")[0])  # the kernel is slow to describe every core
+    cpu = _fields(_read(f"{proc}/cpuinfo", _FIRST_CORE_BYTES).partition("\n\n")[0])
     maps = _read(f"{proc}/{pid}/maps")
-    libc = _MAPPED_LIBC.search(maps)
+    c_libraries = filter(is_c_library, dict.fromkeys(_MAPPED_FILE.findall(maps)))
     limits = _limits(_read(f"{proc}/{pid}/limits"))
     return Environment(
         os=os_name(files),
         kernel=system.release,
         machine=system.machine,
-        libc=libc_version(files, libc[1]) if libc else None,
+        libc=next(filter(None, (libc_version(files, path) for path in c_libraries)), None),
         cpu=cpu.get("model name"),
         cpu_count=os.cpu_count(),
         cpu_flags=(cpu.get("flags") or cpu.get("Features", "")).split(),
@@ -62,7 +65,7 @@ def libc_version(files: JobFiles, path: str) -> str | None:
 
 
 def _limits(table: str) -> dict[str, int | None]:
-    soft = {line[:26].strip(): line[26:47].strip() for line in table.splitlines()}
+    soft = {line[_LIMIT_NAME].strip(): line[_SOFT_LIMIT].strip() for line in table.splitlines()}
     return {name: _first_number(soft[label]) for label, name in _LIMITS.items() if label in soft}
 
 

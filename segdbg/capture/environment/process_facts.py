@@ -1,4 +1,4 @@
-"""What is around the stacks: the process's place in its job, its libraries, its memory map and its machine."""
+"""Facts beside the stacks: the process's place in its job, its libraries, its memory map and its machine."""
 
 import os
 import shutil
@@ -14,24 +14,27 @@ from segdbg.capture.target import Target
 from segdbg.linux import proc
 from segdbg.model.environment import Environment
 from segdbg.model.facts import Mapping, Module, Process, Signal, Thread
+from segdbg.native.arch.sizes import WORD
 from segdbg.native.elf.images import DELETED, VDSO
 from segdbg.native.memory import Region, read_c_string, read_words
 
 _MOST_STRINGS = 10_000
-_LONGEST_STRING = 1 << 17
+_LONGEST_STRING = 1 << 17  # the kernel's MAX_ARG_STRLEN
+_USUAL_STRING = 256  # This much is read first, so that a short string does not cost many pages.
 
 
 def read_string_vector(target: Target, address: int) -> list[str]:
     """An `argv` or an `environ`."""
     strings: list[str] = []
-    while len(strings) < _MOST_STRINGS and any(pointer := read_words(target.memory, address + 8 * len(strings), 1)):
-        text = read_c_string(target.memory, pointer[0], 256)
-        strings.append(text if len(text.encode()) < 250 else read_c_string(target.memory, pointer[0], _LONGEST_STRING))
+    while len(strings) < _MOST_STRINGS and any(pointer := read_words(target.memory, address + WORD * len(strings), 1)):
+        text = read_c_string(target.memory, pointer[0], _USUAL_STRING)
+        is_whole = len(text.encode()) < _USUAL_STRING
+        strings.append(text if is_whole else read_c_string(target.memory, pointer[0], _LONGEST_STRING))
     return strings
 
 
 def current_environ(target: Target) -> dict[str, str]:
-    """/proc has only the variables that it started with; pytest's test id and a dotenv's secrets come later."""
+    """From memory: /proc has only the variables at the start, without pytest's test id or a dotenv's secrets."""
     slot = target.libc_symbol("__environ")
     vector = read_words(target.memory, slot, 1) if slot else ()
     return proc.as_variables([entry.encode() for entry in read_string_vector(target, vector[0])]) if vector else {}
@@ -94,7 +97,7 @@ def installation_of(target: Target, threads: list[Thread], search_path: list[str
 
 
 def describe_modules(target: Target, installation: Installation, on_stack: set[str]) -> list[Module]:
-    """What is installed now says nothing of a library that was replaced, or that another machine had."""
+    """A library gets no version if the file on disk is not the one that was loaded."""
     libraries = target.libraries
     described = installation.describe(bare_modules(target), on_stack)
     modules = []

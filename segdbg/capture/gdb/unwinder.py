@@ -1,11 +1,13 @@
 """Has gdb unwind the threads, loading only the code that their stacks run through."""
 
 from contextlib import ExitStack
+from enum import Enum
 from functools import cached_property
 
 import msgspec
 from msgspec.structs import replace
 
+from segdbg import debug_log
 from segdbg.capture.gdb import jit
 from segdbg.capture.gdb.invocation import connect_commands
 from segdbg.capture.gdb.session import CommandFailed, Session
@@ -21,11 +23,31 @@ from segdbg.native.elf.images import Image
 FRAME_LIMIT = 1024
 
 
+class FrameKind(Enum):
+    """The values are those that gdb_scripts/unwind.py sends."""
+
+    CALL = "call"
+    INLINE = "inline"
+    TAIL = "tail"
+    """A tail call left no frame on the stack, and gdb knows of it from debug info."""
+    SIGNAL = "signal"
+
+
+class StackEnd(Enum):
+    """Why a stack has no more frames. gdb_scripts/unwind.py sends the first three."""
+
+    OUTERMOST = "outermost"
+    LIMIT = "limit"
+    BROKEN = "broken"
+    NO_GDB = "no-gdb"
+    NOT_COPIED = "not-copied"
+    """The rest lay beyond the part of the stack that was copied before the process ran on."""
+
+
 class RawFrame(msgspec.Struct, frozen=True):
     pc: int
     sp: int
-    kind: str = "call"
-    """`call`, `inline`, `tail` (left no frame; known from debug info) or `signal`."""
+    kind: FrameKind = FrameKind.CALL
     symbol: str | None = None
     symbol_start: int | None = None
     """Set when the name is only that of the nearest symbol."""
@@ -35,19 +57,19 @@ class RawFrame(msgspec.Struct, frozen=True):
 
 class RawStack(msgspec.Struct, frozen=True):
     tid: int
-    end: str
-    """`outermost`, `limit`, `broken`, or `no-gdb` if gdb could not be asked."""
+    end: StackEnd
     frames: list[RawFrame] = []
     needs: int | None = None
+    """An address whose code gdb must load before it can unwind this thread."""
 
     def code_address(self, position: int) -> int:
         """In a caller the pc is a return address, which may lie past the end of the function."""
-        is_exact = position == 0 or "signal" in (self.frames[position - 1].kind, self.frames[position].kind)
+        is_exact = position == 0 or FrameKind.SIGNAL in (self.frames[position - 1].kind, self.frames[position].kind)
         return self.frames[position].pc - (not is_exact)
 
 
 class Unwinder:
-    """`is_attached`: gdb launched the process, and has its executable loaded. Else it is served to gdb when needed."""
+    """With `is_attached`, gdb launched the process and has its executable loaded. Otherwise a stub serves it to gdb."""
 
     def __init__(self, session: Session | GdbError, target: Target, cleanup: ExitStack, *, is_attached: bool) -> None:
         self._session, self._target, self._cleanup = session, target, cleanup
@@ -64,7 +86,9 @@ class Unwinder:
     def stack(self, tid: int) -> RawStack:
         self.unwind([tid])
         context = self._target.stop.contexts.get(tid)
-        return self._stacks.get(tid) or RawStack(tid, "no-gdb", [RawFrame(context.pc, context.sp)] if context else [])
+        return self._stacks.get(tid) or RawStack(
+            tid, StackEnd.NO_GDB, [RawFrame(context.pc, context.sp)] if context else []
+        )
 
     def unwind(self, tids: list[int]) -> None:
         waiting = [tid for tid in tids if tid not in self._stacks and tid in self._target.stop.contexts]
@@ -86,6 +110,7 @@ class Unwinder:
                 self._connect(self._session)
             return self._session.call(name, **arguments)
         except GdbError as error:
+            debug_log.note_failure(f"gdb script {name}")
             self.failure = self.failure or error
             if not (self._is_connected and isinstance(error, CommandFailed)):
                 self._session = error

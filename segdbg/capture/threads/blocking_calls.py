@@ -10,12 +10,13 @@ from segdbg.native.arch.cpu import SystemCall
 from segdbg.native.memory import read_available
 
 _FUTEX_WAITS = (0, 9)  # FUTEX_WAIT, FUTEX_WAIT_BITSET
-_FUTEX_LOCKS_PI = (6, 13)
-_FUTEX_COMMAND = 0x7F
-_CONTENDED = 2
-_OWNER_BITS = 0x3FFFFFFF
+_FUTEX_LOCKS_PI = (6, 13)  # FUTEX_LOCK_PI, FUTEX_LOCK_PI2
+_FUTEX_COMMAND = 0x7F  # the operation without its flags
+_CONTENDED = 2  # a plain mutex's lock word while threads wait for it
+_OWNER_BITS = 0x3FFFFFFF  # FUTEX_TID_MASK
+_FUTEX_WORD = 0xFFFFFFFF
 _MUTEX = struct.Struct("<IIiIi")  # lock, count, owner, users, kind
-_THREAD_DESCRIPTOR = 0x900
+_THREAD_DESCRIPTOR_SIZE = 0x900  # about that of glibc's struct pthread
 _WAITS_FOR = {
     **dict.fromkeys(("nanosleep", "clock_nanosleep"), "sleep"),
     **dict.fromkeys(("wait4", "waitid"), "child"),
@@ -47,19 +48,20 @@ def wait_of(context: Context, target: Target, python: Python) -> Wait | None:
 
 def _futex_wait(call: SystemCall, target: Target) -> Wait:
     address, operation, expected, timeout = call.arguments[:4]
-    on, owner = _futex_owner(address, operation & _FUTEX_COMMAND, expected & 0xFFFFFFFF, target)
+    on, owner = _futex_owner(address, operation & _FUTEX_COMMAND, expected & _FUTEX_WORD, target)
     return Wait(on=on if owner else "futex", call="futex", address=hex(address), owner=owner, timed=timeout != 0)
 
 
 def _futex_owner(address: int, command: int, expected: int, target: Target) -> tuple[str, int | None]:
     for tid, context in target.stop.contexts.items():
         # A join waits on a word in the other thread's descriptor.
-        if 0 < address - (target.cpu.thread_descriptor(context) or 0) < _THREAD_DESCRIPTOR:
+        if 0 < address - (target.cpu.thread_descriptor(context) or 0) < _THREAD_DESCRIPTOR_SIZE:
             return "thread", tid
     data = read_available(target.memory, address, _MUTEX.size)
     if len(data) < _MUTEX.size:
         return "futex", None
     lock, _count, owner, users, _kind = _MUTEX.unpack(data)
     is_plain = command in _FUTEX_WAITS and expected == lock == _CONTENDED
-    names_owner = lock & _OWNER_BITS == owner and (command in _FUTEX_LOCKS_PI or expected == lock)  # robust, or PI
+    # A robust or priority-inheriting mutex has its owner in the lock word too.
+    names_owner = lock & _OWNER_BITS == owner and (command in _FUTEX_LOCKS_PI or expected == lock)
     return "mutex", target.tid_known_as(owner) if users > 0 and (is_plain or names_owner) else None

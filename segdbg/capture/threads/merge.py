@@ -1,4 +1,4 @@
-"""Python frames take their places among the native ones."""
+"""Merges a thread's Python frames into its native stack."""
 
 import bisect
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ _UNPLACED = "the Python frames that follow could not be placed among the native 
 
 
 def merge(native: list[Frame], groups: Sequence[FrameGroup], places: Sequence[int | None]) -> list[Frame]:
-    """Each group goes just inside the native frame that runs it. From the first without a place, they follow a gap."""
+    """Each group goes just inside the native frame that runs it. If one has no place, it and the rest follow a gap."""
     merged: list[Frame] = []
     used = placed = 0
     for group, place in zip(groups, places, strict=False):
@@ -70,7 +70,7 @@ def places_by_count(
         if not frame.inlined and is_eval_loop(frame):
             loops.append(position)
     if groups and any(frame.kind == "gap" for frame in groups[-1].frames[-1:]):
-        return loops  # so too if the Python chain is cut
+        return loops  # The same holds if the chain of Python frames is cut short.
     # The innermost loop may not have linked its frame yet, or may have unlinked it already.
     spare = len(loops) - len(groups)
     return loops[spare:] if spare in (0, 1) else []

@@ -1,8 +1,8 @@
-"""gdb's frames become the report's, as far as they can be believed. Where unwinding breaks, gdb invents."""
+"""Turns gdb's frames into the report's. On a damaged stack gdb makes up frames, so those are replaced by a gap."""
 
 from collections.abc import Iterator
 
-from segdbg.capture.gdb.unwinder import FRAME_LIMIT, RawFrame, RawStack
+from segdbg.capture.gdb.unwinder import FRAME_LIMIT, FrameKind, RawFrame, RawStack, StackEnd
 from segdbg.capture.target import Target
 from segdbg.model.facts import Frame
 from segdbg.native.symbols.demangle import readable_name
@@ -10,10 +10,10 @@ from segdbg.native.symbols.demangle import readable_name
 SIGNAL_FRAME = "<signal handler called>"
 _BROKEN = "the native stack cannot be followed further: it is damaged, or has no unwind information"
 _ENDINGS = {
-    "broken": _BROKEN,
-    "limit": f"native frames beyond the innermost {FRAME_LIMIT:,} are left out",
-    "no-gdb": "the native stack could not be unwound",
-    "moved": "outer native frames are left out, to keep the pause short",
+    StackEnd.BROKEN: _BROKEN,
+    StackEnd.LIMIT: f"native frames beyond the innermost {FRAME_LIMIT:,} are left out",
+    StackEnd.NO_GDB: "the native stack could not be unwound",
+    StackEnd.NOT_COPIED: "outer native frames are left out, to keep the pause short",
 }
 _GUESSED = "frames may be missing: the code above has no unwind information"
 
@@ -27,18 +27,20 @@ def believable_frames(stack: RawStack, target: Target) -> list[Frame]:
     callee_has_unwind_info = callee_is_code = True
     for position, physical in _physical_frames(stack.frames):
         outer, address = physical[-1], stack.code_address(position)
-        was_interrupted = address == outer.pc and outer.kind != "signal"
+        was_interrupted = address == outer.pc and outer.kind is not FrameKind.SIGNAL
         is_code = target.is_code(address)
         if not was_interrupted and not is_code:
             return [*frames, gap(_BROKEN)]
-        if not callee_has_unwind_info and outer.kind != "signal":
+        if not callee_has_unwind_info and outer.kind is not FrameKind.SIGNAL:
             if not target.cpu.may_be_return_address(target.memory, outer.pc):
                 return [*frames, gap(_BROKEN)]
-            if callee_is_code:  # a call to a bad address has pushed nothing else, so its caller is sure
+            if callee_is_code:  # After a call to a bad address, the caller is certain: nothing else was pushed.
                 frames.append(gap(_GUESSED))
         frames += (_frame(raw, address, target) for raw in physical)
         is_registered_jit = outer.symbol is not None and target.libraries.at(address) is None
-        has_unwind_info = is_registered_jit or outer.kind != "call" or target.libraries.function_at(address) is not None
+        has_unwind_info = (
+            is_registered_jit or outer.kind is not FrameKind.CALL or target.libraries.function_at(address) is not None
+        )
         callee_has_unwind_info, callee_is_code = is_code and has_unwind_info, is_code
     return [*frames, gap(_ENDINGS[stack.end])] if stack.end in _ENDINGS else frames
 
@@ -47,7 +49,7 @@ def _physical_frames(frames: list[RawFrame]) -> Iterator[tuple[int, list[RawFram
     """Each real frame, after the calls that were inlined into it, with the position of the first of them."""
     start = 0
     for position, frame in enumerate(frames, 1):
-        if frame.kind != "inline" or position == len(frames):
+        if frame.kind is not FrameKind.INLINE or position == len(frames):
             yield start, frames[start:position]
             start = position
 
@@ -58,20 +60,20 @@ def _frame(raw: RawFrame, address: int, target: Target) -> Frame:
     symbol = raw.symbol if is_named else None
     return Frame(
         kind="native",
-        function=SIGNAL_FRAME if raw.kind == "signal" else symbol and readable_name(symbol, trusted=True),
+        function=SIGNAL_FRAME if raw.kind is FrameKind.SIGNAL else symbol and readable_name(symbol, trusted=True),
         symbol=symbol,
         file=raw.file if is_named else None,
         line=raw.line if is_named else None,
         module=image.path if image else None,
         offset=hex(raw.pc - image.bias) if image else None,
-        inlined=raw.kind == "inline",
+        inlined=raw.kind is FrameKind.INLINE,
         pc=hex(raw.pc),
         sp=hex(raw.sp),
     )
 
 
 def _owns_name(raw: RawFrame, address: int, target: Target) -> bool:
-    """gdb gives the name of a symbol without a size to all the stripped functions that follow it."""
+    """Whether gdb's name is this function's own. It gives a sizeless symbol's name to the stripped code after it."""
     image = target.libraries.at(address)
     if image is None:
         return target.is_code(address)

@@ -1,19 +1,22 @@
 """The interpreter's side of a capture: where it is, and each thread's Python frames from memory or from py-bt."""
 
 import os
+import stat
 from functools import cached_property
 
 import msgspec
 
+from segdbg import debug_log
 from segdbg.capture.cpython.state import FrameGroup, PythonState, PythonThread, UnsupportedPython, read_state
 from segdbg.capture.gdb.unwinder import FRAME_LIMIT, Unwinder
 from segdbg.capture.target import Target
 from segdbg.capture.threads.merge import EVAL_LOOP, merge, places_by_anchor, places_by_count
+from segdbg.frames.libraries import is_python_library, library_name
 from segdbg.model.facts import Frame, Gap, Interpreter
 from segdbg.native.elf.images import Image
 from segdbg.native.memory import read_available
 
-# The eval loop jumps into its cold part some 200 times.
+# The eval loop jumps into its cold part some 200 times, and to any other function only a few times.
 _JUMPS_INTO_COLD_PART = 10
 _PY_BT_REMEDY = "Use --python-frames memory, or an interpreter with debug info and its python-gdb.py, such as pyenv's."
 
@@ -104,6 +107,7 @@ class Python:
                 target.memory, lambda name: target.libraries.address_of(name, exporters), with_locals=with_locals
             )
         except UnsupportedPython as error:
+            debug_log.note_failure("reading Python frames from memory")
             self.version = error.version
             target.gaps.append(Gap(what="Python frames from memory", why=error.cause, remedy=error.remedy))
             return
@@ -128,10 +132,12 @@ class Python:
 
 def find_interpreter(target: Target) -> Image | None:
     libraries = target.libraries
-    likely = libraries.named("libpython", "python") + target.executable
+    # library_name takes off the hash that a wheel adds to a libpython that it bundles.
+    named = [image for image in libraries.images if is_python_library(library_name(image.path))]
+    likely = named + target.executable
     found = next((image for image in likely if libraries.address_of("Py_Initialize", [image])), None)
     if found is None:
-        target.gaps += libraries.gaps({image.path for image in libraries.named("libpython", "python")})
+        target.gaps += libraries.gaps({image.path for image in named})
     return found
 
 
@@ -145,7 +151,7 @@ def py_bt_helper(target: Target, interpreter: Image | None) -> str | None:
     ):
         if os.path.isfile(candidate):
             found = os.stat(candidate)
-            if found.st_uid in (0, os.geteuid()) and not found.st_mode & 0o002:
+            if found.st_uid in (0, os.geteuid()) and not found.st_mode & stat.S_IWOTH:
                 return candidate
     return None
 

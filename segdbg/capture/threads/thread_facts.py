@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from segdbg.capture.gdb.unwinder import RawFrame, RawStack, Unwinder
+from segdbg.capture.gdb.unwinder import RawFrame, RawStack, StackEnd, Unwinder
 from segdbg.capture.target import Target
 from segdbg.capture.threads.blocking_calls import wait_of
 from segdbg.capture.threads.native_frames import believable_frames, gap
@@ -12,7 +12,8 @@ from segdbg.model.facts import Frame, Thread, Wait
 from segdbg.model.stop import Context, Fault
 from segdbg.native.memory import Region, read_available
 
-_STACK_COPIED = 2 << 20
+_STACK_COPIED = 2 << 20  # bytes of each thread's stack
+_OVERFLOW_REACH = 1 << 16  # how far below its stack a thread's stack pointer is taken to be after an overflow
 _NOT_STOPPED = "no native frames: the thread had exited, or was in a wait that cannot be interrupted"
 
 
@@ -72,7 +73,7 @@ class Threads:
             stack = _from_fault(stack, fault)
         if self._copied:
             kept = next((n for n, frame in enumerate(stack.frames) if frame.sp not in self._copied[tid]), None)
-            stack = stack if kept is None else replace(stack, frames=stack.frames[:kept], end="moved")
+            stack = stack if kept is None else replace(stack, frames=stack.frames[:kept], end=StackEnd.NOT_COPIED)
         return believable_frames(stack, self._target)
 
     def _gil(self, tid: int, wait: Wait | None) -> str | None:
@@ -84,7 +85,7 @@ class Threads:
         return "held" if thread.holds_gil else "released"
 
     def _stack_region(self, tid: int, context: Context) -> Region | None:
-        """After an overflow the stack pointer is outside it."""
+        """The thread's stack. The stack pointer alone cannot find it, since an overflow leaves that outside."""
         target = self._target
         if tid == target.stop.pid:
             own = next((region for region in target.regions if region.path == "[stack]"), None)
@@ -93,14 +94,14 @@ class Threads:
                 return own
         # glibc puts a thread's descriptor at the top of its stack.
         own = target.region_at(target.cpu.thread_descriptor(context) or context.sp)
-        if tid == target.stop.pid and own and not own.start - (1 << 16) <= context.sp < own.end:
+        if tid == target.stop.pid and own and not own.start - _OVERFLOW_REACH <= context.sp < own.end:
             return None  # on some other stack, such as a coroutine's
         return own
 
 
 def _from_fault(stack: RawStack, fault: Fault) -> RawStack:
-    """Without the frames of the handlers that ran after it."""
+    """The stack from the faulting frame outwards, without the signal handlers that ran after the fault."""
     for position, frame in enumerate(stack.frames):
         if (frame.sp, frame.pc) == fault.context.position:
             return replace(stack, frames=stack.frames[position:])
-    return RawStack(stack.tid, "no-gdb", [RawFrame(fault.context.pc, fault.context.sp)])
+    return RawStack(stack.tid, StackEnd.NO_GDB, [RawFrame(fault.context.pc, fault.context.sp)])

@@ -67,7 +67,7 @@ def _calls(thread: Thread, build_ids: dict[str, str]) -> Iterator[tuple[list[Fra
             in_signal_frame = frame.function in _SIGNAL_FRAMES or frame.symbol in _SIGNAL_FRAMES
             key = None
             if frame.module in build_ids and frame.offset and not in_signal_frame:
-                # A return address is past its call: in the next line, or even the next function.
+                # A return address may lie in the next line or function, so the byte before it is looked up.
                 key = build_ids[frame.module], int(frame.offset, 16) - (0 if interrupted else 1)
             yield frames, key
             interrupted = in_signal_frame

@@ -28,8 +28,9 @@ def demangle(symbol: str, *, trusted: bool = False) -> str | None:
 
 
 def _might_explode(mangled: str) -> bool:
-    """A name refers back to its own parts, so 300 characters can spell gigabytes, and the demangler cannot be stopped.
+    """Whether the decoded name might be huge. The demangler cannot be interrupted, so this is estimated first.
 
+    A name refers back to its own parts, so 300 characters can decode to gigabytes.
     The estimate is generous: what a reference names was complete before the first reference to it or to a later part.
     """
     size = parameter_size = len(mangled)

@@ -52,7 +52,7 @@ def bare_name(function: str) -> str:
 
 
 def inner_scopes(name: str, width: int) -> str:
-    """A bare name less as many outer scopes as it takes to fit. No word is cut, so the last may still be too long."""
+    """Drops outer scopes from a bare name until it fits. No word is cut, so the last may still be too long."""
     if len(name) <= width:
         return name
     if name.startswith("<"):

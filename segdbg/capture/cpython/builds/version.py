@@ -12,11 +12,11 @@ Lookup = Callable[[str], int | None]
 """The run-time address of a symbol that the interpreter exports."""
 
 _DEBUG_COOKIE = b"xdebugpy"
-_DEBUG_HEADER = struct.Struct("<8sQQ")
+_DEBUG_HEADER = struct.Struct("<8sQQ")  # _Py_DebugOffsets: cookie, version, free_threaded
 # Before 3.11 no symbol holds the version, but each release added a function.
 _FIRST_EXPORTED_IN = {"PyIter_Send": "3.10", "PyCMethod_New": "3.9", "PyCode_NewWithPosOnlyArgs": "3.8"}
 _PRERELEASES = {0xA: "a", 0xB: "b", 0xC: "rc"}
-_ABI_FROZEN_FROM = 0xC
+_ABI_FROZEN_FROM = 0xC  # Structs may still change until the first release candidate.
 
 
 class UnsupportedPython(SegdbgError):
@@ -68,6 +68,7 @@ def version_text(number: int) -> str:
 
 
 def _numbered(number: int, runtime: int, *, free_threaded: bool) -> Build:
+    """`number` is `sys.hexversion`: a byte each for major, minor and micro, then 4 bits each for level and serial."""
     if number >> 24 != 3:
         raise unreadable("its version number was overwritten", None)
     version = version_text(number)

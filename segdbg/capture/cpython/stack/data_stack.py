@@ -1,4 +1,4 @@
-"""A thread's data stack, from 3.11: its frames end to end, off the C stack, generators' frames excepted."""
+"""A thread's data stack, from 3.11: heap memory that holds its frames end to end, except generators'."""
 
 from segdbg.capture.cpython.code import Codes
 from segdbg.capture.cpython.objects import DAMAGE, Corrupt, Objects

@@ -35,7 +35,7 @@ class _Walk:
         """The frames of the activation whose end has not been reached yet."""
         self._anchor: int | None = None
         self._boundaries: dict[int, list[int]] = {}
-        """3.11 has no entry frames. Instead: the CFrames whose current frame is at each address."""
+        """For 3.11, which has no entry frames: the CFrames, by the address of their current frame."""
         self._base = 0
 
     def run(self) -> list[Activation]:

@@ -52,7 +52,7 @@ def _places_of(site: Site, distribution: Distribution, project: str) -> list[str
 
 
 def _importable(files: JobFiles, distribution: Distribution, folder: str, project: str) -> list[str]:
-    """A `src` folder is all the distribution's. Of the project's own folder, only its packages are."""
+    """The distribution owns all of a `src` folder, but only the packages in the project's top folder."""
     if folder != project and not distribution.top_level:
         return [folder]
     packages = (name for name in files.names(folder) if files.size(f"{folder}/{name}/__init__.py") is not None)

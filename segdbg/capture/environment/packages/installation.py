@@ -1,4 +1,4 @@
-"""What is installed in the job's environment, and whose each of its files is. Nothing of the job's is ever run."""
+"""What is installed in the job's environment, and which package owns each file. None of the job's code is run."""
 
 import posixpath
 import re

@@ -1,4 +1,4 @@
-"""What every kind of package database answers with, and how to ask it quickly."""
+"""The package that owns a file, and helpers shared by the searches of package databases."""
 
 import posixpath
 import re
@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 _STEM = re.compile(r"(?:lib)?_?([a-z]+)")
+_SIMILAR_LETTERS = 4
 _WEB_ADDRESS = re.compile(r"https?://[!-~]{1,500}")
 
 
@@ -21,11 +22,11 @@ def web_address(text: str | None) -> str | None:
 
 
 def likeliest_first(packages: Iterable[str], unclaimed: Collection[str]) -> Iterator[str]:
-    """Packages named like a file come first. It ends once the caller has taken every file out of `unclaimed`."""
+    """Yields packages, those named like a file first, until the caller has emptied `unclaimed`."""
     left = {name: _stem(name) for name in sorted(packages)}
     for closeness in ("same name", "similar name", "library", "any"):
         stems = {_stem(posixpath.basename(path)) for path in unclaimed}
-        starts = tuple(stem[:4] for stem in stems if stem)
+        starts = tuple(stem[:_SIMILAR_LETTERS] for stem in stems if stem)
         for name, stem in list(left.items()):
             if not unclaimed:
                 return

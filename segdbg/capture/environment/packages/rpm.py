@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 
+from segdbg import debug_log
 from segdbg.capture.environment.packages.owner import Owner, merged_usr_spellings, web_address
 from segdbg.linux.job_files import JobFiles
 
@@ -11,7 +12,7 @@ _DATABASES = ("/usr/lib/sysimage/rpm", "/var/lib/rpm")
 _FORMATS = {"rpmdb.sqlite", "Packages", "Packages.db"}
 # Answers are not labelled with the file asked about, so each package lists all of its files.
 _QUERY = r"\t%{NAME}\t%{VERSION}-%{RELEASE}\t%{BUGURL}\t%{URL}\n[%{FILENAMES}\n]"
-_TIMEOUT = 2
+_TIMEOUT = 2  # seconds
 
 
 def rpm_owners(files: JobFiles, paths: list[str]) -> dict[str, Owner]:
@@ -25,6 +26,7 @@ def rpm_owners(files: JobFiles, paths: list[str]) -> dict[str, Owner]:
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIMEOUT)
     except (OSError, ValueError, subprocess.TimeoutExpired):
+        debug_log.note_failure("asking rpm")
         return {}
     owners = {}
     owner = None

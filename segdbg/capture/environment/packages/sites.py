@@ -12,7 +12,7 @@ SITE_NAMES = ("site-packages", "dist-packages")
 
 
 class Site:
-    """Any folder: `pip install --target` and uv's cache keep metadata beside the code too."""
+    """A folder that may hold distributions. It need not be site-packages: `pip install --target` takes any."""
 
     def __init__(self, files: JobFiles, folder: str) -> None:
         self.files = files
@@ -70,7 +70,7 @@ class Site:
         return listers[0] if len(listers) == 1 else None
 
     def egg_holding(self, relative: str) -> Distribution | None:
-        """For an egg-info that lists no files, only its top-level names."""
+        """The egg-info that claims this file by its top-level names, for those that list no files."""
         top = relative.partition("/")[0].partition(".")[0]
         eggs = [found for found in self.distributions if found.is_egg and not found.record and top in found.top_level]
         return eggs[0] if len(eggs) == 1 else None
