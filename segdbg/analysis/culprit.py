@@ -55,7 +55,7 @@ def _is_generic(frame: Frame) -> bool:
 
 
 def _called_by_python(called: list[Frame]) -> Frame | None:
-    """The C function that ctypes or cffi was asked to call, though it be libc's."""
+    """The C function that ctypes or cffi was asked to call, even if it is in libc."""
     return next((frame for frame in reversed(called) if not is_blank(frame)), None)
 
 
@@ -71,7 +71,7 @@ def _eval_loop(thread: Thread | None, call: list[Frame]) -> Frame | None:
 
 
 def _in_runtime(call: list[Frame], facts: Facts) -> Frame | None:
-    """With no caller in sight, a fault inside libc is still placed there. An abort is not: it was asked for."""
+    """If no caller is known, a fault inside libc is blamed on libc. An abort is not, since a caller asked for it."""
     if facts.signal is None or facts.signal.name == "SIGABRT" or past_dying(call) != call or not call:
         return None
     return None if is_blank(call[0]) or is_named(call[0], functions.OTHER_ENDINGS) else call[0]

@@ -20,4 +20,10 @@ RULES: dict[Cause, Rule] = {}
 
 def finds(cause: Cause) -> Callable[[Rule], Rule]:
     """Make the decorated function the rule for `cause`."""
-    return lambda rule: RULES.setdefault(cause, rule)
+
+    def register(rule: Rule) -> Rule:
+        assert cause not in RULES, f"{cause.id} has a rule already"
+        RULES[cause] = rule
+        return rule
+
+    return register

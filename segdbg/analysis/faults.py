@@ -74,7 +74,7 @@ def came_through_ctypes(facts: Facts) -> bool:
 
 
 def is_straight_from_ctypes(facts: Facts) -> bool:
-    """Whether, besides, no library's own code has run since: the arguments are then the suspects."""
+    """Whether only ctypes or cffi, and no other library, is on the call. The arguments are then the suspects."""
     own = own_frames(crashed_call(facts), facts)
     return bool(own) and all(belongs_to(frame.module, FOREIGN_CALLERS) for frame in own)
 

@@ -21,12 +21,12 @@ def find_python_location(facts: Facts) -> PythonLocation | None:
 
 
 def python_thread(facts: Facts) -> Thread | None:
-    """The thread whose Python frames the report is about. It has some."""
+    """The thread whose Python frames the report is about, or None if there is none with any."""
     crashed = facts.crashed_thread
     if crashed is None:
         candidates = [*find_cycle(facts), main_thread(facts), *facts.threads]
         if facts.kind == "log":
-            # A dump with no current thread: a native one crashed, and only a lone busy thread can be its caller.
+            # The dump marks no thread, so a native one crashed. Its caller is known only if just one thread is busy.
             return _only([thread for thread in facts.threads if python_frames(thread) and not is_idle(thread)])
         return next((thread for thread in candidates if python_frames(thread)), None)
     if python_frames(crashed):

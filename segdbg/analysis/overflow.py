@@ -14,7 +14,7 @@ from segdbg.model.facts import Facts, Thread
 _REACH = 64 << 10
 # The kernel keeps this many pages free below the main thread's stack.
 _GUARD_GAP_PAGES = 256
-_CALLS_IN_A_LOG = 40
+_CALLS_IN_A_LOG = 40  # of one function, before a log without registers is taken for an overflow
 _SAYS_SO = re.compile(r"has overflowed its stack|Sanitizer: stack-overflow|Thread stack size exceeded")
 
 

@@ -13,8 +13,10 @@ from segdbg.frames.plumbing import is_blank, is_plumbing
 from segdbg.frames.stacks import native_frames, python_frames
 from segdbg.model.facts import Facts, Frame
 
-_HUGE_FRAME = 512 * 1024
-_FEWEST_REPEATS = 8
+_HUGE_FRAME = 512 * 1024  # bytes of stack for one call
+_FEWEST_REPEATS = 8  # calls of one function that count as recursion
+# Where in its cycle a recursion runs out of stack differs between runs, so the counts of its functions differ a
+# little. Those within this share of the highest are tied, and the name decides, which keeps the signature the same.
 _NEAR_TIE = 0.83
 _PYTHON_FRAMES_SEEN = 100
 _ADDRESS = re.compile(r"0x[0-9a-f]{6,}")  # numba puts one in the name of a parallel loop
@@ -76,7 +78,6 @@ def recursing_python(facts: Facts) -> str | None:
 
 
 def _largest(consumers: list[Consumer]) -> Consumer:
-    """Where in its cycle the stack ran out differs between runs, so near ties go by name."""
     largest = max(consumer.size or consumer.calls for consumer in consumers)
     leaders = [consumer for consumer in consumers if (consumer.size or consumer.calls) >= _NEAR_TIE * largest]
     return min(leaders, key=lambda consumer: (consumer.frame.function is None, frame_key(consumer.frame)))

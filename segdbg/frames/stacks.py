@@ -8,7 +8,7 @@ from segdbg.frames.functions import ENDINGS, is_named
 from segdbg.frames.plumbing import is_plumbing, is_runtime
 from segdbg.model.facts import Facts, Frame, Thread
 
-# No way of dying, and no crash handler, is deeper than this.
+# How many innermost frames are searched for an abort or a crash handler.
 _DEPTH_OF_DYING = 48
 
 
@@ -35,7 +35,7 @@ def current_call(thread: Thread | None, facts: Facts) -> list[Frame]:
         return []
     frames = thread.frames
     if facts.kind == "log":
-        # A gap there is only frames left out, or the seam before a Python stack that was printed apart.
+        # In a log a gap does not end the call: it marks frames left out, or a Python stack that was printed apart.
         before_python = takewhile(lambda frame: frame.kind != "python", frames)
         frames = _past_crash_handler([frame for frame in before_python if frame.kind == "native"])
     return list(takewhile(lambda frame: frame.kind == "native" and not is_named(frame, functions.EVAL_LOOP), frames))
@@ -46,13 +46,13 @@ def crashed_call(facts: Facts) -> list[Frame]:
 
 
 def past_dying(frames: list[Frame]) -> list[Frame]:
-    """From the outermost call to abort, throw or log a fatal error. Helpers further in are often nameless."""
+    """Drop the frames, often nameless, that are inside the outermost call to abort, throw or log a fatal error."""
     return frames[max(_positions(frames, *ENDINGS), default=0) :]
 
 
 def own_frames(frames: list[Frame], facts: Facts) -> list[Frame]:
-    """Those that are not plumbing."""
-    # A recursion repeats a few functions a thousand times.
+    """The frames that are not plumbing."""
+    # Classify each function once, because a recursion repeats a few of them a thousand times.
     kinds = {(frame.function, frame.module, frame.inlined): frame for frame in frames}
     own = {kind for kind, frame in kinds.items() if not is_plumbing(frame, facts)}
     return [frame for frame in past_dying(frames) if (frame.function, frame.module, frame.inlined) in own]

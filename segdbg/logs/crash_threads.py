@@ -1,4 +1,4 @@
-"""A crash's stacks become its threads."""
+"""Turns the stacks that a log lists for one crash into threads."""
 
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -61,7 +61,7 @@ def _by_thread(crash: Crash) -> tuple[_Listed, list[_Listed]]:
 
 
 def _evident(others: list[_Listed], threads: list[Thread], crash: Crash) -> int | None:
-    """Where the text marks no thread: the only one, or the only one that is dying or not waiting."""
+    """Which thread crashed, where the log marks none: the only one, or the only one that is dying or not waiting."""
     unmarked = [index for index, listed in enumerate(others) if all(s.heading.crashed is None for s in listed.stacks)]
     if len(others) == 1 and tid_among(crash.thread) is None and not any(name[0] == "#" for name in crash.thread):
         return next(iter(unmarked), None)
@@ -103,7 +103,7 @@ def _thread(listed: _Listed, *, crashed: bool) -> Thread:
 
 
 def _best(listings: list[tuple[Stack, list[Frame]]]) -> list[Frame]:
-    """The first that tells something, unless a later one carries it further."""
+    """The first listing of a thread that has names, unless a later one has the same frames and more."""
     best: list[Frame] = []
     for _, frames in sorted(listings, key=lambda listing: (listing[0].heading.sketch, _is_blank(listing[1]))):
         places = [(frame.pc, frame.function) for frame in best if frame.kind != "gap"]

@@ -1,7 +1,7 @@
 """Lines of styled text that fit a terminal. The job's text is only ever the content of a span, never markup."""
 
 import re
-import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ from segdbg.model.printable import printable
 
 WIDTH = 80
 ELLIPSIS = "…"
+# Combining marks take no room, so a flood of them would never be cut. This many characters count as a column at least.
+_MOST_CHARACTERS_IN_A_COLUMN = 8
 
 _WORD_OR_COMMAND = re.compile(r"(?:`[^`]*`|\S)+")
 _SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
@@ -24,7 +26,7 @@ Line = list[Span]
 
 
 class Unindented(str):
-    """The rest of a shell word, which a space before it would split."""
+    """A line that continues a long shell word. It must not be indented, or the shell would see two words."""
 
 
 def clean(text: str) -> str:
@@ -34,7 +36,9 @@ def clean(text: str) -> str:
 def columns(text: str) -> int:
     if text.isascii():
         return len(text)
-    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
+    from rich.cells import cell_len
+
+    return max(cell_len(text), len(text) // _MOST_CHARACTERS_IN_A_COLUMN)
 
 
 def pad(text: str, width: int) -> str:
@@ -42,10 +46,9 @@ def pad(text: str, width: int) -> str:
 
 
 def first_columns(text: str, width: int) -> str:
-    text = text[: max(width, 0)]
-    while text and columns(text) > width:
-        text = text[:-1]
-    return text
+    """The longest start of `text` that fits."""
+    ends = range(min(len(text), (width + 1) * _MOST_CHARACTERS_IN_A_COLUMN))
+    return text[: bisect_left(ends, True, key=lambda end: columns(text[: end + 1]) > width)]
 
 
 def cut_end(text: str, width: int) -> str:
@@ -53,7 +56,11 @@ def cut_end(text: str, width: int) -> str:
 
 
 def cut_start(text: str, width: int) -> str:
-    return cut_end(text[::-1], width)[::-1]
+    if columns(text) <= width:
+        return text
+    text = text[-max(width, 1) * _MOST_CHARACTERS_IN_A_COLUMN :]
+    text = text[bisect_left(range(len(text)), True, key=lambda start: columns(text[start:]) < width) :]
+    return ELLIPSIS + text.removeprefix(first_columns(text, 0))  # without the marks of a letter that was cut
 
 
 def cut_middle(text: str, width: int) -> str:
@@ -66,7 +73,7 @@ def cut_middle(text: str, width: int) -> str:
 def wrap(text: str, width: int, limit: int | None = None) -> list[str]:
     """At most `limit` lines, broken between words."""
     if limit:
-        text = text[: (limit + 1) * width]
+        text = first_columns(text, (limit + 1) * width)
     lines = _fill(clean(text).split(), width, split_words=limit is not None)
     return shortened(lines, limit, width)
 
@@ -125,12 +132,13 @@ def _fill(words: list[str], width: int, split_words: bool) -> list[str]:
 def _pieces(word: str, width: int) -> list[str]:
     pieces, start = [], 0
     while start < len(word):
-        pieces.append(first_columns(word[start : start + width], width))
+        pieces.append(first_columns(word[start : start + width * _MOST_CHARACTERS_IN_A_COLUMN], width))
         start += len(pieces[-1])
     return pieces
 
 
 def _continued(command: str, width: int) -> list[str]:
+    """A long command as lines that end in backslashes, so that it still runs when it is pasted."""
     lines: list[str] = []
     for word in _SHELL_WORD.findall(command):
         if lines and columns(lines[-1]) + 1 + columns(word) <= width - 2:

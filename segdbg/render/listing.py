@@ -2,9 +2,9 @@
 
 from segdbg.model.report import Group
 from segdbg.render import places
+from segdbg.render.fitted_names import telling_name
 from segdbg.render.headline import what_happened
 from segdbg.render.lines import WIDTH, Line, Span, clean, counted, fit, join, pad, wrap
-from segdbg.render.names import telling_name
 from segdbg.render.verdict import culprit_label, rank_ranges
 
 _LABEL_WIDTH = 14

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from segdbg.frames import origins
 from segdbg.model.report import Finding, Report
 from segdbg.render import places
-from segdbg.render.details import command_line, library_line, sections
+from segdbg.render.fitted_names import telling_name
+from segdbg.render.full_sections import command_line, library_line, sections
 from segdbg.render.headline import what_happened
 from segdbg.render.lines import clean, counted, cut_end, fit, join
 from segdbg.render.markdown_escaping import code, fenced, prose
-from segdbg.render.names import telling_name
 from segdbg.render.stack.thread_lines import all_thread_lines, thread_lines
 from segdbg.render.verdict import culprit_label, no_known_cause, repeats_text
 
@@ -137,7 +137,7 @@ def _details(report: Report) -> Iterator[tuple[str, list[str], int]]:
 
 def _fenced_within(lines: list[str], limit: int, heading: str = "", *, from_end: bool = False) -> list[str]:
     kept: list[str] = []
-    room = limit - 2 * _LONGEST_LINE - 100  # the longest fences, and the note
+    room = limit - 2 * _LONGEST_LINE - 100  # keep room for the longest possible fences, and for _LEFT_OUT
     for line in reversed(lines) if from_end else lines:
         line = cut_end(line, _LONGEST_LINE)
         room -= _size(line) + 1

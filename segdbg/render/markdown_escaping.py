@@ -2,7 +2,7 @@
 
 import re
 
-from segdbg.render.lines import clean, cut_end
+from segdbg.render.lines import clean, cut_end, first_columns
 
 _BACKTICKS = re.compile(r"`+")
 _COMMAND_OR_WORD = re.compile(r"`(?P<command>[^`]+)`(?P<after>[.,;:)]*)(?!\S)|\S+")
@@ -12,7 +12,7 @@ _PLAIN_WORD = re.compile(r"(?!GH-)[^\W_]+(?:['/-][^\W_]+)*\+{0,2}|\d[\d.,]*%?|[Â
 
 
 def code(text: str, limit: int = 300) -> str:
-    text = cut_end(clean(text[: limit + 1]), limit).strip() or " "
+    text = cut_end(clean(first_columns(text, limit + 2)), limit).strip() or " "
     ticks = "`" * (_longest_backticks(text) + 1)
     space = " " if "`" in text else ""
     return f"{ticks}{space}{text}{space}{ticks}"
@@ -25,7 +25,7 @@ def prose(text: str, limit: int = 1000) -> str:
 
 
 def fenced(lines: list[str]) -> str:
-    """`lines` are clean."""
+    """A code block. `lines` must have been through `clean`."""
     body = "\n".join(lines)
     fence = "`" * max(_longest_backticks(body) + 1, 3)
     return f"{fence}text\n{body}\n{fence}"

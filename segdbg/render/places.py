@@ -1,4 +1,4 @@
-"""Short ways to say where code is."""
+"""Short names for files, libraries and packages."""
 
 import re
 
@@ -8,7 +8,7 @@ from segdbg.model.report import Report
 from segdbg.render.lines import ELLIPSIS, clean, columns, cut_middle, cut_start
 
 _ABI_TAG = re.compile(r"\.(?:cpython-|pypy|abi3)[\w-]*\.so$")
-_NOTEBOOK_CELL = re.compile(r"/ipykernel_\d+/(\d+)\.py$")  # a name for no file: the number is a hash of the text
+_NOTEBOOK_CELL = re.compile(r"/ipykernel_\d+/(\d+)\.py$")  # no such file exists: the number is a hash of the cell
 
 
 def shown_name(path: str) -> str:
@@ -17,7 +17,7 @@ def shown_name(path: str) -> str:
 
 
 def python_file(file: str, report: Report) -> str:
-    """From the package's name on, or from the job's folder."""
+    """The path from the package's name on, or relative to the job's folder."""
     folder = (report.process.cwd or "").rstrip("/")
     if cell := _NOTEBOOK_CELL.search(file):
         return f"<cell {cell[1]}>"
@@ -27,7 +27,7 @@ def python_file(file: str, report: Report) -> str:
 
 
 def file_and_line(file: str, line: int | None, width: int | None = None) -> str:
-    """Outer folders go first when it does not fit."""
+    """`file:line`, with outer folders dropped if it does not fit."""
     place = file if line is None else f"{file}:{line}"
     if width is None or columns(place) <= width:
         return place

@@ -9,7 +9,18 @@ from typing import TextIO
 
 from segdbg.errors import SegdbgError
 
-_ASCII = str.maketrans({"…": "~", "·": "-"})  # one column each, so that lines still fit
+_IN_ASCII = "segdbg.in_ascii"
+_STAND_INS = str.maketrans({"…": "~", "·": "-"})  # one column each, so that lines still fit
+
+
+def _in_ascii(error: UnicodeError) -> tuple[str, int]:
+    """Replace the characters that the stream cannot encode by a stand-in, or else by a backslash escape."""
+    assert isinstance(error, UnicodeEncodeError)
+    text = error.object[error.start : error.end].translate(_STAND_INS)
+    return text.encode("ascii", "backslashreplace").decode(), error.end
+
+
+codecs.register_error(_IN_ASCII, _in_ascii)
 
 
 def print_json(value: object) -> None:
@@ -29,9 +40,7 @@ def print_text(text: str, *, for_a_file: bool = False) -> None:
     if not isinstance(stream, io.TextIOWrapper):
         print(text, end="")
         return
-    stream.reconfigure(encoding="utf-8" if for_a_file and not stream.isatty() else None, errors="backslashreplace")
-    if codecs.encode("…·", stream.encoding, "replace") != codecs.encode("…·", stream.encoding, "ignore"):
-        text = text.translate(_ASCII)
+    stream.reconfigure(encoding="utf-8" if for_a_file and not stream.isatty() else None, errors=_IN_ASCII)
     try:
         stream.write(text)
         stream.flush()

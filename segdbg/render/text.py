@@ -1,7 +1,7 @@
 """The report that a person reads: the verdict, then the stacks."""
 
 from segdbg.model.report import Report
-from segdbg.render.details import sections
+from segdbg.render.full_sections import sections
 from segdbg.render.headline import headline
 from segdbg.render.lines import Line, Span, fit, join
 from segdbg.render.stack.thread_lines import all_thread_lines, thread_lines
@@ -14,7 +14,7 @@ MAX_LINES = 77
 
 
 def render_text(report: Report, *, everything: bool = False, colour: bool = False) -> str:
-    """Ends with a newline. Short of `everything`, it is at most `MAX_LINES` lines of 80 columns."""
+    """Ends with a newline. Unless `everything` is asked for, it is at most `MAX_LINES` lines of 80 columns."""
     lines = verdict_lines(report, everything=everything)
     if everything:
         return join([*lines, *all_thread_lines(report), *_detail_lines(report)], colour=colour)

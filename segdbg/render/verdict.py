@@ -7,6 +7,7 @@ from segdbg.frames import origins
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE
 from segdbg.model.report import Finding, Report
 from segdbg.render import places
+from segdbg.render.fitted_names import telling_name
 from segdbg.render.headline import headline
 from segdbg.render.lines import (
     WIDTH,
@@ -22,7 +23,6 @@ from segdbg.render.lines import (
     wrap,
     wrap_advice,
 )
-from segdbg.render.names import telling_name
 
 _LABEL_WIDTH = 14
 _ROOM = WIDTH - _LABEL_WIDTH
@@ -34,7 +34,7 @@ _CONFIDENCE_STYLES = {None: "bold", POSSIBLE: "bold", CERTAIN: "bold green", LIK
 
 
 def verdict_lines(report: Report, *, everything: bool) -> list[Line]:
-    """Short of `everything`, it leaves more than half of the screen to the stacks."""
+    """Unless `everything` is asked for, it leaves more than half of the screen to the stacks."""
     rows = [
         *_location(report, everything),
         *_culprit(report, everything),
@@ -93,7 +93,7 @@ def _label(name: str) -> Span:
 
 
 def _pair(label: str, first: str, second: str, style: str, everything: bool) -> list[Line]:
-    """Side by side where they fit."""
+    """`first` and `second` on one line if they fit, else on two."""
     first = first if everything else cut_middle(first, _ROOM)
     for left in (pad(first, _FIRST_COLUMN) + "  ", first + "  "):
         if not second or columns(left + second) <= _ROOM:
@@ -131,7 +131,7 @@ def _culprit(report: Report, everything: bool) -> list[Line]:
 def _message(report: Report, everything: bool) -> list[Line]:
     limit = None if everything else _MESSAGE_LINES
     parts = (report.message or "").strip().splitlines()[: limit and limit + 1]
-    if limit:  # a long check ends with the values that failed it
+    if limit:  # cut the middle, because a failed check ends with the values that failed it
         parts = [cut_middle(part, (limit - 2) * _ROOM) for part in parts]
     lines = [line for part in parts for line in wrap(part, _ROOM, limit and limit + 1)]
     return _labelled("Message", shortened(lines, limit, _ROOM))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from segdbg.analysis.rules.toolkit import toolkit_mismatch
+from segdbg.analysis.rules.gpu_toolkits import toolkit_mismatch
 from segdbg.model.causes import LIKELY, POSSIBLE
 from segdbg.model.environment import Environment, GpuStack
 from segdbg.model.facts import Facts, Frame, Module, Thread

@@ -198,3 +198,10 @@ def test_numbas_code_is_not_called_cpp():
 def test_a_notebooks_cell_is_not_shown_as_a_file():
     frame = replace(OWN_LINE, file="/tmp/ipykernel_33/2182899463.py", line=3)
     assert "<cell 2182899463>:3" in on_screen(crash([frame]))
+
+
+def test_a_finding_from_a_newer_segdbg_is_shown():
+    unknown = Finding(id="from-the-future", confidence="proven", summary="something new")
+    report = crash(findings=[unknown, Finding(id="also-new", confidence="certain", summary="something else")])
+    assert "proven: something new" in render_text(report)
+    assert headline(report) == headline(crash(findings=[]))

@@ -130,7 +130,7 @@ def _is_python_or_libc(frame: Frame, facts: Facts) -> bool:
 
 
 def _is_exported_call(api: Frame, caller: Frame) -> bool:
-    """An API function that ends in a jump leaves only its helper's frame, but an extension can have called no other."""
+    """An extension or ctypes can only have called the public API, even if a tail call left just a helper's frame."""
     return is_foreign_call(caller) or libraries.may_be_extension(caller.module)
 
 
@@ -142,7 +142,7 @@ def _fork_unsafe_runtime(facts: Facts) -> str | None:
         return None
     if known := [name for name, family in _FORK_UNSAFE.items() if libraries.belongs_to(frame.module, family)]:
         return known[0]
-    # Any library is unsafe that reaches for one of its threads in a child that has no other.
+    # Any other library is to blame if it joins or cancels a thread that the fork did not copy.
     innermost = list(takewhile(is_runtime, current_call(thread, facts)))
     if len(facts.threads) == 1 and not is_plumbing(frame, facts) and passes_through(innermost, _USES_A_THREAD):
         module = facts.module_at(frame.module)

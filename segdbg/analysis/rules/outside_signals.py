@@ -13,7 +13,7 @@ def sent_by_process(facts: Facts) -> Diagnosis | None:
     signal, process = facts.signal, facts.process
     if signal is None or signal.sender_pid is None or process.pid is None or signal.sender_pid == process.pid:
         return None
-    # Seen from outside its PID namespace, a process has another number than the one that it signs with.
+    # In a PID namespace, a process that signals itself has a sender's pid that differs from the pid seen outside.
     if passes_through(crashed_call(facts), functions.ABORT, functions.RAISE, functions.THREAD_KILL):
         return None
     if signal.sender_pid == 0:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+# A cycle is `period` frames that come `turns` times in a row. It is folded only if that saves a few lines.
 _LONGEST_PERIOD = 200
 _PERIODS_TRIED = 12
 _FEWEST_TURNS = 3

@@ -1,6 +1,7 @@
-"""Fold a stack until it fits: the interpreter's plumbing, recursion, long stays in one library, then the middle."""
+"""Fold a stack until it fits: the interpreter's plumbing, recursion, long runs in one library, then the middle."""
 
 from collections.abc import Hashable
+from enum import Enum, auto
 from itertools import groupby
 from typing import NamedTuple
 
@@ -13,12 +14,17 @@ from segdbg.render.lines import clean, counted
 from segdbg.render.stack.cycles import cycles
 
 _LOCALS_LINES = 6
-_NOTE_WIDTH = 69
-# How many frames of a stay in one library are kept at its inner and its outer end, from roomy to tight.
+_NOTE_WIDTH = 69  # what is left of a line for a gap's note, after the indent and the ellipsis
+# How many frames of a run in one library are kept at its inner and its outer end, from roomy to tight.
 _ENDS = ((7, 3), (4, 2), (2, 1), (1, 1))
 _NAMELESS_ENDS = (2, 1)
 _PYTHON_ENDS = (4, 1)
 _PYTHON_LIBRARIES = "Python libraries"
+
+
+class Role(Enum):
+    CULPRIT = auto()
+    LOCATION = auto()
 
 
 class Row(NamedTuple):
@@ -27,13 +33,15 @@ class Row(NamedTuple):
     frame: Frame | None = None
     note: str = ""
     frames: int = 1
-    role: str = ""
-    """`culprit` or `location`. A row with a role is never folded away."""
+    role: Role | None = None
+    """A row with a role is never folded away."""
     extra_line: bool = False
-    """For its source, or for the rest of a gap's note."""
+    """Whether it takes a second line, for its source or for the rest of a gap's note."""
     locals: int = 0
     """How many lines its locals may take."""
     in_cycle: bool = False
+    counts_repeats: bool = False
+    """Whether it is the note that says how often the rows above it repeat."""
 
     @property
     def height(self) -> int:
@@ -43,7 +51,7 @@ class Row(NamedTuple):
 def all_rows(thread: Thread, report: Report) -> list[Row]:
     roles = _roles(thread, report)
     return [
-        Row(frame, role=roles.get(index, ""), extra_line=bool(frame.source), locals=len(frame.locals or ()))
+        Row(frame, role=roles.get(index), extra_line=bool(frame.source), locals=len(frame.locals or ()))
         for index, frame in enumerate(thread.frames)
     ]
 
@@ -52,12 +60,12 @@ def folded_rows(thread: Thread, report: Report, room: int) -> list[Row]:
     """Rows of at most `room` lines in all, if that is at least 9."""
     roles = _roles(thread, report)
     shown = sorted({*telling_frames(thread, report), *roles})
-    rows = _fold_recursion([Row(thread.frames[index], role=roles.get(index, "")) for index in shown])
+    rows = _fold_recursion([Row(thread.frames[index], role=roles.get(index)) for index in shown])
     for ends in _ENDS:
-        folded = _with_details(_fold_stays(rows, ends), room)
+        folded = _with_details(_fold_runs(rows, ends), room)
         if _height(folded) <= room:
             return folded
-    return _cut_middle(_with_details(_fold_stays(rows, _ENDS[-2]), room), room)
+    return _cut_middle(_with_details(_fold_runs(rows, _ENDS[-2]), room), room)
 
 
 def stack_key(frame: Frame) -> Hashable:
@@ -68,18 +76,18 @@ def _height(rows: list[Row]) -> int:
     return sum(row.height for row in rows)
 
 
-def _roles(thread: Thread, report: Report) -> dict[int, str]:
+def _roles(thread: Thread, report: Report) -> dict[int, Role]:
     culprit, location = report.culprit, report.python_location
-    roles: dict[str, int] = {}
+    roles: dict[Role, int] = {}
     for index, frame in enumerate(thread.frames):
         if frame.kind == "python":
             here = location and location.tid in (None, thread.tid)
             if location and here and (frame.file, frame.line) == (location.file, location.line):
-                roles.setdefault("location", index)
+                roles.setdefault(Role.LOCATION, index)
         elif culprit and (thread.crashed or not report.crashed_thread):
             same_place = frame.function or culprit.offset in (None, frame.offset)
             if (frame.function, frame.module) == (culprit.function, culprit.module) and same_place:
-                roles.setdefault("culprit", index)
+                roles.setdefault(Role.CULPRIT, index)
     return {index: role for role, index in roles.items()}
 
 
@@ -88,7 +96,8 @@ def _fold_recursion(rows: list[Row]) -> list[Row]:
     for cycle in cycles([row.frame and stack_key(row.frame) for row in rows]):
         turn_end = cycle.start + cycle.period
         subject = "the frame above repeats" if cycle.period == 1 else f"the {cycle.period} frames above repeat"
-        note = Row(note=f"{subject} {counted(cycle.turns - 1, 'more time')}", frames=cycle.end - turn_end)
+        repeats = counted(cycle.turns - 1, "more time")
+        note = Row(note=f"{subject} {repeats}", frames=cycle.end - turn_end, counts_repeats=True)
         turn = [row._replace(in_cycle=True) for row in rows[cycle.start : turn_end]]
         folded += [*rows[position : cycle.start], *turn, note, *(row for row in rows[turn_end : cycle.end] if row.role)]
         position = cycle.end
@@ -104,15 +113,15 @@ def _library(row: Row) -> str | None:
     return _PYTHON_LIBRARIES if origins.package_path(frame.file) else None
 
 
-def _fold_stays(rows: list[Row], ends: tuple[int, int]) -> list[Row]:
+def _fold_runs(rows: list[Row], ends: tuple[int, int]) -> list[Row]:
     folded: list[Row] = []
     for (library, _), group in groupby(rows, key=lambda row: (_library(row), row.in_cycle)):
-        stay = list(group)
-        nameless = not any(row.frame and row.frame.function for row in stay)
+        run = list(group)
+        nameless = not any(row.frame and row.frame.function for row in run)
         usual = _PYTHON_ENDS if library == _PYTHON_LIBRARIES else _NAMELESS_ENDS if nameless else ends
         inner, outer = min(ends, usual)
-        kept = {*range(inner), *range(len(stay) - outer, len(stay))}
-        folded += _keeping(stay, kept, library) if library else stay
+        kept = {*range(inner), *range(len(run) - outer, len(run))}
+        folded += _keeping(run, kept, library) if library else run
     return folded
 
 
@@ -162,6 +171,7 @@ def _cut_middle(rows: list[Row], room: int) -> list[Row]:
     anchors = [index for index, row in enumerate(rows) if row.role]
 
     def distance(index: int) -> int:
+        """Weighted, so that the innermost frames get the most room and the outermost the least."""
         to_anchor = min((2 * abs(index - anchor) for anchor in anchors), default=len(rows))
         return min(index, to_anchor, 4 * (len(rows) - index))
 
@@ -170,11 +180,11 @@ def _cut_middle(rows: list[Row], room: int) -> list[Row]:
     while nearest and _height(cut) > room:
         del nearest[-max((_height(cut) - room) // 2, 1) :]
         cut = _keeping(rows, set(nearest))
-    return [_without_stale_period(row, cut[max(index - 1, 0)]) for index, row in enumerate(cut)]
+    return [_without_stale_note(row, cut[max(index - 1, 0)]) for index, row in enumerate(cut)]
 
 
-def _without_stale_period(row: Row, above: Row) -> Row:
+def _without_stale_note(row: Row, above: Row) -> Row:
     """A note must not point at frames above it that have been cut."""
-    if row.frame is None and above.frame is None and "above" in row.note:
+    if row.counts_repeats and above.frame is None:
         return row._replace(note=f"{counted(row.frames, 'more frame')} of recursion")
     return row

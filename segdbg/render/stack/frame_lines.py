@@ -6,9 +6,9 @@ from segdbg.model.facts import Frame
 from segdbg.model.report import Report
 from segdbg.native.symbols.demangle import language_of
 from segdbg.render import places
+from segdbg.render.fitted_names import fitted_name, telling_name
 from segdbg.render.lines import ELLIPSIS, WIDTH, Line, Span, clean, columns, cut_end, cut_middle, pad, wrap
-from segdbg.render.names import fitted_name, telling_name
-from segdbg.render.stack.folding import Row
+from segdbg.render.stack.folding import Role, Row
 
 _INDENT = 7
 _ROOM = WIDTH - _INDENT
@@ -27,7 +27,7 @@ _TAGS_BY_SUFFIX = {
     "s": "Asm",
     "py": "JIT",
 }
-_ROLE_STYLES = {"culprit": "bold magenta", "location": "bold cyan"}
+_ROLE_STYLES = {Role.CULPRIT: "bold magenta", Role.LOCATION: "bold cyan"}
 
 
 def row_lines(row: Row, report: Report, *, everything: bool) -> list[Line]:
@@ -42,7 +42,7 @@ def row_lines(row: Row, report: Report, *, everything: bool) -> list[Line]:
         )
         return [[Span((_DETAIL if index else " " * _INDENT) + text, "yellow")] for index, text in enumerate(texts)]
     name, place = _in_full(frame) if everything else _in_short(row, frame, report)
-    style = _ROLE_STYLES.get(row.role) or ("cyan" if frame.kind == "python" else "")
+    style = _ROLE_STYLES[row.role] if row.role else ("cyan" if frame.kind == "python" else "")
     padding = pad(name, min(_NAME_COLUMN, _NAME_COLUMN if everything else _ROOM - 2 - columns(place)))[len(name) :]
     tag = Span(pad(f"  {_tag(frame)}", _INDENT), "dim")
     lines = [[tag, Span(name, style), Span(f"{padding}  {place}" if place else "", "dim")]]
@@ -52,7 +52,7 @@ def row_lines(row: Row, report: Report, *, everything: bool) -> list[Line]:
 
 
 def _tag(frame: Frame) -> str:
-    """`C` stands for any plain name, which is all that a symbol with C linkage tells."""
+    """The frame's language. Any unmangled name is tagged `C`, since its real language cannot be told."""
     if frame.kind == "python":
         return "Py"
     if frame.symbol and not frame.module and _NUMBA_SYMBOL.match(frame.symbol):
@@ -78,7 +78,7 @@ def _in_short(row: Row, frame: Frame, report: Report) -> tuple[str, str]:
         return name, file and places.file_and_line(file, frame.line, _ROOM - 2 - columns(name))
     if not frame.function:
         return places.module_and_offset(frame.module, frame.offset, _ROOM) if frame.module else frame.pc or "?", ""
-    # A name says more than an offset, which is given up first.
+    # When room is short, drop the offset before shortening the name.
     choices = _places(frame)
     room = _ROOM - 2 - columns(choices[-1])
     name = fitted_name(frame.function, _ROOM - 2 - columns(choices[0]))
@@ -90,7 +90,7 @@ def _in_short(row: Row, frame: Frame, report: Report) -> tuple[str, str]:
 
 
 def _places(frame: Frame) -> list[str]:
-    """The longest first."""
+    """Ways to say where the frame is, the longest first."""
     if frame.file and frame.line:
         return [places.file_and_line(places.shown_name(frame.file), frame.line, _PLACE_COLUMN)]
     if not frame.module:

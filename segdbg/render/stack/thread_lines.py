@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from itertools import islice
-from typing import NamedTuple
 
 from segdbg.frames.idle_threads import is_idle
 from segdbg.frames.stacks import python_frames
@@ -15,9 +14,10 @@ from segdbg.render.stack.folding import all_rows, folded_rows, stack_key
 from segdbg.render.stack.frame_lines import row_lines
 
 _ORDER = ", most recent call first"
+# In lines: the least that a stack can be folded into, and what is kept back for each later thread that must show.
 _SMALLEST_STACK = 9
 _SECOND_STACK = 14
-_MOST_BYSTANDERS = 2
+_MOST_BYSTANDERS = 2  # other busy Python threads shown after a crash
 _GIL_STATES = {"held": "holds the GIL", "waiting": "waits for the GIL", "released": "GIL released"}
 _WAITS = {
     "gil": "waits for the GIL",
@@ -31,24 +31,18 @@ _WAITS = {
 }
 
 
-class Group(NamedTuple):
-    """Threads with the same stack and state. The first stands for all."""
-
-    threads: list[Thread]
-
-    @property
-    def first(self) -> Thread:
-        return self.threads[0]
+Group = list[Thread]
+"""Threads with the same stack and state. The first is shown for all."""
 
 
 def thread_lines(report: Report, room: int, hint: str = ": segdbg show --all") -> list[Line]:
     """The threads that matter, and a last line for the rest, in at most `room` lines."""
     groups = _groups(report)
     crashed = report.crashed_thread is not None
-    wanted = [group for group in groups if _is_wanted(group.first, report, crashed)] or groups[:1]
+    wanted = [group for group in groups if _is_wanted(group[0], report, crashed)] or groups[:1]
     needed = len(wanted)
-    if crashed:  # Python threads that were at work may have had a hand in it, and get what room is left
-        others = (group for group in groups[needed:] if python_frames(group.first) and not is_idle(group.first))
+    if crashed:  # Python threads that were at work may be involved, and get what room is left
+        others = (group for group in groups[needed:] if python_frames(group[0]) and not is_idle(group[0]))
         wanted += islice(others, _MOST_BYSTANDERS)
     lines: list[Line] = []
     shown: list[Thread] = []
@@ -61,10 +55,10 @@ def thread_lines(report: Report, room: int, hint: str = ": segdbg show --all") -
             share = left - later * (_SECOND_STACK + 2) if index < needed else 0
         else:
             share = max(left // (later + 1) - 2 * bool(later), _SECOND_STACK if index < 2 else 0)
-        rows = folded_rows(group.first, report, min(max(share, _SMALLEST_STACK), left))
+        rows = folded_rows(group[0], report, min(max(share, _SMALLEST_STACK), left))
         lines += [[], _heading(group, report, first=not shown)]
         lines += [line for row in rows for line in row_lines(row, report, everything=False)]
-        shown += group.threads
+        shown += group
     return lines + _the_rest(report, shown, hint)
 
 
@@ -73,9 +67,9 @@ def all_thread_lines(report: Report, *, brief: bool = False) -> list[Line]:
     lines: list[Line] = []
     for group in _groups(report, exact=True):
         lines += [[], _heading(group, report, first=not lines)]
-        if len(group.threads) > 1:
-            lines.append([Span("  " + ", ".join(_name(thread, named=True) for thread in group.threads), "dim")])
-        for row in all_rows(group.first, report):
+        if len(group) > 1:
+            lines.append([Span("  " + ", ".join(_name(thread, named=True) for thread in group), "dim")])
+        for row in all_rows(group[0], report):
             lines += row_lines(row, report, everything=not brief)
     return lines
 
@@ -88,10 +82,10 @@ def _groups(report: Report, *, exact: bool = False) -> list[Group]:
     for thread in sorted(report.threads, key=lambda thread: _priority(thread, report, crashed, contending)):
         wait = thread.wait and (thread.wait.on, thread.wait.owner)
         values = exact and str([frame.locals for frame in thread.frames])
-        # The same Python line runs through other interpreter code once it is specialised, and that is not shown.
+        # Compare only the frames that are shown: threads on one Python line may be in different interpreter code.
         shown = thread.frames if exact else [thread.frames[index] for index in sorted(telling_frames(thread, report))]
         key = (thread.crashed, thread.gil, wait, values, *map(stack_key, shown))
-        groups.setdefault(key, Group([])).threads.append(thread)
+        groups.setdefault(key, []).append(thread)
     return list(groups.values())
 
 
@@ -140,14 +134,14 @@ def _has_own_name(thread: Thread, report: Report) -> bool:
 
 
 def _heading(group: Group, report: Report, *, first: bool) -> Line:
-    thread = group.first
-    if len(group.threads) > 1:
-        tids = [str(member.tid) for member in group.threads if member.tid]
+    thread = group[0]
+    if len(group) > 1:
+        tids = [str(member.tid) for member in group if member.tid]
         listed = f": {', '.join(tids[:2])}{', …' * (len(tids) > 2)}" if tids else ""
-        titles = [f"{len(group.threads)} threads with the same stack{ending}" for ending in (listed, "")]
+        titles = [f"{len(group)} threads with the same stack{ending}" for ending in (listed, "")]
     else:
         titles = [f"Thread {_name(thread, named=named)}".strip() for named in (_has_own_name(thread, report), False)]
-    states = ", ".join(_states(thread, report, alone=len(group.threads) == 1))
+    states = ", ".join(_states(thread, report, alone=len(group) == 1))
     state = f" ({states})" if states else ""
     title = next((title for title in titles if columns(title + state) <= WIDTH), titles[-1])
     order = _ORDER if first and thread.frames and columns(title + state + _ORDER) <= WIDTH else ""

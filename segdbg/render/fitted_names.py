@@ -1,4 +1,4 @@
-"""A native function's name in the room there is. Its last part tells most, so it goes last."""
+"""Shortens a native function's name to fit a width. Its last part says the most, so outer scopes are dropped first."""
 
 import re
 

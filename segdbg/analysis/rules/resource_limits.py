@@ -75,7 +75,7 @@ def resource_limit(facts: Facts) -> Diagnosis | None:
             evidence=[_describe(facts, name) for name in limited],
             advice=_LIMITS[limited[0]][2] if limited else advice,
         )
-    # A cgroup that is full kills rather than refuses, so being near it explains no fault.
+    # At the cgroup's memory limit the kernel kills, and no allocation fails, so being near it explains no fault.
     near = [name for name in near if name != "memory"]
     if not near:
         return None

@@ -1,4 +1,4 @@
-"""A mapped file could not supply a page."""
+"""A SIGBUS in a memory-mapped file that was cut short or whose disk is full."""
 
 from segdbg.analysis import faults, wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
