@@ -1,4 +1,7 @@
-"""A target becomes facts. A step that fails becomes a gap, so that there is always a report."""
+"""A target becomes facts. A step that fails becomes a gap, so that there is always a report.
+
+The later steps import their modules late, so that those imports can happen while gdb is starting.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -7,6 +10,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
+from segdbg import debug_log
 from segdbg.capture.first_fault import original_fault
 from segdbg.capture.gdb.session import Session
 from segdbg.capture.gdb.unwinder import FrameKind, StackEnd, Unwinder
@@ -42,10 +46,15 @@ class Capture:
         self._search_path: list[str] = []
 
     def facts(self, read_tail: Callable[[], Tail], let_go: Callable[[], None] | None = None) -> Facts | None:
-        """None if no fault turns out to be the end of the process. `let_go` is called once it need not stand still."""
+        """None if every handler turns out to have recovered from its fault.
+
+        `let_go` is called as soon as the process need not be held any longer.
+        """
         target, stop = self._target, self._target.stop
-        is_crash = stop.reason not in ("hang", "snapshot")
-        facts = Facts(kind="crash" if is_crash else stop.reason, time=timestamp(stop.time), process=target.process)
+        is_crash = stop.reason.is_crash
+        facts = Facts(
+            kind="crash" if is_crash else stop.reason.value, time=timestamp(stop.time), process=target.process
+        )
         fault = stop.fault
         with self._cleanup:
             with self._step("which fault came first"):
@@ -60,13 +69,13 @@ class Capture:
                 with self._step("the signal's details"):
                     facts = replace(facts, signal=describe_signal(fault, target, self._unwinder))
         with self._step("the job's output"):
-            from segdbg.capture.dying_message import dying_message  # imported by now, while gdb was at work
+            from segdbg.capture.dying_message import dying_message
 
             tail = read_tail()
             facts = replace(facts, output_tail=tail.lines)
             if fault and facts.crashed_thread:
                 facts = replace(facts, message=dying_message(fault, facts.crashed_thread.frames, tail, target))
-        return self._with_surroundings(facts)
+        return self._with_environment(facts)
 
     def _original_fault(self) -> Fault | None:
         stop = self._target.stop
@@ -91,7 +100,8 @@ class Capture:
         positions = {
             (frame.sp, frame.pc) for handler, frame in pairwise(stack.frames) if handler.kind is FrameKind.SIGNAL
         }
-        # A handler's own frames unwind. So where the process may be healthy, a stack that breaks shows no handler.
+        # gdb can always unwind a handler's own frames. So if the stack breaks before any signal frame, a process that
+        # is not dying is taken to be in no handler.
         is_in_doubt = stack.end is StackEnd.NO_GDB or (
             stack.end is not StackEnd.OUTERMOST and self._target.stop.fatal is not None
         )
@@ -113,8 +123,8 @@ class Capture:
             python_frames_from=threads.python_frames_from.get(fault.tid if fault else self._target.stop.pid),
         )
 
-    def _with_surroundings(self, facts: Facts) -> Facts:
-        from segdbg.capture.environment import process_facts  # imported by now, while gdb was at work
+    def _with_environment(self, facts: Facts) -> Facts:
+        from segdbg.capture.environment import process_facts
 
         target = self._target
         with self._step("the process's current variables"):
@@ -131,12 +141,17 @@ class Capture:
         gaps = target.libraries.gaps(on_stack) + target.gaps
         if failure := self._unwinder.failure:
             gaps.insert(0, Gap(what="native frames", why=failure.cause, remedy=failure.remedy))
-        return replace(facts, gaps=list({gap.what: gap for gap in gaps}.values()))
+        facts = replace(facts, gaps=list({gap.what: gap for gap in gaps}.values()))
+        for gap in facts.gaps:
+            debug_log.note(f"gap in {gap.what}: {gap.why}")
+        return facts
 
     @contextmanager
     def _step(self, what: str) -> Iterator[None]:
         try:
-            yield
+            with debug_log.step(what):
+                yield
         except Exception as error:
+            debug_log.note_failure(what)
             why = f"segdbg failed with {type(error).__name__}: {error}"
             self._target.gaps.append(Gap(what=what, why=why, remedy="Please report this as a bug in segdbg."))

@@ -27,6 +27,8 @@ _TERMINATE = ("std::terminate", "__cxa_call_terminate", "__cxa_throw", "__cxa_re
 # libstdc++'s __cxa_exception, by the Itanium C++ ABI: the thrown object follows it.
 _HANDLER_COUNT, _CLASS, _OBJECT = 40, 80, 112
 _PRIMARY, _DEPENDENT = b"\0++CCUNG", b"\1++CCUNG"
+_ABORT_TEXT = 4  # glibc's abort_msg_s has its size first
+_FRAMES_OF_DYING = 12
 _TLS_WORDS_SEARCHED = 512
 _MOST_TLS_BLOCKS = 2000
 
@@ -36,10 +38,10 @@ def dying_message(fault: Fault, frames: list[Frame], tail: Tail, target: Target)
         return None
     if aborted_with := _abort_message(target):
         return aborted_with
-    names = " ".join(frame.function or "" for frame in frames[:12])
+    names = " ".join(frame.function or "" for frame in frames[:_FRAMES_OF_DYING])
     printed = _printed_words(tail, frames, target)
     if any(name in names for name in _TERMINATE) and (thrown := _uncaught_exception(fault, target)):
-        # The output is shared with other processes, but it alone has the text of a what() that is computed.
+        # Memory is surer, since other processes share the output. But only the output has a what() that is computed.
         return printed if printed and thrown.partition("\n")[0] in printed and "\n" not in thrown else thrown
     if any(name in names for name in _PRINTS_BARE_TEXT):
         return next((line.strip() for line in reversed(_before_faulthandler(tail.recent)) if line.strip()), None)
@@ -70,7 +72,7 @@ def _abort_message(target: Target) -> str | None:
     slot = target.libc_symbol("__abort_msg")
     with suppress(UnreadableMemory):
         if slot and (record := read_word(target.memory, slot)):
-            return read_c_string(target.memory, record + 4).strip() or None
+            return read_c_string(target.memory, record + _ABORT_TEXT).strip() or None
     return None
 
 
@@ -80,7 +82,7 @@ def _before_faulthandler(output: list[str]) -> list[str]:
 
 
 def _uncaught_exception(fault: Fault, target: Target) -> str | None:
-    """Worded as libstdc++ prints it."""
+    """The exception that the thread is handling, worded as libstdc++ prints it."""
     memory = target.memory
     for header in _thread_local_pointers(target.cpu.tls_vector_slot(fault.context) or 0, memory):
         with suppress(UnreadableMemory):
@@ -95,17 +97,21 @@ def _thread_local_pointers(slot: int, memory: Memory) -> Iterator[int]:
     """The runtime keeps the exception that is being handled in thread-local storage, reached through glibc's DTV."""
     with suppress(UnreadableMemory):
         vector = read_word(memory, slot)
+        # Each entry is two words, of which the first is a block. The entry before the table holds its length.
         blocks = min(read_word(memory, vector - 2 * WORD), _MOST_TLS_BLOCKS)
         for block in read_words(memory, vector + 2 * WORD, 2 * blocks)[::2]:
+            # An exception comes from malloc, which aligns it to 16 bytes.
             yield from (word for word in read_words(memory, block, _TLS_WORDS_SEARCHED) if word and word % 16 == 0)
 
 
 def _describe_exception(thrown: int, memory: Memory, cpu: Cpu) -> str:
+    # The header starts with the type_info, whose name follows its vtable pointer.
     mangled = read_c_string(memory, read_word(memory, read_word(memory, thrown - _OBJECT) + WORD)).lstrip("*")
     name = readable_name(f"_ZTS{mangled}").removeprefix("typeinfo name for ").removeprefix("_ZTS")
     words = f"terminate called after throwing an instance of '{name}'"
     with suppress(UnreadableMemory):
         # No code may run in the target, so what() is known only where it returns a stored pointer.
+        # It is the third virtual method, after the two destructors.
         what = read_word(memory, read_word(memory, thrown) + 2 * WORD)
         if cpu.returns_first_member(read_available(memory, what, 16)):
             words += f"\n  what():  {read_c_string(memory, read_word(memory, thrown + WORD))}"

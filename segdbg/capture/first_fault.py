@@ -21,12 +21,12 @@ def _is_under_way(suspect: Fault, stop: Stop, interrupted: Interrupted) -> bool:
     is_same_signal = fatal is not None and fatal.was_sent and fatal.number == suspect.number
     if context and context.position == suspect.context.position:
         if suspect.was_sent:
-            return is_same_signal  # the position may be just that of a long system call
-        # Back at the faulting instruction. A fresh fault there speaks for itself; a re-raise that was blocked
-        # until the handler returned does not, nor does the kernel's SIGSEGV when a handler has no stack to run on.
+            return is_same_signal  # or else the thread is only waiting in the same system call as before
+        # The thread is back at the faulting instruction. A new fault there is reported as it is. The old one is the
+        # crash if its handler raised a signal that was blocked until now, or had no stack to run on (SI_KERNEL).
         return fatal is None or fatal.was_sent or fatal.code == SI_KERNEL
     positions = interrupted(suspect.tid)
     if positions is not None:
         return suspect.context.position in positions
-    # No unwinding: accept only what a recovered fault would hardly be followed by.
+    # Without a stack, only an exit or the same signal raised again is a sign that the handler did not recover.
     return fatal is None or is_same_signal

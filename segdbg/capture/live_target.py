@@ -19,11 +19,12 @@ T = TypeVar("T")
 D = TypeVar("D")
 
 _CLOCK_SLACK = 0.05
+"""Seconds. A process's start time and a file's modification time are both only as exact as a clock tick."""
 _REPLACED_REMEDY = "Do not install or rebuild packages under a running job. Run it again."
 
 
 def live_target(stop: Stop, memory: ProcessMemory, first_pid: int) -> Target:
-    """Never fails: a process may be killed, or closed to us, at any point."""
+    """It raises nothing, since a process may be killed or become unreadable at any point."""
     tid = stop.live_tid
     process = _describe(stop.pid, tid, first_pid)
     started = time.time() - (process.uptime or 0)
@@ -90,6 +91,8 @@ class _Candidates:
 
 
 def _has_own_root(tid: int) -> bool:
+    """Whether it sees other files than segdbg does, as in a container."""
+
     def differs() -> bool:
         same_mounts = os.path.samefile(f"/proc/{tid}/ns/mnt", "/proc/self/ns/mnt")
         return not (same_mounts and os.path.samefile(f"/proc/{tid}/root", "/"))

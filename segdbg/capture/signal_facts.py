@@ -42,7 +42,7 @@ def describe_signal(fault: Fault, target: Target, unwinder: Unwinder) -> Signal:
         instruction=text,
         registers=registers or {"pc": hex(context.pc), "sp": hex(context.sp)},
         sender_pid=stop.pid if target.tid_known_as(fault.sender) else fault.sender,
-        handler=None if fault is stop.fatal else "re-raised" if stop.fatal else stop.reason,
+        handler=None if fault is stop.fatal else "re-raised" if stop.fatal else stop.reason.value,
     )
 
 

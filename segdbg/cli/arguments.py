@@ -6,11 +6,7 @@ from typing import Annotated
 
 import typer
 
-
-class PythonFrames(str, Enum):
-    auto = "auto"
-    memory = "memory"
-    py_bt = "py-bt"
+from segdbg.model.options import PythonFrames
 
 
 class Format(str, Enum):

@@ -4,17 +4,9 @@ from typing import Annotated
 
 import typer
 
-from segdbg.cli.arguments import (
-    BundleOption,
-    GdbOption,
-    LocalsOption,
-    OutOption,
-    PythonFrames,
-    PythonFramesOption,
-    SymbolsOption,
-)
+from segdbg.cli.arguments import BundleOption, GdbOption, LocalsOption, OutOption, PythonFramesOption, SymbolsOption
 from segdbg.cli.exit_status import explained, require_linux
-from segdbg.model.options import ReportOptions
+from segdbg.model.options import PythonFrames, ReportOptions
 
 
 def attach(
@@ -40,5 +32,5 @@ def attach(
         require_linux("attach")
         from segdbg.launch.attach_process import attach
 
-        reporting = ReportOptions(out, python_frames.value, with_locals, bundle, symbols, gdb)
+        reporting = ReportOptions(out, python_frames, with_locals, bundle, symbols, gdb)
         attach(pid, reporting, wait=wait, children=children)

@@ -5,17 +5,9 @@ from typing import Annotated
 
 import typer
 
-from segdbg.cli.arguments import (
-    BundleOption,
-    GdbOption,
-    LocalsOption,
-    OutOption,
-    PythonFrames,
-    PythonFramesOption,
-    SymbolsOption,
-)
+from segdbg.cli.arguments import BundleOption, GdbOption, LocalsOption, OutOption, PythonFramesOption, SymbolsOption
 from segdbg.cli.exit_status import explained, require_linux
-from segdbg.model.options import ReportOptions
+from segdbg.model.options import PythonFrames, ReportOptions
 
 
 def core(
@@ -41,5 +33,5 @@ def core(
         require_linux("core")
         from segdbg.launch.report_core import report_core
 
-        reporting = ReportOptions(out, python_frames.value, with_locals, bundle, symbols, gdb)
+        reporting = ReportOptions(out, python_frames, with_locals, bundle, symbols, gdb)
         report_core(file, reporting, exe=exe, sysroot=sysroot)

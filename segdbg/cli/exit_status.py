@@ -1,9 +1,10 @@
-"""A workflow's errors become a message and an exit status."""
+"""A command's errors become a message and an exit status."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from segdbg import debug_log
 from segdbg.errors import CommandError, SegdbgError
 from segdbg.model.printable import printable
 
@@ -17,6 +18,7 @@ def explained(status: int = FAILED) -> Iterator[None]:
     try:
         yield
     except SegdbgError as error:
+        debug_log.note_failure("the command")
         print(f"segdbg: {printable(error.cause)}", file=sys.stderr)
         for line in error.remedy.splitlines():
             print(f"  {printable(line)}", file=sys.stderr)

@@ -1,6 +1,6 @@
-"""`segdbg run` as it is left in front of every job. Importing typer would double what such a run costs.
+"""Parses the common forms of `segdbg run` without typer, whose import would double what a healthy job pays.
 
-Anything else, and so every mistake, goes to typer.
+Any other arguments go to typer, so it still explains every mistake.
 """
 
 from pathlib import Path

@@ -1,28 +1,14 @@
 """`segdbg run`: start a job, and report every crash in it."""
 
-from enum import Enum
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from segdbg.cli.arguments import (
-    BundleOption,
-    GdbOption,
-    LocalsOption,
-    OutOption,
-    PythonFrames,
-    PythonFramesOption,
-    SymbolsOption,
-)
+from segdbg.cli.arguments import BundleOption, GdbOption, LocalsOption, OutOption, PythonFramesOption, SymbolsOption
 from segdbg.cli.exit_status import CANNOT_START
 from segdbg.cli.plain_run import run_job
-from segdbg.model.options import ReportOptions, RunOptions
-
-
-class Launcher(str, Enum):
-    watch = "watch"
-    gdb = "gdb"
+from segdbg.model.options import Launcher, PythonFrames, ReportOptions, RunOptions
 
 
 class RunCommand(TyperCommand):
@@ -78,8 +64,6 @@ def run(
     Example:
       segdbg run --repeat 50 -- python train.py --epochs 1
     """
-    reporting = ReportOptions(out, python_frames.value, with_locals, bundle, symbols, gdb)
-    running = RunOptions(
-        launcher.value if launcher else None, not no_capture, repeat, timeout, debug, fail_on_crash, best_effort
-    )
+    reporting = ReportOptions(out, python_frames, with_locals, bundle, symbols, gdb)
+    running = RunOptions(launcher, not no_capture, repeat, timeout, debug, fail_on_crash, best_effort)
     raise typer.Exit(run_job(command, running, reporting))

@@ -1,26 +1,24 @@
 """`segdbg attach`: a snapshot of a running process, or a wait for its crash."""
 
 import os
-import signal
 import sys
 from contextlib import closing
 
 from segdbg.capture.gdb.locate import find_gdb
-from segdbg.errors import SegdbgError, TracingRefused
+from segdbg.errors import SegdbgError
 from segdbg.launch.job.forwarding import SignalQueue
 from segdbg.launch.job.output import JobOutput
 from segdbg.launch.reporting.announcer import Announcer
-from segdbg.launch.reporting.reporter import Reporter
+from segdbg.launch.reporting.reporter import Reporter, ReportSetup
+from segdbg.launch.supervision import FirstProcess
 from segdbg.launch.watch.seize import has_gone, seize_descendants, seize_process
-from segdbg.launch.watch.supervision import Supervisor
+from segdbg.launch.watch.watch_launcher import WatchLauncher
 from segdbg.linux import permission, proc
 from segdbg.linux.oom import OomCounter
-from segdbg.linux.signals import ENDING_SIGNALS
 from segdbg.model.options import ReportOptions
 from segdbg.model.printable import printable
+from segdbg.model.stop import Reason
 from segdbg.native.arch import cpus
-
-_STDOUT = 1
 
 
 def attach(pid: int, options: ReportOptions, *, wait: bool, children: bool) -> None:
@@ -28,10 +26,10 @@ def attach(pid: int, options: ReportOptions, *, wait: bool, children: bool) -> N
         raise SegdbgError(f"attach works on {cpus.SUPPORTED_NAMES} only", "Start the job with `segdbg run` instead.")
     permission.require_own_proc()
     _check_process(pid)
-    output = JobOutput(is_shared_with_job=False)
-    reporter = Reporter(options, find_gdb(options.gdb), output, sys.stdout)
+    output = JobOutput()
+    reporter = Reporter(ReportSetup(options, find_gdb(options.gdb)), output, sys.stdout)
     reporter.first_pid = pid
-    reports, remarks = Announcer(output, _STDOUT), Announcer(output)
+    reports, remarks = Announcer(output, sys.stdout), Announcer(output, sys.stderr)
     (_wait_for_crash if wait else _snapshot)(pid, reporter, reports, remarks, children)
 
 
@@ -54,7 +52,7 @@ def _snapshot(pid: int, reporter: Reporter, reports: Announcer, remarks: Announc
     descendants = [child for child in proc.descendants(pid) if child != os.getpid()] if children else []
     for each in [pid, *descendants]:
         try:
-            if notice := reporter.report_running(each, "snapshot"):
+            if notice := reporter.report_running(each, Reason.SNAPSHOT):
                 reports.announce(notice)
         except SegdbgError as error:
             if each == pid:
@@ -64,32 +62,25 @@ def _snapshot(pid: int, reporter: Reporter, reports: Announcer, remarks: Announc
 
 
 def _wait_for_crash(pid: int, reporter: Reporter, reports: Announcer, remarks: Announcer, children: bool) -> None:
-    endings: list[int] = []
-
-    def on_signal(info: signal.struct_siginfo) -> None:
-        if info.si_signo in ENDING_SIGNALS:
-            endings.append(info.si_signo)
-
-    with closing(SignalQueue()) as signals:
-        supervisor = Supervisor(reporter, reports, signals, on_signal, children=children)
-        seize_process(pid, supervisor.tracer.options)
+    with closing(SignalQueue(forwards=False)) as signals:
+        watch = WatchLauncher(reporter, reports, signals, children=children)
+        seize_process(pid, watch.tracer.options)
         try:
             environ = proc.as_variables(proc.strings(pid, "environ"))
-            supervisor.follow(pid, proc.arguments(pid), environ, OomCounter(pid))
+            watch.follow(FirstProcess(pid, proc.arguments(pid), environ, OomCounter(pid), False))
         except OSError:
             raise has_gone(pid) from None
-        refusals: list[TracingRefused] = seize_descendants(pid, supervisor.tracer.options) if children else []
-        for refusal in refusals:
+        for refusal in seize_descendants(pid, watch.tracer.options) if children else []:
             remarks.say(f"skipped: {printable(refusal.cause)}")
         remarks.say(f"waiting for process {pid} to crash or exit. Ctrl-C leaves it running.")
 
         def is_over() -> bool:
-            has_died_unseen = reports.first_crash is not None and not proc.has_running_thread(pid)
-            return supervisor.is_done or (supervisor.is_idle and (bool(endings) or has_died_unseen))
+            has_died_unseen = watch.crash_signal is not None and not proc.has_running_thread(pid)
+            return watch.is_done or (watch.is_idle and (signals.was_told_to_end or has_died_unseen))
 
-        supervisor.run_until(is_over)
+        watch.run_until(is_over)
     reports.sum_up()
     if proc.has_running_thread(pid):
         remarks.say(f"process {pid} is left running")
-    elif reports.first_crash is None:
-        remarks.say(f"process {pid} ended with status {supervisor.status}, and did not crash")
+    elif watch.crash_signal is None:
+        remarks.say(f"process {pid} ended with status {watch.status}, and did not crash")

@@ -7,7 +7,7 @@ from segdbg.capture.cores.unpack import opened_core
 from segdbg.capture.gdb.locate import find_gdb
 from segdbg.errors import SegdbgError
 from segdbg.launch.job.output import JobOutput
-from segdbg.launch.reporting.reporter import Reporter
+from segdbg.launch.reporting.reporter import Reporter, ReportSetup
 from segdbg.model.options import ReportOptions
 from segdbg.native.elf.core_file import CoreFile
 from segdbg.render.printing import print_text
@@ -18,7 +18,7 @@ def report_core(path: Path, options: ReportOptions, *, exe: Path | None, sysroot
         raise SegdbgError(f"there is no file at {exe}", "Give --exe the program that crashed.")
     if sysroot and not sysroot.is_dir():
         raise SegdbgError(f"{sysroot} is not a folder", "Give --sysroot the top of the crashed machine's files.")
-    reporter = Reporter(options, find_gdb(options.gdb), JobOutput(is_shared_with_job=False), sys.stdout)
+    reporter = Reporter(ReportSetup(options, find_gdb(options.gdb)), JobOutput(), sys.stdout)
     with opened_core(path) as file, reporter.session() as session:
         from segdbg.capture.cores.core_target import core_target
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,9 +33,15 @@ def {_FUNCTION}():
 """
 
 
+class Verdict(Enum):
+    OK = "ok"
+    NOTE = "note"
+    """Something is missing that capture can do without."""
+    FAIL = "FAIL"
+
+
 class Check(NamedTuple):
-    verdict: str
-    """`ok`, `note` for what capture can do without, or `FAIL`."""
+    verdict: Verdict
     subject: str
     result: str
     remedy: str = ""
@@ -44,9 +51,9 @@ def doctor(gdb: str | None, python: str | None) -> bool:
     """Whether capture works."""
     works = True
     for check in _checks(gdb, python):
-        works &= check.verdict != "FAIL"
+        works &= check.verdict is not Verdict.FAIL
         remedy = "".join(f"{'':20}{printable(line)}\n" for line in check.remedy.splitlines())
-        print_text(f"{check.verdict:6}{check.subject:14}{printable(check.result)}\n{remedy}")
+        print_text(f"{check.verdict.value:6}{check.subject:14}{printable(check.result)}\n{remedy}")
     print_text("\nCapture works here.\n" if works else "\nCapture cannot work until what failed is fixed.\n")
     return works
 
@@ -54,7 +61,7 @@ def doctor(gdb: str | None, python: str | None) -> bool:
 def _checks(gdb: str | None, python: str | None) -> Iterator[Check]:
     needed = [_gdb(gdb), _ptrace()]
     yield from needed
-    if any(check.verdict == "FAIL" for check in needed):
+    if any(check.verdict is Verdict.FAIL for check in needed):
         return
     yield _attach()
     interpreter = (
@@ -68,15 +75,15 @@ def _checks(gdb: str | None, python: str | None) -> Iterator[Check]:
         yield _py_bt(_capture(gdb, interpreter, "py-bt"))
         yield _native_frames(report)
     except SegdbgError as error:
-        yield Check("FAIL", "a real crash", error.cause, error.remedy)
+        yield Check(Verdict.FAIL, "a real crash", error.cause, error.remedy)
 
 
 def _gdb(asked: str | None) -> Check:
     try:
         path = gdb_path(asked)
-        return Check("ok", "gdb", f"{check_gdb(path)} with Python 3, at {path}")
+        return Check(Verdict.OK, "gdb", f"{check_gdb(path)} with Python 3, at {path}")
     except GdbError as error:
-        return Check("FAIL", "gdb", error.cause, error.remedy)
+        return Check(Verdict.FAIL, "gdb", error.cause, error.remedy)
 
 
 def _ptrace() -> Check:
@@ -84,17 +91,17 @@ def _ptrace() -> Check:
         permission.require_own_proc()
         check_tracing()
     except TracingRefused as refusal:
-        return Check("FAIL", "ptrace", refusal.cause, refusal.remedy)
-    return Check("ok", "ptrace", "segdbg may trace the jobs that it starts")
+        return Check(Verdict.FAIL, "ptrace", refusal.cause, refusal.remedy)
+    return Check(Verdict.OK, "ptrace", "segdbg may trace the jobs that it starts")
 
 
 def _attach() -> Check:
     if not cpus.of_kernel().is_supported:
-        return Check("note", "attach", f"attach, core and following child processes need {cpus.SUPPORTED_NAMES}")
+        return Check(Verdict.NOTE, "attach", f"attach, core and following child processes need {cpus.SUPPORTED_NAMES}")
     if permission.yama_scope() and os.geteuid() != 0:
         remedy = "Use sudo for `segdbg attach`, or: sudo sysctl kernel.yama.ptrace_scope=0"
-        return Check("note", "attach", "Yama allows only root to attach to a running process", remedy)
-    return Check("ok", "attach", "Yama does not stand in the way")
+        return Check(Verdict.NOTE, "attach", "Yama allows only root to attach to a running process", remedy)
+    return Check(Verdict.OK, "attach", "Yama does not stand in the way")
 
 
 def _capture(gdb: str | None, interpreter: str, source: str) -> Report:
@@ -115,17 +122,17 @@ def _has_python_frames(report: Report) -> bool:
 def _python_frames(report: Report, interpreter: str) -> Check:
     version = f"{report.process.python_version or 'of unknown version'} at {interpreter}"
     if _has_python_frames(report):
-        return Check("ok", "Python", f"{version}: frames are read from memory")
+        return Check(Verdict.OK, "Python", f"{version}: frames are read from memory")
     remedy = "Reports will have the native stack only, unless py-bt works. CPython 3.8 to 3.15 is supported."
-    return Check("note", "Python", f"{version}: its frames cannot be read from memory", remedy)
+    return Check(Verdict.NOTE, "Python", f"{version}: its frames cannot be read from memory", remedy)
 
 
 def _py_bt(report: Report) -> Check:
     if _has_python_frames(report):
-        return Check("ok", "py-bt", "works too")
+        return Check(Verdict.OK, "py-bt", "works too")
     why = next((gap.why for gap in report.gaps if "py-bt" in gap.what), "it gave no frames")
     return Check(
-        "note", "py-bt", f"not available: {why}", "It is only a fallback for frames that memory does not give."
+        Verdict.NOTE, "py-bt", f"not available: {why}", "It is only a fallback for frames that memory does not give."
     )
 
 
@@ -133,6 +140,8 @@ def _native_frames(report: Report) -> Check:
     thread = report.crashed_thread
     count = sum(frame.kind == "native" for frame in thread.frames) if thread else 0
     if count > 1 and report.signal:
-        return Check("ok", "a real crash", f"{report.signal.name} captured, with {count} native frames")
+        return Check(Verdict.OK, "a real crash", f"{report.signal.name} captured, with {count} native frames")
     gap = next(iter(report.gaps), None)
-    return Check("FAIL", "a real crash", f"no native stack{f': {gap.why}' if gap else ''}", (gap and gap.remedy) or "")
+    return Check(
+        Verdict.FAIL, "a real crash", f"no native stack{f': {gap.why}' if gap else ''}", (gap and gap.remedy) or ""
+    )

@@ -5,9 +5,11 @@ import stat
 from collections.abc import Callable
 from contextlib import suppress
 
+from segdbg import debug_log
+
 
 def fork(name: str, work: Callable[[], object]) -> int:
-    """Run `work` in a child that never returns to the caller's code. `pkill segdbg` misses it, for its `name`."""
+    """Run `work` in a child that never returns to the caller's code. With its `name`, `pkill segdbg` spares it."""
     pid = os.fork()
     if pid:
         return pid
@@ -17,6 +19,8 @@ def fork(name: str, work: Callable[[], object]) -> int:
             comm.write(name)
         work()
         status = 0
+    except Exception:
+        debug_log.note_failure(name)
     finally:
         os._exit(status)
 
@@ -28,7 +32,7 @@ def close_all_but(*kept: int) -> None:
 
 
 def close_streams() -> None:
-    """Holding a copy of a pipe or of the terminal would keep its other end from seeing the end."""
+    """Close the standard streams and all pipes. While a copy is open, the other end sees no end of file."""
     for number in map(int, os.listdir("/proc/self/fd")):
         with suppress(OSError):
             if number <= 2 or stat.S_ISFIFO(os.fstat(number).st_mode):

@@ -22,7 +22,7 @@ class OomCounter:
             self._sample, self._sampled_at = oom_kill_count(self._pid), time.monotonic()
 
     def claim(self) -> bool | None:
-        """Each rise explains one death."""
+        """Whether the count has risen; None if it cannot be read. Each rise is used for one death only."""
         now = oom_kill_count(self._pid)
         if now is None or self._seen is None:
             return None

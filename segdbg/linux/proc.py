@@ -7,7 +7,9 @@ from contextlib import suppress
 
 from segdbg.native.memory import Region
 
-_FORKED_WITHOUT_EXEC = 0x40
+# Positions in what `_stat` returns.
+_STATE, _PARENT, _FLAGS, _USER_TIME, _SYSTEM_TIME, _START_TIME, _EXIT_CODE = 0, 1, 6, 11, 12, 19, 49
+_FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
 
 
 def read(pid: int | str, name: str) -> bytes:
@@ -56,7 +58,7 @@ def _stat(pid: int) -> list[bytes]:
 def is_running(tid: int) -> bool:
     """False for a zombie too."""
     try:
-        return _stat(tid)[0] not in (b"Z", b"X")
+        return _stat(tid)[_STATE] not in (b"Z", b"X")
     except OSError:
         return False
 
@@ -73,12 +75,12 @@ def zombie_status(pid: int) -> int | None:
     """The wait status of a process that has ended and has not been collected."""
     with suppress(OSError):
         if not has_running_thread(pid):
-            return int(_stat(pid)[49])
+            return int(_stat(pid)[_EXIT_CODE])
     return None
 
 
 def parent(pid: int) -> int:
-    return int(_stat(pid)[1])
+    return int(_stat(pid)[_PARENT])
 
 
 def lineage(pid: int | None) -> Iterator[int]:
@@ -90,15 +92,15 @@ def lineage(pid: int | None) -> Iterator[int]:
 
 
 def forked_without_exec(pid: int) -> bool:
-    return bool(int(_stat(pid)[6]) & _FORKED_WITHOUT_EXEC)
+    return bool(int(_stat(pid)[_FLAGS]) & _FORKED_WITHOUT_EXEC)
 
 
 def cpu_ticks(pid: int) -> int:
-    return sum(map(int, _stat(pid)[11:13]))
+    return sum(map(int, _stat(pid)[_USER_TIME : _SYSTEM_TIME + 1]))
 
 
 def uptime(pid: int) -> float:
-    return time.clock_gettime(time.CLOCK_BOOTTIME) - int(_stat(pid)[19]) / os.sysconf("SC_CLK_TCK")
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - int(_stat(pid)[_START_TIME]) / os.sysconf("SC_CLK_TCK")
 
 
 def threads(pid: int) -> list[int]:

@@ -70,7 +70,7 @@ def signal_thread(pid: int, tid: int, number: int) -> None:
 
 
 def peek(tid: int | None = None) -> os.waitid_result | None:
-    """The next event, left in place: were segdbg killed after taking a signal's stop, the signal would be lost."""
+    """The next event, not collected: if segdbg collected a signal's stop and then died, the signal would be lost."""
     flags = os.WEXITED | os.WNOHANG | os.WNOWAIT | ALL_CHILDREN
     try:
         return os.waitid(os.P_ALL, 0, flags) if tid is None else os.waitid(os.P_PID, tid, flags)
@@ -78,8 +78,13 @@ def peek(tid: int | None = None) -> os.waitid_result | None:
         return None
 
 
+def exit_status(event: os.waitid_result) -> int:
+    """The status that it exited with, or minus the signal that killed it."""
+    return event.si_status if event.si_code == os.CLD_EXITED else -event.si_status
+
+
 def take(tid: int, *, exit_too: bool) -> None:
-    """Remove the event that `peek` showed. Taking a stop must not swallow an exit that has just replaced it."""
+    """Collect the event that `peek` showed. Without `exit_too`, an exit that has just replaced a stop is left alone."""
     try:
         os.waitid(os.P_PID, tid, (os.WEXITED if exit_too else os.WSTOPPED) | os.WNOHANG | ALL_CHILDREN)
     except ChildProcessError:

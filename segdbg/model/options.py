@@ -1,16 +1,28 @@
-"""What the user asked for, as the workflows take it."""
+"""What the user asked for."""
 
+from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
 REPORTS_PER_PLACE = 10
 
 
+class Launcher(str, Enum):
+    watch = "watch"
+    gdb = "gdb"
+
+
+class PythonFrames(str, Enum):
+    auto = "auto"
+    memory = "memory"
+    py_bt = "py-bt"
+
+
 class ReportOptions(NamedTuple):
     """How reports are made and kept: the same for run, attach and core."""
 
     out: Path | None = None
-    python_frames: str = "auto"
+    python_frames: PythonFrames = PythonFrames.auto
     with_locals: bool = False
     bundle: bool = False
     symbols: Path | None = None
@@ -18,7 +30,7 @@ class ReportOptions(NamedTuple):
 
 
 class RunOptions(NamedTuple):
-    launcher: str | None = None
+    launcher: Launcher | None = None
     relay_output: bool = True
     repeat: int = 1
     timeout: float | None = None

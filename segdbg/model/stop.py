@@ -1,6 +1,10 @@
-"""A stopped process as a launcher hands it to capture. Plain tuples: the wait loop must start fast and stay small."""
+"""A stopped process, as a launcher hands it to capture.
 
-from enum import IntEnum
+These are plain tuples because importing msgspec would slow the start of every job.
+"""
+
+import struct
+from enum import Enum, IntEnum
 from typing import NamedTuple
 
 
@@ -37,7 +41,7 @@ class Fault(NamedTuple):
     code: int | None
     address: int | None = None
     sender: int | None = None
-    """As the receiver's PID namespace numbers it."""
+    """The id of the process that sent it, in the receiver's PID namespace."""
 
     @property
     def was_sent(self) -> bool:
@@ -45,10 +49,25 @@ class Fault(NamedTuple):
         return self.code is not None and self.code <= 0
 
 
+class Reason(Enum):
+    """Why a process was stopped. A value is the report's word for it: its `kind`, or its `signal.handler`."""
+
+    FATAL = "fatal"
+    HANDLER_EXITED = "exited"
+    """The process is exiting while a fault's handler may still be running."""
+    HANDLER_STUCK = "hung"
+    """A fault's handler may have been running for too long."""
+    TIMED_OUT = "hang"
+    SNAPSHOT = "snapshot"
+
+    @property
+    def is_crash(self) -> bool:
+        return self not in (Reason.TIMED_OUT, Reason.SNAPSHOT)
+
+
 class Stop(NamedTuple):
     pid: int
-    reason: str
-    """`fatal`; `exited` or `hung`, if a handler may have been running then; `hang` or `snapshot`, if asked for."""
+    reason: Reason
     time: float
     contexts: dict[int, Context]
     """By thread id."""
@@ -56,7 +75,7 @@ class Stop(NamedTuple):
     suspects: tuple[Fault, ...] = ()
     """Earlier, handled faults that may be the real crash, oldest first."""
     reported: tuple[Fault, ...] = ()
-    """Those of them that have a report already, because their handlers hung."""
+    """Earlier faults that have a report already, because their handlers were stuck."""
 
     @property
     def fault(self) -> Fault | None:
@@ -89,10 +108,8 @@ def fault_from_fields(tid: int, context: Context, number: int, code: int, *, add
 
 def fault_from_siginfo(tid: int, context: Context, siginfo: bytes) -> Fault:
     """Decode a 64-bit Linux `siginfo_t`."""
-    number = int.from_bytes(siginfo[:4], "little")
-    code = int.from_bytes(siginfo[8:12], "little", signed=True)
-    address, sender = int.from_bytes(siginfo[16:24], "little"), int.from_bytes(siginfo[16:20], "little")
-    return fault_from_fields(tid, context, number, code, address=address, sender=sender)
+    number, _errno, code, address = struct.unpack_from("<iii4xQ", siginfo)
+    return fault_from_fields(tid, context, number, code, address=address, sender=address & 0xFFFFFFFF)
 
 
 class Tail(NamedTuple):
@@ -100,6 +117,6 @@ class Tail(NamedTuple):
 
     lines: list[str]
     recent: list[str]
-    """The part in which this process's dying words could be."""
+    """The lines since the job's previous crash. Only these can hold this process's dying words."""
     is_indirect: bool = False
-    """It writes to another pipe, whose reader may or may not pass that on."""
+    """Whether the process writes to another pipe than the job's, so that these lines may not be its own."""

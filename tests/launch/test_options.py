@@ -1,6 +1,7 @@
 """--repeat, --timeout, --best-effort and --out, and each way that `run` can fail to start."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -118,6 +119,23 @@ def test_best_effort_without_gdb_still_has_python_frames(segdbg, job):
 def test_another_tracer_is_named(segdbg, launcher):
     done = segdbg("run", SEGDBG, "run", "--launcher", launcher, "true")
     assert done.returncode == 125 and "already traced" in done.stderr
+
+
+def test_the_debug_log_has_steps_gdbs_commands_and_the_traceback_behind_a_gap(segdbg, job, launcher):
+    segdbg.script("import shutil\nshutil.disk_usage = lambda path: 1 / 0", "sitecustomize.py")
+    source = "import mmap\nfile = open('data', 'w+b')\nfile.truncate(9)\nview = mmap.mmap(file.fileno(), 9)\n"
+    variables = {"SEGDBG_LOG": "debug.log", "PYTHONPATH": str(segdbg.folder)}
+    report = segdbg.crash(*job(source + "file.truncate(0)\nview[0]"), options=["--launcher", launcher], env=variables)
+    log = (segdbg.folder / "debug.log").read_text()
+    assert "ZeroDivisionError" in report["gaps"][0]["why"]
+    assert re.search(r"the memory map failed:\n    Traceback.*sitecustomize.py.*ZeroDivisionError", log, re.DOTALL)
+    assert re.search(r"\] the stacks: \d+ ms", log) and re.search(r"\] gdb \d+: unwind.stacks .*: \d+ ms", log)
+    assert (segdbg.folder / "debug.log").stat().st_mode & 0o077 == 0
+
+
+def test_a_debug_log_that_cannot_be_written_costs_only_a_warning(segdbg):
+    done = segdbg("run", "--", "echo", "ran", env={"SEGDBG_LOG": "nowhere/debug.log"})
+    assert (done.returncode, done.stdout) == (0, "ran\n") and "nowhere/debug.log: No such file" in done.stderr
 
 
 def test_doctor(segdbg):

@@ -7,7 +7,7 @@ import sys
 import pexpect
 import pytest
 
-from tests.harness import SEGDBG, fake_gdb
+from tests.harness import SEGDBG, fake_gdb, status_of, wait_until
 
 
 @pytest.fixture
@@ -75,7 +75,8 @@ def test_ctrl_z_and_fg(segdbg, terminal, launcher):
         shell.expect_exact("Stopped")
         shell.expect_exact("shell> ")
         shell.sendline("fg")
-        shell.expect_exact("job.py\r\n")
+        shell.expect_exact("job.py\r\n")  # which the shell prints before it wakes the job
+        wait_until(lambda: (leader := os.tcgetpgrp(shell.child_fd)) != shell.pid and status_of(leader, "State") == "S")
     shell.sendline("pear")
     shell.expect_exact("got pear")
     shell.expect_exact("shell> ")

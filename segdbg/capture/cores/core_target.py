@@ -13,7 +13,7 @@ from segdbg.capture.target import Target, cpu_of
 from segdbg.linux.job_files import JobFiles
 from segdbg.linux.signals import signal_name
 from segdbg.model.facts import Gap, Process
-from segdbg.model.stop import FATAL_SIGNALS, Fault, Stop, fault_from_siginfo
+from segdbg.model.stop import FATAL_SIGNALS, Fault, Reason, Stop, fault_from_siginfo
 from segdbg.native.arch.sizes import WORD
 from segdbg.native.elf.core_file import AT_ENTRY, CoreFile
 from segdbg.native.elf.images import DELETED, Image, find_images
@@ -68,7 +68,7 @@ def _stop(core: CoreFile) -> Stop:
     fatal = fault_from_siginfo(first.tid, first.context, first.siginfo) if first.siginfo else None
     if fatal is None or fatal.number not in FATAL_SIGNALS:
         fatal = Fault(first.tid, first.context, first.signal, None) if first.signal in FATAL_SIGNALS else None
-    return Stop(core.pid or first.tid, "fatal" if fatal else "snapshot", time.time(), contexts, fatal)
+    return Stop(core.pid or first.tid, Reason.FATAL if fatal else Reason.SNAPSHOT, time.time(), contexts, fatal)
 
 
 def _argv(target: Target) -> list[str]:

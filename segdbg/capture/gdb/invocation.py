@@ -57,10 +57,10 @@ def environment() -> dict[str, str]:
     return gdb_environment() | {"SEGDBG_SCRIPTS": os.path.dirname(os.path.dirname(scripts.origin))}
 
 
-def script_command(door: str, name: str, arguments: dict[str, object]) -> str:
-    """`door` is `answer`, to get the result back, or `perform`."""
+def script_command(entry: str, name: str, arguments: dict[str, object]) -> str:
+    """`entry` is the function of gdb_scripts.calls: `answer`, to get the result back, or `perform`."""
     request = json.dumps({"name": name, "arguments": arguments}).encode().hex()
-    return f"python gdb_scripts.calls.{door}('{request}')"
+    return f"python gdb_scripts.calls.{entry}('{request}')"
 
 
 def connect_commands(architecture: str, device: str) -> list[str]:

@@ -42,7 +42,7 @@ def gdb_environment() -> dict[str, str]:
 
 
 def detach_from_job() -> None:
-    """For a new gdb: Ctrl-C is for the job alone, it needs the signals that segdbg blocks, and it ends with segdbg."""
+    """Runs in a new gdb before exec, so that it gets no Ctrl-C, dies with segdbg, and has no signal blocked."""
     os.setpgrp()
     ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     unblock_all()

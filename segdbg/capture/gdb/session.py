@@ -1,4 +1,4 @@
-"""A conversation with gdb over MI, in which every wait has an end."""
+"""A conversation with gdb over MI. Every wait for an answer has a time limit."""
 
 import json
 import os
@@ -14,6 +14,7 @@ import pexpect
 from pexpect.fdpexpect import fdspawn
 from pygdbmi.gdbmiparser import parse_response
 
+from segdbg import debug_log
 from segdbg.capture.gdb.invocation import RETRY, script_command
 from segdbg.errors import GdbError
 from segdbg.gdb_scripts.calls import REPLY_MARK
@@ -23,6 +24,7 @@ from segdbg.linux import proc
 _IDLE_PATIENCE = 10
 _BUSY_PATIENCE = 60
 _MOMENT = 0.003
+"""Seconds to wait for gdb before doing something else."""
 
 Record = dict[str, Any]
 
@@ -49,8 +51,12 @@ class Session:
     def pid(self) -> int:
         return self._process.pid
 
-    def command(self, text: str) -> Record:
-        """Run one MI command, and return its result."""
+    def command(self, text: str, shown_as: str | None = None) -> Record:
+        """Run one MI command, and return its result. `shown_as` stands for it in the debug log."""
+        with debug_log.step(f"gdb {self.pid}: {shown_as or text}"):
+            return self._ask(text)
+
+    def _ask(self, text: str) -> Record:
         if self._failure:
             raise self._failure
         unsent = text.encode() + b"\n"
@@ -72,12 +78,12 @@ class Session:
             if now - active > _IDLE_PATIENCE or now - started > _BUSY_PATIENCE:
                 raise self._give_up(f"gdb hung: it gave no answer for {now - started:.0f} s")
 
-    def console(self, text: str) -> None:
-        self.command(f"-interpreter-exec console {json.dumps(text)}")
+    def console(self, text: str, shown_as: str | None = None) -> None:
+        self.command(f"-interpreter-exec console {json.dumps(text)}", shown_as or text)
 
     def call(self, name: str, **arguments: object) -> Any:
         """Run `module.function` of gdb_scripts inside gdb."""
-        self.console(script_command("answer", name, arguments))
+        self.console(script_command("answer", name, arguments), f"{name} {arguments!s:.300}")
         return self._reply
 
     def next_stop(self, timeout: float) -> Record | None:

@@ -1,7 +1,7 @@
 """Serves registers and memory to gdb as a read-only remote target.
 
-gdb is so never the tracer: its death cannot harm the job, and Yama has nothing to refuse. The line is a pty,
-because gdb 8.2 cannot connect to a Unix socket and any local user could connect to a TCP port.
+This way gdb never traces the job. So the job comes to no harm if gdb dies, and Yama has nothing to refuse.
+gdb connects through a pty, because gdb 8.2 cannot use a Unix socket and any local user could use a TCP port.
 """
 
 import os
@@ -44,7 +44,7 @@ class Stub:
             return _OK
         if kind == "T":
             return _OK if int(rest, 16) in self._contexts else _REFUSED
-        if kind in ("?", "c", "C", "s", "S"):  # asked to run, it has stopped again at once
+        if kind in ("?", "c", "C", "s", "S"):  # nothing may run, so the answer is always that it has stopped
             return f"T00thread:{self._first:x};"
         if kind in ("G", "P", "M", "X"):
             return _REFUSED

@@ -10,11 +10,17 @@ import select
 import signal
 import subprocess
 import sys
+import time
+from collections.abc import Callable
 from contextlib import suppress
 
+from segdbg.linux.signals import ENDING_SIGNALS, STOP_SIGNALS
+
 _ALL = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
-_ALL_BUT_NEWS = _ALL - {signal.SIGCHLD}
-# A service manager signals a job's processes one after the other.
+_ALL_BUT_SIGCHLD = _ALL - {signal.SIGCHLD}
+# A job that handles Ctrl-Z may take this long to tidy its screen before it stops.
+_STOP_WINDOW = 5.0
+# A service manager signals a job's processes one after the other, so the witness may get its copy this much later.
 _WITNESS_DELAY = 0.05
 _WITNESS_START = 2.0
 _WITNESS = """
@@ -29,30 +35,56 @@ while posix.getppid() == parent:
 
 
 class SignalQueue:
-    """Blocks every signal, so that the one wait loop takes them in turn."""
+    """Blocks every signal, so that the one wait loop takes them in turn. With `forwards`, they go on to the job."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, forwards: bool) -> None:
+        # Python ignores these two for itself before any of our code runs, so what they were is lost.
+        known = _ALL - {signal.SIGPIPE, signal.SIGXFSZ}
+        self.ignored_before = [int(number) for number in known if signal.getsignal(number) == signal.SIG_IGN]
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, exit statuses would be thrown away
-        self._mask_before = signal.pthread_sigmask(signal.SIG_BLOCK, _ALL)
+        self.blocked_before = [int(number) for number in signal.pthread_sigmask(signal.SIG_BLOCK, _ALL)]
+        self._forwarder = _Forwarder() if forwards else None
+        self._stop_request: tuple[int, float] | None = None
+        self.on_resize: Callable[[], None] = lambda: None
+        self.was_told_to_end = False
 
-    def wait(self, timeout: float) -> list[signal.struct_siginfo]:
-        """The signals that have come from outside. It also returns, perhaps with none, when a child has news."""
+    def pass_on(self, timeout: float, job: int | None) -> list[int]:
+        """Wait for signals from outside, forward them to `job` and return them. A child's news ends the wait too."""
         arrived = []
         info = signal.sigtimedwait(_ALL, max(timeout, 0))
         while info:
             if info.si_signo != signal.SIGCHLD and info.si_pid != os.getpid():
-                arrived.append(info)
-            info = signal.sigtimedwait(_ALL_BUT_NEWS, 0)
+                arrived.append(info.si_signo)
+                self._note(info.si_signo)
+                if self._forwarder and job:
+                    self._forwarder.forward(info, job)
+            info = signal.sigtimedwait(_ALL_BUT_SIGCHLD, 0)
         return arrived
 
+    def take_stop_request(self) -> int | None:
+        """The signal with which segdbg was told to stop a moment ago, as by Ctrl-Z."""
+        request, self._stop_request = self._stop_request, None
+        return request[0] if request and time.monotonic() < request[1] else None
+
     def close(self) -> None:
+        if self._forwarder:
+            self._forwarder.close()
         while signal.sigtimedwait(_ALL, 0):
             pass
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_SETMASK, self._mask_before)
+        signal.pthread_sigmask(signal.SIG_SETMASK, self.blocked_before)
+
+    def _note(self, number: int) -> None:
+        self.was_told_to_end |= number in ENDING_SIGNALS
+        if number in STOP_SIGNALS:
+            self._stop_request = (number, time.monotonic() + _STOP_WINDOW)
+        elif number == signal.SIGCONT:
+            self._stop_request = None
+        elif number == signal.SIGWINCH:
+            self.on_resize()
 
 
-class Forwarder:
+class _Forwarder:
     """Create it with signals blocked: the witness inherits that."""
 
     def __init__(self) -> None:
@@ -69,7 +101,7 @@ class Forwarder:
     def forward(self, info: signal.struct_siginfo, job: int) -> None:
         reached_group = self._witness_saw((info.si_signo, info.si_pid))
         with suppress(ProcessLookupError, PermissionError):
-            # Run bare, the job would have led this group, and its setpgid(0, 0) would have left it in it.
+            # Without segdbg the job would lead this group, so setpgid(0, 0) would not take it out of reach of Ctrl-C.
             left_its_group = os.getpgid(job) != os.getpgrp() and os.getpgrp() == os.getpid()
             if not reached_group:
                 # What the job sends to its parent is meant for segdbg's.

@@ -1,4 +1,4 @@
-"""To the shell, segdbg is the job. So it stops when the job does, and lends it the terminal."""
+"""Job control. The shell sees only segdbg, so segdbg must stop when the job does, and give it the terminal."""
 
 import os
 import signal
@@ -20,7 +20,10 @@ def has_terminal(job: int) -> bool:
 
 
 def hand_terminal_to(job: int, stopped_by: int) -> bool:
-    """Run bare, a job leads its group, and setpgid(0, 0) does nothing. Here that call costs it the terminal."""
+    """Give the terminal to a job that lost it by calling setpgid(0, 0). Returns whether that was why it stopped.
+
+    Without segdbg the job would lead its group already, and that call would do nothing.
+    """
     if stopped_by != signal.SIGTSTP and os.getpgrp() == os.getpid():
         with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
             if os.getpgid(job) == job and os.tcgetpgrp(terminal.fileno()) == os.getpgrp():

@@ -34,13 +34,13 @@ class Relay:
     def flush(self, timeout: float | None) -> None:
         """Wait until all that the job has written so far is passed on."""
         with suppress(BlockingIOError):
-            os.read(self._answers, _CHUNK)  # to requests that gave up waiting
+            os.read(self._answers, _CHUNK)  # drop the late answers to earlier requests
         with suppress(BrokenPipeError):
             os.write(self._requests, b".")
             select.select([self._answers], [], [], timeout)
 
     def resize(self) -> None:
-        """Follow the terminal now, rather than at the relay's next look: the job is about to ask."""
+        """Copy the terminal's size at once, because the job will ask for it as soon as it gets its SIGWINCH."""
         if self._stand_in:
             with suppress(OSError):
                 stand_in = os.open(self._stand_in, os.O_WRONLY | os.O_NOCTTY)

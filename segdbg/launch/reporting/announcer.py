@@ -4,6 +4,7 @@ import os
 import select
 from collections import Counter
 from contextlib import suppress
+from typing import TextIO
 
 from segdbg.launch.job.output import JobOutput
 from segdbg.launch.reporting.notice import Notice
@@ -17,16 +18,17 @@ _STACKS_IN_FULL = 3
 
 
 class Announcer:
-    """Writes straight to a descriptor and ignores its errors: a closed pipe must not end the watch."""
+    """Writes straight to the stream's descriptor and ignores errors, because a closed pipe must not end the watch."""
 
-    def __init__(self, output: JobOutput, descriptor: int = _STDERR) -> None:
-        self._output, self._descriptor = output, descriptor
+    def __init__(self, output: JobOutput, stream: TextIO | None) -> None:
+        self._output, self.stream = output, stream
+        self._descriptor = stream.fileno() if stream else _STDERR
         self._crashes: Counter[str] = Counter()
         self._only_counted: Counter[str] = Counter()
         self._stacks: list[Notice] = []
         self._status_shown = False
         self._first_printed_at = 0
-        self.first_crash: Notice | None = None
+        self._first_crash: Notice | None = None
 
     def announce(self, notice: Notice) -> None:
         if notice.signal is None:
@@ -34,8 +36,8 @@ class Announcer:
             return
         self._crashes[notice.place] += 1
         self._only_counted[notice.place] += notice.only_counted
-        if self.first_crash is None:
-            self.first_crash = notice
+        if self._first_crash is None:
+            self._first_crash = notice
             self._print_in_full(notice)
             self._first_printed_at = self._output.position
         elif self._crashes[notice.place] == 1 and len(self._crashes) <= _PLACES_NAMED:
@@ -44,7 +46,7 @@ class Announcer:
             self.say(f"{REPORTS_PER_PLACE} reports are saved of this crash; the rest will only be counted")
 
     def announce_stacks(self) -> None:
-        """They come all at once, and a shell that waits for its child is the least of them."""
+        """Print the snapshots that have been collected. Python processes come in full, the others in a line."""
         alike = Counter(notice.place for notice in self._stacks)
         distinct = list({notice.place: notice for notice in reversed(self._stacks)}.values())[::-1]
         telling = [notice for notice in distinct if notice.is_python][:_STACKS_IN_FULL] or distinct[:1]
@@ -59,15 +61,15 @@ class Announcer:
         self._stacks = []
 
     def sum_up(self) -> None:
-        """The last word, since a launcher's own traceback may have pushed the report off the screen."""
-        first, total = self.first_crash, self._crashes.total()
+        """Repeat the first crash in a line, since later output may have pushed its report off the screen."""
+        first, total = self._first_crash, self._crashes.total()
         if first is None:
             return
         if total > 1:
             alike = "alike" if len(self._crashes) == 1 else f"at {len(self._crashes)} places"
             counted = f"; {self._only_counted.total()} were only counted" if self._only_counted.total() else ""
             self.say(f"{total} processes crashed {alike}{counted}. The first:\n  {_in_brief(first)}")
-        elif self._output.position > self._first_printed_at and not first.defers:
+        elif self._output.position > self._first_printed_at and not first.is_told_elsewhere:
             self.say(_in_brief(first))
 
     def say(self, text: str) -> None:
@@ -77,7 +79,7 @@ class Announcer:
         with suppress(OSError):
             is_foreground = os.tcgetpgrp(self._descriptor) == os.getpgrp()
             if is_foreground and not self._status_shown and os.environ.get("TERM") != "dumb":
-                # A row of spaces wraps only after a part-written line, such as a progress bar, which so is kept.
+                # A full row of spaces moves to a new line only if this one is not empty. That keeps a progress bar.
                 fresh_line = " " * os.get_terminal_size(self._descriptor).columns + "\r"
                 self._write(f"{fresh_line}segdbg: {text}…")
                 self._status_shown = True
@@ -87,7 +89,7 @@ class Announcer:
             self._write("")
 
     def _print_in_full(self, notice: Notice) -> None:
-        if notice.defers:
+        if notice.is_told_elsewhere:
             self._write(notice.text)
         elif notice.text:
             self._write(("\n" if self._descriptor == _STDERR else "") + notice.text + notice.where)

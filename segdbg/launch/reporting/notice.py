@@ -16,5 +16,5 @@ class Notice(NamedTuple):
     """None unless a process died."""
     is_python: bool = True
     only_counted: bool = False
-    defers: bool = False
+    is_told_elsewhere: bool = False
     """Another rank has printed the report, so `text` is a line at most."""

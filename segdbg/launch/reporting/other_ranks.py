@@ -16,9 +16,10 @@ from segdbg.render.text import headline
 from segdbg.storage.decoding import Versioned, decode_part
 from segdbg.storage.folders import REPORT_FILE
 
-# No rank knows how many more will crash, so the count is told as it passes these.
+# No rank knows how many more will crash, so the count is printed only when it reaches one of these.
 _COUNTS_TOLD = (2, 8, 32, 64)
 _RECENT = 600
+"""Seconds. An older report is not taken to be from this launch."""
 
 
 class _Sibling(Versioned, kw_only=True):
@@ -60,14 +61,14 @@ def _saved_before(folder: Path) -> list[Path]:
     saved = []
     for other in folder.parent.iterdir():
         with suppress(OSError):
-            saved.append(((other / REPORT_FILE).stat().st_ctime, other))  # when it got its name, and could be seen
+            saved.append(((other / REPORT_FILE).stat().st_ctime, other))  # when it was renamed into place
     own = next((entry for entry in saved if entry[1] == folder), (0.0, folder))
     since = own[0] - _seconds_to_look_back()
     return [other for _, other in sorted(entry for entry in saved if since < entry[0] and entry < own)]
 
 
 def _seconds_to_look_back() -> float:
-    """Not past this rank's start: a job that is run again may get the same id, and must get its report again."""
+    """No further than this rank's start. A job that is run again may have the same id, and still needs its report."""
     try:
         return min(_RECENT, proc.uptime(os.getppid()))  # segdbg's, or with --launcher gdb the launcher's
     except OSError:

@@ -8,13 +8,14 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, TextIO
 
+from segdbg import debug_log
 from segdbg.errors import GdbError, SegdbgError
 from segdbg.launch.job.output import JobOutput
 from segdbg.launch.reporting.notice import Notice
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.linux.shared_value import SharedValue
 from segdbg.model.options import ReportOptions
-from segdbg.model.stop import Death, Stop
+from segdbg.model.stop import Death, Reason, Stop
 from segdbg.storage.folders import choose_out
 
 if TYPE_CHECKING:
@@ -22,26 +23,35 @@ if TYPE_CHECKING:
     from segdbg.capture.target import Target
     from segdbg.model.facts import Facts
 
+# These are imported while gdb is at work.
 _NEEDED_AFTER_UNWINDING = (
     "capture.dying_message",
     "capture.environment.process_facts",
     "analysis.conclude",
     "render.text",
-    "launch.reporting.finishing",
+    "launch.reporting.saved_report",
 )
 
 
-class Reporter:
-    """`gdb` may be the reason why there is none. `stream` is where the notices will be printed."""
+class ReportSetup:
+    """What the reports of one command share. `gdb` may be the reason why there is none."""
 
-    def __init__(self, options: ReportOptions, gdb: str | GdbError, output: JobOutput, stream: TextIO | None) -> None:
+    def __init__(self, options: ReportOptions, gdb: str | GdbError, *, debug: bool = False) -> None:
         if options.symbols and not options.symbols.is_dir():
             raise SegdbgError(f"{options.symbols} is not a folder", "Give --symbols the folder that holds the files.")
-        self.options, self.gdb, self.output, self._stream = options, gdb, output, stream
+        self.options, self.gdb, self.debug = options, gdb, debug
+        self.out = choose_out(options.out)
+        self.ledger = SharedValue()
+        """For each place that has crashed: how many reports it has, and the first one's folder."""
+
+
+class Reporter:
+    """For one run. `stream` is where the notices will be printed."""
+
+    def __init__(self, setup: ReportSetup, output: JobOutput, stream: TextIO | None) -> None:
+        self._setup, self.output, self._stream = setup, output, stream
+        self.options, self.gdb, self.debug = setup.options, setup.gdb, setup.debug
         self.first_pid = 0
-        self.debug = False
-        self._out = choose_out(options.out)
-        self._ledger = SharedValue()
 
     @contextmanager
     def session(self) -> Iterator["Session | GdbError"]:
@@ -52,6 +62,7 @@ class Reporter:
                 raise self.gdb
             process = start_mi(self.gdb)  # it starts up while the rest is imported
         except GdbError as error:
+            debug_log.note_failure("starting gdb")
             yield error
             return
         from segdbg.capture.gdb.session import Session
@@ -63,13 +74,13 @@ class Reporter:
     def report_held(
         self, stop: Stop, memory: ProcessMemory, since: int, attached: "Session | None" = None
     ) -> Notice | None:
-        """`since` is the position in the job's output up to which earlier crashes have spoken."""
+        """The job's output before the position `since` belongs to earlier crashes."""
         if attached:
             return self._report_live(stop, memory, since, attached, is_attached=True)
         with self.session() as session:
             return self._report_live(stop, memory, since, session, is_attached=False)
 
-    def report_running(self, pid: int, reason: str) -> Notice | None:
+    def report_running(self, pid: int, reason: Reason) -> Notice | None:
         """On a process that is not being traced. It is stopped only while its stacks are copied."""
         with self.session() as session, ExitStack() as pause:
             from segdbg.capture.collect import Capture  # noqa: F401 - imported before the pause, not in it
@@ -84,7 +95,7 @@ class Reporter:
     def report_death(self, death: Death, environ: dict[str, str]) -> Notice:
         from segdbg.capture.dead_process import facts_of_death
 
-        return self._file(facts_of_death(death, environ, self.output.tail(None, 0)), environ, os.getuid())
+        return self._save(facts_of_death(death, environ, self.output.tail(None, 0)), environ, os.getuid())
 
     def report_target(
         self,
@@ -105,7 +116,7 @@ class Reporter:
             is_attached=is_attached,
         )
         facts = capture.facts(lambda: self.output.tail(target.stop.live_tid if target.is_live else None, since), let_go)
-        return self._file(facts, target.environ, target.uid) if facts else None
+        return self._save(facts, target.environ, target.uid) if facts else None
 
     def _report_live(
         self, stop: Stop, memory: ProcessMemory, since: int, session: "Session | GdbError", *, is_attached: bool
@@ -122,9 +133,13 @@ class Reporter:
             return notice._replace(text="")
         return notice
 
-    def _file(self, facts: "Facts", environ: dict[str, str], uid: int | None) -> Notice:
-        from segdbg.launch.reporting.finishing import conclude, file_report
+    def _save(self, facts: "Facts", environ: dict[str, str], uid: int | None) -> Notice:
+        from segdbg.launch.reporting.saved_report import conclude, save_and_describe
         from segdbg.render.printing import wants_colour
 
-        report = conclude(facts, environ, uid, self.options.symbols)
-        return file_report(report, self.options, self._out, self._ledger, colour=wants_colour(self._stream))
+        with debug_log.step("the analysis"):
+            report = conclude(facts, environ, uid, self.options.symbols)
+        with debug_log.step("saving the report"):
+            return save_and_describe(
+                report, self.options, self._setup.out, self._setup.ledger, colour=wants_colour(self._stream)
+            )

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from segdbg import debug_log
 from segdbg.launch.reporting.notice import Notice
 from segdbg.linux import forking
 from segdbg.linux.shared_value import SharedValue
@@ -74,10 +75,11 @@ class Workers:
         def work() -> None:
             if not self._is_interactive:
                 os.setpgrp()  # a launcher that kills the job's group then still leaves the report
-            gc.disable()  # it is short-lived, and most of its time goes on imports
+            gc.disable()  # collections would slow the imports, and the worker exits soon anyway
             try:
                 notice = task.work()
             except Exception as error:
+                debug_log.note_failure("the capture")
                 notice = task.fallback and task.fallback._replace(
                     where=f"No more is known: segdbg failed with {error!r}\n"
                 )
@@ -87,5 +89,6 @@ class Workers:
             result = SharedValue()
             self._running[forking.fork("crash-capture", work)] = (task, result, time.monotonic())
         except OSError:  # out of processes or memory, which may be just why the job crashed
+            debug_log.note_failure("starting a capture")
             task.notice, task.is_finished = task.fallback, True
             task.on_finished(task.notice)

@@ -1,4 +1,4 @@
-"""A job launched under gdb, started through the trampoline so that it finds nothing changed."""
+"""A job launched under gdb, started through the trampoline so that gdb changes nothing that it inherits."""
 
 import marshal
 import os
@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from segdbg.capture.gdb.invocation import start_mi
@@ -21,6 +22,7 @@ from segdbg.native.arch import cpus
 
 _SILENCE_CHECK = 1.0
 _STOP_ON = " ".join(number.name for number in (*FATAL_SIGNALS, *STOP_SIGNALS))
+# A condition for gdb: this SIGCHLD says CLD_KILLED (2) or CLD_DUMPED (3), by a signal that is a crash.
 _CHILD_CRASHED = "$_siginfo.si_code > 1 && $_siginfo.si_code < 4 && ({})".format(
     " || ".join(f"$_siginfo._sifields._sigchld.si_status == {number:d}" for number in FATAL_SIGNALS)
 )
@@ -36,13 +38,20 @@ _SET_UP = (
 )
 
 
+class Why(Enum):
+    ENDED = auto()
+    SIGNAL = auto()
+    EXITING = auto()
+    """It has called `_exit`, which has a breakpoint once the job has handled a fault."""
+    CHILD_CRASHED = auto()
+
+
 class Halt(NamedTuple):
     """Why the job is not running."""
 
-    why: str
-    """`exited` or `killed`; or, while it lives, `signal`, `exiting` or `child-crashed`."""
+    why: Why
     number: int = 0
-    """The exit status, or the signal."""
+    """The signal. Once the job has ended: its exit status, or minus the signal that killed it."""
 
 
 class Inferior:
@@ -74,7 +83,7 @@ class Inferior:
     def wait(self, timeout: float) -> Halt | None:
         record = self.session.next_stop(timeout)
         if record and record.get("reason") == "exec":
-            self._start_afresh()
+            self._reset_breakpoints()
             self.resume()
             return None
         return self._halt_that_gdb_missed() if record is None else _halt(record)
@@ -90,7 +99,7 @@ class Inferior:
         self.session.console("signal SIGTRAP&")
 
     def interrupt(self) -> None:
-        """gdb's own way is a SIGINT, which it has been told to pass on."""
+        """Stop it with SIGSTOP. gdb's own interrupt sends SIGINT, which gdb has been told to pass on to the job."""
         with suppress(ProcessLookupError):
             os.kill(self.pid, signal.SIGSTOP)
 
@@ -126,10 +135,9 @@ class Inferior:
         was_dead, self._was_dead = self._was_dead, status is not None
         if status is None or not was_dead:
             return None
-        code = os.waitstatus_to_exitcode(status)
-        return Halt("killed" if code < 0 else "exited", abs(code))
+        return Halt(Why.ENDED, os.waitstatus_to_exitcode(status))
 
-    def _start_afresh(self) -> None:
+    def _reset_breakpoints(self) -> None:
         """A breakpoint from before an exec would be written into the new program."""
         self.stops_before_exit = False
         for command in ("delete", "catch exec", "catch signal SIGCHLD", f"condition $bpnum {_CHILD_CRASHED}"):
@@ -146,14 +154,14 @@ def _context(found: dict[str, Any]) -> Context:
 def _halt(record: Record) -> Halt:
     reason = record.get("reason")
     if reason in ("exited", "exited-normally"):
-        return Halt("exited", int(record.get("exit-code", "0"), 8))
+        return Halt(Why.ENDED, int(record.get("exit-code", "0"), 8))
     if reason == "breakpoint-hit":
-        return Halt("exiting")
+        return Halt(Why.EXITING)
     if "signal-name" not in record:
-        return Halt("child-crashed")  # a signal catchpoint gives no reason
+        return Halt(Why.CHILD_CRASHED)  # a signal catchpoint gives no reason
     name = record["signal-name"]
     number = int(name[3:]) if name[3:].isdigit() else getattr(signal, name, 0)
-    return Halt("killed" if reason == "exited-signalled" else "signal", number)
+    return Halt(Why.ENDED, -number) if reason == "exited-signalled" else Halt(Why.SIGNAL, number)
 
 
 def _refusal(failure: CommandFailed) -> TracingRefused:

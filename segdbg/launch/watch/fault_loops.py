@@ -1,4 +1,4 @@
-"""Notices a handler that returns to the fault without mending it, for ever.
+"""Notices a handler that keeps returning to a fault that it has not mended.
 
 A SIGSEGV handler written in Python does that. A loop of faults that are really handled can look the same from
 their registers, so one round is followed through its system calls: the thread is stuck if the handler returns to

@@ -4,14 +4,14 @@ import time
 from contextlib import suppress
 
 from segdbg.linux import proc, ptrace
-from segdbg.model.stop import Context, Fault
+from segdbg.model.stop import Context, Fault, Reason
 
 STOP_PATIENCE = 1.0
 """A thread in a disk or GPU driver wait, or in vfork, cannot stop; it is then left out."""
 
 
 class Hold:
-    def __init__(self, pid: int, reason: str, fatal: Fault | None = None, suspects: tuple[Fault, ...] = ()) -> None:
+    def __init__(self, pid: int, reason: Reason, fatal: Fault | None = None, suspects: tuple[Fault, ...] = ()) -> None:
         self.pid, self.reason, self.fatal, self.suspects = pid, reason, fatal, suspects
         self.time = time.time()
         self.contexts: dict[int, Context] = {}

@@ -8,12 +8,12 @@ from contextlib import contextmanager, suppress
 from segdbg.launch.watch.hold import STOP_PATIENCE
 from segdbg.launch.watch.seize import has_gone, seize_process
 from segdbg.linux import proc, ptrace
-from segdbg.model.stop import Stop
+from segdbg.model.stop import Reason, Stop
 
 
 @contextmanager
-def paused(pid: int, reason: str) -> Iterator[Stop]:
-    """No stop is ever taken from the kernel, so if segdbg dies the process runs on with its signals intact.
+def paused(pid: int, reason: Reason) -> Iterator[Stop]:
+    """Stops are only peeked at, never collected. So if segdbg dies, the process runs on and loses no signal.
 
     A thread that would not stop cannot be detached, and is let go when segdbg exits.
     """

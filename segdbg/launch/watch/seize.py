@@ -10,7 +10,7 @@ from segdbg.linux import forking, permission, proc, ptrace
 
 
 def start(launch: Launch, failure_pipe: int, options: int | None) -> int:
-    """The job is traced from before its first instruction, and does not start if it cannot be. No options: untraced."""
+    """The job is traced from before its first instruction, or does not start. With `options` None it runs untraced."""
     return _fork_traced(lambda: become(launch, failure_pipe), options)
 
 

@@ -1,94 +1,131 @@
-"""`run --launcher watch`: the job's whole process tree under segdbg's own ptrace loop."""
+"""`run --launcher watch` and `attach --wait`: the whole process tree under segdbg's own ptrace loop."""
 
 import os
 import signal
 import time
 
-from segdbg.launch.job.inheritance import raise_if_exec_failed
+from segdbg.capture.first_fault import original_fault
+from segdbg.launch.job.forwarding import SignalQueue
 from segdbg.launch.job.job_control import hand_terminal_to, has_terminal, stop_self
-from segdbg.launch.supervised_job import TERM_GRACE, TIMED_OUT, Job
-from segdbg.launch.watch.seize import start
-from segdbg.launch.watch.supervision import Supervisor
-from segdbg.linux import proc
-from segdbg.linux.oom import OomCounter
-from segdbg.linux.signals import STOP_SIGNALS, send_to_all
+from segdbg.launch.job.trampoline import Launch
+from segdbg.launch.reporting.announcer import Announcer
+from segdbg.launch.reporting.notice import Notice
+from segdbg.launch.reporting.reporter import Reporter
+from segdbg.launch.reporting.workers import Task
+from segdbg.launch.supervision import Supervisor
+from segdbg.launch.watch import seize
+from segdbg.launch.watch.tracer import Tracer
+from segdbg.linux import ptrace
+from segdbg.linux.process_memory import ProcessMemory
+from segdbg.linux.signals import STOP_SIGNALS, signal_name
+from segdbg.model.stop import Reason, Stop
+from segdbg.native.arch import cpus
 
-# A job that handles Ctrl-Z may tidy its screen before it stops.
-_STOP_WINDOW = 5.0
+_HANDLER_GRACE = 1.0
+"""After the first process has ended: how long a descendant's signal handler gets to finish dying."""
+_CRASH_GRACE = 5.0
+"""After that end, how long crashes are still reported. Descendants that crash in a loop must not keep segdbg."""
 
 
-class WatchedRun:
+class WatchLauncher(Supervisor):
     """With `traced` off, as --best-effort may need, only the way that the first process ends is seen."""
 
-    def __init__(self, job: Job, *, traced: bool) -> None:
-        self._job, self._traced = job, traced
-        self._supervisor = Supervisor(job.reporter, job.announcer, job.signals, self._on_signal)
-        self._stop_asked: tuple[int, float] | None = None
+    def __init__(
+        self,
+        reporter: Reporter,
+        announcer: Announcer,
+        signals: SignalQueue,
+        *,
+        traced: bool = True,
+        children: bool = True,
+    ) -> None:
+        super().__init__(reporter, announcer, signals)
+        self._traced = traced
+        self.tracer = Tracer(self._policy, self._on_stop, self._on_exit, children=children)
+        self._output_at_last_crash = 0
 
-    def __call__(self) -> int:
-        job, supervisor = self._job, self._supervisor
-        oom = OomCounter(os.getpid())
-        failures, failure_pipe = os.pipe()
-        options = supervisor.tracer.options if self._traced else None
-        supervisor.follow(
-            start(job.inheritance.launch(job.command), failure_pipe, options), job.command, job.environ, oom
-        )
-        job.note_started(supervisor.first, failure_pipe)
-        ended_in_time = supervisor.run_until(self._has_ended, job.options.timeout or float("inf"))
-        if not ended_in_time:
-            self._report_and_end()
-        supervisor.run_until(lambda: supervisor.is_done)
-        raise_if_exec_failed(failures, job.command[0])
-        assert supervisor.status is not None
-        return supervisor.status if ended_in_time else TIMED_OUT
+    def start(self, launch: Launch, failure_pipe: int) -> int:
+        return seize.start(launch, failure_pipe, self.tracer.options if self._traced else None)
 
-    def _has_ended(self) -> bool:
-        self._mirror_stop()
-        return self._supervisor.status is not None
+    def report_on_all(self) -> None:
+        for pid in self.processes() if self._traced else []:
+            self.tracer.hold(pid, Reason.TIMED_OUT)
+        self.run_until(lambda: self.is_idle)
 
-    def _on_signal(self, info: signal.struct_siginfo) -> None:
-        if info.si_signo in STOP_SIGNALS:
-            self._stop_asked = (info.si_signo, time.monotonic() + _STOP_WINDOW)
-        elif info.si_signo == signal.SIGCONT:
-            self._stop_asked = None
-        self._job.pass_on(info, self._supervisor.first if self._supervisor.status is None else None)
+    def close(self) -> None:
+        """The kernel lets the remaining processes go when segdbg exits."""
+
+    @property
+    def is_idle(self) -> bool:
+        return super().is_idle and not self.tracer.is_holding
+
+    @property
+    def is_done(self) -> bool:
+        is_in_grace = self._policy.is_timing_handlers and time.monotonic() < self.ended_at + _HANDLER_GRACE
+        return super().is_done and not is_in_grace
+
+    def _work(self) -> float:
+        sleep = self.tracer.work()
+        if self.first.was_started_by_segdbg and self.status is None and not self.is_ending_job:
+            self._mirror_stop()
+        return sleep
 
     def _mirror_stop(self) -> None:
-        """Only if segdbg was told to stop too, or has the terminal: else whoever stopped the job alone will wake it."""
-        first = self._supervisor.first
-        stopped = self._supervisor.tracer.job_control_stopped
+        """Stop when the job does, so that the shell shows its prompt.
+
+        That is right only if segdbg was told to stop too, or has the terminal. Otherwise someone stopped the job alone,
+        and will wake the job alone.
+        """
+        first, stopped = self.first.pid, self.tracer.job_control_stopped
         stopped_by = stopped.get(first)
         if stopped_by and stopped_by in STOP_SIGNALS and hand_terminal_to(first, stopped_by):
             del stopped[first]
             os.killpg(first, signal.SIGCONT)
             return
         number = stopped_by if stopped_by in STOP_SIGNALS and has_terminal(first) else None
-        if self._stop_asked and time.monotonic() < self._stop_asked[1] and (stopped_by or not self._traced):
-            number = self._stop_asked[0]
+        if stopped_by or not self._traced:
+            number = self._signals.take_stop_request() or number
         if number:
-            self._stop_asked = None
-            stopped.pop(first, None)  # its waking is heard of only later
-            self._job.reporter.output.flush()
+            stopped.pop(first, None)  # the event of its waking comes only after segdbg has woken and looked again
+            self._reporter.output.flush()
             stop_self(number)
 
-    def _report_and_end(self) -> None:
-        supervisor = self._supervisor
-        for pid in self._processes() if self._traced else []:
-            supervisor.tracer.hold(pid, "hang")
-        supervisor.run_until(lambda: supervisor.is_idle)
-        self._job.note_timeout()
-        supervisor.is_ending_job = True
-        send_to_all(self._processes(), signal.SIGTERM, signal.SIGCONT)
-        supervisor.run_until(lambda: not self._processes(), TERM_GRACE)
-        supervisor.run_until(self._kill_all, TERM_GRACE)
+    def _on_stop(self, stop: Stop) -> None:
+        # It is opened here, in the tracer, because Yama would refuse a worker.
+        memory = ProcessMemory(stop.live_tid)
+        since, position = self._output_at_last_crash, self._reporter.output.position
 
-    def _kill_all(self) -> bool:
-        remaining = self._processes()
-        send_to_all(remaining, signal.SIGKILL)
-        return not remaining
+        def finished(notice: Notice | None) -> None:
+            memory.close()
+            crashed = bool(notice and notice.signal)
+            self._output_at_last_crash = max(self._output_at_last_crash, position if crashed else 0)
+            self._first_was_reported |= crashed and stop.pid == self.first.pid
+            self._policy.note_captured(stop, was_crash=crashed)
+            self.tracer.release(stop.pid)
 
-    def _processes(self) -> list[int]:
-        supervisor = self._supervisor
-        tree = [supervisor.first, *proc.descendants(supervisor.first)] if supervisor.status is None else []
-        found = dict.fromkeys([*tree, *proc.traced_by(os.getpid())])
-        return [pid for pid in found if proc.has_running_thread(pid)]
+        if time.monotonic() > self.ended_at + _CRASH_GRACE:
+            finished(None)
+        else:
+            self._workers.submit(
+                Task(lambda: self._reporter.report_held(stop, memory, since), _bare_notice(stop), finished)
+            )
+
+    def _on_exit(self, event: os.waitid_result) -> None:
+        self._note_exit(
+            event.si_pid, ptrace.exit_status(event), is_explained=self.tracer.is_holding_crash(event.si_pid)
+        )
+
+
+def _bare_notice(stop: Stop) -> Notice | None:
+    """What to print if the capture fails: all that the wait loop itself knows of the crash."""
+    fault = original_fault(stop, lambda _: None)
+    if fault is None:
+        return None
+    address = "" if fault.address is None else f" at address {fault.address:#x}"
+    headline = f"{signal_name(fault.number)}{address} in process {stop.pid}, thread {fault.tid}"
+    registers = " ".join(
+        f"{name}={fault.context.registers[name]:#x}"
+        for name in cpus.of_registers(fault.context.registers).general_registers
+    )
+    where = "No more is known: the capture failed, perhaps for want of memory or processes.\n"
+    return Notice(f"{headline}\nRegisters: {registers}\n", headline, hex(fault.context.pc), where, None, fault.number)

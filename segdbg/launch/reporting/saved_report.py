@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from segdbg import debug_log
 from segdbg.analysis.conclude import analyse
 from segdbg.errors import SegdbgError
 from segdbg.launch.reporting.notice import Notice
@@ -34,12 +35,13 @@ def conclude(facts: Facts, environ: Mapping[str, str], uid: int | None, symbols:
         try:
             facts = name_frames(facts, symbols, readable_name)
         except SegdbgError as error:
+            debug_log.note_failure("--symbols")
             facts = replace(facts, gaps=[*facts.gaps, Gap(what="--symbols", why=error.cause, remedy=error.remedy)])
     return analyse(note_private(facts, environ, uid, _relatives(facts)))
 
 
 def _relatives(facts: Facts) -> list[Invocation]:
-    """segdbg, whose variables the job began with, and the ancestors of a process on this machine."""
+    """The processes whose secrets may be in the job's output: segdbg itself, and a live process's ancestors."""
     found: list[Invocation] = []
     for pid in [os.getpid(), *(proc.lineage(facts.process.parent_pid) if facts.process.host else [])]:
         with suppress(OSError):
@@ -47,8 +49,9 @@ def _relatives(facts: Facts) -> list[Invocation]:
     return found
 
 
-def file_report(report: Report, options: ReportOptions, out: Path, ledger: SharedValue, *, colour: bool) -> Notice:
-    """`ledger` is shared by a run's captures: for each place, how many reports it has and the first one's folder."""
+def save_and_describe(
+    report: Report, options: ReportOptions, out: Path, ledger: SharedValue, *, colour: bool
+) -> Notice:
     location = report.python_location
     place = f"{report.signature} {location and (location.file, location.line)}"
     number = signal.Signals.__members__.get(report.signal.name or "") if report.signal else None
@@ -65,13 +68,16 @@ def file_report(report: Report, options: ReportOptions, out: Path, ledger: Share
         where += _bundle(report, folder)
     remark = said_by_another_rank(report, folder) if folder else None
     text = _text(report, colour=colour) if remark is None else remark
-    return notice._replace(text=text, where=where, folder=str(folder) if folder else None, defers=remark is not None)
+    return notice._replace(
+        text=text, where=where, folder=str(folder) if folder else None, is_told_elsewhere=remark is not None
+    )
 
 
 def _text(report: Report, *, colour: bool = False) -> str:
     try:
         return render_text(report, colour=colour)
     except Exception as error:  # a fault in a view must not cost the facts
+        debug_log.note_failure("the text view")
         return f"segdbg could not lay this report out ({error!r}). All of it is in report.json.\n"
 
 
@@ -80,6 +86,7 @@ def _save(report: Report, out: Path) -> tuple[Path | None, str]:
     try:
         folder = saving.save(report, text, out)
     except OSError as error:
+        debug_log.note_failure("saving the report")
         problem = f"Could not save it in {_shown(out)}: {error.strerror}."
     else:
         argument = "" if out in folders.default_folders() else f" {_shown(folder)}"

@@ -1,0 +1,109 @@
+"""A run as a function: a command, its environment and its streams go in, and how it ended and its reports come out."""
+
+import os
+import signal
+from contextlib import closing
+from typing import NamedTuple
+
+from segdbg import debug_log
+from segdbg.launch.job.exec_errors import raise_if_exec_failed
+from segdbg.launch.job.forwarding import SignalQueue
+from segdbg.launch.job.output import JobOutput
+from segdbg.launch.job.streams import Streams
+from segdbg.launch.job.trampoline import Launch
+from segdbg.launch.reporting.announcer import Announcer
+from segdbg.launch.reporting.notice import Notice
+from segdbg.launch.reporting.reporter import Reporter, ReportSetup
+from segdbg.launch.supervision import FirstProcess, Supervisor
+from segdbg.launch.watch.watch_launcher import WatchLauncher
+from segdbg.linux import proc
+from segdbg.linux.oom import OomCounter
+from segdbg.linux.signals import send_to_all
+from segdbg.model.options import Launcher, RunOptions
+from segdbg.native.arch import cpus
+
+_TERM_GRACE = 5.0
+"""Seconds between SIGTERM and SIGKILL, after a timeout."""
+
+
+class Job(NamedTuple):
+    command: list[str]
+    environment: list[bytes]
+    """As `NAME=value`. A dict could not hold the odd and repeated names that a real environment can."""
+    streams: Streams
+    output: JobOutput
+    """That of `streams`."""
+
+
+class Outcome(NamedTuple):
+    status: int
+    """The first process's, as a shell would report it."""
+    timed_out: bool
+    crash_signal: int | None
+    """Of the first crash in any process, whether or not it could be reported."""
+    reports: list[Notice]
+
+
+class Runner:
+    """Runs jobs, one at a time. Until it is closed, the signals that segdbg gets are kept for the job.
+
+    With `traced` off, only the end of the first process is seen.
+    """
+
+    def __init__(self, options: RunOptions, reporting: ReportSetup) -> None:
+        self._options, self._reporting = options, reporting
+        self.signals = SignalQueue(forwards=True)
+        self.traced = True
+
+    def run(self, job: Job, announcer: Announcer, *, is_last: bool = True) -> Outcome:
+        """Run the job once. If this `is_last` run, segdbg lets go of the job's streams as soon as it has started."""
+        signals, timeout = self.signals, self._options.timeout
+        signals.on_resize = job.output.resize
+        argv = [os.fsencode(argument) for argument in job.command]
+        launch = Launch(
+            argv, job.environment, job.streams.holders, signals.ignored_before, signals.blocked_before, os.getpgrp()
+        )
+        launcher, oom = self._launcher(job, announcer), OomCounter(os.getpid())
+        failures, failure_pipe = os.pipe()
+        with debug_log.step("starting the job"):
+            pid = launcher.start(launch, failure_pipe)
+        with closing(launcher):
+            os.close(failure_pipe)
+            launcher.follow(FirstProcess(pid, job.command, proc.as_variables(job.environment), oom, True))
+            send_to_all([pid], *signals.pass_on(0, None))  # even those for the group may have come before the job did
+            if is_last:
+                job.streams.let_go(keep={0, 1, 2} if self._options.debug else {2})
+            timed_out = not launcher.run_until(lambda: launcher.status is not None, timeout or float("inf"))
+            if timed_out:
+                launcher.report_on_all()
+                announcer.announce_stacks()
+                announcer.say(f"the job was still running after {timeout:g} s, and is being ended")
+                _end_job(launcher)
+            launcher.run_until(lambda: launcher.is_done)
+        raise_if_exec_failed(failures, job.command[0])
+        assert launcher.status is not None
+        return Outcome(launcher.status, timed_out, launcher.crash_signal, launcher.reports)
+
+    def close(self) -> None:
+        self.signals.close()
+
+    def _launcher(self, job: Job, announcer: Announcer) -> Supervisor:
+        reporter = Reporter(self._reporting, job.output, announcer.stream)
+        can_watch = cpus.of_kernel().is_supported
+        if self.traced and isinstance(reporter.gdb, str) and (self._options.launcher is Launcher.gdb or not can_watch):
+            from segdbg.launch.under_gdb.gdb_launcher import GdbLauncher
+
+            return GdbLauncher(reporter, announcer, self.signals)
+        return WatchLauncher(reporter, announcer, self.signals, traced=self.traced and can_watch)
+
+
+def _end_job(launcher: Supervisor) -> None:
+    def kill_all() -> bool:
+        remaining = launcher.processes()
+        send_to_all(remaining, signal.SIGKILL)
+        return not remaining
+
+    launcher.is_ending_job = True
+    send_to_all(launcher.processes(), signal.SIGTERM, signal.SIGCONT)
+    launcher.run_until(lambda: not launcher.processes(), _TERM_GRACE)
+    launcher.run_until(kill_all, _TERM_GRACE)

@@ -1,0 +1,145 @@
+"""The wait loop that every launcher shares: take events, capture crashes, and note how the first process ended."""
+
+import os
+import signal
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from segdbg import debug_log
+from segdbg.launch.crash_policy import CrashPolicy
+from segdbg.launch.job.forwarding import SignalQueue
+from segdbg.launch.job.trampoline import Launch
+from segdbg.launch.reporting.announcer import Announcer
+from segdbg.launch.reporting.notice import Notice
+from segdbg.launch.reporting.reporter import Reporter
+from segdbg.launch.reporting.workers import Task, Workers
+from segdbg.linux import proc
+from segdbg.linux.oom import SAMPLE_INTERVAL, OomCounter
+from segdbg.linux.signals import signal_name
+from segdbg.model.stop import FATAL_SIGNALS, Death
+
+_SLOW_CAPTURE = 0.5
+"""Seconds after which a terminal gets a status line."""
+_BUSY_CHECK = 0.25
+
+
+class FirstProcess(NamedTuple):
+    pid: int
+    argv: list[str]
+    environ: dict[str, str]
+    oom: OomCounter
+    was_started_by_segdbg: bool
+
+
+class Supervisor(ABC):
+    """Follows one run of a job. Each launcher is a subclass, which only notices faults and holds processes."""
+
+    first: FirstProcess
+
+    def __init__(self, reporter: Reporter, announcer: Announcer, signals: SignalQueue) -> None:
+        self._reporter, self._announcer, self._signals = reporter, announcer, signals
+        self._policy = CrashPolicy()
+        self._workers = Workers(self._note_report, is_interactive=reporter.debug)
+        self._first_was_reported = False
+        self._seen: list[int] = []
+        self.reports: list[Notice] = []
+        self.crash_signal: int | None = None
+        """Of the first crash in any process."""
+        self.status: int | None = None
+        """The first process's, as a shell would report it."""
+        self.ended_at = float("inf")
+        self.is_ending_job = False
+
+    @abstractmethod
+    def start(self, launch: Launch, failure_pipe: int) -> int:
+        """Start the job, and return the id of its first process."""
+
+    @abstractmethod
+    def report_on_all(self) -> None:
+        """The job has timed out: report on each of its processes, and return when that is done."""
+
+    @abstractmethod
+    def _work(self) -> float:
+        """Handle the job's events for a moment. Returns how long the loop may sleep if no child has news."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def follow(self, first: FirstProcess) -> None:
+        self.first, self._reporter.first_pid = first, first.pid
+        debug_log.note(f"{type(self).__name__} follows process {first.pid}")
+
+    @property
+    def is_idle(self) -> bool:
+        return self._workers.busy_for is None
+
+    @property
+    def is_done(self) -> bool:
+        return self.status is not None and self.is_idle
+
+    def processes(self) -> list[int]:
+        """The job's live processes. Those found before are kept, since an orphan is no longer a descendant."""
+        tree = [self.first.pid, *proc.descendants(self.first.pid)] if self.status is None else []
+        found = dict.fromkeys([*tree, *self._seen, *proc.traced_by(os.getpid())])
+        self._seen = [pid for pid in found if proc.has_running_thread(pid)]
+        return self._seen
+
+    def run_until(self, is_over: Callable[[], bool], seconds: float = float("inf")) -> bool:
+        """False if the time ran out first."""
+        deadline = time.monotonic() + seconds
+        while True:
+            sleep = min(self._work(), SAMPLE_INTERVAL, deadline - time.monotonic())
+            self.first.oom.forget_old_kills()
+            self._workers.step()
+            busy_for = self._workers.busy_for
+            if busy_for is None:
+                self._announcer.clear_status()
+            elif busy_for > _SLOW_CAPTURE:
+                self._show_status()
+            if is_over():
+                return True
+            if time.monotonic() >= deadline:
+                return False
+            # A crashed process that was detached ends with no event, so the loop must wake by itself to see that.
+            is_busy = not self.is_idle or self.is_ending_job or self._first_was_reported
+            self._signals.pass_on(
+                min(sleep, _BUSY_CHECK) if is_busy else sleep, self.first.pid if self.status is None else None
+            )
+
+    def _show_status(self) -> None:
+        if not self._reporter.debug:
+            self._announcer.show_status("reading the stopped process")
+
+    def _note_report(self, notice: Notice) -> None:
+        self.reports.append(notice)
+        self.crash_signal = self.crash_signal or notice.signal
+        self._announcer.announce(notice)
+
+    def _note_exit(self, pid: int, status: int, *, is_explained: bool = False) -> None:
+        """`status` is an exit status, or minus the signal that killed it. A death that had no stop is reported here."""
+        first = self.first
+        if self._workers.note_exit(pid):
+            return
+        if pid == first.pid and self.status is None:
+            self.status, self.ended_at = status if status >= 0 else 128 - status, time.monotonic()
+            debug_log.note(f"process {pid} ended with status {self.status}")
+            is_explained = is_explained or self._first_was_reported or self.is_ending_job
+            if -status in (*FATAL_SIGNALS, signal.SIGKILL) and not is_explained:
+                self._report_death(
+                    Death(pid, -status, first.argv, False, first.oom.claim(), first.was_started_by_segdbg)
+                )
+        elif -status == signal.SIGKILL:
+            with suppress(OSError):
+                state = proc.status(pid)
+                if int(state["Tgid"]) == pid and first.oom.claim():
+                    self._report_death(Death(pid, -status, [state["Name"]], True, True, first.was_started_by_segdbg))
+
+    def _report_death(self, death: Death) -> None:
+        headline = f"process {death.pid} died of {signal_name(death.number)}"
+        fallback = Notice(f"segdbg: {headline}\n", headline, headline, "", None, death.number)
+        self._workers.submit(
+            Task(lambda: self._reporter.report_death(death, self.first.environ), fallback, lambda _: None)
+        )
