@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from segdbg.frames import functions, libraries
 from segdbg.frames.functions import is_named
 from segdbg.frames.idle_threads import is_idle
-from segdbg.frames.stacks import passes_through
+from segdbg.frames.plumbing import is_blank
+from segdbg.frames.stacks import native_frames, passes_through
 from segdbg.logs.clues import tid_among
 from segdbg.logs.joining import Crash
 from segdbg.logs.parsing import Stack
@@ -68,14 +69,10 @@ def _evident(others: list[_Listed], threads: list[Thread], crash: Crash) -> int 
     if crash.thread:
         return None
     dying = [index for index in unmarked if passes_through(threads[index].frames[:_DEPTH_OF_DYING], *_DYING)]
-    busy = [index for index in unmarked if not is_idle(threads[index]) and _has_native(threads[index])]
-    all_told = crash.signal.name is not None and all(_has_native(thread) for thread in threads)
+    busy = [index for index in unmarked if not is_idle(threads[index]) and native_frames(threads[index])]
+    all_told = crash.signal.name is not None and all(native_frames(thread) for thread in threads)
     candidates = dying or (busy if all_told else [])
     return candidates[0] if len(candidates) == 1 else None
-
-
-def _has_native(thread: Thread) -> bool:
-    return any(frame.kind == "native" for frame in thread.frames)
 
 
 def _thread(listed: _Listed, *, crashed: bool) -> Thread:
@@ -105,15 +102,11 @@ def _thread(listed: _Listed, *, crashed: bool) -> Thread:
 def _best(listings: list[tuple[Stack, list[Frame]]]) -> list[Frame]:
     """The first listing of a thread that has names, unless a later one has the same frames and more."""
     best: list[Frame] = []
-    for _, frames in sorted(listings, key=lambda listing: (listing[0].heading.sketch, _is_blank(listing[1]))):
+    for _, frames in sorted(listings, key=lambda listing: (listing[0].heading.sketch, all(map(is_blank, listing[1])))):
         places = [(frame.pc, frame.function) for frame in best if frame.kind != "gap"]
         if len(frames) > len(best) and [(frame.pc, frame.function) for frame in frames[: len(places)]] == places:
             best = frames
     return best
-
-
-def _is_blank(frames: list[Frame]) -> bool:
-    return not any(frame.function or frame.module for frame in frames)
 
 
 def _with_details(frames: list[Frame], listed: list[Frame]) -> list[Frame]:

@@ -4,11 +4,8 @@ from segdbg.model.report import Group
 from segdbg.render import places
 from segdbg.render.fitted_names import telling_name
 from segdbg.render.headline import what_happened
-from segdbg.render.lines import WIDTH, Line, Span, clean, counted, fit, join, pad, wrap
-from segdbg.render.verdict import culprit_label, rank_ranges
-
-_LABEL_WIDTH = 14
-_ROOM = WIDTH - _LABEL_WIDTH
+from segdbg.render.lines import Line, Span, clean, counted, fit, join, wrap
+from segdbg.render.verdict import ROOM, culprit_label, labelled, rank_ranges
 
 
 def render_listing(groups: list[Group], *, colour: bool = False) -> str:
@@ -17,14 +14,9 @@ def render_listing(groups: list[Group], *, colour: bool = False) -> str:
     for group in groups:
         lines += [[], fit([Span(f"{group.count:,} × {what_happened(group.first)}", "bold red")])]
         for label, text in _rows(group).items():
-            texts = enumerate(wrap(text, _ROOM, 2))
-            lines += [[_label("" if index else label), Span(part)] for index, part in texts]
-        lines.append([_label("First"), Span(clean(group.reports[0]), "dim")])  # whole, so that it can be copied
+            lines += labelled(label, wrap(text, ROOM, 2))
+        lines += labelled("First", [clean(group.reports[0])], "dim")  # whole, so that it can be copied
     return join(lines, colour=colour)
-
-
-def _label(name: str) -> Span:
-    return Span(pad(f"  {name}", _LABEL_WIDTH), "bold")
 
 
 def _rows(group: Group) -> dict[str, str]:
@@ -32,8 +24,8 @@ def _rows(group: Group) -> dict[str, str]:
     culprit, location = report.culprit, report.python_location
     rows = {}
     if culprit:
-        module = places.module_and_offset(culprit.module, culprit.offset, _ROOM) if culprit.module else ""
-        name = telling_name(culprit.function, _ROOM) if culprit.function else module
+        module = places.module_and_offset(culprit.module, culprit.offset, ROOM) if culprit.module else ""
+        name = telling_name(culprit.function, ROOM) if culprit.function else module
         package = places.package_and_version(culprit.package, culprit.version)
         owner = package or (places.module_name(culprit.module) if culprit.function and culprit.module else "")
         rows[culprit_label(report)] = " · ".join(filter(None, (name, owner)))

@@ -2,12 +2,9 @@
 
 from segdbg.model.report import Report
 from segdbg.render.full_sections import sections
-from segdbg.render.headline import headline
 from segdbg.render.lines import Line, Span, fit, join
 from segdbg.render.stack.thread_lines import all_thread_lines, thread_lines
 from segdbg.render.verdict import verdict_lines
-
-__all__ = ["MAX_LINES", "headline", "render_text"]
 
 MAX_LINES = 77
 """A screen of 80, less what a command adds about where the report is saved."""

@@ -25,7 +25,7 @@ from segdbg.render.lines import (
 )
 
 _LABEL_WIDTH = 14
-_ROOM = WIDTH - _LABEL_WIDTH
+ROOM = WIDTH - _LABEL_WIDTH  # for the text beside a label
 _FIRST_COLUMN = 30
 _MAX_LINES = 36
 _MESSAGE_LINES = 5
@@ -82,7 +82,7 @@ def rank_ranges(ranks: Sequence[int]) -> str:
     return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in ranges)
 
 
-def _labelled(label: str, texts: Sequence[str], style: str = "") -> list[Line]:
+def labelled(label: str, texts: Sequence[str], style: str = "") -> list[Line]:
     labels = [label] + [""] * len(texts)
     starts = ([] if isinstance(text, Unindented) else [_label(name)] for name, text in zip(labels, texts, strict=False))
     return [[*start, Span(text, style)] for start, text in zip(starts, texts, strict=True)]
@@ -94,13 +94,13 @@ def _label(name: str) -> Span:
 
 def _pair(label: str, first: str, second: str, style: str, everything: bool) -> list[Line]:
     """`first` and `second` on one line if they fit, else on two."""
-    first = first if everything else cut_middle(first, _ROOM)
+    first = first if everything else cut_middle(first, ROOM)
     for left in (pad(first, _FIRST_COLUMN) + "  ", first + "  "):
-        if not second or columns(left + second) <= _ROOM:
+        if not second or columns(left + second) <= ROOM:
             return [[_label(label), Span(first, style), Span(left[len(first) :] + second)]]
     return [
-        *_labelled(label, [first], style),
-        *_labelled("", [second] if everything or columns(second) <= _ROOM else wrap(second, _ROOM, 2)),
+        *labelled(label, [first], style),
+        *labelled("", [second] if everything or columns(second) <= ROOM else wrap(second, ROOM, 2)),
     ]
 
 
@@ -110,7 +110,7 @@ def _location(report: Report, everything: bool) -> list[Line]:
         return []
     function = f" in {cut_middle(clean(location.function), 36)}" if location.function else ""
     file = places.python_file(location.file, report) if location.file else "?"
-    place = places.file_and_line(file, location.line, None if everything else min(_ROOM - columns(function), 44))
+    place = places.file_and_line(file, location.line, None if everything else min(ROOM - columns(function), 44))
     label = "Your code" if location.file and origins.python_origin(location.file) == "user" else "Python"
     return _pair(label, place + function, clean((location.source or "").strip()), "bold cyan", everything)
 
@@ -121,10 +121,10 @@ def _culprit(report: Report, everything: bool) -> list[Line]:
         return []
     package = places.package_and_version(culprit.package, culprit.version)
     if culprit.function:
-        name = telling_name(culprit.function, _ROOM)
-        module = places.module_name(culprit.module, max(_ROOM - columns(package) - 3, 24)) if culprit.module else ""
+        name = telling_name(culprit.function, ROOM)
+        module = places.module_name(culprit.module, max(ROOM - columns(package) - 3, 24)) if culprit.module else ""
     else:
-        name, module = places.module_and_offset(culprit.module or "", culprit.offset, _ROOM), ""
+        name, module = places.module_and_offset(culprit.module or "", culprit.offset, ROOM), ""
     return _pair(culprit_label(report), name, " · ".join(filter(None, (module, package))), "bold magenta", everything)
 
 
@@ -132,26 +132,26 @@ def _message(report: Report, everything: bool) -> list[Line]:
     limit = None if everything else _MESSAGE_LINES
     parts = (report.message or "").strip().splitlines()[: limit and limit + 1]
     if limit:  # cut the middle, because a failed check ends with the values that failed it
-        parts = [cut_middle(part, (limit - 2) * _ROOM) for part in parts]
-    lines = [line for part in parts for line in wrap(part, _ROOM, limit and limit + 1)]
-    return _labelled("Message", shortened(lines, limit, _ROOM))
+        parts = [cut_middle(part, (limit - 2) * ROOM) for part in parts]
+    lines = [line for part in parts for line in wrap(part, ROOM, limit and limit + 1)]
+    return labelled("Message", shortened(lines, limit, ROOM))
 
 
 def _process(report: Report, everything: bool) -> Iterator[Line]:
     process = report.process
     limit = None if everything else 2
     if process.test:
-        yield from _labelled("Test", wrap(process.test, _ROOM, limit))
+        yield from labelled("Test", wrap(process.test, ROOM, limit))
     if process.job:
         host = f", on {process.host}" if process.host and process.rank is None else ""
-        yield from _labelled("Job", wrap(process.job + host, _ROOM, limit and 1))
-    yield from _labelled("Repeats", wrap(repeats_text(report), _ROOM, limit))
+        yield from labelled("Job", wrap(process.job + host, ROOM, limit and 1))
+    yield from labelled("Repeats", wrap(repeats_text(report), ROOM, limit))
 
 
 def _findings(report: Report, room: int | None) -> list[Line]:
     if not report.findings:
-        return _labelled(
-            "Verdict" if report.kind == "snapshot" else "Cause", wrap(no_known_cause(report), _ROOM, room and 2)
+        return labelled(
+            "Verdict" if report.kind == "snapshot" else "Cause", wrap(no_known_cause(report), ROOM, room and 2)
         )
     lines: list[Line] = []
     for index, finding in enumerate(report.findings):
@@ -163,7 +163,7 @@ def _findings(report: Report, room: int | None) -> list[Line]:
         versions = [_finding(label, finding, 0 if index else 3, 10), _finding(label, finding, 0, 0 if index else 6)]
         fitting = [version for version in versions if len(lines) + len(version) < room]
         if index and not fitting:
-            return lines + _labelled(label, [f"{counted(len(report.findings) - index, 'more finding')}, with --all"])
+            return lines + labelled(label, [f"{counted(len(report.findings) - index, 'more finding')}, with --all"])
         lines += fitting[0] if fitting else versions[-1]
     return lines
 
@@ -171,31 +171,31 @@ def _findings(report: Report, room: int | None) -> list[Line]:
 def _finding(label: str, finding: Finding, evidence: int | None, advice_lines: int | None) -> list[Line]:
     everything = evidence is None
     confidence = clean(finding.confidence)[:20] + ":"
-    lines = _labelled(label, wrap(f"{confidence} {finding.summary}", _ROOM, None if everything else 4))
+    lines = labelled(label, wrap(f"{confidence} {finding.summary}", ROOM, None if everything else 4))
     first, style = lines[0][1].text, _CONFIDENCE_STYLES[finding.level]
     lines[0][1:] = [Span(first[: len(confidence)], style), Span(first[len(confidence) :])]
     for item in finding.evidence[:evidence]:
-        texts = wrap(item, _ROOM - 2, None if everything else 2)
-        lines += _labelled("", [("  " if index else "- ") + text for index, text in enumerate(texts)], "dim")
+        texts = wrap(item, ROOM - 2, None if everything else 2)
+        lines += labelled("", [("  " if index else "- ") + text for index, text in enumerate(texts)], "dim")
     if finding.advice and advice_lines != 0:
-        lines += _labelled("Try", _advice(finding.advice, advice_lines))
+        lines += labelled("Try", _advice(finding.advice, advice_lines))
     return lines
 
 
 def _advice(advice: str, limit: int | None) -> list[str]:
     parts = advice[: limit and limit * WIDTH].splitlines()
-    lines = [line for part in parts for line in wrap_advice(part, _ROOM, split_words=limit is not None)]
-    return shortened(lines, limit, _ROOM)
+    lines = [line for part in parts for line in wrap_advice(part, ROOM, split_words=limit is not None)]
+    return shortened(lines, limit, ROOM)
 
 
 def _gaps(report: Report, everything: bool) -> list[Line]:
     shown = report.gaps if everything else report.gaps[:_GAPS]
     lines: list[Line] = []
     for index, gap in enumerate(shown):
-        texts = wrap(f"{gap.what}: {gap.why}", _ROOM, None if everything else 2)
+        texts = wrap(f"{gap.what}: {gap.why}", ROOM, None if everything else 2)
         if gap.remedy and (everything or index == 0):
             texts += _advice(gap.remedy, None if everything else 3)
-        lines += _labelled("" if index else "Missing", texts, "yellow")
+        lines += labelled("" if index else "Missing", texts, "yellow")
     if len(shown) < len(report.gaps):
-        lines += _labelled("", [f"and {len(report.gaps) - len(shown)} more, with --all"], "yellow")
+        lines += labelled("", [f"and {len(report.gaps) - len(shown)} more, with --all"], "yellow")
     return lines

@@ -9,8 +9,9 @@ from rich.cells import cell_len
 
 from segdbg.model.facts import Frame, Gap, Process, Repeats, Signal, Thread, Wait
 from segdbg.model.report import Finding, PythonLocation, Report
+from segdbg.render.headline import headline
 from segdbg.render.stack.cycles import Cycle, cycles
-from segdbg.render.text import headline, render_text
+from segdbg.render.text import render_text
 from tests.render.reports import CULPRIT, EVAL, OWN_LINE, PYTHON, SITE, crash, filled, hostile_reports, native, python
 
 LIBC = "/usr/lib/libc.so.6"

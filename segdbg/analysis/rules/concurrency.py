@@ -14,8 +14,8 @@ from segdbg.frames.dying_words import Kind
 from segdbg.frames.functions import is_named, plain_name
 from segdbg.frames.idle_threads import is_idle
 from segdbg.frames.libraries import base_name
-from segdbg.frames.plumbing import is_foreign_call, is_plumbing, is_runtime
-from segdbg.frames.python_internals import is_inlined_api, is_interpreter, is_python_api
+from segdbg.frames.plumbing import is_blank, is_foreign_call, is_plumbing, is_runtime
+from segdbg.frames.python_internals import is_interpreter, is_python_api
 from segdbg.frames.stacks import current_call, native_frames, own_frames, passes_through, python_frames
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
 from segdbg.model.facts import Facts, Frame, Thread
@@ -83,7 +83,8 @@ def concurrent_entry(facts: Facts) -> Diagnosis | None:
     thread, culprit = facts.crashed_thread, culprit_frame(facts)
     if thread is None or culprit is None or culprit.module is None or is_plumbing(culprit, facts):
         return None
-    if not _was_called_from_python(thread) or not _could_be_a_race(facts):
+    # A pool's workers are meant to run together, and have no Python frames.
+    if not python_frames(thread) or not _could_be_a_race(facts):
         return None
     mine = _code_in(culprit.module, thread, facts)
     others = [each for each in facts.threads if each is not thread and _is_at_work_in(culprit.module, each, facts)]
@@ -124,9 +125,7 @@ def _entry_without_gil(facts: Facts) -> tuple[Frame, Frame] | None:
 
 
 def _is_python_or_libc(frame: Frame, facts: Facts) -> bool:
-    if is_foreign_call(frame):
-        return False
-    return is_interpreter(frame, facts) or is_runtime(frame) or is_inlined_api(frame)
+    return is_plumbing(frame, facts) and not is_foreign_call(frame) and not is_blank(frame)
 
 
 def _is_exported_call(api: Frame, caller: Frame) -> bool:
@@ -164,13 +163,8 @@ def _could_be_a_race(facts: Facts) -> bool:
     return faults.is_memory_fault(facts) or kind_of_words(facts) is Kind.HEAP_CORRUPTION
 
 
-def _was_called_from_python(thread: Thread) -> bool:
-    """A pool's workers are meant to run together, and have no Python frames."""
-    return bool(python_frames(thread))
-
-
 def _is_at_work_in(module: str, thread: Thread, facts: Facts) -> bool:
-    if (is_idle(thread) and thread.gil != "waiting") or not _was_called_from_python(thread):
+    if (is_idle(thread) and thread.gil != "waiting") or not python_frames(thread):
         return False
     frame = working_frame(thread, facts)
     if frame is None or frame.module != module:

@@ -4,6 +4,7 @@ from segdbg.analysis import faults, wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.analysis.overflow import overflow_confidence
 from segdbg.analysis.recursion import Consumer, recursing_python, stack_consumer
+from segdbg.frames.plumbing import is_blank
 from segdbg.frames.python_internals import is_interpreter
 from segdbg.frames.stacks import crashed_call, main_thread
 from segdbg.model.causes import CERTAIN, LIKELY, Cause
@@ -21,6 +22,7 @@ def stack_overflow(facts: Facts) -> Diagnosis | None:
     stack = f"the thread's {wording.size(size)} stack" if size else "the thread's stack"
     remedy = "Look for endless recursion, or very deeply nested input. " if not consumer or consumer.repeats else ""
     if on_main or facts.kind == "log":
+        # Suggest eight times the present size, and at least 64 MiB. ulimit counts in KiB.
         remedy += f"If it only needs more room, raise the limit: `ulimit -s {max(size or 0, 8 << 20) * 8 >> 10}`"
     else:
         remedy += (
@@ -91,18 +93,16 @@ def _smashed_stack(facts: Facts, what: str) -> Diagnosis:
 def _caller_is_lost(facts: Facts) -> bool:
     """A call leaves its return address on the stack, so the caller shows. A bad return leaves nothing."""
     callers = crashed_call(facts)[1:2]
-    return facts.kind != "log" and not any(frame.module or frame.function for frame in callers)
+    return facts.kind != "log" and all(map(is_blank, callers))
 
 
 def _stack_size(facts: Facts, *, on_main: bool) -> int | None:
     thread = facts.crashed_thread
     if on_main:
         return facts.environment.limits.get("stack")
-    return (
-        int(thread.stack_end, 16) - int(thread.stack_start, 16)
-        if thread and thread.stack_start and thread.stack_end
-        else None
-    )
+    if thread and thread.stack_start and thread.stack_end:
+        return int(thread.stack_end, 16) - int(thread.stack_start, 16)
+    return None
 
 
 def _by_whom(consumer: Consumer | None, facts: Facts) -> str:

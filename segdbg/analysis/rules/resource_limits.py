@@ -1,7 +1,6 @@
 """Memory, threads or files ran out before the crash."""
 
 import re
-from typing import NamedTuple
 
 from segdbg.analysis import wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
@@ -27,33 +26,16 @@ _ASKED_FOR = re.compile(r"allocation of (\d{1,20}) bytes")
 # A request for 4 TiB or more is a wrong size, and no limit is to blame for refusing it.
 _ABSURD = 1 << 42
 _CHECK_THE_SIZE = "Check the size that was asked for: a negative or garbage one ends this way too."
-
-
-class _Shortage(NamedTuple):
-    words: str
-    summary: str
-    suspects: tuple[str, ...]
-    """The limits that could be to blame, the likeliest first."""
-    advice: str
-    """For when none of them is known to be set."""
-
-
-# The first row whose pattern is in the dying words is used, and the last matches any.
+_NO_THREAD = "(?i)thread (?:creation|constructor) failed|pthread_create|temporarily unavailable|Error #34"
+# A pattern in the dying words, what it means, and the limits that could be to blame, the likeliest first.
+# The first row that matches is used, and the last matches anything.
 _SHORTAGES = (
-    _Shortage("Too many open files", "no more files could be opened", ("nofile",), _LIMITS["nofile"][2]),
-    _Shortage(
-        "(?i)thread (?:creation|constructor) failed|pthread_create|temporarily unavailable|Error #34",
-        "a thread could not be started",
-        ("pids", "as", "nproc", "data", "maps"),
-        _LIMITS["pids"][2],
-    ),
-    _Shortage(
-        "",
-        "memory could not be allocated",
-        ("as", "data", "memory", "maps"),
-        f"{_CHECK_THE_SIZE} Then check ulimit -v.",
-    ),
+    ("Too many open files", "no more files could be opened", ("nofile",)),
+    (_NO_THREAD, "a thread could not be started", ("pids", "as", "nproc", "data", "maps")),
+    ("", "memory could not be allocated", ("as", "data", "memory", "maps")),
 )
+# Where no limit is known to be set, this replaces the advice to raise the likeliest one.
+_IF_UNLIMITED = {"as": f"{_CHECK_THE_SIZE} Then check ulimit -v."}
 
 
 @finds(Cause.RESOURCE_LIMIT)
@@ -63,18 +45,14 @@ def resource_limit(facts: Facts) -> Diagnosis | None:
     near = [name for name in _LIMITS if _is_near(facts, name)]
     words = last_words(facts) or _recent_complaint(facts)
     if dying_words.tells_of_exhaustion(words):
-        _, what, suspects, advice = next(row for row in _SHORTAGES if re.search(row.words, words))
+        _, what, suspects = next(row for row in _SHORTAGES if re.search(row[0], words))
         if (asked := _ASKED_FOR.search(words)) and int(asked[1]) >= _ABSURD:
             summary = f"{wording.size(int(asked[1]))} of memory was asked for at once, and could not be allocated"
             return Diagnosis(LIKELY, summary, advice=_CHECK_THE_SIZE)
         near = [name for name in near if name in suspects]
         limited = near or [name for name in suspects[:2] if name in ("as", "data", "pids") and _limit(facts, name)]
-        return Diagnosis(
-            confidence=CERTAIN if near else LIKELY,
-            summary=what,
-            evidence=[_describe(facts, name) for name in limited],
-            advice=_LIMITS[limited[0]][2] if limited else advice,
-        )
+        advice = _LIMITS[limited[0]][2] if limited else _IF_UNLIMITED.get(suspects[0], _LIMITS[suspects[0]][2])
+        return Diagnosis(CERTAIN if near else LIKELY, what, [_describe(facts, name) for name in limited], advice)
     # At the cgroup's memory limit the kernel kills, and no allocation fails, so being near it explains no fault.
     near = [name for name in near if name != "memory"]
     if not near:

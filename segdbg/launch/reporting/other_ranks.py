@@ -12,7 +12,7 @@ from segdbg.linux import proc
 from segdbg.model.facts import Process
 from segdbg.model.printable import printable
 from segdbg.model.report import Report
-from segdbg.render.text import headline
+from segdbg.render.headline import headline
 from segdbg.storage.decoding import Versioned, decode_part
 from segdbg.storage.folders import REPORT_FILE
 

@@ -22,7 +22,8 @@ from segdbg.model.printable import printable, storable
 from segdbg.model.report import Report
 from segdbg.model.strings import map_strings
 from segdbg.native.symbols.demangle import readable_name
-from segdbg.render.text import headline, render_text
+from segdbg.render.headline import headline
+from segdbg.render.text import render_text
 from segdbg.share.redact.private import Invocation, note_private
 from segdbg.storage import folders, saving
 
