@@ -1,7 +1,7 @@
 """Time finding the functions of one C++ compile unit: by dwarf_scan.py, and by pyelftools alone.
 
 `--symbols` does this for each unit on the stack. dwarf_scan.py is worth keeping for as long as it is many times faster
-here. The line table is several times smaller than the entries, so it is left to pyelftools.
+here. The line table takes pyelftools about half as long as the entries, which is tolerated.
 
 python benchmarks/debug_info.py [LIBRARY]
 """
