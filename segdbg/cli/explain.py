@@ -30,7 +30,7 @@ def explain(
     from segdbg.logs.first_crash import read_log
     from segdbg.logs.reading import describe, read_text
     from segdbg.render.text import render_text
-    from segdbg.share.redact.private import note_private
+    from segdbg.share.redact.private_values import note_private
     from segdbg.storage.folders import choose_out
     from segdbg.storage.saving import save
 

@@ -41,7 +41,7 @@ def list_reports(
             remedy = "Name the folder that --out pointed at, or use `segdbg show`."
             raise SegdbgError(f"{folder} is not a folder", remedy)
         folders = [folder] if folder else default_folders()
-        groups = group_reports(folders)
+        groups = group_reports(folders, on_skip=_warn_of_skipping)
         if output_format is ListFormat.json:
             print_json([{"signature": g.first.signature, "count": g.count, "reports": g.reports} for g in groups])
         elif groups:
@@ -49,3 +49,7 @@ def list_reports(
         else:
             lines = [f"No reports in {folders[0]}.", *nothing_saved(folders).remedy.splitlines()]
             print_text("".join(f"{printable(line)}\n" for line in lines))
+
+
+def _warn_of_skipping(error: SegdbgError) -> None:
+    print(f"segdbg: skipped: {printable(error.cause)}", file=sys.stderr)

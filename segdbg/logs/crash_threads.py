@@ -11,9 +11,9 @@ from segdbg.frames.idle_threads import is_idle
 from segdbg.frames.plumbing import is_blank
 from segdbg.frames.stacks import native_frames, passes_through
 from segdbg.logs.clues import tid_among
+from segdbg.logs.frames_and_signals import lost
 from segdbg.logs.joining import Crash
 from segdbg.logs.parsing import Stack
-from segdbg.logs.values import lost
 from segdbg.model.facts import Frame, Thread
 
 APART = "the Python stack follows; the log does not interleave the two"

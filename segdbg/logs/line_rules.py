@@ -21,7 +21,7 @@ from functools import cached_property
 from msgspec import structs
 
 from segdbg.logs.clues import Aside, Clue, Clues, Death, Entry, Heading, Line, Shape, Trait, Words, thread_ids
-from segdbg.logs.values import command, integer, known, lost, native, python, signal, signal_named
+from segdbg.logs.frames_and_signals import command, integer, known, lost, native, python, signal, signal_named
 from segdbg.model.facts import Frame, Module
 
 Groups = dict[str, str | None]

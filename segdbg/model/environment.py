@@ -1,5 +1,7 @@
 """The machine and the installation that the job ran in."""
 
+import re
+
 from msgspec import Struct, field
 
 
@@ -44,3 +46,8 @@ class Environment(Struct, frozen=True, kw_only=True):
     """Installed distributions and their versions."""
     variables: dict[str, str] = {}
     """Only those on the allow-list."""
+
+
+def normalised(name: str) -> str:
+    """A distribution's name in the form in which names are compared (PEP 503)."""
+    return re.sub(r"[-_.]+", "-", name).lower()

@@ -14,7 +14,7 @@ from segdbg.model.printable import printable
 from segdbg.model.report import Report
 from segdbg.render.markdown import render_markdown
 from segdbg.render.text import render_text
-from segdbg.share.redact.private import secrets_in
+from segdbg.share.redact.private_values import secrets_in
 from segdbg.share.redact.redaction import Redactor
 from segdbg.share.script import Script
 from segdbg.share.script_header import find_pins, with_header
@@ -38,7 +38,7 @@ class Contents(NamedTuple):
 
 
 def gather(report: Report, script: Script | None) -> Contents:
-    if script:  # it may hold secrets that the report does not, and that capture therefore did not note
+    if script:  # capture noted only the secrets in the report, and the script may hold others
         private = report.private or Private()
         secrets = private.secrets + secrets_in(script.source, os.environ)
         report = replace(report, private=replace(private, secrets=secrets))

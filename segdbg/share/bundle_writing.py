@@ -35,7 +35,7 @@ def write_beside(report: Report, folder: Path) -> Path:
 
 
 def _file_name(report: Report) -> str:
-    """Unlike the folder's name it has no host in it, since it is posted too."""
+    """The zip's name gets posted, so it leaves out the host that the folder's name has."""
     return f"segdbg-{short_name(report)}.zip"
 
 

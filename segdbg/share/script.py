@@ -52,7 +52,7 @@ def read_script(report: Report, file: Path) -> Script:
 
 
 def _is_own(report: Report, file: Path) -> bool:
-    """Redaction drops `private`. A stranger could put it back, so an unpacked bundle is told by its manifest too."""
+    """Only a report captured here has `private`. A stranger could add it, so a bundle's manifest also rules it out."""
     if report.private is None or report.kind == "log" or file.name != REPORT_FILE:
         return False
     if os.path.lexists(file.with_name(MANIFEST_FILE)):
@@ -69,7 +69,7 @@ def _user_frames(report: Report) -> list[Frame]:
 
 
 def _candidates(report: Report) -> Iterator[Path]:
-    """The frames are the better witness: the job may have changed its folder, and a worker has no script in argv."""
+    """Frames are trusted over argv: the job may have changed its folder, and a worker has no script in argv."""
     cwd = Path(report.process.cwd or "")
     files = [frame.file for frame in _user_frames(report) if frame.file and not frame.file.startswith("<")]
     argument = _script_argument(report.process.argv)
@@ -93,7 +93,7 @@ def _script_argument(argv: list[str]) -> str | None:
 
 
 def _imports(source: str) -> set[str]:
-    """Statement by statement, because the job's Python may have syntax that this one has not."""
+    """The source is parsed one statement at a time, because the job's Python may have syntax that this one has not."""
     names: set[str] = set()
     for line in source.splitlines():
         for statement in line.partition("#")[0].split(";"):

@@ -8,7 +8,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
+from segdbg import debug_log
 from segdbg.frames import origins
+from segdbg.model.environment import normalised
 from segdbg.model.report import Report
 from segdbg.share.script import Script
 
@@ -32,14 +34,15 @@ def find_pins(report: Report, script: Script) -> Pins:
     loaded = {
         module.package: module.version for module in report.modules if module.package and module.installer == "pip"
     }
-    installed = {_normal(name): (name, version) for name, version in (loaded | versions).items()}
+    installed = {normalised(name): (name, version) for name, version in (loaded | versions).items()}
     own = {name for name in script.imports if _is_beside(script.path, name)}
     frames = (frame for thread in report.threads for frame in thread.frames if frame.kind == "python")
     running = {_top_level(frame.file) for frame in frames if origins.python_origin(frame.file) == "package"}
     modules = (script.imports - own - sys.stdlib_module_names) | running
     providers = _providers(report, modules - {""})
     used = {
-        _normal(name) for name in (*loaded, *(name for module in modules for name in providers.get(module, [module])))
+        normalised(name)
+        for name in (*loaded, *(name for module in modules for name in providers.get(module, [module])))
     }
 
     requirements, local_builds = [], []
@@ -52,7 +55,7 @@ def find_pins(report: Report, script: Script) -> Pins:
 
 
 def with_header(source: str, pins: Pins, python_version: str | None) -> str:
-    """It replaces any header that the script had. The result is to be saved as UTF-8."""
+    """The script with a new header in place of any old one. The result is to be saved as UTF-8."""
     minor = re.match(r"\d+\.\d+", python_version or "")
     header = [
         "# /// script",
@@ -65,10 +68,6 @@ def with_header(source: str, pins: Pins, python_version: str | None) -> str:
     source = _CODING.sub(r"\1utf-8", _OLD_HEADER.sub("", source, count=1))
     shebang, body = source.split("\n", 1) if source.startswith("#!") and "\n" in source else ("", source)
     return "\n".join([*filter(None, [shebang]), *header, "", body])
-
-
-def _normal(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def _top_level(file: str | None) -> str:
@@ -85,15 +84,16 @@ def _providers(report: Report, modules: set[str]) -> dict[str, list[str]]:
     for module in report.modules:
         if module.package and module.installer == "pip":
             providers.setdefault(_top_level(module.path), []).append(module.package)
-    known = {_normal(name) for name in report.environment.packages}
-    unknown = {module for module in modules if module not in providers and _normal(module) not in known}
+    known = {normalised(name) for name in report.environment.packages}
+    unknown = {module for module in modules if module not in providers and normalised(module) not in known}
     for distribution in metadata.distributions(path=_sites(report)) if unknown else ():
         try:
+            # `distribution.files` would build a path for each of a large package's thousands of files.
             files = (distribution.read_text("RECORD") or distribution.read_text("top_level.txt") or "").splitlines()
             for name in unknown & {re.split(r"[/.,]", file, maxsplit=1)[0] for file in files}:
                 providers.setdefault(name, []).append(distribution.name or "")
         except (OSError, ValueError, KeyError):
-            continue
+            debug_log.note_failure("reading a distribution's metadata")
     return providers
 
 

@@ -33,7 +33,7 @@ def pack(files: dict[str, bytes]) -> bytes:
 
 
 def report_in(data: bytes, path: Path) -> bytes:
-    """The bytes of the report.json in a zip, of which `data` need hold only one byte more than the limit."""
+    """The bytes of the report.json in the zip `data`. A zip that is too large may be cut one byte past the limit."""
     if len(data) > MAX_ZIP_BYTES:
         raise SegdbgError(f"{path} is larger than the limit of {MAX_ZIP_BYTES >> 20} MB for a bundle", _ASK_AGAIN)
     if data.count(_ENTRY_SIGNATURE) > MAX_ENTRIES:  # counted here, because zipfile would list them all first

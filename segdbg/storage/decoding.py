@@ -45,7 +45,7 @@ def decode_report(data: bytes, path: Path) -> Report:
 
 
 def decode_part(data: bytes, path: Path, part: type[S]) -> S:
-    """Only the fields that `part` has. The syntax of the rest is still checked."""
+    """Decode only the fields that `part` has. The syntax of the rest is still checked."""
     try:
         decoded = msgspec.json.decode(data, type=part)
     except RecursionError:
@@ -54,7 +54,7 @@ def decode_part(data: bytes, path: Path, part: type[S]) -> S:
         if data.strip() and not data.lstrip().startswith(b"{"):
             raise _not_a_report(path) from None
         if part is not Versioned:
-            decode_part(data, path, Versioned)  # a newer format is the better explanation
+            decode_part(data, path, Versioned)  # if the format is newer, that is the error to give
         raise _damaged(path, str(error) if data.strip() else "it is empty") from None
     _check_version(decoded.schema_version, path)
     return decoded

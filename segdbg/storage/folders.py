@@ -36,7 +36,7 @@ def private_folder() -> Path:
 
 
 def private_folders() -> list[Path]:
-    """Those that earlier runs of this user made."""
+    """The temporary report folders that this user's earlier runs made."""
     if not hasattr(os, "geteuid"):
         return []
     return sorted(path for path in _temporary().glob(f"{_private_prefix()}*") if _is_private(path))
@@ -50,9 +50,9 @@ def default_folders() -> list[Path]:
 
 
 def looks_writable(folder: Path) -> bool:
-    """Found out without writing, because the job may be watching its working folder."""
+    """Judged by permissions alone. Nothing is written, because the job may be watching its working folder."""
     try:
-        os.getcwd()  # which may have been deleted
+        os.getcwd()  # fails if the working folder was deleted
     except OSError:
         return False
     nearest = _nearest_existing(folder)

@@ -1,16 +1,15 @@
 """Saved reports and bundles, grouped by signature."""
 
 import os
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
+from segdbg import debug_log
 from segdbg.errors import SegdbgError
 from segdbg.model.facts import Process, Repeats, Signal
-from segdbg.model.printable import printable
 from segdbg.model.report import Culprit, Finding, Group, PythonLocation, Report
 from segdbg.storage.decoding import Versioned, decode_part
 from segdbg.storage.folders import REPORT_FILE
@@ -21,7 +20,7 @@ _MOST_READERS = 4
 
 
 class Skipped(msgspec.Struct):
-    """Any JSON object."""
+    """Stands for a JSON object whose fields are not read."""
 
 
 class Summary(Versioned, kw_only=True):
@@ -44,18 +43,18 @@ class Saved(NamedTuple):
     path: str
 
 
-def group_reports(folders: list[Path]) -> list[Group]:
-    """The earliest group comes first."""
-    return _grouped(_summaries(folders))
+def group_reports(folders: list[Path], on_skip: Callable[[SegdbgError], None]) -> list[Group]:
+    """The earliest group comes first. `on_skip` is told of each file that cannot be read."""
+    return _grouped(_summaries(folders, on_skip))
 
 
-def _summaries(folders: list[Path]) -> Iterator[tuple[str, Summary]]:
+def _summaries(folders: list[Path], on_skip: Callable[[SegdbgError], None]) -> Iterator[tuple[str, Summary]]:
     """A bundle of a report that is also here is the same crash, and is left out."""
     files = sorted((file for folder in folders for file in saved_in(folder)), key=lambda file: file.name != REPORT_FILE)
     captured = set()
     for file, summary in zip(files, _read_all(files), strict=True):
         if isinstance(summary, SegdbgError):
-            print(f"segdbg: skipped: {printable(summary.cause)}", file=sys.stderr)
+            on_skip(summary)
             continue
         crash = (summary.time, summary.process.pid, summary.signature)
         if file.name == REPORT_FILE:
@@ -66,7 +65,7 @@ def _summaries(folders: list[Path]) -> Iterator[tuple[str, Summary]]:
 
 
 def _read_all(files: list[Path]) -> Iterator[Summary | SegdbgError]:
-    """Every byte is checked, so that a damaged report is noticed. For thousands, several cores share that."""
+    """Each file is parsed whole, so that damage is noticed. With thousands of files, several cores share the work."""
     if len(files) < _MANY_FILES:
         yield from map(_read, files)
         return
@@ -75,6 +74,7 @@ def _read_all(files: list[Path]) -> Iterator[Summary | SegdbgError]:
     try:
         pool = ProcessPoolExecutor(min(os.cpu_count() or 1, _MOST_READERS))
     except (OSError, NotImplementedError):  # a container with no /dev/shm has no semaphores
+        debug_log.note_failure("reading reports in parallel")
         yield from map(_read, files)
         return
     with pool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime, timezone
 from pathlib import Path
 
+from segdbg import debug_log
 from segdbg.errors import SegdbgError
 from segdbg.model.report import Report
 from segdbg.storage.decoding import as_utf8, decode_report
@@ -74,9 +75,10 @@ def saved_in(folder: Path, depth: int = MAX_FOLDER_DEPTH) -> Iterator[Path]:
         with os.scandir(folder) as found:
             entries = sorted(found, key=lambda entry: entry.name)
     except PermissionError:
-        yield own  # so that reading it explains why
+        yield own  # reading it then fails, with an error that names the cause
         return
     except OSError:
+        debug_log.note_failure(f"listing {folder}")
         return
     for entry in entries:
         if entry.name.startswith((".", "__MACOSX")):

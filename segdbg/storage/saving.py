@@ -1,4 +1,4 @@
-"""Report folders and their files: for their owner only, and whole or not there at all."""
+"""Write report folders. Only their owner can read them, and no file is ever seen half written."""
 
 import contextlib
 import itertools

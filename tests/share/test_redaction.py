@@ -12,7 +12,7 @@ from segdbg.model.environment import Environment
 from segdbg.model.facts import Private, Process
 from segdbg.model.report import Report
 from segdbg.share.bundle_contents import gather
-from segdbg.share.redact.private import note_private
+from segdbg.share.redact.private_values import note_private
 from segdbg.share.redact.redaction import redact
 from segdbg.storage.saving import encode
 from tests.render.reports import BUILD_ID, OWN_LINE, crash, filled, native, python

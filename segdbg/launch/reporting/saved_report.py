@@ -24,7 +24,7 @@ from segdbg.model.strings import map_strings
 from segdbg.native.symbols.demangle import readable_name
 from segdbg.render.headline import headline
 from segdbg.render.text import render_text
-from segdbg.share.redact.private import Invocation, note_private
+from segdbg.share.redact.private_values import Invocation, note_private
 from segdbg.storage import folders, saving
 
 

@@ -1,13 +1,13 @@
-"""Text as it was pasted becomes lines as their producers wrote them."""
+"""Turn text as it was pasted back into the lines that the programs wrote."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from segdbg.logs.clean import exports, ips, markup, prefixes, suffixes
+from segdbg.logs.clean import exports, macos_ips, markup, prefixes, suffixes
+from segdbg.logs.clean.mixed_ranks import untangle
 from segdbg.logs.clean.prefixes import Row
-from segdbg.logs.clean.untangling import untangle
 from segdbg.logs.clean.wraps import unwrapped
 from segdbg.logs.clues import Line
 from segdbg.model.facts import Process
@@ -18,11 +18,13 @@ _PAGER = re.compile(r"-{2,3}Type <\w+> .{0,80}?(?:paging|quit)-{2,3}\w?")
 _RAY_REPEATS = re.compile(r" ?\[repeated \d+x across cluster\].*")
 _INLINE_CODE = re.compile(r"\s*`([^`]+)`\s*$")
 _NOBODY = Process()
+_MOST_ADJACENT = 0.05
+"""A text is double-spaced if no more than this share of its lines directly follow another."""
 
 
 def clean(text: str, first_line: int = 1) -> list[Line]:
     lines = _split(text)
-    # Of a run of empty lines, two tell all that it does.
+    # Only the first two of a run of empty lines are kept, since more add nothing but time.
     wanted = (index for index, line in enumerate(lines) if line or any(lines[max(index - 2, 0) : index]))
     held = exports.messages(lines)
     rows = [row for index in wanted for line in held[index] for row in _rows(first_line + index, line)]
@@ -35,14 +37,14 @@ def clean(text: str, first_line: int = 1) -> list[Line]:
 
 
 def _split(text: str) -> list[str]:
-    text = ips.translated(text).replace("\r\n", "\n")
+    text = macos_ips.translated(text).replace("\r\n", "\n")
     return text.split("\n") if "\n" in text.rstrip() else text.split("\r")
 
 
 def _single_spaced(rows: list[Row]) -> list[Row]:
     """Copying from some pages, or converting line ends twice, puts a blank line after each line."""
     adjacent = sum(bool(row.text and following.text) for row, following in pairwise(rows))
-    if adjacent * 20 > len(rows):
+    if adjacent > _MOST_ADJACENT * len(rows):
         return rows
     return rows[:1] + [row for before, row in pairwise(rows) if row.text or not before.text]
 
@@ -50,7 +52,7 @@ def _single_spaced(rows: list[Row]) -> list[Row]:
 def _rows(number: int, line: str) -> Iterator[Row]:
     for pasted in markup.unpacked(line.rstrip("\r")):
         first = None
-        # A progress bar draws itself again after a carriage return, which the prefix does not follow.
+        # A progress bar redraws itself after a carriage return. Only the first piece has the line's prefix.
         for piece in pasted.split("\r"):
             visible = markup.plain(markup.without_colours(piece))
             shown = len(visible)

@@ -47,7 +47,7 @@ def _decoded(string: str) -> list[str]:
 
 
 def _from_logfmt(line: str) -> list[str] | None:
-    """Only a line that is all pairs: a frame's arguments may have a `msg` too."""
+    """The whole line must be `key=value` pairs, because a frame's arguments may have a `msg` too."""
     values, position = {}, 0
     while pair := _PAIR.match(line, position):
         values[pair[1]], position = pair[2], pair.end()
@@ -58,7 +58,7 @@ def _from_logfmt(line: str) -> list[str] | None:
 
 
 def _from_table(lines: list[str]) -> list[str]:
-    """If they are CSV, the column that holds lines of a known format. Each line keeps its number."""
+    """If the lines are CSV, keep only the column that holds the log. Each line keeps its number."""
     if not any(_SIGN_OF_A_TABLE.search(line) for line in lines):
         return lines
     reader = csv.reader((f"{line}\n" for line in lines), strict=True)

@@ -36,7 +36,7 @@ _FLATTENED = 4
 
 
 def without_colours(text: str) -> str:
-    """Also when the escape character was replaced, spelled out or dropped."""
+    """Remove colour codes, even those whose escape character was replaced, spelled out or dropped."""
     if "[" in text or "\x1b" in text:
         text, bare = _BARE_COLOUR.subn("", _COLOUR.sub("", text))
         if bare:
@@ -55,7 +55,7 @@ def plain(text: str) -> str:
 
 
 def unboxed(text: str) -> str:
-    """Without the borders of a panel. A prefix may stand before the left one."""
+    """Remove the borders of a panel. A prefix may stand before the left one."""
     boxed = text.rstrip()
     if _LID.match(boxed):
         return ""

@@ -17,7 +17,7 @@ class Row:
     pasted: str
     """With its prefixes."""
     widths: tuple[int, int]
-    """What it took up as pasted, without its colour codes and with them."""
+    """Its width as pasted, without and with its colour codes. Some tools count those when they wrap."""
     prefixed: bool = False
     source: str = ""
     pid: int | None = None
@@ -67,7 +67,7 @@ def strip_known(row: Row) -> None:
         found = next(found for prefix in _PREFIXES if (found := prefix.match(row.text)))
         parts = {name: value for name, value in found.groupdict().items() if value}
         if "pid" in parts and row.pid is not None and "host" in parts and "[" in found[0] and row.host:
-            return  # two processes wrote at once: see `untangling`
+            return  # two processes wrote at once: see mixed_ranks.py
         row.text, row.prefixed = row.text[found.end() :], True
         row.host = parts.get("host", row.host)
         for name in ("pid", "tid", "rank"):
@@ -78,7 +78,7 @@ def strip_known(row: Row) -> None:
 
 
 def strip_unknown(rows: list[Row]) -> None:
-    """Any text that stands before two lines of a known format, with any digits in it, is a prefix too."""
+    """Text that stands before two or more lines of a known format is a prefix too. Its digits may vary."""
     # A line that lacks the prefix of the one before it may be the rest of that one.
     rows = rows[:1] + [row for before, row in pairwise(rows) if row.prefixed or not before.source]
     seen = [prefix for row in rows if (prefix := _before_a_start(row.text))]
@@ -92,7 +92,7 @@ def strip_unknown(rows: list[Row]) -> None:
     for row, found in matches:
         prefix = found[0].strip()
         row.text, row.prefixed = row.text[found.end() :], True
-        # One that is the same on many lines and holds a number, like srun's `3:`, tells the processes apart.
+        # A prefix that is the same on many lines and holds a number, like srun's `3:`, tells the processes apart.
         if counts[prefix] > 2 and re.search(r"\d", prefix) and not _TIME_LIKE.search(prefix):
             row.source += f"{prefix} "
         strip_known(row)

@@ -6,13 +6,13 @@ from os.path import commonprefix
 from segdbg.logs.clean.prefixes import Row
 from segdbg.logs.clean.shapes import opens
 
-# Frames often end alike by themselves, as in `() from libc.so.6`, so only what looks like a label is one.
+# Frames often end alike by themselves, as in `() from libc.so.6`, so a suffix must also look like a label.
 _LABEL = re.compile(r"(?<=\s)(?:\[(?!0x|clone |inlined\]|opt\])|\{|\| |[A-Za-z][\w.-]{0,40}=)")
 _LONGEST = 300
 
 
 def strip_shared(rows: list[Row]) -> None:
-    """It must end every line of a known format, and those must be of two kinds at least."""
+    """A label is taken off only if it ends every line of a known format, and there are two kinds of those."""
     known = [row.text.rstrip() for row in rows if opens(row.text)]
     kinds = {re.sub(r"\d+", "0", text.split()[0]) for text in known}
     if len(kinds) < 2:

@@ -1,4 +1,9 @@
-"""Join the lines that a terminal, a pager or a mail program broke."""
+"""Join the lines that a terminal, a pager or a mail program broke.
+
+Text is either cut, at a fixed column and even within a word, or filled, with breaks between words. A record is a row
+that starts a line of the log. A row is broken if it starts like a line of a known format but lacks that line's end.
+A `measure` is an index into `Row.widths`.
+"""
 
 import re
 from collections import defaultdict
@@ -11,7 +16,9 @@ from segdbg.logs.clean.shapes import is_broken, opens
 
 _USUAL_WIDTHS = (72, 76, 78, 79, 80, 100, 120, 132, 160)
 _NARROWEST = 40
+"""Nothing wraps at fewer columns than this."""
 _MOST_PIECES = 12
+"""The most rows that are tried as the rest of one broken line."""
 # gdb and Rust put a frame's place on a line of its own.
 _PLACE = re.compile(r"\s*(?:at \S+:\d+|from [./]\S+)\s*$")
 _PLACE_START = re.compile(r"\s{2,}(?:at|from) \S+$")
@@ -38,7 +45,7 @@ def _is_record(row: Row) -> bool:
 
 
 def _rest(row: Row, following: Row) -> str:
-    """The rest of a C++ name may begin with `> >`, which is then no quotation."""
+    """The text that `following` would add to `row`. What looks like its prefix may be a C++ name's `> >`."""
     return following.text if _share_a_prefix(row, following) else following.pasted
 
 
@@ -47,7 +54,7 @@ def _share_a_prefix(row: Row, following: Row) -> bool:
 
 
 def _lost_its_prefix(row: Row, following: Row) -> bool:
-    """The journal, though, indents a message's later lines in place of a prefix."""
+    """Whether `following` lacks the prefix of `row`, as a wrapped piece does. The journal's indent counts as one."""
     is_indented_record = following.pasted.startswith(" " * 8) and opens(following.text)
     has_less = row.source != following.source or not _share_a_prefix(row, following)
     return row.prefixed and has_less and row.source.startswith(following.source) and not is_indented_record
@@ -63,7 +70,7 @@ def _may_continue(row: Row, following: Row) -> bool:
 
 
 def _continues(row: Row, following: Row) -> bool:
-    """Given that `row` is full. Then the rest of it may even begin as a line of some format does."""
+    """Whether `following` is the rest of `row`, which reaches the margin. The rest may look like a new line."""
     if _may_continue(row, following):
         return True
     if not row.source.startswith(following.source) or not following.text.strip():
@@ -72,7 +79,7 @@ def _continues(row: Row, following: Row) -> bool:
 
 
 def _append(row: Row, text: str) -> None:
-    """The break may have been inside a colour code or a prefix."""
+    """Clean the joined text again, since the break may have been inside a colour code or a prefix."""
     row.text, row.pasted = without_colours(row.text + text), without_colours(row.pasted + text)
     strip_known(row)
 
@@ -82,7 +89,7 @@ def _widest(rows: list[Row], measure: int) -> int:
 
 
 def _breaks(rows: list[Row]) -> Iterator[tuple[int, Row, Row]]:
-    """Where a line may have been broken. A tool that indents what it carries over did not break at a fixed column."""
+    """The pairs of rows that may be one line. An indented second row is left to `_join_broken`."""
     for index, (row, following) in enumerate(pairwise(rows)):
         if not _is_record(row) or _rest(row, following).startswith("  "):
             continue
@@ -91,7 +98,7 @@ def _breaks(rows: list[Row]) -> Iterator[tuple[int, Row, Row]]:
 
 
 def _cut_widths(paragraphs: list[list[Row]]) -> set[tuple[int, int]]:
-    """The columns at which lines were cut, even within a word, by each way to measure them."""
+    """Each measure and column at which lines were cut. It takes one clear cut, or two rows that end there."""
     evidence: dict[tuple[int, int], set[str]] = defaultdict(set)
     for rows in paragraphs:
         breaks = list(_breaks(rows))
@@ -114,6 +121,7 @@ def _cut_widths(paragraphs: list[list[Row]]) -> set[tuple[int, int]]:
 
 
 def _is_cut_short(row: Row, following: Row) -> bool:
+    """Whether `row` is broken where filling to a usual width would not have broken it."""
     with_next_word = row.widths[0] + 1 + len(following.pasted.split()[0])
     return is_broken(row.text) and not any(row.widths[0] < width < with_next_word for width in _USUAL_WIDTHS)
 
@@ -125,13 +133,13 @@ def _join_cut(rows: list[Row], measure: int, width: int) -> list[Row]:
     for before, row in pairwise(rows):
         head, short = joined[-1], width - before.widths[measure]
         if cut_with_prefixes and _share_a_prefix(head, row):
-            # Then a line with a prefix is a new one, unless that is only the `>` of a template.
+            # The text was cut after the prefixes were added, so a row with one is new, unless it is a template's `>`.
             is_template = short == 0 and row.pasted.startswith(">") and head.text.count("<") > head.text.count(">")
             if not is_template:
                 joined.append(row)
                 continue
             row.prefixed = False
-        # A space at the cut is often lost on the way.
+        # Pasting often drops a space at the cut, which leaves the row one column short.
         lost_space = short == 1 and _may_continue(head, row) and not row.text.startswith(" ")
         is_cut = short == 0 or (short in (1, 2) and is_broken(head.text)) or (lost_space and _is_record(head))
         if is_cut and len(head.text) < LONGEST_LINE and _continues(head, row):
@@ -142,7 +150,7 @@ def _join_cut(rows: list[Row], measure: int, width: int) -> list[Row]:
 
 
 def _join_filled(rows: list[Row]) -> list[Row]:
-    """Text that was broken between words: a line goes on if the next word would not have fitted on it."""
+    """Join text that was broken between words. A row goes on if the next word would not have fitted on it."""
     # A word that is longer than the width may have been left whole.
     width = max((row.widths[0] for row in rows if " " in row.text.strip()), default=0)
 
@@ -164,7 +172,7 @@ def _join_filled(rows: list[Row]) -> list[Row]:
         may_join = _is_record(head) and is_full(before, row) and len(head.text) < LONGEST_LINE
         spoils = not is_broken(head.text) and (rest.startswith("  ") or (is_broken(head.text + rest) and ")" in rest))
         if filled_with_prefixes and head.prefixed:
-            # Then only a line without a prefix is the rest of one.
+            # The text was filled after the prefixes were added, so only a row without one can be the rest.
             may_join, spoils = may_join and _lost_its_prefix(head, row), False
         if may_join and _continues(head, row) and not spoils:
             _append(head, rest)
@@ -174,13 +182,14 @@ def _join_filled(rows: list[Row]) -> list[Row]:
 
 
 def _joint(before: Row, row: Row, width: int) -> str:
+    """What the break replaced: a space, or nothing if it fell within a word."""
     last, first = before.pasted.rpartition(" ")[2][-500:], row.pasted.partition(" ")[0]
     in_a_long_word = before.widths[0] == width and len(last + first) > width
     return "" if in_a_long_word or _UNFINISHED_WORD.search(last) else " "
 
 
 def _join_broken(rows: list[Row]) -> list[Row]:
-    """What is left: a line that is plainly unfinished takes the following ones, if they finish it."""
+    """Join each broken row to the rows after it, at any width, if they make it whole."""
     joined: list[Row] = []
     index = 0
     while index < len(rows):

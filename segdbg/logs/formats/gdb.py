@@ -4,8 +4,19 @@ import re
 from collections.abc import Sequence
 
 from segdbg.logs.clues import Clues, Death, Entry, Heading, Line, Shape, Trait, thread_ids
+from segdbg.logs.frames_and_signals import (
+    FATAL_SIGNALS,
+    HEX,
+    NUMBER,
+    address,
+    command,
+    integer,
+    lost,
+    native,
+    python,
+    signal_named,
+)
 from segdbg.logs.line_rules import Format
-from segdbg.logs.values import FATAL_SIGNALS, HEX, NUMBER, address, command, integer, lost, native, python, signal_named
 from segdbg.model.facts import Frame, Process, Signal
 
 _SIGNAL = re.compile(

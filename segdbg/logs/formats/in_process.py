@@ -3,8 +3,8 @@
 import re
 
 from segdbg.logs.clues import Aside, Death, Entry, Heading, Shape, Trait, Words
+from segdbg.logs.frames_and_signals import ADDRESS, DESCRIPTION, HEX, NUMBER, PC, PID, lost
 from segdbg.logs.line_rules import NATIVE, PYTHON, Format, Groups, Rule
-from segdbg.logs.values import ADDRESS, DESCRIPTION, HEX, NUMBER, PC, PID, lost
 from segdbg.model.facts import Signal
 
 _CRASHED = Heading(crashed=True)

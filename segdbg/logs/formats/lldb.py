@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from segdbg.logs.clues import Clues, Death, Entry, Heading, Line, Shape, Trait, thread_ids
+from segdbg.logs.frames_and_signals import HEX, NUMBER, native, signal
 from segdbg.logs.line_rules import Format
-from segdbg.logs.values import HEX, NUMBER, native, signal
 from segdbg.model.facts import Frame, Process, Signal
 
 _STOPPED = re.compile(rf"Process ({NUMBER}) stopped")

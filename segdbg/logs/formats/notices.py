@@ -3,8 +3,8 @@
 import re
 
 from segdbg.logs.clues import Death, Shape, Trait
+from segdbg.logs.frames_and_signals import ADDRESS, DESCRIPTION, HEX, NUMBER, PID
 from segdbg.logs.line_rules import Format, Groups, Rule
-from segdbg.logs.values import ADDRESS, DESCRIPTION, HEX, NUMBER, PID
 
 _NAMES = r"SIG(?:SEGV|ABRT|BUS|ILL|FPE|TRAP|SYS|KILL)\b"
 _NAME, _SAID = rf"(?P<signal>{_NAMES})", rf"(?P<signal>{DESCRIPTION})"

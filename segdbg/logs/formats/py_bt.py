@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from segdbg.logs.clues import Aside, Clues, Entry, Heading, Line, Shape, thread_ids
+from segdbg.logs.frames_and_signals import HEX, NUMBER, lost, python
 from segdbg.logs.line_rules import Format, source_after
-from segdbg.logs.values import HEX, NUMBER, lost, python
 
 _HEADING = "Traceback (most recent call first)"
 _THREAD = re.compile(rf"Thread (?P<number>[\d.]+) \((?:Thread (?P<handle>{HEX}) \()?LWP (?P<tid>{NUMBER})")

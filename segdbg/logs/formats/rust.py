@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from segdbg.logs.clues import Clues, Entry, Heading, Line, Shape
+from segdbg.logs.frames_and_signals import HEX, NUMBER, native
 from segdbg.logs.line_rules import Format
-from segdbg.logs.values import HEX, NUMBER, native
 
 _HEADING = "stack backtrace:"
 _FRAME = re.compile(

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from segdbg.logs.clues import Aside, Clue, Clues, Death, Entry, Heading, Line, Shape, Trait, Words, thread_ids
+from segdbg.logs.frames_and_signals import HEX, NUMBER, address, integer, lost, native, python
 from segdbg.logs.line_rules import Format
-from segdbg.logs.values import HEX, NUMBER, address, integer, lost, native, python
 from segdbg.model.facts import Frame, Module, Process, Signal
 from segdbg.native.symbols.shorten import bare_name
 

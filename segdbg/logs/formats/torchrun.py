@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from segdbg.logs.clues import Clues, Death, Line, Shape, Trait
+from segdbg.logs.frames_and_signals import FATAL_SIGNALS, NUMBER
 from segdbg.logs.line_rules import Format
-from segdbg.logs.values import FATAL_SIGNALS, NUMBER
 from segdbg.model.facts import Process, Signal
 
 _FAILED = re.compile(

@@ -97,7 +97,7 @@ class Identity:
             pattern = rf"{_AS_A_HOST}({name}){_NAME_END}|\[({name}):\d|\b({name}):\d+:\d+"
         else:
             pattern = _anywhere(rf"{name}(?:(?:\.[a-z][a-z0-9-]{{0,62}}){{2,8}})?", len(short))
-        if "." in domain:  # its neighbours give the same place away
+        if "." in domain:  # other hosts in the domain would reveal the same organisation
             return "", re.compile(rf"(?<![\w-])((?:[\w-]{{1,63}}\.)?{re.escape(domain)})|{pattern}", re.IGNORECASE)
         return short, re.compile(rf"({re.escape(host)})|{pattern}" if domain else pattern, re.IGNORECASE)
 

@@ -16,7 +16,8 @@ from segdbg.share.redact.secret_values import UNMISTAKABLE, find_values, secret_
 from segdbg.share.redact.spans import SECRET, Found
 
 _MOST_LEARNED = 200
-# What the format itself is made of stays, even for someone whose password is `python`.
+"""Each secret value that is found in the report costs a search of all of it, so their number is bounded."""
+# Addresses and the report's own keywords are never hidden, even for someone whose password is `python`.
 _STRUCTURE = re.compile(
     r"0x[0-9a-f]{1,16}|native|python|gap|crash|hang|snapshot|killed|held|waiting|released|certain|likely|possible"
 )
@@ -87,7 +88,7 @@ class Redactor:
         yield from (value for value in guesses if len(value) >= UNMISTAKABLE - 1 and not _is_a_word(value))
 
     def _without_named_values(self) -> Report:
-        """Where the name and the value are separate strings."""
+        """Secrets whose name and value are separate strings in the report."""
         report = self._report
         starts = secret_arguments(report.process.argv)
         argv = [

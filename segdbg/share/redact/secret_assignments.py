@@ -127,6 +127,6 @@ def _is_secret(value: str, name: _Name, sure: bool) -> bool:
         return True
     if not is_secret_name(name.text):
         return False
-    # Such as "unexpected token: else".
+    # In a message such as "unexpected token: else", the word after the colon is no secret.
     is_sentence = ":" in name.assigns and name.text.isalpha() and value.isalpha() and len(value) < 12
     return sure or not (is_sentence or _NUMBER_OR_VERSION.fullmatch(value) or len(value) < 3)

@@ -55,12 +55,12 @@ def may_name_a_secret(text: str) -> bool:
 
 
 def is_password_name(name: str) -> bool:
-    """People choose these, so any value may be one: a word, or a short number."""
+    """People choose passwords, so under such a name even a word or a short number is a secret."""
     return name.lower().endswith(("password", "passwd", "passphrase", "secret", "_pass", "_pwd"))
 
 
 def says_nothing(value: str) -> bool:
-    """A switch's setting, or something that already stands in for a value."""
+    """Whether the value is only a switch's setting or a placeholder, and so is no secret."""
     return value.lower() in _EMPTY_VALUES or bool(_PLACEHOLDER.fullmatch(value))
 
 

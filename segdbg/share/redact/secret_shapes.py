@@ -92,7 +92,7 @@ def _private_keys(text: str) -> Iterator[Found]:
 
 
 def _key_body(lines: list[str]) -> int:
-    """How many characters belong to the key, in lines that lead away from its one edge."""
+    """The length of a key with only a BEGIN or only an END line. `lines` start there and lead into the key."""
     size = len(lines[0])
     for index, line in enumerate(lines[1:]):
         short_last_line = index == 0 and re.fullmatch(r".{0,100}\s[A-Za-z0-9+/=]+", line)

@@ -19,10 +19,6 @@ _VERSION = re.compile(r"[A-Za-z0-9][\w.!+-]*")
 _TRACKER_LABELS = ("bug|issue|tracker", "source|repo|code|github", "home")
 
 
-def normalised(name: str) -> str:
-    return re.sub(r"[-_.]+", "_", name).lower()
-
-
 class _MetadataReader(importlib.metadata.Distribution):
     """Lets the standard library parse metadata that lies under the job's root."""
 

@@ -4,9 +4,10 @@ import json
 import re
 from urllib.parse import unquote, urlsplit
 
-from segdbg.capture.environment.packages.distributions import Distribution, normalised
+from segdbg.capture.environment.packages.distributions import Distribution
 from segdbg.capture.environment.packages.sites import Site
 from segdbg.linux.job_files import JobFiles, is_under
+from segdbg.model.environment import normalised
 
 _QUOTED_PATH = re.compile(r"""['"](/[^'"\n]+)['"]""")
 _NOT_SHIPPED = ("test", "tests", "examples", "benchmarks", "scripts", "docs")
@@ -56,5 +57,5 @@ def _importable(files: JobFiles, distribution: Distribution, folder: str, projec
     if folder != project and not distribution.top_level:
         return [folder]
     packages = (name for name in files.names(folder) if files.size(f"{folder}/{name}/__init__.py") is not None)
-    names = distribution.top_level or [normalised(distribution.identity[0]), *packages]
+    names = distribution.top_level or [normalised(distribution.identity[0]).replace("-", "_"), *packages]
     return [f"{folder}/{name}" for name in names if name not in _NOT_SHIPPED]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from segdbg.capture.environment.gpu_builds import built_for
 from segdbg.capture.environment.packages.conda import conda_owners
-from segdbg.capture.environment.packages.distributions import Distribution, normalised
+from segdbg.capture.environment.packages.distributions import Distribution
 from segdbg.capture.environment.packages.dpkg import dpkg_owners
 from segdbg.capture.environment.packages.editable import editable_places, holds
 from segdbg.capture.environment.packages.owner import Owner
@@ -17,6 +17,7 @@ from segdbg.capture.environment.packages.rpm import rpm_owners
 from segdbg.capture.environment.packages.search_path import infer_search_path
 from segdbg.capture.environment.packages.sites import SITE_NAMES, Site
 from segdbg.linux.job_files import JobFiles, ancestors, is_under
+from segdbg.model.environment import normalised
 from segdbg.model.facts import Module
 
 _SYSTEM_FOLDERS = ("/usr/", "/lib", "/bin/", "/sbin/", "/opt/")

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import Struct, field
 
+from segdbg import debug_log
+
 _BODY = re.compile(r'^\{\s{1,8}"(?:uptime|procLaunch|procRole|modelCode)"', re.MULTILINE)
 
 
@@ -47,7 +49,7 @@ class _Report(Struct, rename="camel"):
 
 
 def translated(text: str) -> str:
-    """`text`, with the first such report in it translated. One that comes with its translation is dropped."""
+    """`text`, with the first such report in it translated. If the text form is there already, the JSON is dropped."""
     body = _BODY.search(text) if '"usedImages"' in text else None
     if not body:
         return text
@@ -55,6 +57,7 @@ def translated(text: str) -> str:
         value, end = json.JSONDecoder().raw_decode(text, body.start())
         report = msgspec.convert(value, _Report)
     except (ValueError, RecursionError, msgspec.ValidationError):
+        debug_log.note_failure("reading a macOS .ips report")
         return text
     lines = [] if "Exception Type:" in text[: body.start()] else _lines(report)
     return text[: body.start()] + "\n".join(lines) + text[end:]

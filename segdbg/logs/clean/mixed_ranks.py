@@ -7,10 +7,12 @@ from segdbg.logs.clean.prefixes import Row
 _PIECE = re.compile(r"\s*(?:\[(?P<host>[A-Za-z][\w.-]{0,80}):(?P<pid>\d{1,9})\]|\[ {0,2}\d{1,3}\]) ?")
 _FRAME = re.compile(r".+\[(0x[0-9a-f]{1,16})\]\s*$")
 _ONE_ADDRESS_SPACE = 1 << 32
+"""The libraries of one process lie within this many bytes. Another process's are at some other random place."""
+_MOST_WAITING = 16
 
 
 def untangle(rows: list[Row]) -> None:
-    """Give each frame to the waiting rank whose libraries lie nearest to its address."""
+    """A rank is waiting once it has written a prefix. Each frame goes to the one whose libraries lie nearest."""
     waiting: list[tuple[str, int]] = []
     libraries_at: dict[tuple[str, int], int] = {}
     for row in rows:
@@ -23,12 +25,12 @@ def untangle(rows: list[Row]) -> None:
             position = piece.end()
         frame = _FRAME.match(row.text, position)
         if not frame:
-            waiting = (waiting + named[:-1])[-16:]
+            waiting = (waiting + named[:-1])[-_MOST_WAITING:]
             if len(named) > 1:
                 _reassign(row, named[-1], position)
             continue
         address = int(frame[1], 16)
-        waiting = (waiting + named)[-16:]
+        waiting = (waiting + named)[-_MOST_WAITING:]
         owner = min(reversed(waiting), key=lambda rank: _distance(libraries_at.get(rank), address))
         waiting.remove(owner)
         libraries_at[owner] = max(libraries_at.get(owner, 0), address)
