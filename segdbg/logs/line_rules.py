@@ -85,6 +85,12 @@ class Format:
     skips_python_frames: bool = False
     """Whether its native stacks show only some of the Python frames."""
 
+    @cached_property
+    def any_anchored_rule(self) -> re.Pattern[str]:
+        """Most lines fit no rule, and one pattern finds that out faster than many (benchmarks/explain.py)."""
+        patterns = [re.sub(r"\?P<\w+>", "?:", rule.pattern) for rule in self.rules if not rule.anywhere]
+        return re.compile("|".join(patterns) or "$")
+
     def all_shapes(self) -> list[Shape]:
         described = (Shape(r.start, r.pattern if r.whole is None else r.whole) for r in self.rules if r.start)
         return [*described, *self.shapes]
@@ -97,11 +103,14 @@ class Format:
 def _read_by_rules(form: Format, lines: Sequence[Line]) -> Clues:
     kept: Groups = {}
     last_match: dict[Rule, str] = {}  # since the last crash began
-    finders = [(rule.find, rule) for rule in form.rules]
+    searching = [rule for rule in form.rules if rule.anywhere]
+    fits_any_other = form.any_anchored_rule.match
     for index, line in enumerate(lines):
         text = form.narrow(line.flat) if form.narrow else line.flat
-        for find, rule in finders if text else ():
-            found = find(text)
+        if not text:
+            continue
+        for rule in form.rules if fits_any_other(text) else searching:
+            found = rule.find(text)
             if not found or (rule.once and rule in last_match) or not re.match(rule.after, lines[index - 1].flat):
                 continue
             groups = found.groupdict() | (rule.adjust(found) if rule.adjust else {})
