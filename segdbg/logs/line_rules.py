@@ -36,6 +36,7 @@ class Rule:
     pattern: str
     """Matched at the start of `Line.flat`."""
     clues: Sequence[Clue] = ()
+    """A Death, if there is one, comes first."""
     _: KW_ONLY
     anywhere: bool = False
     """Whether the pattern may also match later in the line."""
@@ -111,27 +112,31 @@ def _read_by_rules(form: Format, lines: Sequence[Line]) -> Clues:
             continue
         for rule in form.rules if fits_any_other(text) else searching:
             found = rule.find(text)
-            if not found or (rule.once and rule in last_match) or not re.match(rule.after, lines[index - 1].flat):
+            if not found or (rule.once and rule in last_match):
                 continue
-            groups = found.groupdict() | (rule.adjust(found) if rule.adjust else {})
+            if rule.after and not re.match(rule.after, lines[index - 1].flat):
+                continue
+            groups = found.groupdict()
+            if rule.adjust:
+                groups |= rule.adjust(found)
             if rule.source_below:
                 groups["source"] = source_after(lines, index)
-            is_echo = rule.echoed and last_match.get(rule) == found[0]
-            with_kept = kept | {name: value for name, value in groups.items() if value}
-            clues = [
-                _death(replace(clue, form=None) if is_echo else clue, with_kept, line)
-                if isinstance(clue, Death)
-                else _filled(clue, groups, found[0])
-                for clue in rule.clues
-            ]
-            if None in clues:
-                continue
-            yield from ((line, clue) for clue in clues if clue)
-            if any(isinstance(clue, Death) and clue.form for clue in clues):
-                kept, last_match = {}, {}
-            kept |= groups if rule.keep else {}
-            last_match[rule] = found[0]
-            break
+            for clue in rule.clues:
+                if not isinstance(clue, Death):
+                    yield line, _filled(clue, groups, found[0])
+                    continue
+                death = _death(clue, kept | {name: value for name, value in groups.items() if value}, line)
+                if not death:
+                    break  # the next rule may fit
+                is_echo = rule.echoed and last_match.get(rule) == found[0]
+                yield line, replace(death, form=None) if is_echo else death
+                if death.form:
+                    kept, last_match = {}, {}
+            else:
+                if rule.keep:
+                    kept |= groups
+                last_match[rule] = found[0]
+                break
 
 
 def _death(death: Death, groups: Groups, line: Line) -> Death | None:
