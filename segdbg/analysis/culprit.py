@@ -2,13 +2,11 @@
 
 from itertools import takewhile
 
-from segdbg.analysis.overflow import overflow_confidence
-from segdbg.analysis.recursion import stack_consumer
+from segdbg.analysis.overflow import overflow_confidence, stack_consumer
 from segdbg.frames import functions
 from segdbg.frames.functions import is_named
-from segdbg.frames.plumbing import is_blank, is_foreign_call, is_runtime
-from segdbg.frames.python_internals import is_inlined_api, is_interpreter, is_python_api
-from segdbg.frames.stacks import current_call, native_frames, own_frames, past_dying
+from segdbg.frames.plumbing import is_blank, is_foreign_call, is_inlined_api, is_interpreter, is_python_api, is_runtime
+from segdbg.frames.stacks import current_call, native_frames, own_frames, passes_through, past_dying
 from segdbg.model.facts import Facts, Frame, Thread
 from segdbg.model.report import Culprit
 
@@ -40,34 +38,24 @@ def working_frame(thread: Thread | None, facts: Facts) -> Frame | None:
     if own := own_frames(called, facts):
         return _past_generic_helpers(own)
     if len(called) < len(call):
-        return _called_by_python(called) or next(iter(own_frames(call, facts)), None)
-    return _in_interpreter(call, facts) or _eval_loop(thread, call) or _in_runtime(call, facts)
+        # Blame the C function that ctypes or cffi was asked to call, even if it is in libc.
+        known = [frame for frame in reversed(called) if not is_blank(frame)]
+        return next(iter(known or own_frames(call, facts)), None)
+    eval_loop = passes_through(native_frames(thread)[len(call) :][:1], functions.EVAL_LOOP)
+    return _in_interpreter(call, facts) or eval_loop or _in_runtime(call, facts)
 
 
 def _past_generic_helpers(own: list[Frame]) -> Frame:
     """Say `Index::find`, not the `std::vector` method in it, but never move the blame to another library."""
     same_library = takewhile(lambda frame: frame.module == own[0].module, own)
-    return next((frame for frame in same_library if not _is_generic(frame)), own[0])
-
-
-def _is_generic(frame: Frame) -> bool:
-    return is_named(frame, functions.GENERIC_HELPERS) or is_python_api(frame.function)
-
-
-def _called_by_python(called: list[Frame]) -> Frame | None:
-    """The C function that ctypes or cffi was asked to call, even if it is in libc."""
-    return next((frame for frame in reversed(called) if not is_blank(frame)), None)
+    specific = (frame for frame in same_library if not is_named(frame, functions.GENERIC_HELPERS))
+    return next((frame for frame in specific if not is_python_api(frame.function)), own[0])
 
 
 def _in_interpreter(call: list[Frame], facts: Facts) -> Frame | None:
     """No extension was running, so the interpreter's own code is the place."""
     inside = (frame for frame in past_dying(call) if is_interpreter(frame, facts) and not is_runtime(frame))
     return next((frame for frame in inside if not is_inlined_api(frame)), None)
-
-
-def _eval_loop(thread: Thread | None, call: list[Frame]) -> Frame | None:
-    following = native_frames(thread)[len(call) :][:1]
-    return next((frame for frame in following if is_named(frame, functions.EVAL_LOOP)), None)
 
 
 def _in_runtime(call: list[Frame], facts: Facts) -> Frame | None:

@@ -1,8 +1,10 @@
-"""Reads a signal: what kind of access it was, and what the instruction was trying to do."""
+"""Reads how the process died: the kind of signal, the instruction, and whether its last words explain it."""
 
+from segdbg.frames import dying_words
+from segdbg.frames.functions import ENDINGS
 from segdbg.frames.libraries import FOREIGN_CALLERS, belongs_to
 from segdbg.frames.plumbing import is_foreign_call
-from segdbg.frames.stacks import crashed_call, native_frames, own_frames
+from segdbg.frames.stacks import crashed_call, native_frames, own_frames, passes_through
 from segdbg.model.facts import Facts
 from segdbg.native.arch import cpus
 from segdbg.native.arch.cpu import Cpu, Instruction
@@ -85,3 +87,23 @@ def _register(facts: Facts, name: str, general_name: str) -> int | None:
     innermost = next(iter(native_frames(facts.crashed_thread)), None)
     value = saved.get(name) or saved.get(general_name) or getattr(innermost, general_name, None)
     return int(value, 16) if value else None
+
+
+def ended_itself(facts: Facts) -> bool:
+    """Whether the process chose to die. A log may give the words and no signal."""
+    if signal_name(facts) is None:
+        return facts.kind == "log"
+    if signal_name(facts) == "SIGABRT" or is_deliberate_trap(facts):
+        return True
+    if facts.kind == "log" and signal_name(facts) == "SIGILL":
+        return True
+    return (was_sent(facts) or facts.kind == "log") and bool(passes_through(crashed_call(facts), *ENDINGS))
+
+
+def last_words(facts: Facts) -> str:
+    """The message, unless the process outlived it: a caught panic may come long before an unrelated fault."""
+    return (facts.message or "") if ended_itself(facts) else ""
+
+
+def kind_of_words(facts: Facts) -> dying_words.Kind | None:
+    return dying_words.kind_of(last_words(facts))

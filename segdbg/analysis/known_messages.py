@@ -4,8 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from segdbg.analysis import wording
-from segdbg.analysis.last_words import kind_of_words, last_words
+from segdbg.analysis import faults, wording
 from segdbg.frames.dying_words import EXHAUSTED, Kind
 from segdbg.frames.functions import plain_name
 from segdbg.model.facts import Facts, Frame
@@ -25,7 +24,7 @@ class Known(NamedTuple):
 
 def explain(table: Sequence[Known], facts: Facts, frames: Sequence[Frame] = ()) -> tuple[str, str | None] | None:
     """The summary and advice of the first row that matches the dying words or one of `frames`."""
-    words, kind = last_words(facts), kind_of_words(facts)
+    words, kind = faults.last_words(facts), faults.kind_of_words(facts)
     names = " ".join(plain_name(frame.function) for frame in frames)
     for row in table:
         said = re.search(row.words, words) if row.words else None

@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 
 from segdbg.analysis.waits import find_cycle
 from segdbg.frames.idle_threads import is_idle
-from segdbg.frames.origins import package_path, python_origin
+from segdbg.frames.origins import Origin, package_path, python_origin
 from segdbg.frames.stacks import current_call, main_thread, native_frames, own_frames, python_frames
 from segdbg.model.facts import Facts, Frame, Thread
 from segdbg.model.report import PythonLocation
@@ -24,11 +24,10 @@ def python_thread(facts: Facts) -> Thread | None:
     """The thread whose Python frames the report is about, or None if there is none with any."""
     crashed = facts.crashed_thread
     if crashed is None:
-        candidates = [*find_cycle(facts), main_thread(facts), *facts.threads]
         if facts.kind == "log":
             # The dump marks no thread, so a native one crashed. Its caller is known only if just one thread is busy.
             return _only([thread for thread in facts.threads if python_frames(thread) and not is_idle(thread)])
-        return next((thread for thread in candidates if python_frames(thread)), None)
+        return next(filter(python_frames, [*find_cycle(facts), main_thread(facts), *facts.threads]), None)
     if python_frames(crashed):
         return crashed
     # The main thread has no Python frames once the program is over, and then nothing waits on it.
@@ -37,7 +36,7 @@ def python_thread(facts: Facts) -> Thread | None:
 
 def users_frame(frames: list[Frame]) -> Frame:
     """The innermost frame in the user's own code, else the innermost."""
-    own = [frame for frame in frames if python_origin(frame.file) == "user" and not _is_launcher(frame, frames)]
+    own = [frame for frame in frames if python_origin(frame.file) is Origin.USER and not _is_launcher(frame, frames)]
     # dataclasses and the like compile their code from a string, so a real file comes first.
     in_files = [frame for frame in own if frame.file != "<string>"]
     typed = own if frames[-1] in own else []
@@ -58,23 +57,17 @@ def _waiting_on(crashed: Thread, facts: Facts) -> Thread | None:
     """The Python thread that a native worker was working for, by the best evidence that singles one out."""
     threads = [thread for thread in facts.threads if python_frames(thread)]
     libraries = {frame.module for frame in own_frames(native_frames(crashed), facts)} - {None}
-    packages = {_package(library, facts) for library in libraries} - {None}
+    packages = {facts.package_at(library) for library in libraries} - {None}
 
     def libraries_of(thread: Thread) -> set[str | None]:
         return {frame.module for frame in own_frames(current_call(thread, facts), facts)}
 
     joining = [thread for thread in threads if thread.wait and crashed.tid and thread.wait.owner == crashed.tid]
     in_library = [thread for thread in threads if libraries_of(thread) & libraries]
-    in_package = [thread for thread in threads if {_package(path, facts) for path in libraries_of(thread)} & packages]
+    in_package = [thread for thread in threads if {facts.package_at(path) for path in libraries_of(thread)} & packages]
     candidates = [each for each in joining if each.wait and each.wait.on == "thread"] or in_library or in_package
-    if candidates:
-        return _only(candidates) or next((each for each in candidates if each is main_thread(facts)), candidates[0])
-    return _only(threads) or next((thread for thread in threads if thread is main_thread(facts)), None)
-
-
-def _package(path: str | None, facts: Facts) -> str | None:
-    module = facts.module_at(path)
-    return module.package if module else None
+    main = next((thread for thread in candidates or threads if thread is main_thread(facts)), None)
+    return main or (candidates[0] if candidates else _only(threads))
 
 
 def _only(threads: list[Thread]) -> Thread | None:

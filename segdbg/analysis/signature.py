@@ -6,13 +6,14 @@ from itertools import takewhile
 
 from segdbg.analysis.culprit import culprit_frame
 from segdbg.analysis.location import python_thread
-from segdbg.analysis.recursion import frame_key, recursing_python, stack_consumer
+from segdbg.analysis.overflow import recursing_python, stack_consumer
 from segdbg.analysis.waits import find_cycle
 from segdbg.frames import functions, libraries
 from segdbg.frames.functions import is_named
-from segdbg.frames.origins import python_origin
+from segdbg.frames.libraries import belongs_to
+from segdbg.frames.origins import Origin, python_origin
 from segdbg.frames.plumbing import is_plumbing
-from segdbg.frames.stacks import crashed_call, current_call, own_frames, python_frames
+from segdbg.frames.stacks import crashed_call, current_call, frame_key, own_frames, python_frames
 from segdbg.model.causes import Cause, Trait
 from segdbg.model.facts import Facts, Frame, Thread
 
@@ -29,11 +30,11 @@ _CHANGEABLE = re.compile(r"[\d/]")
 
 def find_signature(facts: Facts, causes: set[Cause]) -> str:
     """`causes` are those found with confidence."""
-    digest = hashlib.sha256("\n".join(signature_parts(facts, causes)).encode(errors="replace")).hexdigest()
+    digest = hashlib.sha256("\n".join(_parts(facts, causes)).encode(errors="replace")).hexdigest()
     return f"{_METHOD}-{digest[:12]}"
 
 
-def signature_parts(facts: Facts, causes: set[Cause]) -> list[str]:
+def _parts(facts: Facts, causes: set[Cause]) -> list[str]:
     """What is hashed. Neither the address nor the kind of fault is in it: one bad pointer gives several."""
     traits = {trait for trait in Trait for cause in causes if trait in cause.traits}
     if facts.signal is None and facts.kind in ("hang", "snapshot"):
@@ -43,11 +44,7 @@ def signature_parts(facts: Facts, causes: set[Cause]) -> list[str]:
     if Trait.FROM_OUTSIDE in traits:
         return [*parts, *sorted(cause.id for cause in causes if Trait.FROM_OUTSIDE in cause.traits)]
     culprit = culprit_frame(facts)
-    by_python = (
-        culprit is None
-        or is_plumbing(culprit, facts)
-        or libraries.belongs_to(culprit.module, libraries.FOREIGN_CALLERS)
-    )
+    by_python = not culprit or is_plumbing(culprit, facts) or belongs_to(culprit.module, libraries.FOREIGN_CALLERS)
     if Cause.STACK_OVERFLOW in causes and culprit:
         # Where the recursion cannot be seen, the function in which the stack ran out differs from run to run.
         code = frame_key(culprit) if stack_consumer(facts) else libraries.library_name(culprit.module)
@@ -73,13 +70,13 @@ def _telling_frames(facts: Facts) -> list[str]:
 
 
 def _only_dispatches(frame: Frame) -> bool:
-    return libraries.belongs_to(frame.module, libraries.FOREIGN_CALLERS, libraries.OPENMP)
+    return belongs_to(frame.module, libraries.FOREIGN_CALLERS, libraries.OPENMP)
 
 
 def _python_place(thread: Thread | None, called: Frame | None) -> str:
     """The line's text, which survives edits and renames, and not the standard library's, which varies by version."""
     frames = python_frames(thread)
-    caller = next((frame for frame in frames if python_origin(frame.file) != "stdlib"), None)
+    caller = next((frame for frame in frames if python_origin(frame.file) is not Origin.STDLIB), None)
     if caller and caller.source:
         return f"{frames[0].function} {caller.function} {caller.source.strip()}"
     line = f"{caller.function}:{caller.line}" if caller else ""

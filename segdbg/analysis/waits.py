@@ -29,12 +29,8 @@ def find_cycle(facts: Facts) -> list[Thread]:
             tid = awaited_thread(by_tid[tid], facts)
         if tid is not None and tid in path:
             cycle = list(path.values())[list(path).index(tid) :]
-            if not _is_handover(cycle):
+            # A thread stopped just as it takes or drops the GIL can seem to wait for itself.
+            if not all(map(wants_gil, cycle)):
                 return cycle
         cleared.update(path)
     return []
-
-
-def _is_handover(cycle: list[Thread]) -> bool:
-    """A thread stopped just as it takes or drops the GIL can seem to wait for itself."""
-    return all(map(wants_gil, cycle))

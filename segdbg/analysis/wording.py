@@ -5,7 +5,7 @@ import shlex
 from segdbg.analysis import faults
 from segdbg.analysis.culprit import culprit_frame
 from segdbg.frames.libraries import base_name
-from segdbg.frames.python_internals import is_interpreter
+from segdbg.frames.plumbing import is_interpreter
 from segdbg.model.facts import Facts, Frame, Mapping, Thread
 from segdbg.native.symbols.shorten import bare_name, inner_scopes
 

@@ -114,9 +114,8 @@ _FORMS = [
         r"objc\[\d+\]: \+\[.{0,200} may have been in progress in another thread when fork",
     ),
     *_forms(Kind.RUNTIME_ERROR, r"(?:^|(?<=[\]|] ))(?:CUDA|HIP|ROCm|cuBLAS) error(?: \d+)?(?::| at) ", follow_up=True),
+    *_forms(Kind.FAILED_CHECK, r"(?:^|(?<=\])|(?<=[\]|] )|(?<=\]: ))(?:Check|CHECK) failed: ", follow_up=True),
 ]
-_BARE_CHECK = re.compile(r"(?:^|(?<=\])|(?<=[\]|] )|(?<=\]: ))(?:Check|CHECK) failed: ")
-_FORMS.append(_Form(Kind.FAILED_CHECK, _BARE_CHECK, follow_up=True))
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _NAMED_PID = re.compile(r"(?:^|\s)==(\d{1,9})==|\([^()]{0,80}\bpid=(\d{1,9})[,)]|^\[\d{4}-[\d :,-]{1,30} C (\d{1,9}) ")
@@ -172,7 +171,8 @@ def words_at(lines: Sequence[str], index: int) -> Words | None:
     first = line[found.start() : found.start() + _LONGEST_LINE].strip()
     if header := _GLOG_HEADER.match(first):
         first = first[header.end() :]
-    following = [_unprefixed(later, line[: found.start()]) for later in lines[index + 1 : index + MOST_LINES]]
+    prefix, rest = line[: found.start()], lines[index + 1 : index + MOST_LINES]
+    following = [later.removeprefix(prefix if later.startswith(prefix) else prefix.rstrip()) for later in rest]
     details = _details(first, following)
     message = "\n".join([first, *(detail[:_LONGEST_LINE] for detail in details if detail)])
     follow_up = form.follow_up or bool(_RUST_FOLLOW_UP.search(message))
@@ -241,10 +241,6 @@ def _as_shown(line: str) -> str:
     """Without colours, and without the states of a progress bar that were drawn over."""
     states = _COLOUR.sub("", line).rstrip("\r\n").split("\r")
     return next((state for state in states[-2:-1] if _match(state[:_LONGEST_LINE])), states[-1])
-
-
-def _unprefixed(line: str, prefix: str) -> str:
-    return line.removeprefix(prefix) if line.startswith(prefix) else line.removeprefix(prefix.rstrip())
 
 
 def _names_another(line: str, pid: int | None) -> bool:

@@ -3,7 +3,7 @@
 import re
 
 from segdbg.frames.libraries import THREAD_POOLS, belongs_to, is_c_library
-from segdbg.frames.origins import python_origin
+from segdbg.frames.origins import Origin, python_origin
 from segdbg.frames.stacks import native_frames
 from segdbg.model.facts import Frame, Thread
 
@@ -27,17 +27,12 @@ def is_idle(thread: Thread) -> bool:
     if thread.wait:
         return thread.wait.on not in ("gil", "mutex")
     if native := native_frames(thread):
-        return _is_in_waiting_call(native) or _spins_in_pool(native)
-    return any(
-        frame.function in _WAITING_PYTHON and python_origin(frame.file) == "stdlib" for frame in thread.frames[:1]
-    )
-
-
-def _is_in_waiting_call(native: list[Frame]) -> bool:
-    names = [frame.function or "" for frame in native]
-    if any("take_gil" in name for name in names[: 2 * _FRAMES_OF_A_WAIT]):
-        return False
-    return any(_WAITING_CALL.fullmatch(name) for name in names[:_FRAMES_OF_A_WAIT])
+        names = [frame.function or "" for frame in native]
+        wants_gil = any("take_gil" in name for name in names[: 2 * _FRAMES_OF_A_WAIT])
+        in_a_wait = any(_WAITING_CALL.fullmatch(name) for name in names[:_FRAMES_OF_A_WAIT])
+        return (in_a_wait and not wants_gil) or _spins_in_pool(native)
+    innermost = thread.frames[:1]
+    return any(frame.function in _WAITING_PYTHON and python_origin(frame.file) is Origin.STDLIB for frame in innermost)
 
 
 def _spins_in_pool(native: list[Frame]) -> bool:

@@ -8,31 +8,32 @@ _SUFFIX = re.compile(r"\.(?:so|dylib|dll|pyd|abi3|cpython-[\w-]+)(?:\..*)?$")
 _HASHES_AND_VERSION = re.compile(r"(?:-r\d+|-[0-9a-f]{8})*(?:[-.]\d+(?:\.\w+)*)?$")
 
 
-def _family(names: str) -> re.Pattern[str]:
+def any_of(names: str) -> re.Pattern[str]:
+    """One pattern from many, which white space separates."""
     return re.compile("|".join(names.split()))
 
 
-_C_LIBRARY = _family(r"libc libpthread ld-musl\S* libc\.musl\S* libsystem_\w+")
+_C_LIBRARY = any_of(r"libc libpthread ld-musl\S* libc\.musl\S* libsystem_\w+")
 # Matched against the whole file name, because an extension may be called `python.cpython-312-x86_64-linux-gnu.so`.
 _PYTHON = re.compile(r"(?:lib)?python[\d.]*[dmt]*(?:-dbg)?(?:\.so[\d.]*|\.dylib|\.dll|\.exe)?|Python3?")
-VDSO = _family(r"\S*vdso\S*")
-C_RUNTIME = _family(
+VDSO = any_of(r"\S*vdso\S*")
+C_RUNTIME = any_of(
     rf"{_C_LIBRARY.pattern} {VDSO.pattern} libm libmvec libdl librt ld ld-linux\S* libdyld dyld ntdll ucrtbase"
 )
-CXX_RUNTIME = _family(r"libstdc\+\+ libc\+\+ libc\+\+abi libgcc_s libunwind\S* libobjc\S*")
-ALLOCATORS = _family(r"libjemalloc\w* libtcmalloc\w* libmimalloc\w* libtbbmalloc\w* libsystem_malloc")
-CRASH_REPORTERS = _family(r"lib[atl]san libubsan libclang_rt\S* libSegFault libglog libabsl_(?:log|raw_log|failure)\w*")
+CXX_RUNTIME = any_of(r"libstdc\+\+ libc\+\+ libc\+\+abi libgcc_s libunwind\S* libobjc\S*")
+ALLOCATORS = any_of(r"libjemalloc\w* libtcmalloc\w* libmimalloc\w* libtbbmalloc\w* libsystem_malloc")
+CRASH_REPORTERS = any_of(r"lib[atl]san libubsan libclang_rt\S* libSegFault libglog libabsl_(?:log|raw_log|failure)\w*")
 # The bridges by which ctypes and cffi let Python call any C function.
-FOREIGN_CALLERS = _family(r"libffi _ctypes _cffi_backend")
+FOREIGN_CALLERS = any_of(r"libffi _ctypes _cffi_backend")
 
-OPENMP = _family(r"libgomp libomp libiomp5")
-THREAD_POOLS = _family(rf"{OPENMP.pattern} libiomp5md libtbb\d*")
-BLAS = _family(r"lib(?:scipy_)?openblas\w* libmkl_\w+ libblis\w* libc?blas")
-CUDA = _family(
+OPENMP = any_of(r"libgomp libomp libiomp5")
+THREAD_POOLS = any_of(rf"{OPENMP.pattern} libiomp5md libtbb\d*")
+BLAS = any_of(r"lib(?:scipy_)?openblas\w* libmkl_\w+ libblis\w* libc?blas")
+CUDA = any_of(
     r"libcuda libcudart libcudnn\w* libcublas\w* libcufft\w* libcusolver\w* libcusparse\w* libcurand "
     r"libnccl libnvrtc libnvinfer\w* libnvidia-\S+"
 )
-ROCM = _family(r"libamdhip64 libhsa-runtime64 libhsakmt librocblas libhipblas\w* libMIOpen librccl")
+ROCM = any_of(r"libamdhip64 libhsa-runtime64 libhsakmt librocblas libhipblas\w* libMIOpen librccl")
 # Environment variables that load a library into the job.
 TOOL_LIBRARIES = (
     "LD_PRELOAD",

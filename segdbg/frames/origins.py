@@ -1,6 +1,7 @@
 """Whose code a Python file is: the user's, the standard library's or a package's."""
 
 import re
+from enum import Enum, auto
 from functools import lru_cache
 
 from segdbg.model.facts import Frame
@@ -13,19 +14,25 @@ _STDLIB = re.compile(
 _TYPED_IN = ("<string>", "<stdin>", "<console>", "<input>", "<python-input", "<ipython-input", "<cell", "<doctest")
 
 
+class Origin(Enum):
+    USER = auto()
+    STDLIB = auto()
+    PACKAGE = auto()
+
+
 @lru_cache(maxsize=4096)
-def python_origin(file: str | None) -> str:
-    """`user`, `stdlib` or `package`. Code with no file is not claimed as the user's."""
+def python_origin(file: str | None) -> Origin:
+    """Code with no file is not claimed as the user's."""
     if not file:
-        return "package"
+        return Origin.PACKAGE
     if file.startswith("<frozen "):
-        return "stdlib"
+        return Origin.STDLIB
     if file.startswith("<"):
-        return "user" if file.startswith(_TYPED_IN) else "package"
+        return Origin.USER if file.startswith(_TYPED_IN) else Origin.PACKAGE
     path = file.replace("\\", "/")
     if _INSTALLED.match(path):
-        return "package"
-    return "stdlib" if _STDLIB.match(path) else "user"
+        return Origin.PACKAGE
+    return Origin.STDLIB if _STDLIB.match(path) else Origin.USER
 
 
 def package_path(file: str | None) -> str | None:

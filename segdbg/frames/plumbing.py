@@ -1,8 +1,9 @@
 """Plumbing: frames that a crash passes through but that are seldom its cause, such as libc and the interpreter."""
 
+import re
+
 from segdbg.frames import functions, libraries
 from segdbg.frames.functions import is_named
-from segdbg.frames.python_internals import is_inlined_api, is_interpreter
 from segdbg.model.facts import Facts, Frame
 
 _RUNTIME_LIBRARIES = (libraries.C_RUNTIME, libraries.CXX_RUNTIME, libraries.ALLOCATORS, libraries.CRASH_REPORTERS)
@@ -12,6 +13,21 @@ _RUNTIME_FUNCTIONS = (
     functions.ALLOCATION,
     functions.COMPILER_RUNTIME,
     functions.FOREIGN_CALLS,
+)
+_INTERPRETER_SOURCE = re.compile(r"(?:^|/)(?:(?:Objects|Python|Parser|Programs)/[\w/.]+\.[ch]|Include/[\w/]+\.h)$")
+_API_FAMILIES = (
+    "Arg Bool Buffer ByteArray Bytes CFunction CMethod Callable Capsule Cell Code Codec Complex Context Coro Descr "
+    "Dict Err Eval Exception Float Frame Function GC GILState Gen Import Index Interpreter InterpreterState Iter List "
+    "Long Mapping Marshal Mem MemoryView Method Module Mutex Number OS Object Run Runtime Sequence Set Slice "
+    "StructSequence Sys Thread ThreadState TraceBack Trash Tuple Type Unicode Vectorcall Weakref"
+)
+# Extensions borrow the prefix (PyArray_, PyInit_, PySide), so `Py` alone tells nothing.
+_API_NAME = re.compile(rf"_?Py(?:{'|'.join(_API_FAMILIES.split())})?_\w+")
+_INTERPRETER_INTERNALS = re.compile(
+    r"(?:cfunction|method|slot|wrap|builtin|pymain|faulthandler)_(?:call|vectorcall|tp|nb|sq|mp|exec|run|main|fatal)\w*"
+    r"|call_function|do_call_core|function_code_fastcall|type_call|run_mod|run_eval_code_obj|pyrun_file|t_bootstrap"
+    r"|pythread_wrapper|take_gil|drop_gil|subtype_dealloc|(?:list|dict|tuple|frame|none)_?dealloc|insertdict"
+    r"|visit_decref|subtract_refs|gc_collect_main|pymalloc_(?:alloc|free)|object_vacall"
 )
 
 
@@ -38,3 +54,28 @@ def is_plumbing(frame: Frame, facts: Facts) -> bool:
     if is_blank(frame) or is_runtime(frame) or is_foreign_call(frame):
         return True
     return is_interpreter(frame, facts) or is_inlined_api(frame)
+
+
+def is_python_api(function: str | None) -> bool:
+    """Whether this is one of CPython's own `Py` names, which its headers also inline into extensions."""
+    return bool(function and _API_NAME.match(function))
+
+
+def is_inlined_api(frame: Frame) -> bool:
+    return frame.inlined and is_python_api(frame.function)
+
+
+def is_interpreter(frame: Frame, facts: Facts) -> bool:
+    """Whether a native frame is in CPython itself. Its extension modules (mmap, _ctypes) are not."""
+    if frame.kind != "native":
+        return False
+    function = frame.function or ""
+    if frame.module is None:  # a log may give only a name, or only a source file
+        in_its_source = bool(frame.file and _INTERPRETER_SOURCE.search(frame.file))
+        return in_its_source or is_python_api(function) or bool(_INTERPRETER_INTERNALS.fullmatch(function))
+    # CPython is C, so a C++ name belongs to a program that has it linked in.
+    if "::" in function:
+        return False
+    if facts.interpreter and frame.module == facts.interpreter.module:
+        return True
+    return libraries.is_python_library(frame.module)

@@ -1,15 +1,19 @@
 """The parts of a stack that the conclusions are drawn from."""
 
 import re
+from functools import lru_cache
 from itertools import takewhile
 
 from segdbg.frames import functions
-from segdbg.frames.functions import ENDINGS, is_named
+from segdbg.frames.functions import ENDINGS, is_named, plain_name
+from segdbg.frames.libraries import library_name
 from segdbg.frames.plumbing import is_plumbing, is_runtime
 from segdbg.model.facts import Facts, Frame, Thread
 
 # How many innermost frames are searched for an abort or a crash handler.
 _DEPTH_OF_DYING = 48
+_ADDRESS = re.compile(r"0x[0-9a-f]{6,}")  # numba puts one in the name of a parallel loop
+_OWNER_OF_LAMBDA = re.compile(r"\b(\w+)\([^()]*\)(?: const)?::\{lambda")
 
 
 def native_frames(thread: Thread | None) -> list[Frame]:
@@ -61,6 +65,18 @@ def own_frames(frames: list[Frame], facts: Facts) -> list[Frame]:
 def passes_through(frames: list[Frame], *lists: re.Pattern[str]) -> Frame | None:
     """The innermost frame that is named in one of the lists."""
     return next((frame for frame in frames if is_named(frame, *lists)), None)
+
+
+def frame_key(frame: Frame) -> str:
+    """Names a frame's code the same way in every run, wherever it was installed and loaded."""
+    return _function_key(frame.function) if frame.function else f"{library_name(frame.module)}+{frame.offset or '?'}"
+
+
+@lru_cache(maxsize=4096)
+def _function_key(function: str) -> str:
+    # One template often runs many functions' lambdas, and only its arguments tell whose.
+    owner = _OWNER_OF_LAMBDA.search(function)
+    return _ADDRESS.sub("", plain_name(function)) + (f" {owner[1]}" if owner else "")
 
 
 def _positions(frames: list[Frame], *lists: re.Pattern[str]) -> list[int]:

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from segdbg.frames import functions, libraries, origins
 from segdbg.frames.functions import is_named
-from segdbg.frames.python_internals import is_interpreter
+from segdbg.frames.plumbing import is_interpreter
 from segdbg.model.facts import Facts, Frame, Thread
 
 _STARTUP = re.compile(r"_start|_*libc_start_(call_)?main(_impl)?|_*(GI_+)?clone3?|start_thread|thread_start")

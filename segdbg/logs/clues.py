@@ -8,7 +8,7 @@ from typing import NamedTuple
 from segdbg.model.facts import Frame, Module, Process, Signal
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Line:
     """One line as its producer wrote it."""
 
@@ -54,7 +54,7 @@ class Trait(Flag):
     """It is the headline of segdbg's own text report."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Death:
     """A line that says that a process died, or how."""
 

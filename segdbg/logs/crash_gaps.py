@@ -2,7 +2,7 @@
 
 import shlex
 
-from segdbg.frames.origins import python_origin
+from segdbg.frames.origins import Origin, python_origin
 from segdbg.logs.clues import Trait
 from segdbg.logs.joining import Crash
 from segdbg.model.facts import Facts, Gap
@@ -12,7 +12,8 @@ def gaps_of(facts: Facts, crash: Crash, others: list[Crash], *, read_to: int | N
     """The most serious gap comes first. `others` are the crashes that the report does not count as repeats."""
     missing = [*_stacks(facts, crash), *_signal(facts, crash)]
     missing = missing or [("the memory map and versions", "a log does not hold them, and they often tell the cause")]
-    remedy = f"Run it again on Linux with `{run_command(facts)}`"
+    command = shlex.join(facts.process.argv or ["python", _script(facts) or "your_script.py"])
+    remedy = f"Run it again on Linux with `segdbg run -- {command}`"
     gaps = [Gap(what=what, why=why, remedy=remedy) for what, why in missing]
     if crash.has(Trait.OWN_REPORT):
         why = "its text leaves out facts, so the cause may be less sure here than it was there"
@@ -25,16 +26,12 @@ def gaps_of(facts: Facts, crash: Crash, others: list[Crash], *, read_to: int | N
     return gaps
 
 
-def run_command(facts: Facts) -> str:
-    return f"segdbg run -- {shlex.join(facts.process.argv or ['python', _script(facts) or 'your_script.py'])}"
-
-
 def _script(facts: Facts) -> str | None:
     thread = facts.crashed_thread
     outermost = thread.frames[-1] if thread and thread.frames else None
     if not outermost or outermost.function != "<module>" or not (outermost.file or "").endswith(".py"):
         return None
-    return outermost.file if python_origin(outermost.file) == "user" else None
+    return outermost.file if python_origin(outermost.file) is Origin.USER else None
 
 
 def _stacks(facts: Facts, crash: Crash) -> list[tuple[str, str]]:
@@ -68,8 +65,6 @@ def _others(crash: Crash, others: list[Crash], read_to: int | None) -> Gap:
     why = f"this report is for the first found, at line {crash.first_line:,}"
     if read_to:
         why += f"; from line {read_to:,} on, the log was not searched in full"
-    later = [other.first_line for other in others if other.first_line > crash.last_line] or (
-        [read_to] if read_to else []
-    )
-    remedy = f"For the next: `tail -n +{later[0]} FILE | segdbg explain -`" if later else None
+    later = next((other.first_line for other in others if other.first_line > crash.last_line), read_to)
+    remedy = f"For the next: `tail -n +{later} FILE | segdbg explain -`" if later else None
     return Gap(what=what, why=why, remedy=remedy)

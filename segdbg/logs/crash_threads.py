@@ -81,9 +81,8 @@ def _thread(listed: _Listed, *, crashed: bool) -> Thread:
     native = _with_details(_best(natives), [frame for _, frames in natives for frame in frames])
     python = _best(pythons)
     # gdb shows a Python frame only where one was not optimised away, so `py-bt` is the better of the two.
-    is_merged = any(frame.kind == "python" for frame in native) and not any(
-        s.format.skips_python_frames for s, _ in natives
-    )
+    may_skip = any(stack.format.skips_python_frames for stack, _ in natives)
+    is_merged = not may_skip and any(frame.kind == "python" for frame in native)
     if native and python and not is_merged:
         native = [frame for frame in native if frame.kind != "python"]
         frames = [*native, lost(APART), *python]

@@ -101,7 +101,9 @@ def _facts(crash: Crash, others: list[Crash], read_to: int | None) -> Facts:
     listed = [aside.module for aside in crash.asides if aside.module]
     threads = crash_modules.with_full_paths(threads_of(crash, crashed=is_fatal), listed)
     place = _place(threads)
-    same = [other for other in others if place and _is_alike(crash, other) and _place(threads_of(other)) == place]
+    apart = (other for other in others if (other.source, other.process.pid) != (crash.source, crash.process.pid))
+    alike = (other for other in apart if other.signal.name == crash.signal.name)
+    same = [other for other in alike if place and _place(threads_of(other)) == place]
     ranks = sorted({other.process.rank for other in same if other.process.rank is not None})
     collecting = any(aside.collecting for aside in crash.asides) or None
     finalizing = any(aside.finalizing for aside in crash.asides) or None
@@ -119,19 +121,10 @@ def _facts(crash: Crash, others: list[Crash], read_to: int | None) -> Facts:
     return replace(facts, gaps=gaps_of(facts, crash, [c for c in others if c not in repeated], read_to=read_to))
 
 
-def _is_alike(crash: Crash, other: Crash) -> bool:
-    """Whether it is the same signal in what is known to be another process."""
-    return other.signal.name == crash.signal.name and (other.source, other.process.pid) != (
-        crash.source,
-        crash.process.pid,
-    )
-
-
 def _place(threads: list[Thread]) -> list[tuple[str | None, str | None, int | None]]:
     frames = [frame for thread in threads if thread.crashed for frame in thread.frames]
-    return [(frame.function, frame.offset, frame.line) for frame in frames if frame.function or frame.offset][
-        :_FRAMES_COMPARED
-    ]
+    places = [(frame.function, frame.offset, frame.line) for frame in frames if frame.function or frame.offset]
+    return places[:_FRAMES_COMPARED]
 
 
 def _no_crash(lines: list[Line], name: str) -> SegdbgError:

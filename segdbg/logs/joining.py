@@ -213,7 +213,8 @@ def _absorb(crash: Crash, line: Line, item: Item) -> None:
         if item.signal.name in (None, crash.signal.name or item.signal.name) and not _is_echo(crash, item):
             crash.signal = filled(crash.signal, item.signal)
         if not crash.thread or (item.form and Trait.YIELDS_THREAD not in item.traits):
-            crash.thread = item.thread | crash.thread if _is_one_thread(crash.thread, item.thread) else crash.thread
+            tids = {tid_among(crash.thread), tid_among(item.thread)} - {None}
+            crash.thread |= item.thread if len(tids) < 2 else frozenset()
         if item.form:
             crash.deaths.append(item)
 
@@ -222,7 +223,3 @@ def _is_echo(crash: Crash, death: Death) -> bool:
     """Whether it tells of the signal that a handler raised again."""
     earlier = [other for other in crash.deaths if other.signal.name and Trait.CODE_FOLLOWS not in other.traits]
     return death.signal.code in _SENT and bool(earlier) and death.signal.name != "SIGABRT"
-
-
-def _is_one_thread(known: frozenset[str], more: frozenset[str]) -> bool:
-    return len({tid_among(known), tid_among(more)} - {None}) < 2

@@ -156,13 +156,9 @@ def _death(death: Death, groups: Groups, line: Line) -> Death | None:
         executable=get("executable"),
         argv=command(get("command")),
     )
-    return Death(
-        form=death.form,
-        traits=death.traits | Trait.HEARSAY if is_brief and name == "SIGKILL" else death.traits,
-        signal=signal(name, get("detail") or "", get("address"), get("access")),
-        process=process,
-        thread=thread_ids(get("tid") or (str(line.tid) if line.tid else None), get("handle"), get("thread")),
-    )
+    traits = death.traits | Trait.HEARSAY if is_brief and name == "SIGKILL" else death.traits
+    thread = thread_ids(get("tid") or (str(line.tid) if line.tid else None), get("handle"), get("thread"))
+    return Death(death.form, traits, signal(name, get("detail") or "", get("address"), get("access")), process, thread)
 
 
 def _filled(clue: Heading | Entry | Words | Aside, groups: Groups, text: str) -> Clue:

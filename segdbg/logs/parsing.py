@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from segdbg.frames import dying_words
 from segdbg.logs.clean.shapes import opens
-from segdbg.logs.clues import Aside, Clues, Death, Entry, Heading, Line, Words
+from segdbg.logs.clues import Aside, Clue, Death, Entry, Heading, Line, Words
 from segdbg.logs.formats import FORMATS
 from segdbg.logs.line_rules import Format
 
@@ -37,33 +37,29 @@ def parse(lines: Sequence[Line]) -> list[tuple[Line, Item]]:
     sources: dict[str, list[Line]] = defaultdict(list)
     for line in lines:
         sources[line.source].append(line)
-    claimed: set[int] = set()
+    claimed: set[Line] = set()
     items: list[tuple[Line, Item]] = []
     for own in sources.values():
-        positions = {id(line): position for position, line in enumerate(own)}
+        positions = {line: position for position, line in enumerate(own)}
         for form in FORMATS:
             # Headings are shared: gdb's thread line also heads the frames of `py-bt`.
-            clues = [
-                (line, clue) for line, clue in form.read(own) if id(line) not in claimed or isinstance(clue, Heading)
-            ]
-            claimed.update(id(line) for line, clue in clues if not (isinstance(clue, Death) and clue.hearsay))
-            items += _with_stacks(iter(clues), form, positions)
+            clues = [(line, clue) for line, clue in form.read(own) if line not in claimed or isinstance(clue, Heading)]
+            claimed.update(line for line, clue in clues if not (isinstance(clue, Death) and clue.hearsay))
+            items += _with_stacks(clues, form, positions)
     wanted = _lines_near(items)
     words = [each for own in sources.values() for each in _words(own, claimed, wanted)]
-    items = [
-        (line, item) for line, item in items if not (isinstance(item, Death) and item.hearsay and id(line) in claimed)
-    ]
-    order = {id(line): position for position, line in enumerate(lines)}
-    return sorted([*items, *words], key=lambda pair: order[id(pair[0])])
+    items = [(line, item) for line, item in items if not (isinstance(item, Death) and item.hearsay and line in claimed)]
+    order = {line: position for position, line in enumerate(lines)}
+    return sorted([*items, *words], key=lambda pair: order[pair[0]])
 
 
-def _with_stacks(clues: Clues, form: Format, positions: dict[int, int]) -> list[tuple[Line, Item]]:
+def _with_stacks(clues: list[tuple[Line, Clue]], form: Format, positions: dict[Line, int]) -> list[tuple[Line, Item]]:
     items: list[tuple[Line, Item]] = []
     stack: Stack | None = None
     last_position = 0
     last_number: int | None = None
     for line, clue in clues:
-        position = positions[id(line)]
+        position = positions[line]
         if isinstance(clue, Heading):
             stack = Stack(form, clue, True, line.number)
             items.append((line, stack))
@@ -105,19 +101,19 @@ def _lines_near(items: list[tuple[Line, Item]]) -> set[int]:
     return wanted
 
 
-def _words(lines: list[Line], claimed: set[int], wanted: set[int]) -> Iterator[tuple[Line, Item]]:
+def _words(lines: list[Line], claimed: set[Line], wanted: set[int]) -> Iterator[tuple[Line, Item]]:
     for index, line in enumerate(lines):
-        if line.number not in wanted or id(line) in claimed:
+        if line.number not in wanted or line in claimed:
             continue
         following = lines[index + 1 : index + dying_words.MOST_LINES]
         words = dying_words.words_at([line.text], 0)
         if words:
             texts = ["" if _is_another_record(later, claimed) else later.text for later in following]
             words = dying_words.words_at([line.text, *texts], 0) or words
-            claimed.update(id(taken) for taken in lines[index : index + words.lines])
+            claimed.update(lines[index : index + words.lines])
             yield line, Words(words.message, words.follow_up)
 
 
-def _is_another_record(line: Line, claimed: set[int]) -> bool:
+def _is_another_record(line: Line, claimed: set[Line]) -> bool:
     tells_where_words_end = line.text.startswith(("what():", "terminate called")) or "Check failure" in line.text
-    return (id(line) in claimed or opens(line.text)) and not tells_where_words_end
+    return (line in claimed or opens(line.text)) and not tells_where_words_end

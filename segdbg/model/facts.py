@@ -206,5 +206,9 @@ class Facts(Struct, frozen=True, kw_only=True):
             return None
         return next((mapping for mapping in self.mappings if mapping.holds(address)), None)
 
+    def package_at(self, path: str | None) -> str | None:
+        module = self.module_at(path)
+        return module.package if module else None
+
     def module_at(self, path: str | None) -> Module | None:
         return next((module for module in self.modules if module.path == path), None)

@@ -56,11 +56,7 @@ def _fields(values: dict[str, object], indent: str = "") -> Iterator[str]:
             yield from [label, *inner] if inner else []
         elif isinstance(value, list | tuple) and isinstance(value[0], dict):
             yield from _fields({f"{name} {number}": item for number, item in enumerate(value, 1)}, indent)
+        elif isinstance(value, bool):
+            yield f"{label:{_NAME_WIDTH}} {'yes' if value else 'no'}"
         else:
-            yield f"{label:{_NAME_WIDTH}} {_plain(value)}"
-
-
-def _plain(value: object) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+            yield f"{label:{_NAME_WIDTH}} {' '.join(map(str, value)) if isinstance(value, list | tuple) else value}"

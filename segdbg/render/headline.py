@@ -2,7 +2,7 @@
 
 from segdbg.model.causes import CERTAIN, LIKELY, Cause
 from segdbg.model.facts import Process, Signal
-from segdbg.model.report import Finding, Report
+from segdbg.model.report import Report
 from segdbg.render.lines import WIDTH, clean, columns, counted, cut_end
 
 _TITLES = {cause.id: cause.headline for cause in Cause if cause.headline}
@@ -30,8 +30,8 @@ def headline(report: Report) -> str:
 def what_happened(report: Report) -> str:
     signal = report.signal
     named = signal.name if signal and signal.name else _KINDS.get(report.kind, report.kind)
-    finding = _main_finding(report)
-    if finding:
+    confident = (finding for finding in report.findings if finding.level in (CERTAIN, LIKELY))
+    if finding := next((finding for finding in confident if finding.id in _TITLES), None):
         title = _TITLES[finding.id] + ("" if finding.level is CERTAIN else " (likely)")
     elif signal:
         title = _describe(signal)
@@ -40,11 +40,6 @@ def what_happened(report: Report) -> str:
     else:
         title = ""
     return clean(f"{named}: {title}" if title else named)
-
-
-def _main_finding(report: Report) -> Finding | None:
-    confident = (finding for finding in report.findings if finding.level in (CERTAIN, LIKELY))
-    return next((finding for finding in confident if finding.id in _TITLES), None)
 
 
 def _describe(signal: Signal) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from segdbg.frames import origins
-from segdbg.model.report import Finding, Report
+from segdbg.model.report import Report
 from segdbg.render import places
 from segdbg.render.fitted_names import telling_name
 from segdbg.render.full_sections import command_line, library_line, sections
@@ -25,11 +25,13 @@ _LEFT_OUT = "… the rest is in the bundle"
 
 def render_markdown(report: Report) -> str:
     """`report` is already redacted."""
+    stack = join(map(fit, thread_lines(report, _STACK_LINES, hint=""))).strip("\n").splitlines()
+    # The numbers are each block's share of MAX_BYTES.
     blocks = [
         f"## {_title(report)}",
         _within("\n".join(_verdict(report)), 16_000),
         *_fenced_within([clean(line) for line in (report.message or "").strip().splitlines()], 3000, "**Message**"),
-        *_fenced_within(_stack(report), 20_000, "### Stack"),
+        *_fenced_within(stack, 20_000, "### Stack"),
         "### Versions",
         _within("\n".join(_versions(report)), 4000),
     ]
@@ -71,20 +73,12 @@ def _verdict(report: Report) -> Iterator[str]:
     if not report.findings:
         yield f"- **Cause:** {prose(no_known_cause(report))}"
     for index, finding in enumerate(report.findings[:6]):
-        yield from _finding("Also" if index else "Cause", finding)
+        yield f"- **{'Also' if index else 'Cause'}** ({prose(finding.confidence, 20)}): {prose(finding.summary)}"
+        yield from (f"  - {prose(item, 400)}" for item in finding.evidence[:6] if item.strip())
+        if finding.advice:
+            yield f"  - **Try:** {prose(finding.advice)}"
     for gap in report.gaps[:6]:
         yield f"- **Missing:** {prose(f'{gap.what}: {gap.why}', 400)}"
-
-
-def _finding(label: str, finding: Finding) -> Iterator[str]:
-    yield f"- **{label}** ({prose(finding.confidence, 20)}): {prose(finding.summary)}"
-    yield from (f"  - {prose(item, 400)}" for item in finding.evidence[:6] if item.strip())
-    if finding.advice:
-        yield f"  - **Try:** {prose(finding.advice)}"
-
-
-def _stack(report: Report) -> list[str]:
-    return join(map(fit, thread_lines(report, _STACK_LINES, hint=""))).strip("\n").splitlines()
 
 
 def _versions(report: Report) -> Iterator[str]:
@@ -116,7 +110,7 @@ def _packages_on_the_stack(report: Report) -> list[str]:
     for frame in (frame for thread in sorted(report.threads, key=lambda t: not t.crashed) for frame in thread.frames):
         if module := modules.get(frame.module or ""):
             packages.append((module.package, module.version))
-        elif frame.kind == "python" and origins.python_origin(frame.file) == "package":
+        elif frame.kind == "python" and origins.python_origin(frame.file) is origins.Origin.PACKAGE:
             top = (origins.package_path(frame.file) or "").partition("/")[0].removesuffix(".py")
             packages.append(installed.get(top.lower().lstrip("_"), (None, None)))
     return [places.package_and_version(*package) for package in dict.fromkeys(packages) if package[0]]

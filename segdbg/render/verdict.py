@@ -44,10 +44,8 @@ def verdict_lines(report: Report, *, everything: bool) -> list[Line]:
     gaps = _gaps(report, everything)
     rows += _findings(report, None if everything else _MAX_LINES - len(rows) - len(gaps))
     rows += gaps
-    return [
-        [Span(headline(report), "bold red" if report.kind != "snapshot" else "bold")],
-        *([[], *rows] if rows else []),
-    ]
+    title = [Span(headline(report), "bold red" if report.kind != "snapshot" else "bold")]
+    return [title, [], *rows] if rows else [title]
 
 
 def no_known_cause(report: Report) -> str:
@@ -98,10 +96,8 @@ def _pair(label: str, first: str, second: str, style: str, everything: bool) -> 
     for left in (pad(first, _FIRST_COLUMN) + "  ", first + "  "):
         if not second or columns(left + second) <= ROOM:
             return [[_label(label), Span(first, style), Span(left[len(first) :] + second)]]
-    return [
-        *labelled(label, [first], style),
-        *labelled("", [second] if everything or columns(second) <= ROOM else wrap(second, ROOM, 2)),
-    ]
+    below = [second] if everything or columns(second) <= ROOM else wrap(second, ROOM, 2)
+    return labelled(label, [first], style) + labelled("", below)
 
 
 def _location(report: Report, everything: bool) -> list[Line]:
@@ -111,7 +107,7 @@ def _location(report: Report, everything: bool) -> list[Line]:
     function = f" in {cut_middle(clean(location.function), 36)}" if location.function else ""
     file = places.python_file(location.file, report) if location.file else "?"
     place = places.file_and_line(file, location.line, None if everything else min(ROOM - columns(function), 44))
-    label = "Your code" if location.file and origins.python_origin(location.file) == "user" else "Python"
+    label = "Your code" if origins.python_origin(location.file) is origins.Origin.USER else "Python"
     return _pair(label, place + function, clean((location.source or "").strip()), "bold cyan", everything)
 
 
@@ -150,9 +146,8 @@ def _process(report: Report, everything: bool) -> Iterator[Line]:
 
 def _findings(report: Report, room: int | None) -> list[Line]:
     if not report.findings:
-        return labelled(
-            "Verdict" if report.kind == "snapshot" else "Cause", wrap(no_known_cause(report), ROOM, room and 2)
-        )
+        label = "Verdict" if report.kind == "snapshot" else "Cause"
+        return labelled(label, wrap(no_known_cause(report), ROOM, room and 2))
     lines: list[Line] = []
     for index, finding in enumerate(report.findings):
         label = "Also" if index else "Cause"

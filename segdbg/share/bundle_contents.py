@@ -70,11 +70,7 @@ def _tracker(report: Report) -> str | None:
     culprit = report.culprit
     if culprit is None:
         return None
-    same = (
-        module
-        for module in report.modules
-        if module.path == culprit.module or module.package == (culprit.package or "")
-    )
+    same = (each for each in report.modules if each.path == culprit.module or each.package == (culprit.package or ""))
     return next((module.tracker for module in same if module.tracker), None)
 
 

@@ -58,10 +58,8 @@ def _summary(report: Report, contents: Contents, target: Path, size: int) -> lis
     hidden = ", ".join(f"{kind} ({count})" for kind, count in sorted(contents.hidden.items()))
     package = report.culprit and package_and_version(report.culprit.package, report.culprit.version)
     if contents.tracker:
-        where = [
-            f"It crashed in {package}, which takes bug reports at" if package else "Report it at",
-            f"  {contents.tracker}",
-        ]
+        lead = f"It crashed in {package}, which takes bug reports at" if package else "Report it at"
+        where = [lead, f"  {contents.tracker}"]
     elif package:
         where = wrap(f"It crashed in {package}, whose metadata names no bug tracker.", WIDTH)
     else:

@@ -65,7 +65,7 @@ def _user_frames(report: Report) -> list[Frame]:
     """Outermost first, the main thread's before the others'."""
     threads = sorted(report.threads, key=lambda thread: (thread.tid != report.process.pid, not thread.crashed))
     frames = (frame for thread in threads for frame in reversed(thread.frames) if frame.kind == "python")
-    return [frame for frame in frames if origins.python_origin(frame.file) == "user"]
+    return [frame for frame in frames if origins.python_origin(frame.file) is origins.Origin.USER]
 
 
 def _candidates(report: Report) -> Iterator[Path]:
@@ -75,7 +75,7 @@ def _candidates(report: Report) -> Iterator[Path]:
     argument = _script_argument(report.process.argv)
     if argument:
         yield from (cwd / file for file in files if posixpath.basename(file) == posixpath.basename(argument))
-        if argument.endswith(".py") and origins.python_origin(argument) == "user":
+        if argument.endswith(".py") and origins.python_origin(argument) is origins.Origin.USER:
             yield cwd / argument
     yield from (cwd / file for file in files if file.endswith(".py"))
 

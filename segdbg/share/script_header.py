@@ -37,13 +37,13 @@ def find_pins(report: Report, script: Script) -> Pins:
     installed = {normalised(name): (name, version) for name, version in (loaded | versions).items()}
     own = {name for name in script.imports if _is_beside(script.path, name)}
     frames = (frame for thread in report.threads for frame in thread.frames if frame.kind == "python")
-    running = {_top_level(frame.file) for frame in frames if origins.python_origin(frame.file) == "package"}
+    running = {
+        _top_level(frame.file) for frame in frames if origins.python_origin(frame.file) is origins.Origin.PACKAGE
+    }
     modules = (script.imports - own - sys.stdlib_module_names) | running
     providers = _providers(report, modules - {""})
-    used = {
-        normalised(name)
-        for name in (*loaded, *(name for module in modules for name in providers.get(module, [module])))
-    }
+    provided = (name for module in modules for name in providers.get(module, [module]))
+    used = {normalised(name) for name in (*loaded, *provided)}
 
     requirements, local_builds = [], []
     for name, version in (installed[key] for key in sorted(used & installed.keys())):

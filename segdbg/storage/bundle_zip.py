@@ -16,7 +16,7 @@ MAX_ENTRIES = 1000
 MAX_FOLDER_DEPTH = 8
 
 _ENTRY_SIGNATURE = b"PK\x01\x02"
-_ENCRYPTED = 0x1
+_ENCRYPTED = 0x1  # a bit of an entry's flags
 _ASK_AGAIN = "Ask for the zip that `segdbg bundle` wrote, as it is."
 # All that zipfile raises for a damaged archive.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, OverflowError, NotImplementedError)
@@ -26,7 +26,7 @@ def pack(files: dict[str, bytes]) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in files.items():
-            entry = zipfile.ZipInfo(name, max(time.gmtime()[:6], (1980, 1, 1, 0, 0, 0)))
+            entry = zipfile.ZipInfo(name, max(time.gmtime()[:6], (1980, 1, 1, 0, 0, 0)))  # zip has no earlier date
             entry.external_attr = (stat.S_IFREG | 0o644) << 16
             archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
     return buffer.getvalue()

@@ -74,16 +74,17 @@ def _check_version(version: object, path: Path) -> None:
 
 def _check_shape(data: bytes, path: Path) -> None:
     """Refuse valid JSON that would take far more memory than its size, before any of it is built."""
+    # Keep only brackets and quotes, then drop the strings. That leaves two bytes for each object or list.
     structure = _ESCAPED_QUOTE_OR_BACKSLASH.sub(b"", data).translate(_AS_PARENTHESES, _NOT_STRUCTURE)
     structure = structure.replace(b'""', b"")
-    if len(structure) <= 8 * MAX_CONTAINERS:
+    if len(structure) <= 8 * MAX_CONTAINERS:  # a longer one is refused anyway, and splitting it is costly
         structure = b"".join(structure.split(b'"')[::2])  # what is left between quotes is text
     if len(structure) > 2 * MAX_CONTAINERS:
         raise SegdbgError(
             f"{path} has more than the limit of {MAX_CONTAINERS:,} objects and lists",
             "Read the report.txt that came with it.",
         )
-    for _ in range(MAX_NESTING):
+    for _ in range(MAX_NESTING):  # each round takes off the innermost level
         structure = structure.replace(b"()", b"")
     if structure:
         raise _too_deep(path)

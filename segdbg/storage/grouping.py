@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -38,14 +38,27 @@ class Summary(Versioned, kw_only=True):
     signature: str | None = None
 
 
-class Saved(NamedTuple):
-    time: str | None
-    path: str
-
-
 def group_reports(folders: list[Path], on_skip: Callable[[SegdbgError], None]) -> list[Group]:
     """The earliest group comes first. `on_skip` is told of each file that cannot be read."""
-    return _grouped(_summaries(folders, on_skip))
+    # Only each group's earliest summary is kept, so that memory grows with the paths alone.
+    groups: dict[str, Group] = {}
+    members: dict[str, list[tuple[str | None, str]]] = {}
+    for path, summary in _summaries(folders, on_skip):
+        key = summary.signature or path  # reports with no signature are not known to be alike
+        if key not in groups:
+            groups[key], members[key] = Group(_as_report(summary)), []
+        group, process, repeats = groups[key], summary.process, summary.repeats or Repeats()
+        if _order(summary.time) < _order(group.first.time):
+            group.first = _as_report(summary)
+        members[key].append((summary.time, path))
+        group.count += 1 + repeats.count
+        group.ranks.update(repeats.ranks, [] if process.rank is None else [process.rank])
+        group.hosts.update([process.host] if process.host else [])
+    for key, group in groups.items():
+        saved = sorted(members[key], key=lambda item: _order(item[0]))
+        group.reports = [path for _, path in saved]
+        group.last_time = saved[-1][0]
+    return sorted(groups.values(), key=lambda group: _order(group.first.time))
 
 
 def _summaries(folders: list[Path], on_skip: Callable[[SegdbgError], None]) -> Iterator[tuple[str, Summary]]:
@@ -86,28 +99,6 @@ def _read(file: Path) -> Summary | SegdbgError:
         return decode_part(read_json(file), file, Summary)
     except SegdbgError as error:
         return error
-
-
-def _grouped(summaries: Iterator[tuple[str, Summary]]) -> list[Group]:
-    """Only each group's earliest summary is kept, so that memory grows with the paths alone."""
-    groups: dict[str, Group] = {}
-    members: dict[str, list[Saved]] = {}
-    for path, summary in summaries:
-        key = summary.signature or path  # reports with no signature are not known to be alike
-        if key not in groups:
-            groups[key], members[key] = Group(_as_report(summary)), []
-        group, process, repeats = groups[key], summary.process, summary.repeats or Repeats()
-        if _order(summary.time) < _order(group.first.time):
-            group.first = _as_report(summary)
-        members[key].append(Saved(summary.time, path))
-        group.count += 1 + repeats.count
-        group.ranks.update(repeats.ranks, [] if process.rank is None else [process.rank])
-        group.hosts.update([process.host] if process.host else [])
-    for key, group in groups.items():
-        saved = sorted(members[key], key=lambda item: _order(item.time))
-        group.reports = [item.path for item in saved]
-        group.last_time = saved[-1].time
-    return sorted(groups.values(), key=lambda group: _order(group.first.time))
 
 
 def _order(time: str | None) -> tuple[bool, str]:

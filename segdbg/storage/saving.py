@@ -20,13 +20,19 @@ _NOT_FOR_A_NAME = re.compile(r"[^A-Za-z0-9_-]+")
 def save(report: Report, text: str, out: Path) -> Path:
     """Save the report in a new folder in `out`, and return that folder."""
     out.mkdir(0o700, parents=True, exist_ok=True)
-    folder = _claim(out, _folder_name(report))
+    name = _folder_name(report)
+    # mkdir succeeds for one caller only, on a network file system too, so two hosts never share a folder.
+    for number in itertools.count(1):
+        folder = out / (name if number == 1 else f"{name}-{number}")
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir(0o700)
+            break
     try:
         rewrite(folder, report, text)
     except BaseException:
         with contextlib.suppress(OSError):
-            for name in (TEXT_FILE, REPORT_FILE):
-                (folder / name).unlink(missing_ok=True)
+            for file in (TEXT_FILE, REPORT_FILE):
+                (folder / file).unlink(missing_ok=True)
             folder.rmdir()
         raise
     return folder
@@ -73,16 +79,3 @@ def _folder_name(report: Report) -> str:
     if process.host and (process.rank is not None or process.job):
         name += "-" + _NOT_FOR_A_NAME.sub("_", process.host.partition(".")[0])[:40]
     return name if process.rank is None else f"{name}-rank{process.rank}"
-
-
-def _claim(out: Path, name: str) -> Path:
-    """mkdir succeeds for one caller only, on a network file system too, so two hosts never share a folder."""
-    numbered = (f"{name}-{number}" for number in itertools.count(2))
-    folder = out / name
-    while True:
-        try:
-            folder.mkdir(0o700)
-        except FileExistsError:
-            folder = out / next(numbered)
-        else:
-            return folder

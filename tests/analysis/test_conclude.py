@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from segdbg import debug_log
 from segdbg.analysis import conclude as analysis
 from segdbg.analysis.diagnosis import RULES
-from segdbg.analysis.recursion import frame_key
+from segdbg.frames.stacks import frame_key
 from segdbg.model.causes import Cause
 from segdbg.model.facts import Facts, Frame, Gap, Process, Signal, Thread, Wait
 from segdbg.model.report import Report

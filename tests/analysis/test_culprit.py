@@ -156,7 +156,7 @@ def test_nothing_waits_on_the_main_thread_at_exit():
     ],
 )
 def test_python_origin(file, origin, path):
-    assert (origins.python_origin(file), origins.package_path(file)) == (origin, path)
+    assert (origins.python_origin(file), origins.package_path(file)) == (origins.Origin[origin.upper()], path)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ import re
 from segdbg.analysis import faults, known_messages, wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.analysis.known_messages import explain
-from segdbg.analysis.last_words import ended_itself, kind_of_words
 from segdbg.frames import functions
 from segdbg.frames.dying_words import Kind
 from segdbg.frames.functions import plain_name
@@ -19,7 +18,7 @@ from segdbg.model.facts import Facts, Frame
 
 @finds(Cause.FAILED_CHECK)
 def failed_check(facts: Facts) -> Diagnosis | None:
-    if kind_of_words(facts) is Kind.SANITIZER and (caught := explain(known_messages.SANITIZER_CHECKS, facts)):
+    if faults.kind_of_words(facts) is Kind.SANITIZER and (caught := explain(known_messages.SANITIZER_CHECKS, facts)):
         return Diagnosis(CERTAIN, caught[0], advice=caught[1])
     evidence = _evidence(facts, functions.CHECK_FAILURES, Kind.FAILED_CHECK, Kind.BUFFER_OVERFLOW, Kind.RUNTIME_ERROR)
     if not evidence:
@@ -75,13 +74,13 @@ def _extension_that_gave_up(facts: Facts) -> Frame | None:
 
 def _evidence(facts: Facts, names: re.Pattern[str], *kinds: Kind) -> list[str]:
     """Why to think that it died this way; empty if it did not."""
-    if not ended_itself(facts):
+    if not faults.ended_itself(facts):
         return []
     call = crashed_call(facts)
     if frame := passes_through(call[::-1], names):
         return [f"the stack runs through {wording.code_name(frame)}"]
     other_ways = (functions.CHECK_FAILURES, functions.TERMINATIONS, functions.PYTHON_FATALITIES)
-    if kind_of_words(facts) in kinds and not passes_through(call, *other_ways):
+    if faults.kind_of_words(facts) in kinds and not passes_through(call, *other_ways):
         return ["its last words say so"]
     return []
 

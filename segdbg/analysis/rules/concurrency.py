@@ -6,17 +6,14 @@ from itertools import takewhile
 from segdbg.analysis import faults, wording
 from segdbg.analysis.culprit import culprit_frame, working_frame
 from segdbg.analysis.diagnosis import Diagnosis, finds
-from segdbg.analysis.last_words import kind_of_words, last_words
 from segdbg.analysis.overflow import overflow_confidence
-from segdbg.analysis.recursion import frame_key
 from segdbg.frames import functions, libraries
 from segdbg.frames.dying_words import Kind
 from segdbg.frames.functions import is_named, plain_name
 from segdbg.frames.idle_threads import is_idle
 from segdbg.frames.libraries import base_name
-from segdbg.frames.plumbing import is_blank, is_foreign_call, is_plumbing, is_runtime
-from segdbg.frames.python_internals import is_interpreter, is_python_api
-from segdbg.frames.stacks import current_call, native_frames, own_frames, passes_through, python_frames
+from segdbg.frames.plumbing import is_blank, is_foreign_call, is_interpreter, is_plumbing, is_python_api, is_runtime
+from segdbg.frames.stacks import current_call, frame_key, native_frames, own_frames, passes_through, python_frames
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
 from segdbg.model.facts import Facts, Frame, Thread
 
@@ -40,42 +37,41 @@ def missing_gil(facts: Facts) -> Diagnosis | None:
     # Shutdown takes thread states away from threads that did nothing wrong.
     if interpreter and (interpreter.free_threaded or interpreter.finalizing):
         return None
-    if _SAYS_NO_GIL.search(last_words(facts)):
+    if _SAYS_NO_GIL.search(faults.last_words(facts)):
         confidence, called, evidence = CERTAIN, "Python's C API was called", "its last words say so"
     elif (entry := _entry_without_gil(facts)) and (thread := facts.crashed_thread):
         api, caller = entry
-        confidence = LIKELY if is_python_api(api.function) or _is_exported_call(api, caller) else POSSIBLE
+        # An extension or ctypes can only have called the public API, even if a tail call left just a helper's frame.
+        from_outside = is_foreign_call(caller) or libraries.may_be_extension(caller.module)
+        confidence = LIKELY if is_python_api(api.function) or from_outside else POSSIBLE
         by = "ctypes" if is_foreign_call(caller) else wording.code_name(caller)
         called = f"{by} called {wording.code_name(api) if api.function else 'into the interpreter'}"
         evidence = "this thread had released the GIL" if thread.gil else "Python does not know this thread"
     else:
         return None
-    return Diagnosis(
-        confidence=confidence,
-        summary=f"{called} without holding the GIL",
-        evidence=[evidence],
-        advice="The native code must put PyGILState_Ensure and PyGILState_Release around its use of Python objects."
-        + (" With ctypes, load such a library by PyDLL, not CDLL." if faults.came_through_ctypes(facts) else ""),
+    summary = f"{called} without holding the GIL"
+    advice = "The native code must put PyGILState_Ensure and PyGILState_Release around its use of Python objects." + (
+        " With ctypes, load such a library by PyDLL, not CDLL." if faults.came_through_ctypes(facts) else ""
     )
+    return Diagnosis(confidence, summary, [evidence], advice)
 
 
 @finds(Cause.AFTER_FORK)
 def after_fork(facts: Facts) -> Diagnosis | None:
     process = facts.process
-    if _SAYS_FORKED.search(last_words(facts)):
+    if _SAYS_FORKED.search(faults.last_words(facts)):
         runtime, confidence, evidence = "a runtime", CERTAIN, ["its last words say so"]
     elif process.forked and (process.parent_threads or 0) > 1 and (runtime_found := _fork_unsafe_runtime(facts)):
         runtime, confidence = runtime_found, LIKELY if _fork_explains_it(facts) else POSSIBLE
         evidence = [f"its parent has {process.parent_threads} threads, and a fork copies only one"]
     else:
         return None
-    return Diagnosis(
-        confidence=confidence,
-        summary=f"a forked child was using {runtime}, whose threads and state do not survive a fork",
-        evidence=evidence,
-        advice='Start workers afresh: multiprocessing.set_start_method("spawn"), or for a DataLoader '
-        'multiprocessing_context="spawn".',
+    summary = f"a forked child was using {runtime}, whose threads and state do not survive a fork"
+    advice = (
+        'Start workers afresh: multiprocessing.set_start_method("spawn"), or for a DataLoader '
+        'multiprocessing_context="spawn".'
     )
+    return Diagnosis(confidence, summary, evidence, advice)
 
 
 @finds(Cause.CONCURRENT_ENTRY)
@@ -83,8 +79,9 @@ def concurrent_entry(facts: Facts) -> Diagnosis | None:
     thread, culprit = facts.crashed_thread, culprit_frame(facts)
     if thread is None or culprit is None or culprit.module is None or is_plumbing(culprit, facts):
         return None
+    may_be_a_race = faults.is_memory_fault(facts) or faults.kind_of_words(facts) is Kind.HEAP_CORRUPTION
     # A pool's workers are meant to run together, and have no Python frames.
-    if not python_frames(thread) or not _could_be_a_race(facts):
+    if not python_frames(thread) or not may_be_a_race or overflow_confidence(facts):
         return None
     mine = _code_in(culprit.module, thread, facts)
     others = [each for each in facts.threads if each is not thread and _is_at_work_in(culprit.module, each, facts)]
@@ -112,25 +109,15 @@ def _entry_without_gil(facts: Facts) -> tuple[Frame, Frame] | None:
     if faults.was_sent(facts) and faults.signal_name(facts) != "SIGABRT":
         return None
     frames = native_frames(thread)
-    inside = list(takewhile(lambda frame: _is_python_or_libc(frame, facts), frames))
+    known = takewhile(lambda frame: not is_foreign_call(frame) and not is_blank(frame), frames)
+    inside = list(takewhile(lambda frame: is_plumbing(frame, facts), known))
     entered = [frame for frame in inside if is_interpreter(frame, facts) or is_python_api(frame.function)]
-    if not entered or len(inside) == len(frames):
-        return None
-    if any(_NEEDS_NO_GIL.fullmatch(plain_name(frame.function)) for frame in entered[-1:]):
+    if not entered or len(inside) == len(frames) or _NEEDS_NO_GIL.fullmatch(plain_name(entered[-1].function)):
         return None
     # Python code that was running properly may have released the GIL itself.
     if any(is_named(frame, functions.EVAL_LOOP) for frame in entered[1:]):
         return None
     return entered[-1], frames[len(inside)]
-
-
-def _is_python_or_libc(frame: Frame, facts: Facts) -> bool:
-    return is_plumbing(frame, facts) and not is_foreign_call(frame) and not is_blank(frame)
-
-
-def _is_exported_call(api: Frame, caller: Frame) -> bool:
-    """An extension or ctypes can only have called the public API, even if a tail call left just a helper's frame."""
-    return is_foreign_call(caller) or libraries.may_be_extension(caller.module)
 
 
 def _fork_unsafe_runtime(facts: Facts) -> str | None:
@@ -144,8 +131,7 @@ def _fork_unsafe_runtime(facts: Facts) -> str | None:
     # Any other library is to blame if it joins or cancels a thread that the fork did not copy.
     innermost = list(takewhile(is_runtime, current_call(thread, facts)))
     if len(facts.threads) == 1 and not is_plumbing(frame, facts) and passes_through(innermost, _USES_A_THREAD):
-        module = facts.module_at(frame.module)
-        return (module and module.package) or base_name(frame.module)
+        return facts.package_at(frame.module) or base_name(frame.module)
     return None
 
 
@@ -155,12 +141,6 @@ def _fork_explains_it(facts: Facts) -> bool:
         return len(facts.threads) == 1 and facts.threads[0].wait is not None
     mapping = facts.mapping_at(facts.fault_address)
     return faults.signal_name(facts) in ("SIGSEGV", "SIGABRT") and not (mapping and mapping.readable)
-
-
-def _could_be_a_race(facts: Facts) -> bool:
-    if overflow_confidence(facts):
-        return False
-    return faults.is_memory_fault(facts) or kind_of_words(facts) is Kind.HEAP_CORRUPTION
 
 
 def _is_at_work_in(module: str, thread: Thread, facts: Facts) -> bool:

@@ -2,10 +2,8 @@
 
 from segdbg.analysis import faults, wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
-from segdbg.analysis.overflow import overflow_confidence
-from segdbg.analysis.recursion import Consumer, recursing_python, stack_consumer
-from segdbg.frames.plumbing import is_blank
-from segdbg.frames.python_internals import is_interpreter
+from segdbg.analysis.overflow import Consumer, overflow_confidence, recursing_python, stack_consumer
+from segdbg.frames.plumbing import is_blank, is_interpreter
 from segdbg.frames.stacks import crashed_call, main_thread
 from segdbg.model.causes import CERTAIN, LIKELY, Cause
 from segdbg.model.facts import Facts
@@ -18,7 +16,9 @@ def stack_overflow(facts: Facts) -> Diagnosis | None:
         return None
     consumer, thread = stack_consumer(facts), facts.crashed_thread
     on_main = thread is not None and thread is main_thread(facts)
-    size = _stack_size(facts, on_main=on_main)
+    size = facts.environment.limits.get("stack") if on_main else None
+    if not on_main and thread and thread.stack_start and thread.stack_end:
+        size = int(thread.stack_end, 16) - int(thread.stack_start, 16)
     stack = f"the thread's {wording.size(size)} stack" if size else "the thread's stack"
     remedy = "Look for endless recursion, or very deeply nested input. " if not consumer or consumer.repeats else ""
     if on_main or facts.kind == "log":
@@ -29,12 +29,8 @@ def stack_overflow(facts: Facts) -> Diagnosis | None:
             "If it only needs more room, enlarge the stack before the thread starts: threading.stack_size(256 << 20) "
             "for Python's threads, OMP_STACKSIZE or RUST_MIN_STACK for those runtimes' own."
         )
-    return Diagnosis(
-        confidence=confidence,
-        summary=f"{stack} ran out{_by_whom(consumer, facts)}",
-        evidence=_stack_evidence(facts, consumer),
-        advice=remedy,
-    )
+    summary = f"{stack} ran out{_by_whom(consumer, facts)}"
+    return Diagnosis(confidence, summary, _stack_evidence(facts, consumer), remedy)
 
 
 @finds(Cause.BAD_JUMP)
@@ -48,11 +44,10 @@ def bad_jump(facts: Facts) -> Diagnosis | None:
     target = facts.fault_address if facts.fault_address is not None else faults.program_counter(facts)
     if target is None:
         return None
-    if mapping := facts.mapping_at(target):
-        there = f"is in {wording.mapping_name(mapping)} and is not code"
-    else:
-        there = "holds no code"
-    if _caller_is_lost(facts):
+    mapping = facts.mapping_at(target)
+    there = f"is in {wording.mapping_name(mapping)} and is not code" if mapping else "holds no code"
+    # A call leaves its return address on the stack, so the caller shows. A bad return leaves nothing.
+    if facts.kind != "log" and all(map(is_blank, crashed_call(facts)[1:2])):
         return _smashed_stack(facts, f"execution went to {target:#x}, which {there}, and no caller shows")
     if target < faults.FIRST_PAGES:
         summary, advice = f"a NULL function pointer was called (address {target:#x})", wording.report_it(facts)
@@ -72,37 +67,17 @@ def _jump_to_invalid_address(facts: Facts) -> Diagnosis | None:
     is_invalid = address is not None and not faults.cpu(facts).is_valid_address(address)
     if instruction.uses_memory and is_invalid and not faults.fetched_code(facts):
         return None  # it failed to read the function pointer, which is a bad read and no jump
-    return Diagnosis(
-        confidence=LIKELY,
-        summary="a call through a function pointer that is not a valid address: a freed or overwritten object",
-        evidence=wording.instruction_evidence(facts),
-        advice=wording.find_the_bad_write(facts),
-    )
+    summary = "a call through a function pointer that is not a valid address: a freed or overwritten object"
+    return Diagnosis(LIKELY, summary, wording.instruction_evidence(facts), wording.find_the_bad_write(facts))
 
 
 def _smashed_stack(facts: Facts, what: str) -> Diagnosis:
-    return Diagnosis(
-        confidence=CERTAIN,
-        summary=what,
-        evidence=["a write past the end of a local array does this, by overwriting the return address"],
-        advice="Look for an unusually large size, count or degree among this call's arguments. If they are within "
-        "what its documentation allows, report it to the package that was called.",
+    evidence = ["a write past the end of a local array does this, by overwriting the return address"]
+    advice = (
+        "Look for an unusually large size, count or degree among this call's arguments. If they are within "
+        "what its documentation allows, report it to the package that was called."
     )
-
-
-def _caller_is_lost(facts: Facts) -> bool:
-    """A call leaves its return address on the stack, so the caller shows. A bad return leaves nothing."""
-    callers = crashed_call(facts)[1:2]
-    return facts.kind != "log" and all(map(is_blank, callers))
-
-
-def _stack_size(facts: Facts, *, on_main: bool) -> int | None:
-    thread = facts.crashed_thread
-    if on_main:
-        return facts.environment.limits.get("stack")
-    if thread and thread.stack_start and thread.stack_end:
-        return int(thread.stack_end, 16) - int(thread.stack_start, 16)
-    return None
+    return Diagnosis(CERTAIN, what, evidence, advice)
 
 
 def _by_whom(consumer: Consumer | None, facts: Facts) -> str:

@@ -6,7 +6,7 @@ from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.analysis.location import users_frame
 from segdbg.analysis.waits import awaited_thread, find_cycle, wants_gil
 from segdbg.frames.libraries import base_name
-from segdbg.frames.origins import python_origin
+from segdbg.frames.origins import Origin, python_origin
 from segdbg.frames.plumbing import is_plumbing
 from segdbg.frames.stacks import python_frames
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
@@ -52,12 +52,10 @@ def _holder_is_blocked(facts: Facts) -> Diagnosis | None:
     owner = next((thread for thread in others if holder.wait and thread.tid == holder.wait.owner), None)
     if owner and not _waits_for_a_thread(owner):
         return None
-    return Diagnosis(
-        confidence=LIKELY if all(map(_waits_for_a_thread, others)) else POSSIBLE,
-        summary="a deadlock: the thread that holds the GIL waits, with no time limit, while others need the GIL",
-        evidence=[_wait_of(thread, facts) for thread in (holder, *waiters[:2])],
-        advice=_RELEASE_THE_GIL,
-    )
+    confidence = LIKELY if all(map(_waits_for_a_thread, others)) else POSSIBLE
+    summary = "a deadlock: the thread that holds the GIL waits, with no time limit, while others need the GIL"
+    evidence = [_wait_of(thread, facts) for thread in (holder, *waiters[:2])]
+    return Diagnosis(confidence, summary, evidence, _RELEASE_THE_GIL)
 
 
 def _all_wait_for_locks(facts: Facts) -> Diagnosis | None:
@@ -66,15 +64,12 @@ def _all_wait_for_locks(facts: Facts) -> Diagnosis | None:
     if len(in_python) < 2 or not all(map(_waits_for_a_thread, facts.threads)):
         return None
     # A wait inside threading or queue is for an event, a result or work, which is how idle programs look.
-    acquiring = [thread for thread in in_python if python_origin(python_frames(thread)[0].file) != "stdlib"]
+    acquiring = [thread for thread in in_python if python_origin(python_frames(thread)[0].file) is not Origin.STDLIB]
     if len(acquiring) < 2:
         return None
-    return Diagnosis(
-        confidence=POSSIBLE,
-        summary="a deadlock: every thread waits for a lock with no time limit, so none is left to release one",
-        evidence=[_wait_of(thread, facts) for thread in acquiring[:3]],
-        advice="Unless they wait for another process, have every thread take the locks in the same order.",
-    )
+    summary = "a deadlock: every thread waits for a lock with no time limit, so none is left to release one"
+    advice = "Unless they wait for another process, have every thread take the locks in the same order."
+    return Diagnosis(POSSIBLE, summary, [_wait_of(thread, facts) for thread in acquiring[:3]], advice)
 
 
 def _waits_for_a_thread(thread: Thread) -> bool:

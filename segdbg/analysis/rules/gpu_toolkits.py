@@ -58,23 +58,22 @@ def _mismatches(module: Module, facts: Facts, stack: list[Module]) -> Iterator[D
     # Wheels for different toolkits each bring their own runtime, and often get along.
     if _is_frameworks(module, facts) and not any(map(_is_vendors, stack)):
         return
-    references = _references(built, facts)
+    references, variables = _references(built, facts), facts.environment.variables
+    is_local_build = extension_build_folder(module.path, variables) or tool_variable(module.path, variables)
     for parts in (1, 2):  # compare the major version, then the minor too
         reference = next((each for each in references if built.differs(each.toolkit, parts)), None)
         if reference is None:
             continue
-        if parts == 2 and not (_is_local_build(module, facts) or (on_stack and not _is_frameworks(module, facts))):
+        if parts == 2 and not (is_local_build or (on_stack and not _is_frameworks(module, facts))):
             return
         where = "is on the crashed thread's stack" if on_stack else "is loaded, but not on the crashed thread's stack"
         evidence = [f"{_title(module)} was built for {built}, and {where}", *(each.evidence for each in references)]
         if parts == 2:
             evidence.append("only the minor version differs, which is often harmless")
-        yield Diagnosis(
-            confidence=LIKELY if on_stack and parts == 1 else POSSIBLE,
-            summary=f"{_name(module)} was built for {built}, but {reference.subject} {reference.toolkit}",
-            evidence=evidence + [each.evidence for each in _compilers(module, facts, built.vendor)],
-            advice=_advice(module, facts, reference.toolkit),
-        )
+        confidence = LIKELY if on_stack and parts == 1 else POSSIBLE
+        summary = f"{_name(module)} was built for {built}, but {reference.subject} {reference.toolkit}"
+        evidence = evidence + [each.evidence for each in _compilers(module, facts, built.vendor)]
+        yield Diagnosis(confidence, summary, evidence, _advice(module, facts, reference.toolkit))
         return
 
 
@@ -115,12 +114,9 @@ def _other_compiler(module: Module, facts: Facts) -> Iterator[Diagnosis]:
     for framework in _framework(facts):
         for compiler in _compilers(module, facts, built.vendor):
             if not built.differs(compiler.toolkit, 1) and compiler.toolkit.differs(framework.toolkit, 2):
-                yield Diagnosis(
-                    confidence=POSSIBLE,
-                    summary=f"{_name(module)} may have been built with {compiler.toolkit}, but {framework.evidence}",
-                    evidence=[f"{module.path} was built for {built}", compiler.evidence, framework.evidence],
-                    advice=_advice(module, facts, framework.toolkit),
-                )
+                summary = f"{_name(module)} may have been built with {compiler.toolkit}, but {framework.evidence}"
+                evidence = [f"{module.path} was built for {built}", compiler.evidence, framework.evidence]
+                yield Diagnosis(POSSIBLE, summary, evidence, _advice(module, facts, framework.toolkit))
 
 
 def _old_driver(facts: Facts, stack: list[Module]) -> Iterator[Diagnosis]:
@@ -137,15 +133,14 @@ def _old_driver(facts: Facts, stack: list[Module]) -> Iterator[Diagnosis]:
         built = Toolkit.parse(gpu.runtimes.get(module.path) or module.built_for)
         needed = _OLDEST_DRIVER.get(built.version[0], 0) if built and built.vendor == CUDA else 0
         if built and newest < needed:
-            yield Diagnosis(
-                confidence=LIKELY if used_gpu else POSSIBLE,
-                summary=f"{_name(module)} was built for {built}, which is too new for NVIDIA driver {gpu.driver}",
-                evidence=[
-                    f"{_title(module)} was built for {built}, and is on the crashed thread's stack",
-                    f"CUDA {built.version[0]} needs driver {needed} or later, and this machine has {gpu.driver}",
-                ],
-                advice=f"Update the driver to {needed} or later, or use builds for a CUDA that `nvidia-smi` allows.",
-            )
+            confidence = LIKELY if used_gpu else POSSIBLE
+            summary = f"{_name(module)} was built for {built}, which is too new for NVIDIA driver {gpu.driver}"
+            evidence = [
+                f"{_title(module)} was built for {built}, and is on the crashed thread's stack",
+                f"CUDA {built.version[0]} needs driver {needed} or later, and this machine has {gpu.driver}",
+            ]
+            advice = f"Update the driver to {needed} or later, or use builds for a CUDA that `nvidia-smi` allows."
+            yield Diagnosis(confidence, summary, evidence, advice)
 
 
 def _advice(module: Module, facts: Facts, wanted: Toolkit) -> str:
@@ -172,11 +167,6 @@ def _is_gpu_code(module: Module, facts: Facts) -> bool:
     if _is_frameworks(module, facts):
         return _FRAMEWORK_GPU_LIBRARY.match(_name(module)) is not None
     return module.built_for is not None or _is_vendors(module)
-
-
-def _is_local_build(module: Module, facts: Facts) -> bool:
-    variables = facts.environment.variables
-    return bool(extension_build_folder(module.path, variables) or tool_variable(module.path, variables))
 
 
 def _is_frameworks(module: Module, facts: Facts) -> bool:

@@ -5,7 +5,6 @@ from itertools import takewhile
 from segdbg.analysis import faults, known_messages, wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.analysis.known_messages import explain
-from segdbg.analysis.last_words import ended_itself, kind_of_words, last_words
 from segdbg.frames import functions, libraries
 from segdbg.frames.dying_words import Kind
 from segdbg.frames.functions import is_named
@@ -27,11 +26,13 @@ _INTERPRETER_FIELD = 0x10
 
 @finds(Cause.HEAP_CORRUPTION)
 def heap_corruption(facts: Facts) -> Diagnosis | None:
-    call, words = crashed_call(facts), last_words(facts)
-    if kind_of_words(facts) is Kind.SANITIZER and (caught := explain(known_messages.SANITIZER_HEAP_ERRORS, facts)):
+    call, words = crashed_call(facts), faults.last_words(facts)
+    if faults.kind_of_words(facts) is Kind.SANITIZER and (
+        caught := explain(known_messages.SANITIZER_HEAP_ERRORS, facts)
+    ):
         return Diagnosis(CERTAIN, caught[0], advice=caught[1])
-    complained = kind_of_words(facts) is Kind.HEAP_CORRUPTION or any(text in words for text in _DEBUG_HOOKS)
-    if complained or (ended_itself(facts) and passes_through(call, functions.HEAP_COMPLAINTS)):
+    complained = faults.kind_of_words(facts) is Kind.HEAP_CORRUPTION or any(text in words for text in _DEBUG_HOOKS)
+    if complained or (faults.ended_itself(facts) and passes_through(call, functions.HEAP_COMPLAINTS)):
         confidence, evidence = CERTAIN, "the allocator's own check failed"
     elif faults.is_data_fault(facts) and (allocator := _allocator(call, facts)):
         confidence, evidence = LIKELY, f"the fault is inside the allocator, in {wording.code_name(allocator)}"

@@ -25,13 +25,9 @@ def integer_division(facts: Facts) -> Diagnosis | None:
     else:
         summary = "an integer was divided by zero, or the most negative integer by -1"
         advice = "Look for an empty input, a size, step or divisor of 0, or the most negative integer in the data."
-    return Diagnosis(
-        # Floating-point arithmetic gives SIGFPE only in a program that asked for it.
-        confidence=CERTAIN if facts.signal.code or instruction.divides else LIKELY,
-        summary=summary,
-        evidence=wording.instruction_evidence(facts),
-        advice=advice,
-    )
+    # Floating-point arithmetic gives SIGFPE only in a program that asked for it.
+    confidence = CERTAIN if facts.signal.code or instruction.divides else LIKELY
+    return Diagnosis(confidence, summary, wording.instruction_evidence(facts), advice)
 
 
 @finds(Cause.ILLEGAL_INSTRUCTION)
@@ -50,4 +46,4 @@ def illegal_instruction(facts: Facts) -> Diagnosis | None:
     else:
         confidence = LIKELY
         summary = "the CPU refused an instruction: code built for a newer CPU, a deliberate trap, or a jump into data"
-    return Diagnosis(confidence, summary, evidence=evidence, advice=_REBUILD)
+    return Diagnosis(confidence, summary, evidence, _REBUILD)

@@ -2,15 +2,14 @@
 
 import re
 
-from segdbg.analysis import wording
+from segdbg.analysis import faults, wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
-from segdbg.analysis.last_words import last_words
 from segdbg.analysis.location import python_thread
 from segdbg.frames import functions, libraries
 from segdbg.frames.functions import is_named, plain_name
 from segdbg.frames.libraries import base_name
-from segdbg.frames.origins import is_importlib, package_path, python_origin
-from segdbg.frames.python_internals import is_interpreter
+from segdbg.frames.origins import Origin, is_importlib, package_path, python_origin
+from segdbg.frames.plumbing import is_interpreter
 from segdbg.frames.stacks import crashed_call, main_thread, native_frames, own_frames, python_frames
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
 from segdbg.model.facts import Facts, Frame, Thread
@@ -28,11 +27,10 @@ def during_import(facts: Facts) -> Diagnosis | None:
         return None
     module = _module_being_imported(thread, facts) or "a module"
     if thread is not facts.crashed_thread:
-        return Diagnosis(
-            confidence=LIKELY if thread is python_thread(facts) else POSSIBLE,
-            summary=f"{wording.thread_name(thread)} was importing {module} at the time",
-            advice="Import it first, before any thread starts, to see whether that matters.",
-        )
+        confidence = LIKELY if thread is python_thread(facts) else POSSIBLE
+        summary = f"{wording.thread_name(thread)} was importing {module} at the time"
+        advice = "Import it first, before any thread starts, to see whether that matters."
+        return Diagnosis(confidence, summary, advice=advice)
     return Diagnosis(
         confidence=CERTAIN,
         summary=f"it happened while importing {module}",
@@ -66,9 +64,7 @@ def during_gc(facts: Facts) -> Diagnosis | None:
 
 @finds(Cause.DURING_SHUTDOWN)
 def during_shutdown(facts: Facts) -> Diagnosis | None:
-    if facts.signal is None and facts.kind != "log":
-        return None
-    evidence = _shutdown_evidence(facts)
+    evidence = _shutdown_evidence(facts) if facts.signal or facts.kind == "log" else None
     if evidence is None:
         return None
     thread, main = facts.crashed_thread, main_thread(facts)
@@ -79,11 +75,11 @@ def during_shutdown(facts: Facts) -> Diagnosis | None:
     else:
         summary = "it happened while the program was exiting"
         advice = "Close native objects and stop their threads yourself before the end, so that the order is yours."
-    return Diagnosis(CERTAIN, summary, evidence=[evidence], advice=advice)
+    return Diagnosis(CERTAIN, summary, [evidence], advice)
 
 
 def _shutdown_evidence(facts: Facts) -> str | None:
-    if (facts.interpreter and facts.interpreter.finalizing) or _SAYS_FINALIZING.search(last_words(facts)):
+    if (facts.interpreter and facts.interpreter.finalizing) or _SAYS_FINALIZING.search(faults.last_words(facts)):
         return "the interpreter was finalizing"
     for thread in facts.threads:
         # A script that leaves its work to other threads waits for them here, and nothing is torn down yet.
@@ -96,21 +92,18 @@ def _shutdown_evidence(facts: Facts) -> str | None:
 
 def _joins_threads(thread: Thread | None) -> bool:
     outermost = python_frames(thread)[-1:]
-    in_python = any(frame.function == "_shutdown" and python_origin(frame.file) == "stdlib" for frame in outermost)
+    in_python = any(frame.function == "_shutdown" and python_origin(frame.file) is Origin.STDLIB for frame in outermost)
     return in_python or any(frame.function == "wait_for_thread_shutdown" for frame in native_frames(thread))
 
 
 def _find(thread: Thread, names: re.Pattern[str], facts: Facts) -> Frame | None:
     """Names such as `collect` and `exit` count only where they are the interpreter's or libc's."""
-    named = (frame for frame in native_frames(thread) if is_named(frame, names))
-    in_system = (
-        frame
-        for frame in named
-        if is_interpreter(frame, facts)
-        or libraries.belongs_to(frame.module, libraries.C_RUNTIME)
-        or (frame.module is None and frame.function != "collect")
-    )
-    return next(in_system, None)
+    for frame in native_frames(thread):
+        if is_named(frame, names):
+            may_be_theirs = frame.module is None and frame.function != "collect"
+            if may_be_theirs or is_interpreter(frame, facts) or libraries.belongs_to(frame.module, libraries.C_RUNTIME):
+                return frame
+    return None
 
 
 def _is_importing(thread: Thread) -> bool:

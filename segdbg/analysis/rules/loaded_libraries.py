@@ -6,7 +6,6 @@ from typing import NamedTuple
 from segdbg.analysis import faults, wording
 from segdbg.analysis.culprit import culprit_frame
 from segdbg.analysis.diagnosis import Diagnosis, finds
-from segdbg.analysis.last_words import last_words
 from segdbg.frames import libraries
 from segdbg.frames.libraries import TOOL_LIBRARIES, base_name, belongs_to, library_name
 from segdbg.frames.origins import package_path
@@ -53,7 +52,7 @@ _GPU_RUNTIMES = (
 
 @finds(Cause.DUPLICATE_RUNTIME)
 def duplicate_runtime(facts: Facts) -> Diagnosis | None:
-    if facts.crashed_thread is None and not last_words(facts):
+    if facts.crashed_thread is None and not faults.last_words(facts):
         return None
     found = (_duplicate(facts, runtime) for runtime in _ONE_PER_PROCESS)
     return max(filter(None, found), key=lambda finding: finding.confidence, default=None)
@@ -93,7 +92,7 @@ def preloaded_library(facts: Facts) -> Diagnosis | None:
 
 @finds(Cause.GPU_RUNTIME)
 def gpu_runtime(facts: Facts) -> Diagnosis | None:
-    words = last_words(facts)
+    words = faults.last_words(facts)
     own = own_frames(crashed_call(facts), facts)
     frame = next((frame for frame in own if belongs_to(frame.module, *(row[0] for row in _GPU_RUNTIMES))), None)
     if frame is None and not _GPU_WORDS.search(words):
@@ -105,18 +104,16 @@ def gpu_runtime(facts: Facts) -> Diagnosis | None:
     )
     if facts.environment.variables.get(variable) == value:
         return None
-    return Diagnosis(
-        confidence=POSSIBLE,
-        summary="GPU work runs in the background, so the error may come from an earlier call than this one",
-        evidence=[f"the stack is in {base_name(frame.module or '')}" if frame else "its last words are a GPU error"],
-        advice=f"Make each launch finish before the next line runs: `{variable}={value} {wording.job_command(facts)}`",
-    )
+    summary = "GPU work runs in the background, so the error may come from an earlier call than this one"
+    evidence = [f"the stack is in {base_name(frame.module or '')}" if frame else "its last words are a GPU error"]
+    advice = f"Make each launch finish before the next line runs: `{variable}={value} {wording.job_command(facts)}`"
+    return Diagnosis(POSSIBLE, summary, evidence, advice)
 
 
 def _duplicate(facts: Facts, runtime: _Runtime) -> Diagnosis | None:
     copies = sorted({module.path for module in facts.modules if belongs_to(module.path, runtime.family)})
     on_stack = {frame.module for frame in past_dying(native_frames(facts.crashed_thread))} & set(copies)
-    if runtime.complaint and runtime.complaint in last_words(facts):
+    if runtime.complaint and runtime.complaint in faults.last_words(facts):
         confidence, how = runtime.if_it_complains, "it says so as it dies"
     elif len(copies) < 2 or not on_stack:
         return None
@@ -128,10 +125,9 @@ def _duplicate(facts: Facts, runtime: _Runtime) -> Diagnosis | None:
         return None
     else:
         confidence, how = POSSIBLE, "one is on the stack, though healthy programs often have two"
-    return Diagnosis(
-        confidence=confidence,
-        summary=f"more than one copy of {runtime.name} is loaded, and {how}",
-        evidence=[package_path(path) or path for path in copies],
-        advice="Install the packages that bring them from one source (all pip, or all conda), so that they share one. "
-        "Changing the order of imports can help in the meantime.",
+    summary = f"more than one copy of {runtime.name} is loaded, and {how}"
+    advice = (
+        "Install the packages that bring them from one source (all pip, or all conda), so that they share one. "
+        "Changing the order of imports can help in the meantime."
     )
+    return Diagnosis(confidence, summary, [package_path(path) or path for path in copies], advice)

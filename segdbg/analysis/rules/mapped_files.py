@@ -3,9 +3,11 @@
 from segdbg.analysis import faults, wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
-from segdbg.model.facts import Facts, Mapping
+from segdbg.model.facts import Facts
 
 _LITTLE_SPACE = 1 << 20  # a file system with fewer bytes free counts as full
+_ENLARGE_SHM = "Use fewer workers, or give /dev/shm more room. For a container: `docker run --shm-size=8g`"
+_FREE_SPACE = "Free some space on that file system, or keep the file on another."
 _KEEP_THE_FILE = (
     "Find what shortened or rewrote the file while it was mapped. To replace a file that is in use, write a new one "
     "and rename it over the old."
@@ -19,15 +21,12 @@ def truncated_mapping(facts: Facts) -> Diagnosis | None:
         return None
     mapping = facts.mapping_at(address)
     if address is None or not facts.mappings:
-        return Diagnosis(
-            POSSIBLE,
-            "a mapped file may have been cut short, or its disk or /dev/shm may be full",
-            [],
-            "Check the files that the job maps, and the free space: `df -h . /dev/shm`",
-        )
+        summary = "a mapped file may have been cut short, or its disk or /dev/shm may be full"
+        advice = "Check the files that the job maps, and the free space: `df -h . /dev/shm`"
+        return Diagnosis(POSSIBLE, summary, advice=advice)
     if mapping is None or not (mapping.path or "").startswith("/"):
         return None
-    name = wording.mapping_name(mapping)
+    name, in_shm = wording.mapping_name(mapping), (mapping.path or "").startswith("/dev/shm/")
     position = address - int(mapping.start, 16) + int(mapping.offset, 16)
     evidence = [f"{wording.access_name(facts)} byte {position} of {mapping.path}"]
     if mapping.file_size is not None and position - position % faults.cpu(facts).page_size >= mapping.file_size:
@@ -35,18 +34,9 @@ def truncated_mapping(facts: Facts) -> Diagnosis | None:
         return Diagnosis(CERTAIN, summary, evidence, _KEEP_THE_FILE)
     if mapping.free_space is not None and mapping.free_space < _LITTLE_SPACE:
         summary = f"there was no room to store a page of {name}: its file system is full"
-        return Diagnosis(LIKELY, summary, [*evidence, f"{wording.size(mapping.free_space)} free"], _make_room(mapping))
+        evidence.append(f"{wording.size(mapping.free_space)} free")
+        return Diagnosis(LIKELY, summary, evidence, _ENLARGE_SHM if in_shm else _FREE_SPACE)
     summary = (
         f"a page of {name}, which is mapped, could not be had: the file was cut short, or its disk is full or gone"
     )
-    return Diagnosis(LIKELY, summary, evidence, _make_room(mapping) if _is_shared_memory(mapping) else _KEEP_THE_FILE)
-
-
-def _is_shared_memory(mapping: Mapping) -> bool:
-    return (mapping.path or "").startswith("/dev/shm/")
-
-
-def _make_room(mapping: Mapping) -> str:
-    if _is_shared_memory(mapping):
-        return "Use fewer workers, or give /dev/shm more room. For a container: `docker run --shm-size=8g`"
-    return "Free some space on that file system, or keep the file on another."
+    return Diagnosis(LIKELY, summary, evidence, _ENLARGE_SHM if in_shm else _KEEP_THE_FILE)

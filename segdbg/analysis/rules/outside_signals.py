@@ -20,12 +20,9 @@ def sent_by_process(facts: Facts) -> Diagnosis | None:
         sender = "a process outside this container"
     else:
         sender = f"process {signal.sender_pid}" + (", its parent," if signal.sender_pid == process.parent_pid else "")
-    return Diagnosis(
-        confidence=CERTAIN,
-        summary=f"nothing faulted: {sender} sent {signal.name}. The stack shows only what was running then",
-        evidence=[f"the signal's code is {signal.code}"] if signal.code else [],
-        advice="Look for a watchdog, scheduler or test runner that ends jobs this way, such as on a time limit.",
-    )
+    summary = f"nothing faulted: {sender} sent {signal.name}. The stack shows only what was running then"
+    advice = "Look for a watchdog, scheduler or test runner that ends jobs this way, such as on a time limit."
+    return Diagnosis(CERTAIN, summary, [f"the signal's code is {signal.code}"] if signal.code else [], advice)
 
 
 @finds(Cause.OUT_OF_MEMORY)
@@ -33,18 +30,13 @@ def out_of_memory(facts: Facts) -> Diagnosis | None:
     if faults.signal_name(facts) != "SIGKILL" or facts.process.oom_killed is False:
         return None
     if facts.process.oom_killed is None:
-        return Diagnosis(
-            confidence=POSSIBLE,
-            summary="the kernel may have killed it for lack of memory, but any process can send SIGKILL",
-            advice="The kernel's log would say: `dmesg | grep -i 'killed process'`",
-        )
+        summary = "the kernel may have killed it for lack of memory, but any process can send SIGKILL"
+        advice = "The kernel's log would say: `dmesg | grep -i 'killed process'`"
+        return Diagnosis(POSSIBLE, summary, advice=advice)
     memory = facts.environment.usage.get("memory")
     evidence = [] if facts.kind == "log" else ["the cgroup's count of out-of-memory kills rose with this SIGKILL"]
     if memory and memory.limit:
         evidence.append(f"the cgroup's memory limit is {wording.size(memory.limit)}")
-    return Diagnosis(
-        confidence=CERTAIN,
-        summary="the kernel killed it because memory ran out",
-        evidence=evidence,
-        advice="Use smaller batches or fewer workers, or give the job more memory (docker --memory, Slurm's --mem).",
-    )
+    summary = "the kernel killed it because memory ran out"
+    advice = "Use smaller batches or fewer workers, or give the job more memory (docker --memory, Slurm's --mem)."
+    return Diagnosis(CERTAIN, summary, evidence, advice)

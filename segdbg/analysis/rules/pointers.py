@@ -3,7 +3,6 @@
 from segdbg.analysis import faults, wording
 from segdbg.analysis.culprit import culprit_frame
 from segdbg.analysis.diagnosis import Diagnosis, finds
-from segdbg.analysis.faults import stack_pointer
 from segdbg.frames.stacks import crashed_call
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause, Confidence
 from segdbg.model.facts import Facts, Mapping
@@ -31,12 +30,8 @@ def null_dereference(facts: Facts) -> Diagnosis | None:
     if facts.signal.code is None:
         # Without the code, 0 may be what the kernel shows for an address that it does not know.
         confidence = LIKELY if address or facts.signal.access else POSSIBLE
-    return Diagnosis(
-        confidence=confidence,
-        summary=f"a NULL pointer was used: {wording.access_name(facts)} {address:#x}{field}",
-        evidence=wording.instruction_evidence(facts),
-        advice=wording.report_it(facts),
-    )
+    summary = f"a NULL pointer was used: {wording.access_name(facts)} {address:#x}{field}"
+    return Diagnosis(confidence, summary, wording.instruction_evidence(facts), wording.report_it(facts))
 
 
 @finds(Cause.TRUNCATED_POINTER)
@@ -56,20 +51,19 @@ def truncated_pointer(facts: Facts) -> Diagnosis | None:
     chance = sum(map(_length, live)) / _32_BITS
     was_an_int = (address >> 31) in (0, 2 * _32_BITS - 1)
     fits_ctypes = through_ctypes and was_an_int and (chance < _SMALL_CHANCE_WITH_CTYPES or mapping.path == "[heap]")
-    return Diagnosis(
-        confidence=LIKELY if chance < _SMALL_CHANCE or fits_ctypes else POSSIBLE,
-        summary=f"a 64-bit pointer was cut to 32 bits: {address:#x} is the low half of {whole:#x}",
-        evidence=[
-            f"nothing is mapped at {address:#x}, while {whole:#x} is in {wording.mapping_name(mapping)}",
-            *(["the call came through ctypes, which takes an undeclared value for a C int"] if through_ctypes else []),
-        ],
-        advice=(
-            "Declare the function that returns the pointer and those that take it: "
-            "`lib.make.restype = ctypes.c_void_p` and `lib.use.argtypes = [ctypes.c_void_p]`"
-            if through_ctypes
-            else "Look for a pointer that is kept in an int, or a C function that is called without its prototype."
-        ),
+    confidence = LIKELY if chance < _SMALL_CHANCE or fits_ctypes else POSSIBLE
+    summary = f"a 64-bit pointer was cut to 32 bits: {address:#x} is the low half of {whole:#x}"
+    evidence = [
+        f"nothing is mapped at {address:#x}, while {whole:#x} is in {wording.mapping_name(mapping)}",
+        *(["the call came through ctypes, which takes an undeclared value for a C int"] if through_ctypes else []),
+    ]
+    advice = (
+        "Declare the function that returns the pointer and those that take it: "
+        "`lib.make.restype = ctypes.c_void_p` and `lib.use.argtypes = [ctypes.c_void_p]`"
+        if through_ctypes
+        else "Look for a pointer that is kept in an int, or a C function that is called without its prototype."
     )
+    return Diagnosis(confidence, summary, evidence, advice)
 
 
 @finds(Cause.WRITE_TO_READ_ONLY)
@@ -90,12 +84,10 @@ def write_to_read_only(facts: Facts) -> Diagnosis | None:
         advice += wording.find_the_bad_write(facts)
     else:
         advice = "That is a library's code or constants, such as a string literal. " + wording.report_it(facts)
-    return Diagnosis(
-        confidence=CERTAIN if mapping.readable else LIKELY,
-        summary=f"a write to {address:#x}, in {wording.mapping_name(mapping)}, which is mapped read-only",
-        evidence=[f"{mapping.path or 'the memory'} is mapped at {mapping.start}, and refused the write"],
-        advice=advice,
-    )
+    confidence = CERTAIN if mapping.readable else LIKELY
+    summary = f"a write to {address:#x}, in {wording.mapping_name(mapping)}, which is mapped read-only"
+    evidence = [f"{mapping.path or 'the memory'} is mapped at {mapping.start}, and refused the write"]
+    return Diagnosis(confidence, summary, evidence, advice)
 
 
 @finds(Cause.MISALIGNED_ACCESS)
@@ -106,12 +98,9 @@ def misaligned_access(facts: Facts) -> Diagnosis | None:
         return None
     if address % alignment == 0 or facts.mapping_at(address) is None:
         return None
-    return Diagnosis(
-        confidence=CERTAIN,
-        summary=f"{instruction.mnemonic} needs an address that is a multiple of {alignment}, and got {address:#x}",
-        evidence=["the memory there is mapped", *wording.instruction_evidence(facts)],
-        advice="If the data is a view into a buffer or a file, pass a fresh copy. " + wording.report_it(facts),
-    )
+    summary = f"{instruction.mnemonic} needs an address that is a multiple of {alignment}, and got {address:#x}"
+    advice = "If the data is a view into a buffer or a file, pass a fresh copy. " + wording.report_it(facts)
+    return Diagnosis(CERTAIN, summary, ["the memory there is mapped", *wording.instruction_evidence(facts)], advice)
 
 
 @finds(Cause.WILD_ADDRESS)
@@ -122,12 +111,9 @@ def wild_address(facts: Facts) -> Diagnosis | None:
     if found is None:
         return None
     confidence, what = found
-    return Diagnosis(
-        confidence=confidence,
-        summary=f"{what}: memory that was freed, an index out of range, or a damaged pointer",
-        evidence=[*_just_past_a_mapping(facts), *wording.instruction_evidence(facts)],
-        advice=_find_the_wild_pointer(facts),
-    )
+    summary = f"{what}: memory that was freed, an index out of range, or a damaged pointer"
+    evidence = [*_just_past_a_mapping(facts), *wording.instruction_evidence(facts)]
+    return Diagnosis(confidence, summary, evidence, _find_the_wild_pointer(facts))
 
 
 def _find_the_wild_pointer(facts: Facts) -> str:
@@ -166,11 +152,8 @@ def _unmapped_address(facts: Facts) -> tuple[Confidence, str] | None:
     if facts.mappings:
         return CERTAIN, f"{access}, where nothing is mapped"
     # Without the memory map, the address may be a stack's end, or the pid and uid of a signal's sender.
-    may_be_stack = (
-        address >= faults.cpu(facts).high_memory
-        and faults.cpu(facts).is_valid_address(address)
-        and stack_pointer(facts) is None
-    )
+    cpu = faults.cpu(facts)
+    may_be_stack = address >= cpu.high_memory and cpu.is_valid_address(address) and faults.stack_pointer(facts) is None
     known = code == "SEGV_MAPERR" and not may_be_stack
     return (LIKELY, f"{access}, where nothing is mapped") if known else (POSSIBLE, f"{access} failed")
 

@@ -2,12 +2,12 @@
 
 import re
 
-from segdbg.analysis import wording
+from segdbg.analysis import faults, wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
-from segdbg.analysis.last_words import last_words
 from segdbg.frames import dying_words
 from segdbg.frames.dying_words import Kind
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
+from segdbg.model.environment import Usage
 from segdbg.model.facts import Facts
 
 _NEAR = 0.9  # the share of a limit that counts as close to it
@@ -42,43 +42,30 @@ _IF_UNLIMITED = {"as": f"{_CHECK_THE_SIZE} Then check ulimit -v."}
 def resource_limit(facts: Facts) -> Diagnosis | None:
     if facts.kind not in ("crash", "log"):
         return None
-    near = [name for name in _LIMITS if _is_near(facts, name)]
-    words = last_words(facts) or _recent_complaint(facts)
+    usage = {name: facts.environment.usage.get(name, Usage()) for name in _LIMITS}
+    near = [name for name, each in usage.items() if each.used and each.limit and each.used >= _NEAR * each.limit]
+    words = faults.last_words(facts) or _recent_complaint(facts)
     if dying_words.tells_of_exhaustion(words):
         _, what, suspects = next(row for row in _SHORTAGES if re.search(row[0], words))
         if (asked := _ASKED_FOR.search(words)) and int(asked[1]) >= _ABSURD:
             summary = f"{wording.size(int(asked[1]))} of memory was asked for at once, and could not be allocated"
             return Diagnosis(LIKELY, summary, advice=_CHECK_THE_SIZE)
         near = [name for name in near if name in suspects]
-        limited = near or [name for name in suspects[:2] if name in ("as", "data", "pids") and _limit(facts, name)]
+        limited = near or [name for name in suspects[:2] if name in ("as", "data", "pids") and usage[name].limit]
         advice = _LIMITS[limited[0]][2] if limited else _IF_UNLIMITED.get(suspects[0], _LIMITS[suspects[0]][2])
         return Diagnosis(CERTAIN if near else LIKELY, what, [_describe(facts, name) for name in limited], advice)
     # At the cgroup's memory limit the kernel kills, and no allocation fails, so being near it explains no fault.
     near = [name for name in near if name != "memory"]
     if not near:
         return None
-    return Diagnosis(
-        confidence=POSSIBLE,
-        summary="the process was close to a limit, and code that does not check for failure then crashes",
-        evidence=[_describe(facts, name) for name in near],
-        advice=_LIMITS[near[0]][2],
-    )
+    summary = "the process was close to a limit, and code that does not check for failure then crashes"
+    return Diagnosis(POSSIBLE, summary, [_describe(facts, name) for name in near], _LIMITS[near[0]][2])
 
 
 def _recent_complaint(facts: Facts) -> str:
     """OpenBLAS, for one, prints that it got no thread and crashes a moment later."""
     lines = [*facts.output_tail[-_LAST_LINES:], facts.message or ""]
     return next((line for line in reversed(lines) if dying_words.kind_of(line) is Kind.RESOURCE_LIMIT), "")
-
-
-def _limit(facts: Facts, name: str) -> int | None:
-    usage = facts.environment.usage.get(name)
-    return usage.limit if usage else None
-
-
-def _is_near(facts: Facts, name: str) -> bool:
-    usage = facts.environment.usage.get(name)
-    return bool(usage and usage.used and usage.limit and usage.used >= _NEAR * usage.limit)
 
 
 def _describe(facts: Facts, name: str) -> str:

@@ -6,7 +6,7 @@ import os
 from msgspec.structs import replace
 
 from segdbg.capture.target import Target
-from segdbg.frames.origins import python_origin
+from segdbg.frames.origins import Origin, python_origin
 from segdbg.linux.job_files import JobFiles
 from segdbg.model.facts import Frame, Gap
 
@@ -55,7 +55,7 @@ class Sources:
             return []
         if os.path.getmtime(path) <= target.sources_as_of:
             return linecache.getlines(path)
-        if python_origin(file) == "user":
+        if python_origin(file) is Origin.USER:
             why = "the file was changed after the process started, so its text may not be what ran"
             target.gaps.append(Gap(what=f"source lines of {file}", why=why))
         return []

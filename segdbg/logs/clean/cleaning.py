@@ -64,18 +64,14 @@ def _rows(number: int, line: str) -> Iterator[Row]:
             if not first or not first.source:
                 prefixes.strip_known(row)
             first = first or row
-            if bar := _last(_PROGRESS_BAR, row.text):
-                row.text, row.prefixed = row.text[bar.end() :], True
+            if bars := list(_PROGRESS_BAR.finditer(row.text)):
+                row.text, row.prefixed = row.text[bars[-1].end() :], True
                 prefixes.strip_known(row)
             row.text = _RAY_REPEATS.sub("", _PAGER.sub("", row.text))
             if code := _INLINE_CODE.match(row.text):
                 row.text = code[1]
-            if row.text or not (bar or "\r" in pasted or "-Type <" in visible):
+            if row.text or not (bars or "\r" in pasted or "-Type <" in visible):
                 yield row
-
-
-def _last(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
-    return next(reversed(list(pattern.finditer(text))), None)
 
 
 def _line(row: Row) -> Line:

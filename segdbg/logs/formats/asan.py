@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from segdbg.logs.clues import Clues, Death, Entry, Heading, Line, Shape, Trait, Words
-from segdbg.logs.frames_and_signals import HEX, NUMBER, native, signal
+from segdbg.logs.frames_and_signals import HEX, NUMBER, integer, native, signal
 from segdbg.logs.line_rules import Format
 from segdbg.model.facts import Frame, Process, Signal
 
@@ -52,12 +52,7 @@ def _death(found: re.Match[str], following: list[str]) -> Death:
         at, access = _ADDRESS.search(found["words"]), _ACCESS.search(hints)
         detail = "by the kernel" if _HIGH_ADDRESS in hints else ""
         fatal = signal(name, detail, at[1] if at else None, access[1].lower() if access and not detail else None)
-    return Death(
-        form="sanitizer",
-        traits=Trait.LAST_OUTPUT,
-        signal=fatal,
-        process=Process(pid=int(found["pid"]) if found["pid"] else None),
-    )
+    return Death("sanitizer", Trait.LAST_OUTPUT, fatal, Process(pid=integer(found["pid"])))
 
 
 def _frame(found: re.Match[str]) -> Frame:

@@ -10,7 +10,6 @@ from segdbg.logs.frames_and_signals import (
     NUMBER,
     address,
     command,
-    integer,
     lost,
     native,
     python,
@@ -62,7 +61,7 @@ def parse(lines: Sequence[Line]) -> Clues:
             # gdb names the thread only if it has to switch to it, and it starts in thread 1.
             thread = _switch_near(lines, index) | thread_ids(number=found["number"]) or thread_ids(number="1")
             traits = Trait.LIVE_DEBUGGER | Trait.LAST_OUTPUT if live else Trait.AFTERWARDS
-            yield line, Death(form=form, traits=traits, signal=Signal(name=name), process=process, thread=thread)
+            yield line, Death(form, traits, Signal(name=name), process, thread)
             current = selected = Heading(thread=thread, name=found["name"], crashed=True)
             stop = line if live else None
             seen_signal, continued = name in FATAL_SIGNALS.values(), False
@@ -75,7 +74,7 @@ def parse(lines: Sequence[Line]) -> Clues:
         elif (found := _NUMBERED.match(text)) and (frame := _frame(found["rest"])):
             if found["number"] == "0":
                 yield line, current
-            yield line, Entry(frame, integer(found["number"]))
+            yield line, Entry(frame, int(found["number"]))
             if "PyEval_EvalFrameDefault" in (frame.function or "") and (running := _PYTHON_FRAME.search(text)):
                 yield line, Entry(python(*running.groups()))
             stop = None

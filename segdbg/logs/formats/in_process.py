@@ -14,14 +14,12 @@ FAULTHANDLER = Format(
     [
         Rule(
             rf"Fatal Python error: ?(?P<signal>{DESCRIPTION})",
-            [Death(form="faulthandler", traits=Trait.FOLLOWS_DEBUGGER)],
+            [Death("faulthandler", Trait.FOLLOWS_DEBUGGER)],
             anywhere=True,
             cue="Fatal Python error",
         ),
         Rule(r"Windows fatal exception: .+", [Words()], anywhere=True),
-        Rule(
-            r"Timeout \(\d+:\d\d:\d\d[.\d]*\)!", [Death(form="timeout", signal=Signal(name="timeout"))], anywhere=True
-        ),
+        Rule(r"Timeout \(\d+:\d\d:\d\d[.\d]*\)!", [Death("timeout", signal=Signal(name="timeout"))], anywhere=True),
         Rule(
             rf"(?:(?P<crashed>Current t)|T)hread (?P<handle>{HEX})(?: \[(?P<thread_name>.{{0,100}})\])?"
             r"(?: \(most recent|:$)",
@@ -70,13 +68,13 @@ GLOG = Format(
         Rule(
             rf"(?P<signal>SIG[A-Z]+) \(@{ADDRESS}\) received by PID {PID}"
             rf"(?: \(TID (?:(?P<handle>{HEX})|(?P<tid>{NUMBER}))(?: LWP (?P<lwp>{NUMBER}))?\))?",
-            [Death(form="glog", traits=Trait.STACK_FOLLOWS), _CRASHED],
+            [Death("glog", Trait.STACK_FOLLOWS), _CRASHED],
             anywhere=True,
             adjust=_glog_signal,
         ),
         Rule(
             r"(?P<signal>SIG[A-Z]+) received at time=\d+(?: on cpu \d+)?",
-            [Death(form="abseil", traits=Trait.STACK_FOLLOWS), _CRASHED],
+            [Death("abseil", Trait.STACK_FOLLOWS), _CRASHED],
             anywhere=True,
             echoed=True,  # Ray prints all of it again through its logger
         ),
@@ -100,17 +98,17 @@ GLOG = Format(
 # The signal handlers of Open MPI and UCX. GLIBC reads their frames.
 MPI = Format(
     [
-        Rule(r"\W*Process received signal", [Death(form="open mpi", traits=Trait.STACK_FOLLOWS)]),
+        Rule(r"\W*Process received signal", [Death("open mpi", Trait.STACK_FOLLOWS)]),
         Rule(
             rf"Signal: (?P<signal>{DESCRIPTION}|Terminated)",
-            [Death(form="open mpi signal", traits=Trait.CODE_FOLLOWS)],
+            [Death("open mpi signal", Trait.CODE_FOLLOWS)],
             keep=True,
         ),
         Rule(r"Signal code: (?P<detail>.*)", [Death()], keep=True),
         Rule(rf"Failing at address: {ADDRESS}", [Death()]),
         Rule(
             rf"Caught signal (?P<signal>{NUMBER}) \((?P<detail>[^:()]+: (?:.*?at address ?{ADDRESS})?.*)",
-            [Death(form="ucx", traits=Trait.STACK_FOLLOWS)],
+            [Death("ucx", Trait.STACK_FOLLOWS)],
             anywhere=True,
             start=r"Caught signal \d+ \(",
             whole=r".*(?<!nil)\)$",
@@ -164,11 +162,11 @@ _NEAREST_SYMBOL = rf"(?P<function>.+) \+(?P<into>{HEX})$"
 OMNITRACE = Format(
     [
         Rule(rf"{_CAUGHT} ?(?:\[{ADDRESS}\]|\[|$)", [Death()], anywhere=True),
-        Rule(rf"{_CAUGHT}(?P<detail>[^\[]*)(?:\[{ADDRESS}\])?", [Death(form="omnitrace")], anywhere=True),
+        Rule(rf"{_CAUGHT}(?P<detail>[^\[]*)(?:\[{ADDRESS}\])?", [Death("omnitrace")], anywhere=True),
         Rule(
             rf"\[PID={PID}\]\[TID=\d+\] signal=(?P<signal>{NUMBER}) (?P<detail>[^:]*(?:: \d+ \(\w+)?)"
             rf"(?:.*memory reference: (?P<address>{HEX}))?",
-            [Death(form="timemory")],
+            [Death("timemory")],
             anywhere=True,
         ),
         Rule(_FIRST + _LISTED + _NEAREST_SYMBOL, [Heading(crashed=True, sketch=True), NATIVE]),
@@ -184,7 +182,7 @@ BACKWARD = Format(
     [
         Rule(
             rf"Stack trace \(most recent call (?:(?P<outermost_first>last)|first)\)(?: in thread (?P<tid>{NUMBER}))?",
-            [Death(form="backward", traits=Trait.STACK_FOLLOWS), _CRASHED],
+            [Death("backward", Trait.STACK_FOLLOWS), _CRASHED],
             anywhere=True,
         ),
         Rule(r'(?:#\d+ )?Object ".*?", ?at ?0xf{16},'),  # marks the end of the stack
@@ -202,7 +200,7 @@ BACKWARD = Format(
         ),
         Rule(
             rf"(?P<signal>{DESCRIPTION}) \((?P<detail>(?!core )[A-Z][^\[]{{5,60}})(?:\[(?:{ADDRESS}|.*)\])?\)",
-            [Death(form="psiginfo")],
+            [Death("psiginfo")],
         ),
     ],
     shapes=[Shape(r"Stack trace \(most recent")],

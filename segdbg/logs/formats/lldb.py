@@ -43,16 +43,7 @@ def parse(lines: Sequence[Line]) -> Clues:
             # The stop is told again at each backtrace, and for a core it may be told of every thread.
             if fatal and told != (pid, fatal) and (found["selected"] or not told):
                 told = pid, fatal
-                yield (
-                    line,
-                    Death(
-                        form="lldb",
-                        traits=Trait.LIVE_DEBUGGER | Trait.LAST_OUTPUT,
-                        signal=fatal,
-                        process=Process(pid=pid),
-                        thread=ids,
-                    ),
-                )
+                yield line, Death("lldb", Trait.LIVE_DEBUGGER | Trait.LAST_OUTPUT, fatal, Process(pid=pid), ids)
             yield line, Heading(thread=ids, name=name[1] if name else None)
         elif found := _FRAME.match(text):
             yield line, Entry(_frame(found), int(found["number"]))

@@ -66,7 +66,7 @@ FORMAT = Format(
     [
         Rule(
             pattern,
-            [Death(form=form, traits=traits | Trait.BRIEF)],
+            [Death(form, traits | Trait.BRIEF)],
             anywhere=True,
             adjust=None if Trait.AFTERWARDS in traits else _fault_address,
         )

@@ -43,7 +43,7 @@ DMESG = Format(
             rf" ?r?ip[: ]?(?P<pc>{_DIGITS}|\(null\)) ?r?sp[: ]?{_DIGITS} ?error[: ]?(?P<error>{_DIGITS})"
             rf"(?: ?in ?(?P<module>[^\[]{{1,300}})\[(?:(?P<offset>{_DIGITS}),)?{_DIGITS}\+{_DIGITS}\])?",
             [
-                Death(form="dmesg", traits=Trait.AFTERWARDS | Trait.YIELDS_THREAD),
+                Death("dmesg", Trait.AFTERWARDS | Trait.YIELDS_THREAD),
                 Heading(crashed=True, sketch=True),
                 NATIVE,
                 Entry(lost("the kernel logs only the faulting instruction")),
@@ -55,16 +55,12 @@ DMESG = Format(
         ),
         Rule(
             rf"potentially unexpected fatal signal (?P<signal>{NUMBER})",
-            [Death(form="dmesg signal", traits=Trait.AFTERWARDS)],
+            [Death("dmesg signal", Trait.AFTERWARDS)],
             anywhere=True,
         ),
         Rule(
             rf"[Oo]ut of memory: Killed process {PID} ",
-            [
-                Death(
-                    form="oom", traits=Trait.AFTERWARDS, signal=Signal(name="SIGKILL"), process=Process(oom_killed=True)
-                )
-            ],
+            [Death("oom", Trait.AFTERWARDS, signal=Signal(name="SIGKILL"), process=Process(oom_killed=True))],
             anywhere=True,
             cue="Killed process",
         ),
@@ -79,15 +75,13 @@ _STACK_OF = rf"Stack trace of thread (?P<tid>{NUMBER})"
 # systemd-coredump, from the journal or `coredumpctl info`.
 SYSTEMD = Format(
     [
-        Rule(rf"{_PROCESS}dumped core", [Death(form="systemd dump", traits=Trait.AFTERWARDS)], anywhere=True),
+        Rule(rf"{_PROCESS}dumped core", [Death("systemd dump", Trait.AFTERWARDS)], anywhere=True),
         Rule(
             rf"{_PROCESS}terminated abnormally with signal (?P<signal>{NUMBER})",
-            [Death(form="systemd signal", traits=Trait.AFTERWARDS)],
+            [Death("systemd signal", Trait.AFTERWARDS)],
             anywhere=True,
         ),
-        Rule(
-            rf"Signal: (?P<signal>{NUMBER}) \([A-Z]+\)", [Death(form="coredumpctl", traits=Trait.AFTERWARDS)], keep=True
-        ),
+        Rule(rf"Signal: (?P<signal>{NUMBER}) \([A-Z]+\)", [Death("coredumpctl", Trait.AFTERWARDS)], keep=True),
         Rule(r"Command Line: (?P<command>.+)", keep=True),
         Rule(r"Executable: (?P<executable>.+)", keep=True),
         Rule(r"Hostname: (?P<host>.+)", keep=True),
@@ -117,7 +111,7 @@ MACOS = Format(
         Rule(r"(?:Crashed Thread|Triggered by Thread): (?P<thread>\S+)", keep=True),
         Rule(
             r"Exception Type: EXC_\w+(?: \((?P<signal>SIG[A-Z]+))?",
-            [Death(form="macos", traits=Trait.AFTERWARDS | Trait.WORDS_FOLLOW)],
+            [Death("macos", Trait.AFTERWARDS | Trait.WORDS_FOLLOW)],
             keep=True,
             cue="Exception Type:",
         ),
@@ -153,7 +147,7 @@ def _gil(found: re.Match[str]) -> Groups:
     return {"gil": "held" if "Has the GIL" in state else "waiting" if "Waiting for the GIL" in state else None}
 
 
-_DIED = Death(form="pystack", traits=Trait.AFTERWARDS)
+_DIED = Death("pystack", Trait.AFTERWARDS)
 _TRACEBACK = rf"Traceback for thread (?P<tid>{NUMBER}) (?:\((?P<thread_name>.*)\) )?\[(?P<state>.*)\] \(most recent"
 _PLACE = rf'(?P<file>.*?)", line (?P<line>{NUMBER})'
 

@@ -55,12 +55,13 @@ def _death(found: re.Match[str]) -> Death:
     assert who  # every part of it is optional
     pid, parent, rank = (integer(who[part]) for part in ("pid", "parent", "rank"))
     process = Process(pid=pid, parent_pid=parent, is_child=bool(parent) or None, rank=rank, host=who["host"])
-    return Death(form="segdbg", signal=fatal, process=process, traits=Trait.AFTERWARDS | Trait.OWN_REPORT)
+    return Death("segdbg", Trait.AFTERWARDS | Trait.OWN_REPORT, fatal, process)
 
 
 def _body(lines: Sequence[Line]) -> Clues:
     end = next((at for at, line in enumerate(lines) if _THREAD.match(line.flat) or line.flat in _SECTIONS), len(lines))
-    verdict = lines[: min(end, _end_of_paragraph(lines))]
+    start = next((at for at, line in enumerate(lines) if line.flat), 0)
+    verdict = lines[: next((at for at in range(start, end) if not lines[at].flat), end)]
     rows = _rows(verdict)
     yield from ((line, Aside()) for line in verdict)  # a cause or a message may quote what other formats look for
     yield from ((verdict[0], clue) for clue in _verdict(rows))
@@ -77,19 +78,14 @@ def _body(lines: Sequence[Line]) -> Clues:
         elif found := _THREAD.match(text):
             states = (found["states"] or "").split(", ")
             gil = next((_GIL_STATES[state] for state in states if state in _GIL_STATES), None)
-            yield (
-                line,
-                Heading(thread=thread_ids(found["tid"]), name=found["name"], crashed="crashed" in states, gil=gil),
-            )
+            thread = thread_ids(found["tid"])
+            yield line, Heading(thread=thread, name=found["name"], crashed="crashed" in states, gil=gil)
         elif found := _FRAME.match(text):
-            yield line, Entry(_in_its_library(_frame(found, line, _source(lines, index)), rows.get("Crashed in", [])))
+            below = lines[index + 1 : index + 2]
+            source = next((each.text for each in below if each.indent == line.indent + _SOURCE_INDENT), None)
+            yield line, Entry(_in_its_library(_frame(found, line, source), rows.get("Crashed in", [])))
         elif found := _FOLD.match(text):
             yield line, Entry(lost(found[1]))
-
-
-def _end_of_paragraph(lines: Sequence[Line]) -> int:
-    start = next((at for at, line in enumerate(lines) if line.flat), 0)
-    return next((at for at in range(start, len(lines)) if not lines[at].flat), len(lines))
 
 
 def _rows(lines: Sequence[Line]) -> dict[str, list[str]]:
@@ -117,11 +113,6 @@ def _signal_field(name: str, value: str) -> Signal:
     if name == "address":
         return Signal(address=address(value) if re.fullmatch(HEX, value) else None)
     return replace(Signal(), **{name: value})
-
-
-def _source(lines: Sequence[Line], index: int) -> str | None:
-    following = lines[index + 1 : index + 2]
-    return following[0].text if following and following[0].indent == lines[index].indent + _SOURCE_INDENT else None
 
 
 def _frame(found: re.Match[str], line: Line, source: str | None) -> Frame:

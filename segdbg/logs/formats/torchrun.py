@@ -39,7 +39,7 @@ def parse(lines: Sequence[Line]) -> Clues:
             at, _, earlier = workers.get(pid, (summary if root_cause and summary else line, name, Process()))
             workers[pid] = at, name, Process(pid=pid, host=host, rank=rank, executable=earlier.executable)
     for line, name, process in workers.values():
-        yield line, Death(form="torchrun", signal=Signal(name=name), process=process, traits=Trait.AFTERWARDS)
+        yield line, Death("torchrun", Trait.AFTERWARDS, Signal(name=name), process)
 
 
 FORMAT = Format(parse=parse, shapes=(Shape(r"(?:exitcode|host|rank|time|traceback|error_file)\s*: |Root Cause \("),))

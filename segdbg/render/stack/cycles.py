@@ -1,6 +1,7 @@
 """Find where a stack repeats itself."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 # A cycle is `period` frames that come `turns` times in a row. It is folded only if that saves a few lines.
@@ -22,10 +23,9 @@ class Cycle(NamedTuple):
 
 def cycles(keys: Sequence[Hashable]) -> Iterator[Cycle]:
     """From the innermost outwards, without overlap."""
-    following = _next_occurrences(keys)
     start = 0
     while start < len(keys):
-        candidates = (Cycle(start, period, _turns(keys, start, period)) for period in _periods(following, start))
+        candidates = (Cycle(start, period, _turns(keys, start, period)) for period in _periods(keys, start))
         worthwhile = (cycle for cycle in candidates if cycle.turns >= _FEWEST_TURNS and _saved(cycle) >= _FEWEST_SAVED)
         best = max(worthwhile, key=_saved, default=None)
         if best:
@@ -37,24 +37,10 @@ def _saved(cycle: Cycle) -> int:
     return cycle.period * (cycle.turns - 1)
 
 
-def _next_occurrences(keys: Sequence[Hashable]) -> list[int | None]:
-    following: list[int | None] = [None] * len(keys)
-    latest: dict[Hashable, int] = {}
-    for index, key in enumerate(keys):
-        if key in latest:
-            following[latest[key]] = index
-        latest[key] = index
-    return following
-
-
-def _periods(following: list[int | None], start: int) -> Iterator[int]:
+def _periods(keys: Sequence[Hashable], start: int) -> Iterator[int]:
     """A frame may come more than once in a turn, so its nearest repeat is not the only candidate."""
-    position = following[start]
-    for _ in range(_PERIODS_TRIED):
-        if position is None or position - start > _LONGEST_PERIOD:
-            return
-        yield position - start
-        position = following[position]
+    following = keys[start + 1 : start + 1 + _LONGEST_PERIOD]
+    return islice((period for period, key in enumerate(following, 1) if key == keys[start]), _PERIODS_TRIED)
 
 
 def _turns(keys: Sequence[Hashable], start: int, period: int) -> int:

@@ -133,9 +133,8 @@ def _keeping(rows: list[Row], kept: set[int], library: str = "") -> list[Row]:
         count = sum(row.frames for row in stretch)
         owners = _packages(stretch) if library == _PYTHON_LIBRARIES else library
         where = f" in {owners}" if owners else ""
-        result += (
-            stretch if keep or _height(stretch) == 1 else [Row(note=counted(count, "more frame") + where, frames=count)]
-        )
+        note = Row(note=counted(count, "more frame") + where, frames=count)
+        result += stretch if keep or _height(stretch) == 1 else [note]
     return result
 
 
@@ -151,11 +150,10 @@ def _with_details(rows: list[Row], room: int) -> list[Row]:
     for row in rows:
         frame = row.frame
         if frame and frame.kind == "python":
-            own = bool(frame.file and origins.python_origin(frame.file) == "user")
+            own = origins.python_origin(frame.file) is origins.Origin.USER
             local_lines = min(len(frame.locals or ()), _LOCALS_LINES, room // 6) if row.role else 0
-            row = row._replace(
-                extra_line=bool(frame.source) and (own or innermost or bool(row.role)), locals=local_lines
-            )
+            shows_source = bool(frame.source and (own or innermost or row.role))
+            row = row._replace(extra_line=shows_source, locals=local_lines)
             innermost = False
         elif frame and frame.kind == "gap":
             row = row._replace(extra_line=len(frame.note or "") > _NOTE_WIDTH)
@@ -180,11 +178,7 @@ def _cut_middle(rows: list[Row], room: int) -> list[Row]:
     while nearest and _height(cut) > room:
         del nearest[-max((_height(cut) - room) // 2, 1) :]
         cut = _keeping(rows, set(nearest))
-    return [_without_stale_note(row, cut[max(index - 1, 0)]) for index, row in enumerate(cut)]
-
-
-def _without_stale_note(row: Row, above: Row) -> Row:
-    """A note must not point at frames above it that have been cut."""
-    if row.counts_repeats and above.frame is None:
-        return row._replace(note=f"{counted(row.frames, 'more frame')} of recursion")
-    return row
+    for index, row in enumerate(cut):
+        if row.counts_repeats and cut[max(index - 1, 0)].frame is None:  # the frames that it points at were cut
+            cut[index] = row._replace(note=f"{counted(row.frames, 'more frame')} of recursion")
+    return cut

@@ -35,11 +35,8 @@ def row_lines(row: Row, report: Report, *, everything: bool) -> list[Line]:
     if frame is None:
         return [[Span(f"{' ' * _INDENT}{ELLIPSIS} {row.note}", "dim")]]
     if frame.kind == "gap":
-        texts = wrap(
-            f"{ELLIPSIS} {frame.note or 'frames are missing here'}",
-            _ROOM - 2,
-            None if everything else 1 + row.extra_line,
-        )
+        note = frame.note or "frames are missing here"
+        texts = wrap(f"{ELLIPSIS} {note}", _ROOM - 2, None if everything else 1 + row.extra_line)
         return [[Span((_DETAIL if index else " " * _INDENT) + text, "yellow")] for index, text in enumerate(texts)]
     name, place = _in_full(frame) if everything else _in_short(row, frame, report)
     style = _ROLE_STYLES[row.role] if row.role else ("cyan" if frame.kind == "python" else "")

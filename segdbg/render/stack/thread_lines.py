@@ -105,12 +105,8 @@ def _priority(thread: Thread, report: Report, crashed: bool, contending: set[int
 def _is_wanted(thread: Thread, report: Report, crashed: bool) -> bool:
     if crashed:
         return thread.crashed or _has_location(thread, report)
-    return (
-        bool(python_frames(thread))
-        or _is_main(thread, report)
-        or not is_idle(thread)
-        or bool(thread.wait and thread.wait.owner)
-    )
+    waits_for_one = thread.wait and thread.wait.owner
+    return bool(python_frames(thread) or _is_main(thread, report) or not is_idle(thread) or waits_for_one)
 
 
 def _has_location(thread: Thread, report: Report) -> bool:
@@ -127,12 +123,6 @@ def _name(thread: Thread, *, named: bool) -> str:
     return " ".join(str(part) for part in (thread.tid, name) if part)
 
 
-def _has_own_name(thread: Thread, report: Report) -> bool:
-    """A thread that nobody named has the first 15 characters of the program's name."""
-    programs = (*report.process.argv[:2], report.process.executable or "")
-    return not any(places.shown_name(program)[:15] == thread.name for program in programs)
-
-
 def _heading(group: Group, report: Report, *, first: bool) -> Line:
     thread = group[0]
     if len(group) > 1:
@@ -140,7 +130,10 @@ def _heading(group: Group, report: Report, *, first: bool) -> Line:
         listed = f": {', '.join(tids[:2])}{', …' * (len(tids) > 2)}" if tids else ""
         titles = [f"{len(group)} threads with the same stack{ending}" for ending in (listed, "")]
     else:
-        titles = [f"Thread {_name(thread, named=named)}".strip() for named in (_has_own_name(thread, report), False)]
+        # A thread that nobody named has the first 15 characters of the program's name.
+        programs = (*report.process.argv[:2], report.process.executable or "")
+        has_own_name = not any(places.shown_name(program)[:15] == thread.name for program in programs)
+        titles = [f"Thread {_name(thread, named=named)}".strip() for named in (has_own_name, False)]
     states = ", ".join(_states(thread, report, alone=len(group) == 1))
     state = f" ({states})" if states else ""
     title = next((title for title in titles if columns(title + state) <= WIDTH), titles[-1])

@@ -36,7 +36,8 @@ _AS_A_USER = (
 )
 _AS_A_HOST = r"(?:@|://|(?:host(?:[ _-]?name)?|node(?:name|list)?|addr)['\"]?[ ]{0,8}[=: ][ ]{0,4}['\"]?)"
 _HOST_VARIABLES = ("HOSTNAME", "HOST", "MASTER_ADDR", "SLURMD_NODENAME", "SLURM_SUBMIT_HOST", "SLURM_JOB_NODELIST")
-_IDENTIFIER_CHARACTERS = re.compile(r"\w{0,200}")
+_LOOPBACK = ("localhost", "127", "::1", "0", "")  # by the part before the first dot
+_LONGEST_IDENTIFIER = 200
 
 
 class Identity:
@@ -47,7 +48,8 @@ class Identity:
         users += [home.rpartition("/")[2] for home in homes]  # in a container, the account is often another one
         if report.kind == "log" or not homes:  # then only the paths tell whose job it was
             users += sorted({found[1] for text in texts for found in _ANY_HOME.finditer(text)})
-        hosts = [report.process.host, *map(report.environment.variables.get, _HOST_VARIABLES)]
+        named = {report.process.host, *map(report.environment.variables.get, _HOST_VARIABLES)}
+        hosts = {host for host in named if host and host.partition(".")[0] not in _LOOPBACK}
 
         packages = (*report.environment.packages, *(module.package or "" for module in report.modules))
         self._everyday = EVERYDAY_WORDS | {package.lower() for package in packages}
@@ -56,7 +58,7 @@ class Identity:
         self._searches = [
             *((_home_pattern(home), "home folder", "~") for home in homes),
             *((self._user_pattern(user), "user name", USER) for user in set(users[:_MOST_NAMES]) if user),
-            *((self._host_pattern(host), "host name", HOST) for host in set(hosts) if host and not _is_loopback(host)),
+            *((self._host_pattern(host), "host name", HOST) for host in hosts),
         ]
 
     def find(self, text: str) -> Iterator[Found]:
@@ -75,8 +77,8 @@ class Identity:
             return False
         if text.endswith("::", 0, start) or text.startswith("::", end):
             return True
-        before = _identifier_at(text[max(start - 200, 0) : start][::-1], 0)[::-1]
-        after = _identifier_at(text, end)
+        before = re.split(r"\W", text[max(start - _LONGEST_IDENTIFIER, 0) : start])[-1]
+        after = re.split(r"\W", text[end : end + _LONGEST_IDENTIFIER])[0]
         return bool(before or after) and before + text[start:end] + after in self._identifiers
 
     def _is_everyday(self, name: str) -> bool:
@@ -112,12 +114,3 @@ def _anywhere(name: str, length: int) -> str:
 def _home_pattern(home: str) -> tuple[str, re.Pattern[str]]:
     start = _PATH_START if home.count("/") == 1 or _ANY_HOME.fullmatch(home) else ""
     return home, re.compile(f"{start}{re.escape(home)}{_NAME_END}")
-
-
-def _identifier_at(text: str, position: int) -> str:
-    found = _IDENTIFIER_CHARACTERS.match(text, position)
-    return found[0] if found else ""
-
-
-def _is_loopback(host: str) -> bool:
-    return host.partition(".")[0] in ("localhost", "127", "::1", "0", "")

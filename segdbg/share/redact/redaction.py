@@ -21,6 +21,7 @@ _MOST_LEARNED = 200
 _STRUCTURE = re.compile(
     r"0x[0-9a-f]{1,16}|native|python|gap|crash|hang|snapshot|killed|held|waiting|released|certain|likely|possible"
 )
+_WORD = re.compile(r"[A-Za-z][a-z]{0,11}")
 _STRING_LITERAL = re.compile(r"""b?['"](.+?)(?:['"]|\.\.\.|…){1,2}""", re.DOTALL)
 
 
@@ -85,16 +86,15 @@ class Redactor:
                 if found.sure or looks_random(value):
                     guesses.append(value)
         # `token = "transformer"` must not take that word out of the stack.
-        yield from (value for value in guesses if len(value) >= UNMISTAKABLE - 1 and not _is_a_word(value))
+        yield from (value for value in guesses if len(value) >= UNMISTAKABLE - 1 and not _WORD.fullmatch(value))
 
     def _without_named_values(self) -> Report:
         """Secrets whose name and value are separate strings in the report."""
         report = self._report
         starts = secret_arguments(report.process.argv)
-        argv = [
-            item[: starts[index]] + SECRET if index in starts else item
-            for index, item in enumerate(report.process.argv)
-        ]
+        argv = list(report.process.argv)
+        for index, start in starts.items():
+            argv[index] = argv[index][:start] + SECRET
         self.hidden.update(
             ["secret arguments"] * len(starts) + ["host name"] * (report.process.host not in (None, HOST))
         )
@@ -132,10 +132,6 @@ def _is_secret_item(name: str, value: str) -> bool:
     if is_secret_name(name):
         return is_password_name(name) or not re.fullmatch(r"-?\d{1,6}", value)
     return looks_random(value.removeprefix("b").strip("'\""))
-
-
-def _is_a_word(value: str) -> bool:
-    return bool(re.fullmatch(r"[A-Za-z][a-z]{0,11}", value))
 
 
 def _merged(found: Iterable[Found]) -> list[Found]:

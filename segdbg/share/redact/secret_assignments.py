@@ -65,7 +65,7 @@ def find_assigned(text: str, *, is_code: bool) -> Iterator[Found]:
     """In Python code only a literal can be a secret, and hiding it leaves the code valid."""
     if not (may_name_a_secret(text) or "?" in text or "&" in text):
         return
-    literals = [_inside(literal) for literal in _STRING_OR_COMMENT.finditer(text)] if is_code else []
+    literals = [each.span("body" if each[1] else 0) for each in _STRING_OR_COMMENT.finditer(text)] if is_code else []
     done = 0
     for head in _NAME_THEN_VALUE.finditer(text):
         name, start = _Name(head), head.end()
@@ -83,10 +83,6 @@ def find_assigned(text: str, *, is_code: bool) -> Iterator[Found]:
             done = found.end
             if _is_secret(text[found.start : found.end], name, found.sure):
                 yield found
-
-
-def _inside(literal: re.Match[str]) -> tuple[int, int]:
-    return literal.span("body") if literal[1] else literal.span()
 
 
 def _word(text: str, start: int, name: _Name, *, as_code: bool) -> Found | None:
