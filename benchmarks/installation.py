@@ -36,7 +36,7 @@ def fill(site):
 
 
 def describe(pid, search_path, libraries):
-    root, executable = f"/proc/{pid}/root", os.readlink(f"/proc/{pid}/exe")
+    root, executable = "/", os.readlink(f"/proc/{pid}/exe")
     installation = Installation(
         root, executable=executable, argv0=None, search_path=search_path, environ=os.environ, files=libraries
     )

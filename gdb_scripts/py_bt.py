@@ -41,6 +41,6 @@ def _python_frames(frame: Any) -> List[Dict[str, Any]]:
     with contextlib.redirect_stdout(printed), contextlib.suppress(Exception):
         frame.print_traceback()
     return [
-        {"file": file, "line": int(line) if line.isdigit() else None, "function": function}
+        {"kind": "python", "file": file, "line": int(line) if line.isdigit() else None, "function": function}
         for file, line, function in _FRAME.findall(printed.getvalue())
     ]

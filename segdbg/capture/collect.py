@@ -21,6 +21,7 @@ from segdbg.capture.threads.thread_facts import Threads
 from segdbg.errors import GdbError, UnreadableMemory
 from segdbg.linux.signals import signal_name
 from segdbg.model.facts import Facts, Gap, Signal
+from segdbg.model.options import PythonFrames
 from segdbg.model.stop import Fault, Tail
 
 
@@ -36,7 +37,7 @@ class Capture:
         target: Target,
         session: Session | GdbError,
         *,
-        python_frames: str,
+        python_frames: PythonFrames,
         with_locals: bool,
         is_attached: bool = False,
     ) -> None:

@@ -13,8 +13,7 @@ from segdbg.frames.libraries import is_c_library, is_python_library
 from segdbg.model.facts import Frame
 from segdbg.model.stop import Fault, Tail
 from segdbg.native.arch.cpu import Cpu
-from segdbg.native.arch.sizes import WORD
-from segdbg.native.memory import Memory, read_available, read_c_string, read_word, read_words
+from segdbg.native.memory import WORD, Memory, read_available, read_c_string, read_word, read_words
 from segdbg.native.symbols.demangle import readable_name
 
 _DELIBERATE = (signal.SIGABRT, signal.SIGTRAP, signal.SIGILL)

@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterable
 from segdbg import debug_log
 from segdbg.linux.memory_file import memory_file
 from segdbg.model.facts import Gap
-from segdbg.native.arch.sizes import SMALLEST_PAGE
 from segdbg.native.elf.elf_file import ElfFile
 from segdbg.native.elf.images import VDSO, Image
-from segdbg.native.memory import Memory, read_available
+from segdbg.native.memory import SMALLEST_PAGE, Memory, read_available
 
 Candidates = Callable[[Image], list[str]]
 """The paths at which an image's file may be, best first."""
@@ -20,11 +19,10 @@ class Libraries:
     def __init__(self, images: list[Image], memory: Memory, candidates: Candidates, remedy: str) -> None:
         self.images = images
         self._memory, self._candidates, self._remedy = memory, candidates, remedy
-        self._starts = [image.start for image in images]
         self._files: dict[int, ElfFile | None] = {}
 
     def at(self, address: int) -> Image | None:
-        position = bisect.bisect_right(self._starts, address) - 1
+        position = bisect.bisect_right(self.images, address, key=lambda image: image.start) - 1
         return self.images[position] if position >= 0 and address < self.images[position].end else None
 
     def file(self, image: Image) -> ElfFile | None:

@@ -30,13 +30,18 @@ def describe_signal(fault: Fault, target: Target, unwinder: Unwinder) -> Signal:
     text, length = (found["text"], found["length"]) if isinstance(found, dict) else (None, 0)
     address, access = fault.address, None
     if fault.number in (signal.SIGSEGV, signal.SIGBUS) and not fault.was_sent:
-        address, access = _memory_access(fault, text or "", length, target)
+        is_in_instruction = address is not None and 0 <= address - context.pc < _LONGEST_INSTRUCTION
+        if is_in_instruction and (fault.number == signal.SIGBUS or not target.is_code(address or 0)):
+            access = "execute"
+        else:
+            address, access = target.cpu.failed_access(fault, text or "", length, target.memory)
+    code_names = _SENT | dict(enumerate(_RAISED.get(signal.Signals(fault.number), ()), 1))
     registers = {
         name: hex(context.registers[name]) for name in target.cpu.general_registers if name in context.registers
     }
     return Signal(
         name=signal_name(fault.number),
-        code=_code_name(fault),
+        code=None if fault.code is None else code_names.get(fault.code),
         address=None if address is None else hex(address),
         access=access,
         instruction=text,
@@ -44,18 +49,3 @@ def describe_signal(fault: Fault, target: Target, unwinder: Unwinder) -> Signal:
         sender_pid=stop.pid if target.tid_known_as(fault.sender) else fault.sender,
         handler=None if fault is stop.fatal else "re-raised" if stop.fatal else stop.reason.value,
     )
-
-
-def _code_name(fault: Fault) -> str | None:
-    if fault.code is None:
-        return None
-    return (_SENT | dict(enumerate(_RAISED.get(signal.Signals(fault.number), ()), 1))).get(fault.code)
-
-
-def _memory_access(fault: Fault, instruction: str, length: int, target: Target) -> tuple[int | None, str | None]:
-    context = fault.context
-    if fault.address is not None and 0 <= fault.address - context.pc < _LONGEST_INSTRUCTION:
-        fetch_failed = not target.is_code(fault.address) or fault.number == signal.SIGBUS
-        if fetch_failed:
-            return fault.address, "execute"
-    return target.cpu.failed_access(fault, instruction, length, target.memory)

@@ -38,7 +38,7 @@ class Target:
     gaps: list[Gap] = field(default_factory=list)
 
     def region_at(self, address: int) -> Region | None:
-        position = bisect.bisect_right(self._starts, address) - 1
+        position = bisect.bisect_right(self.regions, address, key=lambda region: region.start) - 1
         return self.regions[position] if position >= 0 and address < self.regions[position].end else None
 
     def is_code(self, address: int) -> bool:
@@ -61,10 +61,6 @@ class Target:
         # An executable that uses one of libc's variables has the real one, by a copy relocation.
         runtime = [image for image in self.libraries.images if belongs_to(image.path, C_RUNTIME)]
         return self.libraries.address_of(name, self.executable + runtime)
-
-    @cached_property
-    def _starts(self) -> list[int]:
-        return [region.start for region in self.regions]
 
     @cached_property
     def _tids(self) -> dict[int | None, int]:

@@ -2,6 +2,8 @@
 
 import os
 
+from segdbg.linux.job_files import read_text
+
 _V1_UNLIMITED = 1 << 62
 
 
@@ -46,18 +48,18 @@ def _tightest(levels: list[tuple[int, int | None]]) -> tuple[int, int | None] | 
 
 def _folders(pid: int, controller: str, proc: str) -> list[str]:
     """The process's group and its ancestors, innermost first, where this process has them mounted."""
-    rows = [line.split(":", 2) for line in _lines(f"{proc}/{pid}/cgroup")]
+    rows = [line.split(":", 2) for line in read_text(f"{proc}/{pid}/cgroup").splitlines()]
     groups = {name: row[2] for row in rows if len(row) == 3 for name in row[1].split(",")}
     version_1 = controller in groups
     group = groups.get(controller if version_1 else "")
     if group is None or "/.." in group:  # outside this cgroup namespace
         return []
-    for line in _lines(f"{proc}/self/mountinfo"):
+    for line in read_text(f"{proc}/self/mountinfo").splitlines():
         mount, _, source = (part.split() for part in line.partition(" - "))
         if len(mount) < 5 or not source or source[0] != ("cgroup" if version_1 else "cgroup2"):
             continue
         # A container mounts its own group as the top of the tree.
-        top, mount_point = (_unescape(field) for field in mount[3:5])
+        top, mount_point = (field.replace("\\040", " ").replace("\\134", "\\") for field in mount[3:5])
         top = top.rstrip("/")
         if (not version_1 or controller in source[-1].split(",")) and f"{group}/".startswith(f"{top}/"):
             names = [name for name in group[len(top) :].split("/") if name]
@@ -65,23 +67,11 @@ def _folders(pid: int, controller: str, proc: str) -> list[str]:
     return []
 
 
-def _unescape(field: str) -> str:
-    return field.replace("\\040", " ").replace("\\134", "\\")
-
-
-def _lines(path: str) -> list[str]:
-    try:
-        with open(path, encoding="utf-8", errors="surrogateescape") as stream:
-            return stream.read().splitlines()
-    except OSError:
-        return []
-
-
 def _number(path: str) -> int | None:
-    text = "".join(_lines(path))
+    text = read_text(path).strip()
     return int(text) if text.isdecimal() and int(text) < _V1_UNLIMITED else None
 
 
 def _counters(path: str) -> dict[str, int]:
-    pairs = (line.partition(" ") for line in _lines(path))
+    pairs = (line.partition(" ") for line in read_text(path).splitlines())
     return {name: int(value) for name, _, value in pairs if value.isdecimal()}

@@ -4,6 +4,7 @@ import itertools
 import os
 import posixpath
 import stat
+from functools import cache
 
 MAX_FILE_BYTES = 64 << 20
 MAX_FOLDER_ENTRIES = 20_000  # a library may sit beside a data set
@@ -14,9 +15,9 @@ class JobFiles:
     """Whatever is missing or unreadable is empty."""
 
     def __init__(self, root: str) -> None:
-        self._root = "" if _is_own_root(root) else root.rstrip("/")
+        self._root = root.rstrip("/")
         self._resolved = {"/": "/"}
-        self._listings: dict[str, frozenset[str]] = {}
+        self.names = cache(self._list)
 
     def resolve(self, path: str, links_left: int = _MAX_LINKS) -> str:
         """`path` without symbolic links. The kernel would follow an absolute link out of the root."""
@@ -55,7 +56,7 @@ class JobFiles:
         return self._root + self.resolve(path) if self._root else path
 
     def size(self, path: str) -> int | None:
-        """Null unless it is a regular file."""
+        """None unless it is a regular file."""
         try:
             status = os.stat(self.local(path))
         except (OSError, ValueError):
@@ -78,15 +79,12 @@ class JobFiles:
     def text(self, path: str, limit: int = MAX_FILE_BYTES) -> str:
         return self.read(path, limit).decode("utf-8", "replace")
 
-    def names(self, folder: str) -> frozenset[str]:
-        if folder not in self._listings:
-            try:
-                with os.scandir(self.local(folder)) as entries:
-                    found = frozenset(entry.name for entry in itertools.islice(entries, MAX_FOLDER_ENTRIES))
-            except (OSError, ValueError):
-                found = frozenset()
-            self._listings[folder] = found
-        return self._listings[folder]
+    def _list(self, folder: str) -> frozenset[str]:
+        try:
+            with os.scandir(self.local(folder)) as entries:
+                return frozenset(entry.name for entry in itertools.islice(entries, MAX_FOLDER_ENTRIES))
+        except (OSError, ValueError):
+            return frozenset()
 
     def which(self, program: str, search: str) -> str | None:
         """The first `program` in the folders of a PATH, not resolved."""
@@ -94,12 +92,13 @@ class JobFiles:
         return next((path for path in candidates if self.size(path) is not None), None)
 
 
-def _is_own_root(root: str) -> bool:
-    """Whether it is the /proc/PID/root of a process that sees the same files, which spares resolving every path."""
+def read_text(path: str, limit: int = -1) -> str:
+    """A file of this machine, also one in /proc or /sys, which states no size. Empty if it cannot be read."""
     try:
-        return os.readlink(root) == "/" and os.path.samefile(f"{posixpath.dirname(root)}/ns/mnt", "/proc/self/ns/mnt")
+        with open(path, encoding="utf-8", errors="surrogateescape") as stream:
+            return stream.read(limit)
     except OSError:
-        return False
+        return ""
 
 
 def ancestors(path: str) -> list[str]:

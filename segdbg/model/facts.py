@@ -11,6 +11,9 @@ SCHEMA_VERSION = 1
 Hex = Annotated[str, Meta(pattern=r"^0x[0-9a-f]{1,16}$")]
 """An address or offset as `hex()` writes it. JSON numbers lose 64-bit values in many readers."""
 
+SIGNAL_FRAME = "<signal handler called>"
+"""The function of the frame that a signal handler returns to, as gdb names it."""
+
 
 class Process(Struct, frozen=True, kw_only=True):
     pid: int | None = None

@@ -1,10 +1,17 @@
 """The one view of a target's memory: a live process, a core, or bytes recorded for a test."""
 
 import struct
+from contextlib import suppress
+from functools import cache
 from typing import NamedTuple, Protocol
 
 from segdbg.errors import UnreadableMemory
-from segdbg.native.arch.sizes import SMALLEST_PAGE, WORD
+
+WORD = 8
+"""The bytes of an address. Every CPU whose memory segdbg reads is 64-bit and little-endian."""
+ADDRESS_SPACE = 1 << 8 * WORD
+SMALLEST_PAGE = 4096
+"""An aligned block of this size is readable either in full or not at all. `Cpu.page_size` is the real size."""
 
 
 class Region(NamedTuple):
@@ -33,17 +40,13 @@ def read_word(memory: Memory, address: int) -> int:
 
 def read_available(memory: Memory, address: int, size: int) -> bytes:
     """Up to `size` bytes, ending at the first page that cannot be read."""
-    try:
+    with suppress(UnreadableMemory):
         return memory.read(address, size)
-    except UnreadableMemory:
-        pass
     data = bytearray()
-    try:
+    with suppress(UnreadableMemory):
         while len(data) < size:
             position = address + len(data)
             data += memory.read(position, min(SMALLEST_PAGE - position % SMALLEST_PAGE, size - len(data)))
-    except UnreadableMemory:
-        pass
     return bytes(data)
 
 
@@ -62,8 +65,7 @@ class CachedMemory:
     """Keeps every page that it reads, so what was read from a stopped process is still there once it runs again."""
 
     def __init__(self, source: Memory) -> None:
-        self._source = source
-        self._pages: dict[int, bytes] = {}
+        self._page = cache(lambda number: source.read(number * SMALLEST_PAGE, SMALLEST_PAGE))
 
     def read(self, address: int, size: int) -> bytes:
         first, skip = divmod(address, SMALLEST_PAGE)
@@ -71,9 +73,3 @@ class CachedMemory:
             return self._page(first)[skip : skip + size]
         last = (address + size - 1) // SMALLEST_PAGE
         return b"".join(map(self._page, range(first, last + 1)))[skip : skip + size]
-
-    def _page(self, number: int) -> bytes:
-        page = self._pages.get(number)
-        if page is None:
-            page = self._pages[number] = self._source.read(number * SMALLEST_PAGE, SMALLEST_PAGE)
-        return page

@@ -1,7 +1,7 @@
 import pytest
 
-from segdbg.capture.cpython.state import FrameGroup
-from segdbg.capture.threads.merge import EVAL_LOOP, merge, places_by_anchor, places_by_count
+from segdbg.capture.cpython.stack.frame_groups import FrameGroup
+from segdbg.capture.threads.merge import EVAL_SYMBOL, merge, places_by_anchor, places_by_count
 from segdbg.model.facts import Frame
 
 
@@ -14,14 +14,14 @@ def group(name, anchor=None):
 
 
 def order(frames):
-    return " ".join("eval" if frame.function == EVAL_LOOP else frame.function or "gap" for frame in frames)
+    return " ".join("eval" if frame.function == EVAL_SYMBOL else frame.function or "gap" for frame in frames)
 
 
 STACK = [
     native("leaf", 10, "lib"),
-    native(EVAL_LOOP, 20),
+    native(EVAL_SYMBOL, 20),
     native("relay", 30, "lib"),
-    native(EVAL_LOOP, 40),
+    native(EVAL_SYMBOL, 40),
     native("main", 50),
 ]
 
@@ -51,6 +51,6 @@ def test_by_anchor(stack, anchors, expected):
 def test_by_count(names, expected):
     groups = [group(name) for name in names.split()]
     assert (
-        order(merge(STACK, groups, places_by_count(STACK, groups, lambda frame: frame.function == EVAL_LOOP)))
+        order(merge(STACK, groups, places_by_count(STACK, groups, lambda frame: frame.function == EVAL_SYMBOL)))
         == expected
     )

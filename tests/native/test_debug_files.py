@@ -1,5 +1,6 @@
 """`--symbols`: a stripped library's frames get their names from debug files."""
 
+import platform
 import subprocess
 
 import pytest
@@ -133,3 +134,11 @@ def test_lines_agree_with_gdb_throughout_a_library(tmp_path):
     facts = named(Facts(kind="crash", modules=crash().modules, threads=threads), tmp_path)
     assert len(set(expected)) > 20
     assert [str(thread.frames[0].line) for thread in facts.threads] == expected
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs a compiler with -m32")
+@pytest.mark.parametrize("compression", ["-gz=none", "-gz=zlib"])
+def test_a_32_bit_file(tmp_path, compression):
+    library = library_in(tmp_path, "-m32", "-nostdlib", "-g", compression)
+    facts = named(crash(at(extent(library, "neighbour").start)), tmp_path)
+    assert summary(facts) == [("<neighbour>", "/src/kernel.cpp", 13, False)]

@@ -6,7 +6,7 @@ from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.frames.stacks import crashed_call
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause, Confidence
 from segdbg.model.facts import Facts, Mapping
-from segdbg.native.arch.sizes import ADDRESS_SPACE
+from segdbg.native.memory import ADDRESS_SPACE
 
 _32_BITS = 1 << 32
 # The chance of a match by accident below which a truncated pointer is likely: alone, and for an int from ctypes.

@@ -14,10 +14,9 @@ from segdbg.linux.job_files import JobFiles
 from segdbg.linux.signals import signal_name
 from segdbg.model.facts import Gap, Process
 from segdbg.model.stop import FATAL_SIGNALS, Fault, Reason, Stop, fault_from_siginfo
-from segdbg.native.arch.sizes import WORD
 from segdbg.native.elf.core_file import AT_ENTRY, CoreFile
 from segdbg.native.elf.images import DELETED, Image, find_images
-from segdbg.native.memory import CachedMemory, read_words
+from segdbg.native.memory import WORD, CachedMemory, read_words
 
 _REMEDY = "Point --sysroot at a copy of the crashed machine's or container's files, or --exe at the executable."
 _CUT_OFF_REMEDY = "Copy it again, or raise `ulimit -c` and systemd's ExternalSizeMax. `segdbg run` needs no core."

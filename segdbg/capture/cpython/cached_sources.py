@@ -19,6 +19,12 @@ _MAX_DECORATORS = 20
 _Key = str | tuple[str, str, int]
 
 
+def shortened_line(line: str) -> str:
+    """It is cut between words: redaction would not recognise half of a secret."""
+    text = line.strip()
+    return text if len(text) <= MAX_LINE else text[:MAX_LINE].rpartition(" ")[0] + " …"
+
+
 class Sources:
     def __init__(self, objects: Objects, sys_module: SysModule) -> None:
         self._objects = objects
@@ -41,20 +47,17 @@ class Sources:
     @cached_property
     def _entries(self) -> dict[_Key, int]:
         found: dict[_Key, int] = {}
+        linecache = self._sys_module.module_globals("linecache")
         # Since 3.13.3, what is typed at the prompt has its own cache, with a key for each code object.
-        for cache in ("cache", "_interactive_cache"):
+        for name in ("cache", "_interactive_cache"):
             with contextlib.suppress(*DAMAGE):
-                found.update(self._read_cache(cache))
+                if linecache and (cache := self._objects.find(linecache, name)):
+                    found.update(self._read_cache(cache))
         return found
 
-    @cached_property
-    def _linecache(self) -> int | None:
-        return self._sys_module.module_globals("linecache")
-
-    def _read_cache(self, name: str) -> Iterator[tuple[_Key, int]]:
+    def _read_cache(self, cache: int) -> Iterator[tuple[_Key, int]]:
         objects = self._objects
-        cache = objects.find(self._linecache, name) if self._linecache else None
-        for key, entry in objects.entries(cache) if cache else ():
+        for key, entry in objects.entries(cache):
             if objects.is_text(key):
                 yield objects.text(key, MAX_NAME), entry
             elif objects.type_of(key).builtin == "tuple" and objects.size(key) == 3:
@@ -72,9 +75,7 @@ class Sources:
 
     def _line(self, lines: int, number: int) -> str:
         found = self._objects.items(lines, 1, start=number - 1) if number > 0 else ()
-        text = self._objects.text(found[0], MAX_NAME).strip() if found else ""
-        # Cut between words: redaction would not recognise half of a secret.
-        return text if len(text) <= MAX_LINE else text[:MAX_LINE].rpartition(" ")[0] + " …"
+        return shortened_line(self._objects.text(found[0], MAX_NAME)) if found else ""
 
     def _defines(self, lines: int, code: Code) -> bool:
         """Whether these lines have the definition of `code` where it says that it starts."""

@@ -1,11 +1,11 @@
 """Code objects. Each part is decoded once, and only if it is needed."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 from segdbg.capture.cpython.builds.layout import ABSENT
 from segdbg.capture.cpython.line_tables import line_at
 from segdbg.capture.cpython.objects import DAMAGE, Objects
-from segdbg.native.arch.sizes import WORD
+from segdbg.native.memory import WORD
 
 MAX_NAME = 4096
 INSTRUCTION = 2
@@ -21,11 +21,10 @@ _CELL_OR_FREE = 0x40 | 0x80  # CO_FAST_CELL, CO_FAST_FREE
 class Code:
     def __init__(self, objects: Objects, address: int) -> None:
         objects.expect(address, "code")
-        layout = objects.layout
         self._objects = objects
-        self._layout = layout
+        self._layout = layout = objects.layout
         self._address = address
-        self._lines: dict[int, int | None] = {}
+        self.line = cache(self._find_line)
         flags = objects.signed(address + layout.code_flags)
         self.is_function = bool(flags & _OPTIMIZED)
         self.is_resumable = bool(flags & _RESUMABLE)
@@ -70,11 +69,6 @@ class Code:
             return self._address + self._layout.code_instructions
         return self._objects.word(self._field(self._layout.code_copies) + self._layout.copies_entries + copy * WORD)
 
-    def line(self, offset: int) -> int | None:
-        if offset not in self._lines:
-            self._lines[offset] = self._find_line(offset)
-        return self._lines[offset]
-
     def _find_line(self, offset: int) -> int | None:
         if offset < -INSTRUCTION:
             return None
@@ -95,15 +89,3 @@ class Code:
 
     def _names(self, offset: int) -> list[str]:
         return [self._objects.text(name, MAX_NAME) for name in self._objects.items(self._field(offset), _MAX_VARIABLES)]
-
-
-class Codes(dict[int, Code]):
-    """Code objects by address. An address that holds no code object raises one of `DAMAGE`."""
-
-    def __init__(self, objects: Objects) -> None:
-        super().__init__()
-        self._objects = objects
-
-    def __missing__(self, address: int) -> Code:
-        code = self[address] = Code(self._objects, address)
-        return code

@@ -2,12 +2,13 @@
 
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 from segdbg.capture.cpython.builds.layout import ABSENT, Layout
 from segdbg.errors import UnreadableMemory
-from segdbg.native.arch.sizes import ADDRESS_SPACE, WORD
-from segdbg.native.memory import Memory, read_c_string, read_word
+from segdbg.native.memory import ADDRESS_SPACE, WORD, Memory, read_c_string, read_word
 
 MAX_ENTRIES = 100_000
 """How many slots of a dict or set are searched."""
@@ -46,7 +47,7 @@ class Objects:
     def __init__(self, memory: Memory, layout: Layout) -> None:
         self.memory = memory
         self.layout = layout
-        self._types: dict[int, Type] = {}
+        self._type_at = cache(self._read_type)
 
     def word(self, address: int) -> int:
         return read_word(self.memory, address)
@@ -64,13 +65,22 @@ class Objects:
         return length
 
     def type_of(self, address: int) -> Type:
-        pointer = self.word(address + self.layout.object_type)
-        if pointer not in self._types:
-            name = read_c_string(self.memory, self.word(pointer + self.layout.type_name), _MAX_TYPE_NAME)
-            if not name or not name.isprintable():
-                raise Corrupt
-            self._types[pointer] = Type(name, self.word(pointer + self.layout.type_flags))
-        return self._types[pointer]
+        return self._type_at(self.word(address + self.layout.object_type))
+
+    def _read_type(self, address: int) -> Type:
+        name = read_c_string(self.memory, self.word(address + self.layout.type_name), _MAX_TYPE_NAME)
+        if not name or not name.isprintable():
+            raise Corrupt
+        return Type(name, self.word(address + self.layout.type_flags))
+
+    def linked(self, address: int, next_offset: int, limit: int, end: int = 0) -> list[int]:
+        """The nodes of a linked list, up to `end`, a loop or damage."""
+        following: dict[int, int] = {}
+        with suppress(*DAMAGE):
+            while address != end and address not in following and len(following) < limit:
+                following[address] = self.word(address + next_offset)
+                address = following[address]
+        return list(following)
 
     def expect(self, address: int, *builtins: str) -> str:
         """Which of these types the object has."""

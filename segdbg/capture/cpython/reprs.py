@@ -3,12 +3,13 @@
 import itertools
 import struct
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 from segdbg.capture.cpython.builds.layout import ABSENT
 from segdbg.capture.cpython.objects import DAMAGE, Corrupt, Objects
 from segdbg.capture.cpython.stack.links import UNTAGGED, Call
 from segdbg.model.printable import storable
-from segdbg.native.arch.sizes import WORD
+from segdbg.native.memory import WORD
 
 MAX_LOCALS = 50
 MAX_TEXT = 200
@@ -29,7 +30,7 @@ class Reprs:
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
         self._layout = objects.layout
-        self._known: dict[tuple[int, int], str] = {}
+        self.repr = cache(self._repr)
 
     def locals_of(self, call: Call) -> dict[str, str] | None:
         """None for the body of a module or a class, whose names are not local, and where memory is damaged."""
@@ -48,13 +49,11 @@ class Reprs:
                 found[storable(name)] = self.repr(address)
         return found if found or call.code.is_function else None
 
-    def repr(self, address: int, depth: int = 0) -> str:
-        if (address, depth) not in self._known:
-            try:
-                self._known[address, depth] = self._describe(address, depth)
-            except DAMAGE:
-                self._known[address, depth] = _UNREADABLE
-        return self._known[address, depth]
+    def _repr(self, address: int, depth: int = 0) -> str:
+        try:
+            return self._describe(address, depth)
+        except DAMAGE:
+            return _UNREADABLE
 
     def integer(self, address: int) -> int:
         self._objects.expect(address, "int", "bool")

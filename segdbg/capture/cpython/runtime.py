@@ -29,7 +29,7 @@ class Runtime:
         self._layout = objects.layout
         self._address = address
         first = objects.word(address + self._layout.runtime_interpreters)
-        self.interpreters = list(self._linked(first, self._layout.interp_next))
+        self.interpreters = objects.linked(first, self._layout.interp_next, _MAX_LIST)
         """Newest first, so the main one is last. There are none before start-up and after shutdown."""
         self.is_damaged = bool(first) and not self.interpreters
 
@@ -63,7 +63,8 @@ class Runtime:
         layout, word = self._layout, self._objects.word
         for interpreter in self.interpreters:
             with contextlib.suppress(*DAMAGE):
-                for address in self._linked(word(interpreter + layout.interp_threads), layout.thread_next):
+                first = word(interpreter + layout.interp_threads)
+                for address in self._objects.linked(first, layout.thread_next, _MAX_LIST):
                     if word(address + layout.thread_interp) != interpreter:
                         break
                     native_id = word(address + layout.thread_native_id) if layout.thread_native_id != ABSENT else 0
@@ -85,14 +86,3 @@ class Runtime:
         except DAMAGE:
             return None
         return 1 in flags if flags and flags <= {0, 1} else None
-
-    def _linked(self, address: int, next_offset: int) -> Iterator[int]:
-        seen: set[int] = set()
-        while address and address not in seen and len(seen) < _MAX_LIST:
-            seen.add(address)
-            try:
-                following = self._objects.word(address + next_offset)
-            except DAMAGE:
-                return
-            yield address
-            address = following

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from segdbg.capture.cpython.builds.layout import layout_of
-from segdbg.capture.cpython.builds.version import Build, Lookup, UnsupportedPython, identify, unreadable
+from segdbg.capture.cpython.builds.version import Build, Lookup, identify, unreadable
 from segdbg.capture.cpython.cached_sources import Sources
 from segdbg.capture.cpython.objects import Objects
 from segdbg.capture.cpython.reprs import Reprs
@@ -11,12 +11,10 @@ from segdbg.capture.cpython.runtime import Gil, Runtime, ThreadState
 from segdbg.capture.cpython.stack.frame_groups import FrameGroup, describe
 from segdbg.capture.cpython.stack.frame_objects import FrameObjects
 from segdbg.capture.cpython.stack.interpreter_frames import InterpreterFrames
-from segdbg.capture.cpython.stack.links import Activation
+from segdbg.capture.cpython.stack.links import Activation, Links
 from segdbg.capture.cpython.sys_module import SysModule
 from segdbg.errors import UnreadableMemory
 from segdbg.native.memory import Memory
-
-__all__ = ["FrameGroup", "PythonState", "PythonThread", "UnsupportedPython", "read_state"]
 
 
 class PythonThread(Struct, frozen=True, kw_only=True):
@@ -81,16 +79,14 @@ def _read_build(memory: Memory, build: Build, *, with_locals: bool) -> PythonSta
 
 
 def _full_version(build: Build, sys_module: SysModule) -> str:
-    if build.version != build.name:
-        return build.version
-    version = sys_module.version()
+    version = sys_module.version() if build.version == build.name else None
     return version if version and version.startswith(f"{build.name}.") else build.version
 
 
 def _threads(
     objects: Objects, runtime: Runtime, gils: list[Gil], sources: Sources, *, with_locals: bool
 ) -> list[PythonThread]:
-    stacks = FrameObjects(objects) if objects.layout.minor <= 10 else InterpreterFrames(objects)
+    links, stack = Links(objects), FrameObjects if objects.layout.minor <= 10 else InterpreterFrames
     reprs = Reprs(objects) if with_locals else None
     holders = {gil.holder for gil in gils}
     states_by_thread: dict[int, list[ThreadState]] = {}
@@ -101,7 +97,9 @@ def _threads(
             thread_id=thread_id,
             native_id=states[0].native_id,
             holds_gil=any(state.address in holders for state in states),
-            groups=describe(_interleaved([stacks.activations(state.address) for state in states]), sources, reprs),
+            groups=describe(
+                _interleaved([stack(links, each.address).activations() for each in states]), sources, reprs
+            ),
         )
         for thread_id, states in states_by_thread.items()
     ]

@@ -13,7 +13,6 @@ from segdbg.model.environment import Environment, GpuStack
 from segdbg.model.facts import Module
 from segdbg.model.printable import storable
 
-_DRIVER = re.compile(r"^NVRM version:.*?\s(\d{3,4}\.\d+(?:\.\d+)?)\s", re.MULTILINE)
 _DRIVER_LIBRARY = re.compile(r"/libcuda\.so\.(\d{3,4}\.[\d.]+)$")
 _ROCM_BASE_LIBRARY = re.compile(r"/lib(hsa-runtime64|roctracer64)\.so[\d.]*$")
 _RUNTIME_PACKAGE = re.compile(r"cuda[-_](runtime|cudart)|^cudatoolkit$|^libcudart")
@@ -45,12 +44,6 @@ def describe_gpu_stack(
         installed=_installed(files, CUDA, environ) | _installed(files, ROCM, environ),
     )
     return replace(environment, gpu=gpu)
-
-
-def driver_version(text: str) -> str | None:
-    """From /proc/driver/nvidia/version, of the closed or the open kernel module."""
-    found = _DRIVER.search(text)
-    return found[1] if found else None
 
 
 def _runtime(files: JobFiles, module: Module) -> Toolkit | None:

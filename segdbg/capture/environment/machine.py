@@ -3,15 +3,13 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 
-from segdbg.capture.environment.gpu import driver_version
 from segdbg.capture.environment.variables import allowed_variables
 from segdbg.frames.libraries import is_c_library
 from segdbg.linux import cgroup
-from segdbg.linux.job_files import JobFiles
+from segdbg.linux.job_files import JobFiles, read_text
 from segdbg.model.environment import Environment, GpuStack, Usage
-
-__all__ = ["allowed_variables", "describe_machine", "libc_version", "os_name"]
 
 _LIMITS = {
     "Max cpu time": "cpu",
@@ -27,16 +25,18 @@ _LIMITS = {
 _LIMIT_NAME, _SOFT_LIMIT = slice(26), slice(26, 47)  # the columns of /proc/PID/limits
 _FIRST_CORE_BYTES = 16384  # Only the start of /proc/cpuinfo is read: the kernel is slow to describe every core.
 _MAPPED_FILE = re.compile(r" (/\S*)$", re.MULTILINE)
+_NVIDIA_DRIVER = re.compile(r"^NVRM version:.*?\s(\d{3,4}\.\d+(?:\.\d+)?)\s", re.MULTILINE)  # closed or open module
 _GLIBC_BANNER = re.compile(rb"GNU C Library [^\n\0]{0,200}?release version (\d+\.\d+)")
 
 
 def describe_machine(pid: int, root: str, environ: Mapping[str, str], proc: str = "/proc") -> Environment:
     files = JobFiles(root)
     system = os.uname()
-    cpu = _fields(_read(f"{proc}/cpuinfo", _FIRST_CORE_BYTES).partition("\n\n")[0])
-    maps = _read(f"{proc}/{pid}/maps")
+    cpu = _fields(read_text(f"{proc}/cpuinfo", _FIRST_CORE_BYTES).partition("\n\n")[0])
+    maps = read_text(f"{proc}/{pid}/maps")
     c_libraries = filter(is_c_library, dict.fromkeys(_MAPPED_FILE.findall(maps)))
-    limits = _limits(_read(f"{proc}/{pid}/limits"))
+    limits = _limits(read_text(f"{proc}/{pid}/limits"))
+    driver = _NVIDIA_DRIVER.search(read_text(f"{proc}/driver/nvidia/version"))
     return Environment(
         os=os_name(files),
         kernel=system.release,
@@ -47,7 +47,7 @@ def describe_machine(pid: int, root: str, environ: Mapping[str, str], proc: str 
         cpu_flags=(cpu.get("flags") or cpu.get("Features", "")).split(),
         limits=limits,
         usage=_own_usage(pid, limits, maps, proc) | _shared_usage(pid, files, proc),
-        gpu=GpuStack(driver=driver_version(_read(f"{proc}/driver/nvidia/version"))),
+        gpu=GpuStack(driver=driver[1] if driver else None),
         variables=allowed_variables(environ),
     )
 
@@ -70,18 +70,17 @@ def _limits(table: str) -> dict[str, int | None]:
 
 
 def _own_usage(pid: int, limits: dict[str, int | None], maps: str, proc: str) -> dict[str, Usage]:
-    status = _fields(_read(f"{proc}/{pid}/status"))
+    status = _fields(read_text(f"{proc}/{pid}/status"))
     usage = {}
     for name, label, unit in (("as", "VmSize", 1024), ("data", "VmData", 1024), ("nproc", "Threads", 1)):
         used = _first_number(status.get(label, ""))
         if used is not None:
             usage[name] = Usage(used=used * unit, limit=limits.get(name))
     if maps:
-        usage["maps"] = Usage(used=maps.count("\n"), limit=_first_number(_read(f"{proc}/sys/vm/max_map_count")))
-    try:
-        return usage | {"nofile": Usage(used=len(os.listdir(f"{proc}/{pid}/fd")), limit=limits.get("nofile"))}
-    except OSError:
-        return usage
+        usage["maps"] = Usage(used=maps.count("\n"), limit=_first_number(read_text(f"{proc}/sys/vm/max_map_count")))
+    with suppress(OSError):
+        usage["nofile"] = Usage(used=len(os.listdir(f"{proc}/{pid}/fd")), limit=limits.get("nofile"))
+    return usage
 
 
 def _shared_usage(pid: int, files: JobFiles, proc: str) -> dict[str, Usage]:
@@ -97,14 +96,6 @@ def _shm_usage(files: JobFiles) -> tuple[int, int] | None:
     if not space.f_blocks:  # a tmpfs without a size counts nothing
         return None
     return (space.f_blocks - space.f_bavail) * space.f_frsize, space.f_blocks * space.f_frsize
-
-
-def _read(path: str, limit: int = -1) -> str:
-    try:
-        with open(path, encoding="utf-8", errors="replace") as stream:
-            return stream.read(limit)
-    except OSError:
-        return ""
 
 
 def _fields(text: str, separator: str = ":") -> dict[str, str]:

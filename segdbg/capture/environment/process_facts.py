@@ -7,16 +7,16 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from segdbg.capture.environment.gpu import describe_gpu_stack
-from segdbg.capture.environment.machine import allowed_variables, describe_machine
+from segdbg.capture.environment.machine import describe_machine
 from segdbg.capture.environment.packages.installation import Installation
 from segdbg.capture.environment.ranks import job_and_rank
+from segdbg.capture.environment.variables import allowed_variables
 from segdbg.capture.target import Target
 from segdbg.linux import proc
 from segdbg.model.environment import Environment
 from segdbg.model.facts import Mapping, Module, Process, Signal, Thread
-from segdbg.native.arch.sizes import WORD
 from segdbg.native.elf.images import DELETED, VDSO
-from segdbg.native.memory import Region, read_c_string, read_words
+from segdbg.native.memory import WORD, Region, read_c_string, read_words
 
 _MOST_STRINGS = 10_000
 _LONGEST_STRING = 1 << 17  # the kernel's MAX_ARG_STRLEN

@@ -5,32 +5,21 @@ gdb reads that list itself only if it has loaded every library from the start, w
 
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from segdbg.native.arch.sizes import WORD
 from segdbg.native.elf.elf_file import SHF_EXECINSTR, SHT_PROGBITS, Elf
 from segdbg.native.elf.images import Image
-from segdbg.native.memory import Memory, read_available, read_words
+from segdbg.native.memory import WORD, Memory, read_available, read_words
 
 _MOST_ENTRIES = 5000
 _LARGEST_OBJECT = 64 << 20
-
-
-class Code(NamedTuple):
-    contents: bytes
-    """An ELF object whose sections carry their addresses in the process."""
-    addresses: list[int]
-
-    def overlaps(self, start: int, end: int) -> bool:
-        return any(start <= address < end for address in self.addresses)
 
 
 def may_hold_compiler(image: Image) -> bool:
     return "llvm" in os.path.basename(image.path).lower()
 
 
-def registered_code(memory: Memory, descriptor: int) -> Iterator[Code]:
-    """The layouts are those of "JIT Declarations" in gdb's manual."""
+def registered_code(memory: Memory, descriptor: int) -> Iterator[tuple[bytes, list[int]]]:
+    """Each ELF object, and the addresses of its code. The layouts are those of "JIT Declarations" in gdb's manual."""
     link = read_words(memory, descriptor + 2 * WORD, 1)  # first_entry
     for _ in range(_MOST_ENTRIES):
         # An entry holds the next entry, the previous one, and its object's address and size.
@@ -39,9 +28,5 @@ def registered_code(memory: Memory, descriptor: int) -> Iterator[Code]:
             return
         link, (address, size) = entry[:1], entry[2:]
         contents = read_available(memory, address, size) if size <= _LARGEST_OBJECT else b""
-        yield Code(contents, _code_addresses(contents))
-
-
-def _code_addresses(contents: bytes) -> list[int]:
-    sections = Elf(lambda offset, size: contents[offset : offset + size]).sections
-    return [section.address for section in sections if section.kind == SHT_PROGBITS and section.flags & SHF_EXECINSTR]
+        sections = Elf(lambda offset, size: contents[offset : offset + size]).sections  # noqa: B023 - used at once
+        yield contents, [each.address for each in sections if each.kind == SHT_PROGBITS and each.flags & SHF_EXECINSTR]

@@ -13,16 +13,9 @@ from segdbg.errors import GdbError
 from segdbg.linux.signals import unblock_all
 
 OLDEST = (8, 2)
-_SET_PARENT_DEATH_SIGNAL = 1
-_PROBE_PATIENCE = 20
-_PROBE = [
-    "-nx",
-    "-batch",
-    "-ex",
-    "show version",
-    "-ex",
-    "python import json, sys; print('python-%d' % sys.version_info[0])",
-]
+_SET_PARENT_DEATH_SIGNAL = 1  # PR_SET_PDEATHSIG
+_PROBE_PATIENCE = 20  # seconds
+_PYTHON_PROBE = "python import json, sys; print('python-%d' % sys.version_info[0])"
 # The job's settings for its own Python, loader and allocator break gdb's. debuginfod would go to the network.
 _NOT_FOR_GDB = ("PYTHON", "LD_", "MALLOC_", "GLIBC_TUNABLES", "DEBUGINFOD_", "LC_")
 _BY_PACKAGE_MANAGER = {
@@ -92,7 +85,7 @@ def check_gdb(path: str) -> str:
 def _probe(path: str) -> str:
     try:
         return subprocess.run(
-            [path, *_PROBE],
+            [path, "-nx", "-batch", "-ex", "show version", "-ex", _PYTHON_PROBE],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -36,20 +36,17 @@ class CommandFailed(GdbError):
 class Session:
     def __init__(self, process: "subprocess.Popen[bytes]") -> None:
         assert process.stdin and process.stdout
+        self.pid = process.pid
         self._process, self._input = process, process.stdin.fileno()
         self._output: fdspawn[bytes] = fdspawn(process.stdout.fileno(), maxread=1 << 20, use_poll=True)
         self._output.delayafterread = None
         os.set_blocking(self._input, False)
         self._stops: deque[Record] = deque()
-        self._last_words: deque[str] = deque(maxlen=1)
+        self._last_words = ""
         self._reply: Any = None
         self._failure: GdbError | None = None
         self.chores: deque[Callable[[], object]] = deque()
         """Work to do whenever gdb is slow to answer."""
-
-    @property
-    def pid(self) -> int:
-        return self._process.pid
 
     def command(self, text: str, shown_as: str | None = None) -> Record:
         """Run one MI command, and return its result. `shown_as` stands for it in the debug log."""
@@ -73,8 +70,9 @@ class Session:
                     raise CommandFailed(f"gdb said: {record['payload']['msg']}", RETRY)
                 return record["payload"] or {}
             now = time.monotonic()
-            if record is None and ticks != (ticks := self._cpu_ticks()):
-                active = now
+            with suppress(OSError):
+                if record is None and ticks != (ticks := proc.cpu_ticks(self.pid)):
+                    active = now
             if now - active > _IDLE_PATIENCE or now - started > _BUSY_PATIENCE:
                 raise self._give_up(f"gdb hung: it gave no answer for {now - started:.0f} s")
 
@@ -105,25 +103,19 @@ class Session:
         except pexpect.TIMEOUT:
             return None
         except pexpect.EOF:
-            raise self._give_up("gdb died" + "".join(f", saying: {words}" for words in self._last_words)) from None
+            raise self._give_up(f"gdb died, saying: {self._last_words}" if self._last_words else "gdb died") from None
         line = self._output.before or b""
         if line.startswith(REPLY_MARK):
             self._reply = json.loads(line[len(REPLY_MARK) :])
             return {"type": "reply"}
         if not line.startswith((b"^", b"*stopped")):
             if line.strip() and not line.startswith((b"(gdb)", b"=", b"*", b"~", b"&")):
-                self._last_words.append(line.decode(errors="replace").strip()[:200])
+                self._last_words = line.decode(errors="replace").strip()[:200]
             return {"type": "chatter"}
         record = parse_response(line.decode("ascii", "replace"))
         if record["message"] == "stopped":
             self._stops.append(record["payload"] or {})
         return record
-
-    def _cpu_ticks(self) -> int | None:
-        try:
-            return proc.cpu_ticks(self.pid)
-        except OSError:
-            return None
 
     def _give_up(self, cause: str) -> GdbError:
         self.close()

@@ -160,15 +160,16 @@ class Unwinder:
         around = [span for span in self._unloaded_jit if span[0] <= address < span[1]]
         for start, end in around:
             self._unloaded_jit.remove((start, end))
-            for code in [code for code in self._jit_code if code.overlaps(start, end)]:
-                self._jit_code.remove(code)
-                if path := memory_file({0: code.contents}):
-                    self.ask("libraries.load", path=path, bias=0)
+            for code, addresses in list(self._jit_code.items()):
+                if any(start <= each < end for each in addresses):
+                    del self._jit_code[code]
+                    if path := memory_file({0: code}):
+                        self.ask("libraries.load", path=path, bias=0)
 
     @cached_property
-    def _jit_code(self) -> list[jit.Code]:
+    def _jit_code(self) -> dict[bytes, list[int]]:
         likely = [image for image in self._unloaded.values() if jit.may_hold_compiler(image)]
         for image in likely or list(self._unloaded.values()):
             self._load(image)
         descriptors = msgspec.convert(self.ask("libraries.jit_descriptors") or [], list[int])
-        return [code for descriptor in descriptors for code in jit.registered_code(self._target.memory, descriptor)]
+        return dict(code for each in descriptors for code in jit.registered_code(self._target.memory, each))

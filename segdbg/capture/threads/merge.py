@@ -4,11 +4,11 @@ import bisect
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-from segdbg.capture.cpython.state import FrameGroup
-from segdbg.capture.threads.native_frames import SIGNAL_FRAME, gap
-from segdbg.model.facts import Frame
+from segdbg.capture.cpython.stack.frame_groups import FrameGroup
+from segdbg.capture.threads.native_frames import gap
+from segdbg.model.facts import SIGNAL_FRAME, Frame
 
-EVAL_LOOP = "_PyEval_EvalFrameDefault"
+EVAL_SYMBOL = "_PyEval_EvalFrameDefault"  # the one function of the eval loop that has a C stack frame for each run
 _UNPLACED = "the Python frames that follow could not be placed among the native ones"
 
 
@@ -54,7 +54,7 @@ def _eval_frame_within(native: list[Frame], physical: int) -> int:
     position = physical
     while position > 0 and native[position - 1].inlined:
         position -= 1
-        if native[position].function == EVAL_LOOP:
+        if native[position].function == EVAL_SYMBOL:
             return position
     return physical
 

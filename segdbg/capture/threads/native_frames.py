@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from segdbg.capture.gdb.unwinder import FRAME_LIMIT, FrameKind, RawFrame, RawStack, StackEnd
 from segdbg.capture.target import Target
-from segdbg.model.facts import Frame
+from segdbg.model.facts import SIGNAL_FRAME, Frame
 from segdbg.native.symbols.demangle import readable_name
 
-SIGNAL_FRAME = "<signal handler called>"
 _BROKEN = "the native stack cannot be followed further: it is damaged, or has no unwind information"
 _ENDINGS = {
     StackEnd.BROKEN: _BROKEN,

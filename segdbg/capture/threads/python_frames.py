@@ -7,12 +7,15 @@ from functools import cached_property
 import msgspec
 
 from segdbg import debug_log
-from segdbg.capture.cpython.state import FrameGroup, PythonState, PythonThread, UnsupportedPython, read_state
+from segdbg.capture.cpython.builds.version import UnsupportedPython
+from segdbg.capture.cpython.stack.frame_groups import FrameGroup
+from segdbg.capture.cpython.state import PythonState, PythonThread, read_state
 from segdbg.capture.gdb.unwinder import FRAME_LIMIT, Unwinder
 from segdbg.capture.target import Target
-from segdbg.capture.threads.merge import EVAL_LOOP, merge, places_by_anchor, places_by_count
+from segdbg.capture.threads.merge import EVAL_SYMBOL, merge, places_by_anchor, places_by_count
 from segdbg.frames.libraries import is_python_library, library_name
 from segdbg.model.facts import Frame, Gap, Interpreter
+from segdbg.model.options import PythonFrames
 from segdbg.native.elf.images import Image
 from segdbg.native.memory import read_available
 
@@ -24,7 +27,7 @@ _PY_BT_REMEDY = "Use --python-frames memory, or an interpreter with debug info a
 class Python:
     """Reads memory at once, so that a live process can be let go before gdb starts its work."""
 
-    def __init__(self, target: Target, source: str, *, with_locals: bool) -> None:
+    def __init__(self, target: Target, source: PythonFrames, *, with_locals: bool) -> None:
         self._target, self._source = target, source
         self.image = find_interpreter(target)
         self.state: PythonState | None = None
@@ -38,7 +41,8 @@ class Python:
 
     @property
     def needs_py_bt(self) -> bool:
-        return self.image is not None and (self._source == "py-bt" or (self._source == "auto" and not self.state))
+        has_no_other_way = self._source is PythonFrames.auto and not self.state
+        return self.image is not None and (self._source is PythonFrames.py_bt or has_no_other_way)
 
     @property
     def gil_holder(self) -> int | None:
@@ -57,33 +61,26 @@ class Python:
 
     def merged(self, tid: int, native: list[Frame], unwinder: Unwinder | None) -> tuple[list[Frame], str | None]:
         """A thread's whole stack, and where its Python frames came from. Without `unwinder`, py-bt is not asked."""
-        groups, source = self._groups(tid, native, unwinder)
-        if source == "memory" and (self.version or "").split(".")[:2] in (["3", "8"], ["3", "9"]):
-            places = places_by_count(native, groups, self._is_eval_loop)
-        else:
-            places = places_by_anchor(native, groups, self.image.path if self.image else None)
-        return merge(native, groups, places), source
-
-    def _groups(self, tid: int, native: list[Frame], unwinder: Unwinder | None) -> tuple[list[FrameGroup], str | None]:
-        groups = self.threads[tid].groups if tid in self.threads and self._source != "py-bt" else []
+        module = self.image.path if self.image else None
+        groups = self.threads[tid].groups if tid in self.threads and self._source is not PythonFrames.py_bt else []
         if any(group.frames for group in groups):
-            return groups, "memory"
-        if (
-            unwinder
-            and self._source != "memory"
-            and any(map(self._is_eval_loop, native))
-            and self._load_py_bt(unwinder)
-        ):
-            groups = _from_py_bt(unwinder.ask("py_bt.groups", tid=tid, limit=FRAME_LIMIT))
+            if (self.version or "").split(".")[:2] in (["3", "8"], ["3", "9"]):
+                places = places_by_count(native, groups, self._is_eval_loop)
+            else:
+                places = places_by_anchor(native, groups, module)
+            return merge(native, groups, places), PythonFrames.memory.value
+        may_ask = self._source is not PythonFrames.memory and any(map(self._is_eval_loop, native))
+        if unwinder and may_ask and self._load_py_bt(unwinder):
+            groups = msgspec.convert(unwinder.ask("py_bt.groups", tid=tid, limit=FRAME_LIMIT) or [], list[FrameGroup])
             if any(group.frames for group in groups):
-                return groups, "py-bt"
-        return [], None
+                return merge(native, groups, places_by_anchor(native, groups, module)), PythonFrames.py_bt.value
+        return native, None
 
     def _is_eval_loop(self, frame: Frame) -> bool:
         if not self.image or frame.module != self.image.path or not frame.pc:
             return False
         if frame.function:
-            return frame.function.startswith(EVAL_LOOP)
+            return frame.function.startswith(EVAL_SYMBOL)
         extent = self._target.libraries.function_at(int(frame.pc, 16) - 1)
         return extent is not None and extent in self._eval_loop_parts
 
@@ -91,7 +88,7 @@ class Python:
     def _eval_loop_parts(self) -> set[range]:
         """An optimised build has the loop's rare paths in a function of their own, which it jumps into."""
         libraries = self._target.libraries
-        start = self.image and libraries.address_of(EVAL_LOOP, [self.image])
+        start = self.image and libraries.address_of(EVAL_SYMBOL, [self.image])
         loop = libraries.function_at(start) if start else None
         if loop is None:
             return set()
@@ -154,14 +151,3 @@ def py_bt_helper(target: Target, interpreter: Image | None) -> str | None:
             if found.st_uid in (0, os.geteuid()) and not found.st_mode & stat.S_IWOTH:
                 return candidate
     return None
-
-
-def _from_py_bt(answer: object) -> list[FrameGroup]:
-    groups = answer if isinstance(answer, list) else []
-    return [
-        FrameGroup(
-            anchor=group["anchor"],
-            frames=[msgspec.convert({"kind": "python", **frame}, Frame) for frame in group["frames"]],
-        )
-        for group in groups
-    ]

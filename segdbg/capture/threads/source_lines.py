@@ -2,15 +2,16 @@
 
 import linecache
 import os
+from functools import cache
 
 from msgspec.structs import replace
 
+from segdbg.capture.cpython.cached_sources import shortened_line
 from segdbg.capture.target import Target
 from segdbg.frames.origins import Origin, python_origin
 from segdbg.linux.job_files import JobFiles
 from segdbg.model.facts import Frame, Gap
 
-_LONGEST_LINE = 300
 _LARGEST_FILE = 20 << 20
 
 
@@ -18,7 +19,7 @@ class Sources:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._job_files = JobFiles(target.root)
-        self._files: dict[str, list[str]] = {}
+        self._lines = cache(self._read)
 
     def fill(self, frames: list[Frame]) -> list[Frame]:
         python = [frame for frame in frames if frame.kind == "python"]
@@ -29,19 +30,12 @@ class Sources:
             return frame
         # exec() calls its code <string> too, so only the outermost frame is surely from `python -c`.
         lines = self._command_lines() if frame.file == "<string>" and is_outermost else self._lines(frame.file)
-        text = lines[frame.line - 1].strip() if 0 < frame.line <= len(lines) else ""
-        if len(text) > _LONGEST_LINE:
-            text = text[:_LONGEST_LINE].rpartition(" ")[0] + " …"
+        text = shortened_line(lines[frame.line - 1]) if 0 < frame.line <= len(lines) else ""
         return replace(frame, source=text or None)
 
     def _command_lines(self) -> list[str]:
         argv = self._target.process.argv
         return argv[argv.index("-c") + 1].split("\n") if "-c" in argv[:-1] else []
-
-    def _lines(self, file: str) -> list[str]:
-        if file not in self._files:
-            self._files[file] = self._read(file)
-        return self._files[file]
 
     def _read(self, file: str) -> list[str]:
         target = self._target

@@ -4,8 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from segdbg.model.stop import Context, Fault
-from segdbg.native.arch.sizes import SMALLEST_PAGE
-from segdbg.native.memory import Memory
+from segdbg.native.memory import SMALLEST_PAGE, Memory
 
 
 class SystemCall(NamedTuple):

@@ -20,8 +20,7 @@ from segdbg.model.stop import (
     Fault,
 )
 from segdbg.native.arch.cpu import Cpu, Instruction, SystemCall
-from segdbg.native.arch.sizes import ADDRESS_SPACE, WORD
-from segdbg.native.memory import Memory, read_available, read_word
+from segdbg.native.memory import ADDRESS_SPACE, WORD, Memory, read_available, read_word
 
 _THREAD_POINTER = "fs_base"
 _KERNEL_ORDER = (

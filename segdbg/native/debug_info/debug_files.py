@@ -10,7 +10,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from segdbg.errors import SegdbgError
-from segdbg.model.facts import Facts, Frame, Gap, Thread
+from segdbg.model.facts import SIGNAL_FRAME, Facts, Frame, Gap, Thread
 from segdbg.model.printable import storable
 from segdbg.native.debug_info.debug_symbols import Place, look_up, worth_of
 from segdbg.native.elf.elf_file import ElfFile
@@ -20,7 +20,7 @@ Key = tuple[str, int]
 """A build id, and the address of an instruction in that file."""
 
 _GAP = "names from --symbols"
-_SIGNAL_FRAMES = ("<signal handler called>", "__restore_rt", "__kernel_rt_sigreturn")
+_SIGNAL_FRAMES = (SIGNAL_FRAME, "__restore_rt", "__kernel_rt_sigreturn")
 _KEEP_DEBUG_FILES = "Use the unstripped or debug files of the very build that crashed: a rebuild gets another build id."
 
 

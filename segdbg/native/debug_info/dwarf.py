@@ -3,7 +3,7 @@
 import bisect
 import posixpath
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from elftools.dwarf.compileunit import CompileUnit
@@ -29,7 +29,7 @@ class Source(NamedTuple):
 class Dwarf:
     def __init__(self, file: Elf) -> None:
         self._info = load_dwarf(file)
-        self._units: dict[int, _Unit] = {}
+        self._unit_at = cache(lambda offset: _Unit(self._info.get_CU_at(offset)))
         listed = self._info.get_aranges()
         entries = listed.entries if listed else []
         self._extents = [(range(each.begin_addr, each.begin_addr + each.length), each.info_offset) for each in entries]
@@ -41,11 +41,7 @@ class Dwarf:
         while offset is None and (more := next(self._unlisted, None)):
             self._extents.append(more)
             offset = more[1] if address in more[0] else None
-        if offset is None:
-            return []
-        if offset not in self._units:
-            self._units[offset] = _Unit(self._info.get_CU_at(offset))
-        return self._units[offset].sources_at(address)
+        return [] if offset is None else self._unit_at(offset).sources_at(address)
 
     def _unlisted_extents(self, listed: set[int]) -> Iterator[tuple[range, int]]:
         """The code of the units that .debug_aranges does not list. clang writes no such section."""

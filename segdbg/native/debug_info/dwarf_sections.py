@@ -1,46 +1,30 @@
 """Hands pyelftools a file's DWARF sections. By itself it cannot unpack zstd, and loads large ones that go unused."""
 
+import inspect
 import io
-import struct
 import sys
 import zlib
+from typing import Any
 
-from elftools.dwarf.dwarfinfo import DWARFInfo
-from elftools.elf.elffile import ELFFile
+from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
 
-from segdbg.native.elf.elf_file import (
-    FILE_HEADER,
-    SECTION_HEADER,
-    SHF_COMPRESSED,
-    SHT_PROGBITS,
-    SHT_STRTAB,
-    Elf,
-    Section,
-)
+from segdbg.native.elf.elf_file import SHF_COMPRESSED, Elf, Section
 
 _NEEDED = ("info", "aranges", "abbrev", "str", "str_offsets", "line", "line_str", "addr", "ranges", "rnglists")
-_COMPRESSION_HEADER = struct.Struct("<I20x")  # Elf64_Chdr, which starts with the method
+_COMPRESSION_HEADER_SIZE_32, _COMPRESSION_HEADER_SIZE_64 = 12, 24  # Elf_Chdr, which starts with the method
 _ELFCOMPRESS_ZSTD = 2
 _GNU_HEADER_SIZE = 12  # A .zdebug section starts with "ZLIB" and its unpacked size.
 
 
 def load_dwarf(file: Elf) -> DWARFInfo:
-    """Writes the needed sections, unpacked, as an ELF file in memory, and has pyelftools read that."""
-    copy = io.BytesIO()
-    copy.seek(FILE_HEADER.size)
-    names, table = b"\0", [bytes(SECTION_HEADER.size)]
+    # Each section is a required argument, and releases of pyelftools add more.
+    sections: dict[str, Any] = {name: None for name in inspect.signature(DWARFInfo).parameters if name != "config"}
     for name in _NEEDED:
         if section := file.section(f".debug_{name}") or file.section(f".zdebug_{name}"):
-            offset, size = copy.tell(), copy.write(_unpacked(file, section))
-            table.append(SECTION_HEADER.pack(len(names), SHT_PROGBITS, 0, 0, offset, size, 0, 0))
-            names += f".debug_{name}\0".encode()
-    table.append(SECTION_HEADER.pack(0, SHT_STRTAB, 0, 0, copy.tell(), copy.write(names), 0, 0))
-    header = file.header._replace(e_phnum=0, e_shoff=copy.tell(), e_shnum=len(table), e_shstrndx=len(table) - 1)
-    copy.writelines(table)
-    copy.seek(0)
-    copy.write(FILE_HEADER.pack(*header))
-    with copy:
-        return ELFFile(copy).get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+            data = _unpacked(file, section)
+            sections[f"debug_{name}_sec"] = DebugSectionDescriptor(io.BytesIO(data), section.name, 0, len(data), 0)
+    config = DwarfConfig(little_endian=True, machine_arch="", default_address_size=4 if file.is_32_bit else 8)
+    return DWARFInfo(config, **sections)
 
 
 def _unpacked(file: Elf, section: Section) -> bytes:
@@ -53,6 +37,5 @@ def _unpacked(file: Elf, section: Section) -> bytes:
         from compression import zstd
     else:
         from backports import zstd
-    (method,) = _COMPRESSION_HEADER.unpack_from(data)
-    packed = data[_COMPRESSION_HEADER.size :]
-    return zstd.decompress(packed) if method == _ELFCOMPRESS_ZSTD else zlib.decompress(packed)
+    packed = data[_COMPRESSION_HEADER_SIZE_32 if file.is_32_bit else _COMPRESSION_HEADER_SIZE_64 :]
+    return zstd.decompress(packed) if data[0] == _ELFCOMPRESS_ZSTD else zlib.decompress(packed)

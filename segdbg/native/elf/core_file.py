@@ -14,10 +14,9 @@ from segdbg.errors import SegdbgError, UnreadableMemory
 from segdbg.model.stop import Context
 from segdbg.native.arch import cpus
 from segdbg.native.arch.cpu import Cpu
-from segdbg.native.arch.sizes import WORD
 from segdbg.native.elf.elf_file import PT_NOTE, Elf, Segment, notes_in
 from segdbg.native.elf.images import VDSO
-from segdbg.native.memory import Region
+from segdbg.native.memory import WORD, Region
 
 UNKNOWN_PERMISSIONS = "???p"
 AT_ENTRY, _AT_RANDOM, _AT_SYSINFO_EHDR = 9, 25, 33  # keys of the auxiliary vector
@@ -26,7 +25,7 @@ _PAIR = struct.Struct("<QQ")
 _FILE_SPAN = struct.Struct("<QQQ")  # start, end, and the offset in pages
 _STATUS = struct.Struct("<12xh18xi")  # elf_prstatus: the current signal and the thread id
 _REGISTERS_IN_STATUS = 112  # the offset of pr_reg in elf_prstatus
-_PROCESS_INFO = struct.Struct("<16xI4xii8x16s80s")  # elf_prpsinfo: uid, pid, parent, name, arguments
+_PROCESS_INFO = struct.Struct("<24xii24x80s")  # elf_prpsinfo: pid, parent, arguments
 
 
 class CoreThread(NamedTuple):
@@ -44,7 +43,6 @@ class CoreFile:
         self.size = os.fstat(self._descriptor).st_size
         self.threads: list[CoreThread] = []
         self.auxiliary: dict[int, int] = {}
-        self.uid: int | None = None
         self.pid: int | None = None
         self.parent_pid: int | None = None
         self.start_of_command = ""
@@ -65,7 +63,6 @@ class CoreFile:
                 "Copy it again, and check `ulimit -c` and the free space where it was written.",
             )
         self._loads = elf.loads
-        self._starts = [load.address for load in self._loads]
         self.full_size = max((load.offset + load.file_size for load in self._loads if load.file_size), default=0)
 
     def read(self, address: int, size: int) -> bytes:
@@ -97,7 +94,7 @@ class CoreFile:
         return sorted(regions.values())
 
     def _load_at(self, address: int) -> Segment | None:
-        position = bisect.bisect_right(self._starts, address) - 1
+        position = bisect.bisect_right(self._loads, address, key=lambda load: load.address) - 1
         load = self._loads[position] if position >= 0 else None
         return load if load and address < load.address + load.size else None
 
@@ -112,7 +109,7 @@ class CoreFile:
         elif kind == _NT_SIGINFO and self.threads:
             self.threads[-1] = self.threads[-1]._replace(siginfo=data)
         elif kind == _NT_PRPSINFO:
-            self.uid, self.pid, self.parent_pid, _name, command = _PROCESS_INFO.unpack_from(data)
+            self.pid, self.parent_pid, command = _PROCESS_INFO.unpack_from(data)
             self.start_of_command = os.fsdecode(command.partition(b"\0")[0]).strip()
         elif kind == _NT_AUXV:
             self.auxiliary = dict(_PAIR.iter_unpack(data))

@@ -1,4 +1,4 @@
-"""Reads a 64-bit little-endian ELF file, from a disk or from a process's memory.
+"""Reads a little-endian ELF file, from a disk or a process's memory. Of a 32-bit one, only what `--symbols` needs.
 
 Nothing here raises on bad input: what is missing, damaged or in another format reads as empty.
 
@@ -17,23 +17,24 @@ from typing import Any, NamedTuple
 # These are named as in elf.h.
 PT_LOAD, PT_DYNAMIC, PT_NOTE = 1, 2, 4
 PF_X, PF_W, PF_R = 1, 2, 4
-SHT_PROGBITS, SHT_STRTAB, SHT_NOTE, SHT_NOBITS = 1, 3, 7, 8
+SHT_PROGBITS, SHT_NOTE, SHT_NOBITS = 1, 7, 8
 SHF_EXECINSTR, SHF_COMPRESSED = 0x4, 0x800
 DT_NULL, DT_NEEDED, DT_STRTAB, DT_RPATH, DT_RUNPATH = 0, 1, 5, 15, 29
 STB_LOCAL, STT_FUNC, STT_GNU_IFUNC = 0, 2, 10
 NT_GNU_BUILD_ID = 3
 PN_XNUM = SHN_XINDEX = 0xFFFF  # The real number is too large for the file header, and is in section 0.
 
-FILE_HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
+FILE_HEADER = struct.Struct("<32xQQ8xH2xHH")  # the fields of Header
 PROGRAM_HEADER = struct.Struct("<IIQQ8xQQ8x")  # the fields of Segment
 SECTION_HEADER = struct.Struct("<IIQQQQII16x")  # the fields of Section, with an index for the name
 SYMBOL = struct.Struct("<IBxHQQ")  # st_name, st_info, st_shndx, st_value, st_size
+_FILE_HEADER_32, _SECTION_HEADER_32, _SYMBOL_32 = map(struct.Struct, ("<32xI12xHH", "<8I8x", "<IIIBxH"))
 _NOTE_HEADER = struct.Struct("<III")  # n_namesz, n_descsz, n_type
 _DYNAMIC_ENTRY = struct.Struct("<qQ")  # d_tag, d_val
 _UNWIND_INDEX_HEADER = struct.Struct("<4s4xI")  # the version and encodings, and the number of entries
 _UNWIND_ENTRY = struct.Struct("<12xI")  # an FDE: after its length, CIE and start comes its function's size
 
-_MAGIC = b"\x7fELF\x02\x01"  # 64-bit, little-endian
+_MAGIC_32, _MAGIC_64 = b"\x7fELF\x01\x01", b"\x7fELF\x02\x01"  # little-endian
 _USUAL_UNWIND_INDEX = bytes([1, 0x1B, 0x03, 0x3B])  # version 1 with 4-byte relative entries, as every linker writes
 _MAX_HEADERS = 1 << 20  # These limits keep a damaged count or size from costing much time or memory.
 _MAX_SECTION_NAME = 256
@@ -42,20 +43,11 @@ _SYMBOL_BLOCK = 1 << 14  # bytes of code; few functions are longer
 
 
 class Header(NamedTuple):
-    e_ident: bytes
-    e_type: int
-    e_machine: int
-    e_version: int
-    e_entry: int
-    e_phoff: int
-    e_shoff: int
-    e_flags: int
-    e_ehsize: int
-    e_phentsize: int
-    e_phnum: int
-    e_shentsize: int
-    e_shnum: int
-    e_shstrndx: int
+    e_phoff: int = 0
+    e_shoff: int = 0
+    e_phnum: int = 0
+    e_shnum: int = 0
+    e_shstrndx: int = 0
 
 
 class Segment(NamedTuple):
@@ -96,8 +88,13 @@ class Elf:
         """`read` takes an offset in the file and a size, and returns as many of those bytes as there are."""
         self.read = read
         data = read(0, FILE_HEADER.size)
-        is_elf = data.startswith(_MAGIC) and len(data) == FILE_HEADER.size
-        self.header = Header._make(FILE_HEADER.unpack(data if is_elf else bytes(FILE_HEADER.size)))
+        magic = data[: len(_MAGIC_64)] if len(data) == FILE_HEADER.size else b""
+        self.is_32_bit = magic == _MAGIC_32
+        self.header = Header(*FILE_HEADER.unpack(data)) if magic == _MAGIC_64 else Header()
+        if self.is_32_bit:
+            offset, count, names = _FILE_HEADER_32.unpack_from(data)
+            self.header = Header(e_shoff=offset, e_shnum=count, e_shstrndx=names)
+        self._section_header = _SECTION_HEADER_32 if self.is_32_bit else SECTION_HEADER
         self._exported: dict[str, Symbol | None] = {}
 
     @cached_property
@@ -112,7 +109,7 @@ class Elf:
 
     @cached_property
     def sections(self) -> list[Section]:
-        rows = self._table(SECTION_HEADER, self.header.e_shoff, self.header.e_shnum or self._section_zero.size)
+        rows = self._table(self._section_header, self.header.e_shoff, self.header.e_shnum or self._section_zero.size)
         index = self._section_zero.link if self.header.e_shstrndx == SHN_XINDEX else self.header.e_shstrndx
         names = self.contents(Section("", *rows[index][1:])) if index < len(rows) else b""
         return [Section(_text(names[name : name + _MAX_SECTION_NAME]), *rest) for name, *rest in rows]
@@ -158,7 +155,10 @@ class Elf:
         # A function no longer than a block can hold an address only if it starts in that block or the one before.
         blocks = {address // _SYMBOL_BLOCK - before for address in addresses for before in (0, 1)}
         found = defaultdict(list)
-        for place, info, section, start, size in _rows(SYMBOL, self.contents(table)):
+        rows = _rows(_SYMBOL_32 if self.is_32_bit else SYMBOL, self.contents(table))
+        if self.is_32_bit:
+            rows = ((place, info, section, start, size) for place, start, size, info, section in rows)
+        for place, info, section, start, size in rows:
             if start // _SYMBOL_BLOCK not in blocks and size <= _SYMBOL_BLOCK:
                 continue
             binding, kind = divmod(info, 16)  # four bits each
@@ -192,7 +192,8 @@ class Elf:
 
     @cached_property
     def _section_zero(self) -> Section:
-        return next((Section("", *rest) for _, *rest in self._table(SECTION_HEADER, self.header.e_shoff, 1)), Section())
+        rows = self._table(self._section_header, self.header.e_shoff, 1)
+        return Section("", *rows[0][1:]) if rows else Section()
 
     def _table(self, layout: struct.Struct, offset: int, count: int) -> list[tuple[Any, ...]]:
         """All of a table's rows, or none."""

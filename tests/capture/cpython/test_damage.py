@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from segdbg.capture.cpython.builds.layout import layout_of
+from segdbg.capture.cpython.builds.version import UnsupportedPython
 from segdbg.capture.cpython.line_tables import line_at
-from segdbg.capture.cpython.state import UnsupportedPython, read_state
+from segdbg.capture.cpython.state import read_state
 from segdbg.native.memory import read_word
 from tests.capture.cpython.live import frames_of, parked, places
 from tests.capture.cpython.recorded import BUILDS, Overwritten, Recording, parked_thread

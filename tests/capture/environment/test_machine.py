@@ -6,8 +6,9 @@ import resource
 
 import pytest
 
-from segdbg.capture.environment.machine import allowed_variables, describe_machine
+from segdbg.capture.environment.machine import describe_machine
 from segdbg.capture.environment.ranks import job_and_rank
+from segdbg.capture.environment.variables import allowed_variables
 from segdbg.linux import cgroup
 
 

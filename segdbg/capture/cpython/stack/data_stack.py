@@ -1,24 +1,24 @@
 """A thread's data stack, from 3.11: heap memory that holds its frames end to end, except generators'."""
 
-from segdbg.capture.cpython.code import Codes
+from contextlib import suppress
+
 from segdbg.capture.cpython.objects import DAMAGE, Corrupt, Objects
-from segdbg.capture.cpython.stack.links import MAX_CHAIN, UNTAGGED
-from segdbg.native.arch.sizes import WORD
+from segdbg.capture.cpython.stack.links import MAX_CHAIN, UNTAGGED, Links
+from segdbg.native.memory import WORD
 
 
-def stacked_frames(objects: Objects, codes: Codes, thread: int) -> list[int]:
+def stacked_frames(links: Links, thread: int) -> list[int]:
     """The address of each frame, outermost first, as far as the data stack is intact."""
+    objects = links.objects
     frames: list[int] = []
-    try:
+    with suppress(*DAMAGE):
         for address, end in reversed(_used_parts(objects, thread)):
             while address < end and len(frames) < MAX_CHAIN:
-                size = codes[objects.word(address + objects.layout.frame_code) & UNTAGGED].frame_size
+                size = links.code_at(objects.word(address + objects.layout.frame_code) & UNTAGGED).frame_size
                 if size < objects.layout.frame_locals:
                     raise Corrupt
                 frames.append(address)
                 address += size
-    except DAMAGE:
-        pass
     return frames
 
 

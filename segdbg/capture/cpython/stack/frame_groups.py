@@ -31,7 +31,8 @@ def describe(activations: list[Activation], sources: Sources, reprs: Reprs | Non
         for call in activation.calls:
             if position in left_out:
                 if position == left_out.start:
-                    frames.append(Frame(kind="gap", note=_count_note(len(left_out))))
+                    note = f"{len(left_out):,} Python frame{'' if len(left_out) == 1 else 's'} left out"
+                    frames.append(Frame(kind="gap", note=note))
             elif isinstance(call, str):
                 frames.append(Frame(kind="gap", note=call))
             else:
@@ -39,10 +40,6 @@ def describe(activations: list[Activation], sources: Sources, reprs: Reprs | Non
             position += 1
         groups.append(FrameGroup(activation.anchor, frames))
     return groups
-
-
-def _count_note(count: int) -> str:
-    return f"{count:,} Python frame{'' if count == 1 else 's'} left out"
 
 
 def _frame(call: Call, sources: Sources, reprs: Reprs | None, *, is_outermost: bool) -> Frame:

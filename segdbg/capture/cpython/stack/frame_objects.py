@@ -1,10 +1,11 @@
 """The stack of a thread on 3.8 to 3.10, where every frame is an object and has its own run of the eval loop."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from segdbg.capture.cpython.builds.layout import ABSENT
-from segdbg.capture.cpython.code import INSTRUCTION, Codes
-from segdbg.capture.cpython.objects import DAMAGE, Corrupt, Objects
+from segdbg.capture.cpython.code import INSTRUCTION
+from segdbg.capture.cpython.objects import DAMAGE, Corrupt
 from segdbg.capture.cpython.stack.links import DAMAGED, MAX_CHAIN, TOO_DEEP, Activation, Call, Links
 
 _UNLINKED = "the Python frames that called throw() are missing: this version of Python unlinks them meanwhile"
@@ -12,17 +13,15 @@ _EVALUATING_IN_310 = -1
 
 
 class FrameObjects:
-    def __init__(self, objects: Objects) -> None:
-        self._objects = objects
-        self._layout = objects.layout
-        self._codes = Codes(objects)
-        self._links = Links(objects.memory, objects.layout)
+    def __init__(self, links: Links, thread: int) -> None:
+        self._links, self._thread = links, thread
+        self._objects, self._layout = links.objects, links.objects.layout
 
-    def activations(self, thread: int) -> list[Activation]:
+    def activations(self) -> list[Activation]:
         found: list[Activation] = []
         unevaluated: list[Call | str] = []
         try:
-            for call, is_evaluated in self._chain(self._objects.word(thread + self._layout.thread_frame)):
+            for call, is_evaluated in self._chain(self._objects.word(self._thread + self._layout.thread_frame)):
                 unevaluated.append(call)
                 if is_evaluated:
                     found.append(Activation(None, unevaluated))
@@ -30,7 +29,7 @@ class FrameObjects:
         except DAMAGE:
             unevaluated.append(DAMAGED)
         if self._layout.thread_cframe != ABSENT:
-            self._anchor(found, thread, is_whole=not unevaluated)
+            self._anchor(found, is_whole=not unevaluated)
         if not found:
             return [Activation(None, unevaluated)] if unevaluated else []
         found[-1].calls += unevaluated
@@ -49,7 +48,7 @@ class FrameObjects:
                 return
             seen.add(address)
             previous, executable, position, state, _ = self._links.read(address)
-            code = self._codes[executable]
+            code = self._links.code_at(executable)
             # throw() links in a suspended generator while it passes the exception on to the one that it waits for.
             # A generator that has called a trace function looks suspended too, but no trace function is a generator.
             is_throwing = may_be_throwing and code.is_resumable and not self._is_evaluating(state)
@@ -62,8 +61,15 @@ class FrameObjects:
     def _is_evaluating(self, state: int) -> bool:
         return state == _EVALUATING_IN_310 if self._layout.minor == 10 else bool(state)
 
-    def _anchor(self, found: list[Activation], thread: int, *, is_whole: bool) -> None:
-        anchors, reached_root = self._cframes(thread)
+    def _anchor(self, found: list[Activation], *, is_whole: bool) -> None:
+        """Each run of the eval loop has a CFrame on the C stack."""
+        layout, word = self._layout, self._objects.word
+        root = self._thread + layout.thread_root_cframe
+        anchors, reached_root = [], False
+        with suppress(*DAMAGE):
+            first = word(self._thread + layout.thread_cframe)
+            anchors = self._objects.linked(first, layout.cframe_previous, MAX_CHAIN, end=root)
+            reached_root = bool(anchors) and word(anchors[-1] + layout.cframe_previous) == root
         if is_whole and reached_root:
             # The two chains can differ only at the top, where a call is being entered or left.
             pairs = zip(reversed(found), reversed(anchors), strict=False)
@@ -71,17 +77,3 @@ class FrameObjects:
             pairs = zip(found, anchors, strict=False)
         for activation, anchor in pairs:
             activation.anchor = anchor
-
-    def _cframes(self, thread: int) -> tuple[list[int], bool]:
-        """The address of each eval loop's CFrame, and whether that is all of them."""
-        root = thread + self._layout.thread_root_cframe
-        anchors: dict[int, None] = {}
-        try:
-            address = self._objects.word(thread + self._layout.thread_cframe)
-            while address != root and address not in anchors and len(anchors) < MAX_CHAIN:
-                previous = self._objects.word(address + self._layout.cframe_previous)
-                anchors[address] = None
-                address = previous
-        except DAMAGE:
-            return list(anchors), False
-        return list(anchors), address == root

@@ -3,8 +3,8 @@
 import contextlib
 
 from segdbg.capture.cpython.builds.layout import ABSENT
-from segdbg.capture.cpython.code import INSTRUCTION, Codes
-from segdbg.capture.cpython.objects import DAMAGE, Corrupt, Objects
+from segdbg.capture.cpython.code import INSTRUCTION
+from segdbg.capture.cpython.objects import DAMAGE, Corrupt
 from segdbg.capture.cpython.stack.data_stack import stacked_frames
 from segdbg.capture.cpython.stack.links import DAMAGED, MAX_CHAIN, TOO_DEEP, UNTAGGED, Activation, Call, Links
 
@@ -14,21 +14,9 @@ _ENTRY_OWNERS = (3, 4)
 
 
 class InterpreterFrames:
-    def __init__(self, objects: Objects) -> None:
-        self.objects = objects
-        self.codes = Codes(objects)
-        self.links = Links(objects.memory, objects.layout)
-
-    def activations(self, thread: int) -> list[Activation]:
-        return _Walk(self, thread).run()
-
-
-class _Walk:
-    def __init__(self, reader: InterpreterFrames, thread: int) -> None:
-        self._reader = reader
-        self._objects = reader.objects
-        self._layout = reader.objects.layout
-        self._thread = thread
+    def __init__(self, links: Links, thread: int) -> None:
+        self._links, self._thread = links, thread
+        self._objects, self._layout = links.objects, links.objects.layout
         self._seen: set[int] = set()
         self._found: list[Activation] = []
         self._calls: list[Call | str] = []
@@ -38,7 +26,7 @@ class _Walk:
         """For 3.11, which has no entry frames: the CFrames, by the address of their current frame."""
         self._base = 0
 
-    def run(self) -> list[Activation]:
+    def activations(self) -> list[Activation]:
         layout, word = self._layout, self._objects.word
         try:
             if layout.thread_base_frame != ABSENT:
@@ -72,17 +60,14 @@ class _Walk:
             self._follow(word(word(cframe + layout.cframe_previous) + layout.cframe_frame))
 
     def _note_boundaries(self, cframe: int) -> None:
-        root = self._thread + self._layout.thread_root_cframe
-        seen: set[int] = set()
+        layout, objects = self._layout, self._objects
+        root = self._thread + layout.thread_root_cframe
         with contextlib.suppress(*DAMAGE):
-            while cframe != root and cframe not in seen and len(seen) < MAX_CHAIN:
-                seen.add(cframe)
-                current = self._objects.word(cframe + self._layout.cframe_frame)
-                self._boundaries.setdefault(current, []).append(cframe)
-                cframe = self._objects.word(cframe + self._layout.cframe_previous)
+            for each in objects.linked(cframe, layout.cframe_previous, MAX_CHAIN, end=root):
+                self._boundaries.setdefault(objects.word(each + layout.cframe_frame), []).append(each)
 
     def _follow(self, address: int) -> None:
-        read, codes, seen = self._reader.links.read, self._reader.codes, self._seen
+        read, code_at, seen = self._links.read, self._links.code_at, self._seen
         while address and address != self._base:
             if address in seen:
                 raise Corrupt
@@ -98,7 +83,7 @@ class _Walk:
             if owner in _ENTRY_OWNERS:
                 self._end_activation(address)
             else:
-                code = codes[executable & UNTAGGED]
+                code = code_at(executable & UNTAGGED)
                 offset = position - code.instructions(copy)
                 # This also drops the stand-in for __init__ that a specialised constructor pushes from 3.13.
                 if owner == _OWNED_BY_GENERATOR or not -INSTRUCTION <= offset < code.body_offset:
@@ -112,7 +97,7 @@ class _Walk:
 
     def _recover(self) -> None:
         """Go on after a break. A buffer overflow cuts the chain where it crosses the C stack, but spares the rest."""
-        stacked = stacked_frames(self._objects, self._reader.codes, self._thread)
+        stacked = stacked_frames(self._links, self._thread)
         unreached = next((index for index, address in enumerate(stacked) if address in self._seen), len(stacked))
         self._mark_break()
         for address in reversed(stacked[:unreached]):

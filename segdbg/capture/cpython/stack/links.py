@@ -2,12 +2,13 @@
 
 import operator
 import struct
+from functools import cache, partial
 
 from msgspec import Struct
 
-from segdbg.capture.cpython.builds.layout import ABSENT, Layout
+from segdbg.capture.cpython.builds.layout import ABSENT
 from segdbg.capture.cpython.code import Code
-from segdbg.native.memory import Memory
+from segdbg.capture.cpython.objects import Objects
 
 MAX_CHAIN = 1_000_000
 DAMAGED = "Python frames may be missing here: their links are damaged"
@@ -35,7 +36,9 @@ class Activation(Struct, gc=False):
 
 
 class Links:
-    def __init__(self, memory: Memory, layout: Layout) -> None:
+    def __init__(self, objects: Objects) -> None:
+        self.objects, layout = objects, objects.layout
+        self.code_at = cache(partial(Code, objects))
         fields = [
             (layout.frame_previous, "Q"),
             (layout.frame_code, "Q"),
@@ -48,7 +51,7 @@ class Links:
         pattern = "<"
         for offset, kind in in_memory_order:
             pattern += f"{offset - struct.calcsize(pattern)}x{kind}"
-        self._memory = memory
+        self._memory = objects.memory
         self._record = struct.Struct(pattern)
         self._reorder = operator.itemgetter(*map(in_memory_order.index, fields))
         self._padding = (0,) if layout.frame_copy_index == ABSENT else ()

@@ -1,11 +1,11 @@
 """One Python distribution's metadata: a `.dist-info` or an `.egg-info`."""
 
-import importlib.metadata
 import os
 import posixpath
 import re
+from email.message import Message
+from email.parser import HeaderParser
 from functools import cached_property
-from pathlib import Path
 
 from segdbg.capture.environment.packages.owner import Owner, web_address
 from segdbg.linux.job_files import JobFiles
@@ -17,21 +17,6 @@ _HEADER_BYTES = 1 << 18  # A whole licence may come before the addresses.
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 _VERSION = re.compile(r"[A-Za-z0-9][\w.!+-]*")
 _TRACKER_LABELS = ("bug|issue|tracker", "source|repo|code|github", "home")
-
-
-class _MetadataReader(importlib.metadata.Distribution):
-    """Lets the standard library parse metadata that lies under the job's root."""
-
-    def __init__(self, files: JobFiles, path: str) -> None:
-        self._job_files, self._folder = files, path
-
-    def read_text(self, filename: str) -> str:
-        """Only the headers, since the description after them is long and slow to parse."""
-        text = self._job_files.text(f"{self._folder}/{filename}".rstrip("/"), _HEADER_BYTES)
-        return text.replace("\r\n", "\n").partition("\n\n")[0]
-
-    def locate_file(self, path: "str | os.PathLike[str]") -> Path:
-        return Path(self._job_files.local(posixpath.join(posixpath.dirname(self._folder), path)))
 
 
 class Distribution:
@@ -84,14 +69,13 @@ class Distribution:
         return self._files.text(f"{self.path}/{name}")
 
     @cached_property
-    def _metadata(self) -> importlib.metadata.PackageMetadata | None:
-        try:
-            return _MetadataReader(self._files, self.path).metadata
-        except FileNotFoundError:  # From Python 3.15, missing metadata is an error.
-            return None
+    def _metadata(self) -> Message:
+        """Only the headers, since the description after them is slow to parse. An old egg-info is itself the file."""
+        texts = (self._files.text(self.path + name, _HEADER_BYTES) for name in ("/METADATA", "/PKG-INFO", ""))
+        return HeaderParser().parsestr(next(filter(None, texts), "").replace("\r\n", "\n").partition("\n\n")[0])
 
     def _values(self, field: str) -> list[str]:
-        return [value.strip() for value in (self._metadata and self._metadata.get_all(field)) or ()]
+        return [value.strip() for value in self._metadata.get_all(field, [])]
 
     def _field(self, field: str, form: re.Pattern[str]) -> str | None:
         return next(filter(form.fullmatch, self._values(field)), None)

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from msgspec.structs import replace
 
@@ -38,7 +38,7 @@ class Installation:
         """`root` is where the job's files are read. Its paths, here and in the answers, are the job's own."""
         self._files = JobFiles(root)
         self._environ = environ
-        self._sites: dict[str, Site] = {}
+        self._site = cache(partial(Site, self._files))
         folders = search_path or infer_search_path(self._files, executable, argv0, environ, files)
         resolved = (self._files.resolve(folder) for folder in folders if folder.startswith("/"))
         self._search_path = [self._site(folder) for folder in dict.fromkeys(resolved)]
@@ -126,11 +126,6 @@ class Installation:
     @cached_property
     def _editable(self) -> dict[str, Distribution]:
         return {place: found for site in self._search_path[::-1] for place, found in editable_places(site).items()}
-
-    def _site(self, folder: str) -> Site:
-        if folder not in self._sites:
-            self._sites[folder] = Site(self._files, folder)
-        return self._sites[folder]
 
 
 def _each(find: Callable[[str], Distribution | None], paths: list[str]) -> dict[str, Owner]:
