@@ -16,13 +16,8 @@ def find_culprit(facts: Facts) -> Culprit | None:
     if frame is None:
         return None
     module = facts.module_at(frame.module)
-    return Culprit(
-        function=frame.function,
-        module=frame.module,
-        offset=frame.offset,
-        package=module.package if module else None,
-        version=module.version if module else None,
-    )
+    package, version = (module.package, module.version) if module else (None, None)
+    return Culprit(function=frame.function, module=frame.module, offset=frame.offset, package=package, version=version)
 
 
 def culprit_frame(facts: Facts) -> Frame | None:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import takewhile
 
-from segdbg.frames import functions, libraries, origins
+from segdbg.frames import functions, origins
 from segdbg.frames.functions import is_named
+from segdbg.frames.libraries import FOREIGN_CALLERS, belongs_to, is_c_library
 from segdbg.frames.plumbing import is_interpreter
 from segdbg.model.facts import Facts, Frame, Thread
 
@@ -33,24 +34,20 @@ def telling_frames(thread: Thread, facts: Facts) -> Iterator[int]:
             named_call = bool(frame.function) and not frame.inlined and not _DISPATCH.search(frame.function or "")
             marks_phase = bool(_PHASES.fullmatch(frame.function or "")) and frame.function != previous
             telling = marks_phase or (innermost and (named_call or not has_python))
-        elif through_ffi and libraries.belongs_to(frame.module, libraries.FOREIGN_CALLERS):
+        elif through_ffi and belongs_to(frame.module, FOREIGN_CALLERS):
             innermost = False
             telling = frame.function == "ffi_call"
         else:
-            innermost = innermost and _in_c_library(frame)
+            innermost = innermost and is_c_library(frame.module)
             telling = index <= last
         if telling or index == first:
             previous = frame.function
             yield index
 
 
-def _in_c_library(frame: Frame) -> bool:
-    return libraries.is_c_library(frame.module)
-
-
 def _first_worth_showing(thread: Thread) -> int:
     """Skip the inside of libc's `abort`, or of the libc call that a thread waits in, which is always the same."""
-    in_libc = list(takewhile(_in_c_library, thread.frames))
+    in_libc = list(takewhile(lambda frame: is_c_library(frame.module), thread.frames))
     if thread.crashed:
         return next((index for index, frame in enumerate(in_libc) if is_named(frame, functions.ABORT)), 0)
     return len(in_libc) - 1 if in_libc and in_libc[-1].function and len(in_libc) < len(thread.frames) else 0
@@ -58,6 +55,6 @@ def _first_worth_showing(thread: Thread) -> int:
 
 def _last_before_startup(frames: list[Frame]) -> int:
     last = len(frames) - 1
-    while last > 0 and (_STARTUP.fullmatch(frames[last].function or "") or _in_c_library(frames[last])):
+    while last > 0 and (_STARTUP.fullmatch(frames[last].function or "") or is_c_library(frames[last].module)):
         last -= 1
-    return len(frames) - 1 if last == 0 and _in_c_library(frames[0]) else last
+    return len(frames) - 1 if last == 0 and is_c_library(frames[0].module) else last

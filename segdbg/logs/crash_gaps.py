@@ -10,7 +10,11 @@ from segdbg.model.facts import Facts, Gap
 
 def gaps_of(facts: Facts, crash: Crash, others: list[Crash], *, read_to: int | None) -> list[Gap]:
     """The most serious gap comes first. `others` are the crashes that the report does not count as repeats."""
-    missing = [*_stacks(facts, crash), *_signal(facts, crash)]
+    missing = _stacks(facts, crash)
+    if facts.signal is None:
+        missing.append(("the signal", "the log names none"))
+    elif all(Trait.EXIT_STATUS in death.traits for death in crash.deaths if death.signal.name):
+        missing.append(("proof of the signal", "it is read from an exit status, which a program can also choose"))
     missing = missing or [("the memory map and versions", "a log does not hold them, and they often tell the cause")]
     command = shlex.join(facts.process.argv or ["python", _script(facts) or "your_script.py"])
     remedy = f"Run it again on Linux with `segdbg run -- {command}`"
@@ -50,14 +54,6 @@ def _stacks(facts: Facts, crash: Crash) -> list[tuple[str, str]]:
     if "python" not in kinds:
         missing.append(("Python frames", "the log has none for the crashed thread"))
     return missing
-
-
-def _signal(facts: Facts, crash: Crash) -> list[tuple[str, str]]:
-    if facts.signal is None:
-        return [("the signal", "the log names none")]
-    if all(Trait.EXIT_STATUS in death.traits for death in crash.deaths if death.signal.name):
-        return [("proof of the signal", "it is read from an exit status, which a program can also choose")]
-    return []
 
 
 def _others(crash: Crash, others: list[Crash], read_to: int | None) -> Gap:

@@ -90,8 +90,8 @@ class Joiner:
                 distance = (line.number - crash.last_line) // _INTERLEAVING
                 return (crash if _accepts(crash, item, distance, process) else None), True
         for crash in reversed(self.crashes[-_RECENT:]):
-            same_source = not line.source or not crash.source or _is_notice(item) or _nested(line.source, crash.source)
-            if same_source and not _is_another_process(crash, process, item):
+            same_source = line.source.startswith(crash.source) or crash.source.startswith(line.source)
+            if (same_source or _is_notice(item)) and not _is_another_process(crash, process, item):
                 if _accepts(crash, item, line.number - crash.last_line, process):
                     return crash, False
                 if not crash.only_words or not _is_notice(item):
@@ -112,10 +112,6 @@ def _keys(line: Line, item: Item, process: Process) -> list[object]:
     return [key for key in keys if key is not None]
 
 
-def _nested(one: str, other: str) -> bool:
-    return one.startswith(other) or other.startswith(one)
-
-
 def _is_notice(item: Item) -> bool:
     return isinstance(item, Death) and item.afterwards
 
@@ -123,9 +119,8 @@ def _is_notice(item: Item) -> bool:
 def _is_another_process(crash: Crash, process: Process, item: Item) -> bool:
     """Whether their pids, hosts or ranks differ. A shell's pid proves nothing, since it may be a wrapper's."""
     by_a_shell = isinstance(item, Death) and Trait.PID_OF_WRAPPER in item.traits
-    told_by_a_shell = bool(crash.deaths) and all(
-        Trait.PID_OF_WRAPPER in d.traits for d in crash.deaths if d.process.pid
-    )
+    with_pids = (death for death in crash.deaths if death.process.pid)
+    told_by_a_shell = all(Trait.PID_OF_WRAPPER in death.traits for death in with_pids)
     pids = () if by_a_shell or (told_by_a_shell and crash.ended and crash.stacks) else (crash.process.pid, process.pid)
     hosts = tuple(host and host.partition(".")[0] for host in (crash.process.host, process.host) if pids)
     return any(None not in pair and len(set(pair)) > 1 for pair in (pids, hosts, (crash.process.rank, process.rank)))

@@ -16,6 +16,7 @@ LARGEST_LOG = 1 << 30
 _PIECE = 1 << 20
 _ELF_CORE_TYPES = (b"\x04\x00", b"\x00\x04")
 _COMPRESSORS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bzip2"}
+_LEAST_TEXT = 0.95  # the share of a log's bytes that are not controls
 _CONTROLS = bytes(byte for byte in range(32) if byte not in b"\t\n\r\f\b\a\x1b")
 
 
@@ -34,9 +35,8 @@ def read_text(file: str) -> Iterator[str]:
     except IsADirectoryError:
         raise SegdbgError(f"{name} is a folder", f"For a saved report: segdbg show {shlex.quote(file)}") from None
     except OSError as error:
-        raise SegdbgError(
-            f"cannot read {name}: {error.strerror}", "Name a log file, or - for standard input."
-        ) from None
+        remedy = "Name a log file, or - for standard input."
+        raise SegdbgError(f"cannot read {name}: {error.strerror}", remedy) from None
 
 
 def describe(file: str) -> str:
@@ -88,7 +88,7 @@ def _refuse_other_files(head: bytes, file: str) -> None:
     sample = head.strip(b"\0")[:4096]
     if head.startswith((b"\xff\xfe", b"\xfe\xff")) or (not sample and len(head) == _PIECE):
         return
-    if not sample or len(sample.translate(None, _CONTROLS)) < 0.95 * len(sample):
+    if not sample or len(sample.translate(None, _CONTROLS)) < _LEAST_TEXT * len(sample):
         raise SegdbgError(
             f"{name} is binary, or UTF-16 without a byte-order mark",
             "segdbg explain reads text. Save the log as UTF-8 and try again.",

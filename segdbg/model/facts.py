@@ -150,10 +150,6 @@ class Mapping(Struct, frozen=True, kw_only=True):
     def writable(self) -> bool:
         return "w" in self.permissions
 
-    @property
-    def executable(self) -> bool:
-        return "x" in self.permissions
-
 
 class Repeats(Struct, frozen=True, kw_only=True):
     count: int = 0

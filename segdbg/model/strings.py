@@ -1,6 +1,6 @@
 """Every string in a report, whatever its field, so that a field added later is covered."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -8,22 +8,14 @@ from msgspec import Struct
 T = TypeVar("T")
 
 
-def strings_in(value: object) -> Iterator[str]:
-    """Keys of dictionaries too."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Struct):
-        for name in value.__struct_fields__:
-            yield from strings_in(getattr(value, name))
-    elif isinstance(value, dict):
-        yield from strings_in([*value, *value.values()])
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from strings_in(item)
+def strings_in(value: object) -> set[str]:
+    found: dict[str, str] = {}
+    map_strings(value, lambda text: found.setdefault(text, text))
+    return set(found)
 
 
 def map_strings(value: T, change: Callable[[str], str]) -> T:
-    """A copy with `change` applied to each string."""
+    """A copy with `change` applied to each string, the keys of dictionaries too."""
 
     def walk(item: Any) -> Any:
         if isinstance(item, str):

@@ -81,9 +81,8 @@ def rank_ranges(ranks: Sequence[int]) -> str:
 
 
 def labelled(label: str, texts: Sequence[str], style: str = "") -> list[Line]:
-    labels = [label] + [""] * len(texts)
-    starts = ([] if isinstance(text, Unindented) else [_label(name)] for name, text in zip(labels, texts, strict=False))
-    return [[*start, Span(text, style)] for start, text in zip(starts, texts, strict=True)]
+    lines = [[_label("" if index else label), Span(text, style)] for index, text in enumerate(texts)]
+    return [line[1:] if isinstance(line[1].text, Unindented) else line for line in lines]
 
 
 def _label(name: str) -> Span:

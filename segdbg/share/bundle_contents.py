@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from segdbg import __version__
 from segdbg.model.facts import Private
 from segdbg.model.printable import printable
-from segdbg.model.report import Report
+from segdbg.model.report import Culprit, Report
 from segdbg.render.markdown import render_markdown
 from segdbg.render.text import render_text
 from segdbg.share.redact.private_values import secrets_in
@@ -67,9 +67,7 @@ def gather(report: Report, script: Script | None) -> Contents:
 
 
 def _tracker(report: Report) -> str | None:
-    culprit = report.culprit
-    if culprit is None:
-        return None
+    culprit = report.culprit or Culprit()
     same = (each for each in report.modules if each.path == culprit.module or each.package == (culprit.package or ""))
     return next((module.tracker for module in same if module.tracker), None)
 

@@ -35,7 +35,8 @@ def find_pins(report: Report, script: Script) -> Pins:
         module.package: module.version for module in report.modules if module.package and module.installer == "pip"
     }
     installed = {normalised(name): (name, version) for name, version in (loaded | versions).items()}
-    own = {name for name in script.imports if _is_beside(script.path, name)}
+    beside = script.path.parent
+    own = {name for name in script.imports for end in (".py", "/__init__.py") if os.path.isfile(beside / (name + end))}
     frames = (frame for thread in report.threads for frame in thread.frames if frame.kind == "python")
     running = {
         _top_level(frame.file) for frame in frames if origins.python_origin(frame.file) is origins.Origin.PACKAGE
@@ -72,10 +73,6 @@ def with_header(source: str, pins: Pins, python_version: str | None) -> str:
 
 def _top_level(file: str | None) -> str:
     return (origins.package_path(file) or "").partition("/")[0].partition(".")[0]
-
-
-def _is_beside(script: Path, module: str) -> bool:
-    return any(os.path.isfile(script.parent / name) for name in (f"{module}.py", f"{module}/__init__.py"))
 
 
 def _providers(report: Report, modules: set[str]) -> dict[str, list[str]]:

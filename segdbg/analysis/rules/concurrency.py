@@ -49,11 +49,10 @@ def missing_gil(facts: Facts) -> Diagnosis | None:
         evidence = "this thread had released the GIL" if thread.gil else "Python does not know this thread"
     else:
         return None
-    summary = f"{called} without holding the GIL"
-    advice = "The native code must put PyGILState_Ensure and PyGILState_Release around its use of Python objects." + (
-        " With ctypes, load such a library by PyDLL, not CDLL." if faults.came_through_ctypes(facts) else ""
-    )
-    return Diagnosis(confidence, summary, [evidence], advice)
+    advice = "The native code must put PyGILState_Ensure and PyGILState_Release around its use of Python objects."
+    if faults.came_through_ctypes(facts):
+        advice += " With ctypes, load such a library by PyDLL, not CDLL."
+    return Diagnosis(confidence, f"{called} without holding the GIL", [evidence], advice)
 
 
 @finds(Cause.AFTER_FORK)

@@ -22,23 +22,18 @@ _RELEASE_THE_GIL = (
 def deadlock(facts: Facts) -> Diagnosis | None:
     if facts.signal is not None and facts.kind != "log":
         return None
-    if cycle := find_cycle(facts):
-        summary, advice = _describe(cycle)
-        evidence = [_wait_of(thread, facts) for thread in cycle]
-        return Diagnosis(CERTAIN, summary, evidence, advice)
-    return _holder_is_blocked(facts) or _all_wait_for_locks(facts)
-
-
-def _describe(cycle: list[Thread]) -> tuple[str, str]:
+    cycle = find_cycle(facts)
+    if not cycle:
+        return _holder_is_blocked(facts) or _all_wait_for_locks(facts)
     if len(cycle) == 1:
-        return (
-            f"{wording.thread_name(cycle[0])} waits for a mutex that it holds itself",
-            "Do not call into the library from a callback or signal handler that runs inside it.",
-        )
-    if any(map(wants_gil, cycle)):
-        return "the thread that holds the GIL waits for one that needs the GIL", _RELEASE_THE_GIL
-    advice = "Have every thread take the locks in the same order, and hold none while it joins a thread."
-    return f"{len(cycle)} threads wait for each other", advice
+        summary = f"{wording.thread_name(cycle[0])} waits for a mutex that it holds itself"
+        advice = "Do not call into the library from a callback or signal handler that runs inside it."
+    elif any(map(wants_gil, cycle)):
+        summary, advice = "the thread that holds the GIL waits for one that needs the GIL", _RELEASE_THE_GIL
+    else:
+        summary = f"{len(cycle)} threads wait for each other"
+        advice = "Have every thread take the locks in the same order, and hold none while it joins a thread."
+    return Diagnosis(CERTAIN, summary, [_wait_of(thread, facts) for thread in cycle], advice)
 
 
 def _holder_is_blocked(facts: Facts) -> Diagnosis | None:

@@ -72,7 +72,7 @@ def _mismatches(module: Module, facts: Facts, stack: list[Module]) -> Iterator[D
             evidence.append("only the minor version differs, which is often harmless")
         confidence = LIKELY if on_stack and parts == 1 else POSSIBLE
         summary = f"{_name(module)} was built for {built}, but {reference.subject} {reference.toolkit}"
-        evidence = evidence + [each.evidence for each in _compilers(module, facts, built.vendor)]
+        evidence += [each.evidence for each in _compilers(module, facts, built.vendor)]
         yield Diagnosis(confidence, summary, evidence, _advice(module, facts, reference.toolkit))
         return
 

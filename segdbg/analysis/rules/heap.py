@@ -26,12 +26,10 @@ _INTERPRETER_FIELD = 0x10
 
 @finds(Cause.HEAP_CORRUPTION)
 def heap_corruption(facts: Facts) -> Diagnosis | None:
-    call, words = crashed_call(facts), faults.last_words(facts)
-    if faults.kind_of_words(facts) is Kind.SANITIZER and (
-        caught := explain(known_messages.SANITIZER_HEAP_ERRORS, facts)
-    ):
+    call, words, kind = crashed_call(facts), faults.last_words(facts), faults.kind_of_words(facts)
+    if kind is Kind.SANITIZER and (caught := explain(known_messages.SANITIZER_HEAP_ERRORS, facts)):
         return Diagnosis(CERTAIN, caught[0], advice=caught[1])
-    complained = faults.kind_of_words(facts) is Kind.HEAP_CORRUPTION or any(text in words for text in _DEBUG_HOOKS)
+    complained = kind is Kind.HEAP_CORRUPTION or any(text in words for text in _DEBUG_HOOKS)
     if complained or (faults.ended_itself(facts) and passes_through(call, functions.HEAP_COMPLAINTS)):
         confidence, evidence = CERTAIN, "the allocator's own check failed"
     elif faults.is_data_fault(facts) and (allocator := _allocator(call, facts)):

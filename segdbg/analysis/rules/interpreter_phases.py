@@ -31,12 +31,9 @@ def during_import(facts: Facts) -> Diagnosis | None:
         summary = f"{wording.thread_name(thread)} was importing {module} at the time"
         advice = "Import it first, before any thread starts, to see whether that matters."
         return Diagnosis(confidence, summary, advice=advice)
-    return Diagnosis(
-        confidence=CERTAIN,
-        summary=f"it happened while importing {module}",
-        advice="Import it alone in a fresh Python. If that crashes, its build may not suit this Python or machine: "
-        "upgrade or rebuild it. If not, suspect a clash with an earlier import.",
-    )
+    advice = "Import it alone in a fresh Python. If that crashes, its build may not suit this Python or machine: "
+    advice += "upgrade or rebuild it. If not, suspect a clash with an earlier import."
+    return Diagnosis(CERTAIN, f"it happened while importing {module}", advice=advice)
 
 
 @finds(Cause.DURING_GC)
@@ -54,12 +51,10 @@ def during_gc(facts: Facts) -> Diagnosis | None:
         confidence, summary = POSSIBLE, "a garbage collection was under way on another thread"
     else:
         return None
-    return Diagnosis(
-        confidence=confidence,
-        summary=f"{summary}. The collector often only finds damage that was done earlier",
-        advice="Call gc.collect() after each suspect call, to bring the crash nearer to its cause, and run "
-        f"`PYTHONMALLOC=debug {wording.job_command(facts)}`",
-    )
+    summary += ". The collector often only finds damage that was done earlier"
+    command = f"PYTHONMALLOC=debug {wording.job_command(facts)}"
+    advice = f"Call gc.collect() after each suspect call, to bring the crash nearer to its cause, and run `{command}`"
+    return Diagnosis(confidence, summary, advice=advice)
 
 
 @finds(Cause.DURING_SHUTDOWN)

@@ -49,6 +49,7 @@ def truncated_pointer(facts: Facts) -> Diagnosis | None:
     through_ctypes = faults.came_through_ctypes(facts)
     # Any number's low bits match some mapping, if enough is mapped.
     chance = sum(map(_length, live)) / _32_BITS
+    # An int widens to 64 bits by its sign, so the top 33 bits are all alike.
     was_an_int = (address >> 31) in (0, 2 * _32_BITS - 1)
     fits_ctypes = through_ctypes and was_an_int and (chance < _SMALL_CHANCE_WITH_CTYPES or mapping.path == "[heap]")
     confidence = LIKELY if chance < _SMALL_CHANCE or fits_ctypes else POSSIBLE

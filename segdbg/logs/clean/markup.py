@@ -47,8 +47,7 @@ def without_colours(text: str) -> str:
 def plain(text: str) -> str:
     if not text.isascii():
         text = text.translate(_TYPOGRAPHY)
-    if "&" in text:
-        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]).replace("\u00a0", " "), text)
+    text = _ENTITY.sub(lambda entity: html.unescape(entity[0]).replace("\u00a0", " "), text)
     if "\\" in text and ("\\#" in text or "\\*" in text or "\\<" in text or text.count("\\_") == text.count("_")):
         text = _MARKDOWN_ESCAPE.sub(r"\1", text)
     return _LINKED_NUMBER.sub(r"\1", _HTML.sub("", _INVISIBLE.sub("", text)))

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from segdbg.logs.clean.shapes import ANY_START, opens
 
@@ -109,7 +109,5 @@ def _before_a_start(text: str) -> str | None:
 def _pattern(prefix: str) -> str:
     literals, varying = _VARYING.split(prefix), _VARYING.findall(prefix)
     wildcards = [r"\s+" if part.isspace() else r"\d+" for part in varying]
-    pattern = "".join(
-        re.escape(literal) + wildcard for literal, wildcard in zip(literals, [*wildcards, ""], strict=True)
-    )
+    pattern = "".join(re.escape(literal) + wild for literal, wild in zip_longest(literals, wildcards, fillvalue=""))
     return pattern + (r"(?=\s|$)" if prefix[-1].isalnum() else "")

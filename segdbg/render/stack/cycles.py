@@ -17,6 +17,10 @@ class Cycle(NamedTuple):
     turns: int
 
     @property
+    def saved(self) -> int:
+        return self.period * (self.turns - 1)
+
+    @property
     def end(self) -> int:
         return self.start + self.period * self.turns
 
@@ -26,15 +30,11 @@ def cycles(keys: Sequence[Hashable]) -> Iterator[Cycle]:
     start = 0
     while start < len(keys):
         candidates = (Cycle(start, period, _turns(keys, start, period)) for period in _periods(keys, start))
-        worthwhile = (cycle for cycle in candidates if cycle.turns >= _FEWEST_TURNS and _saved(cycle) >= _FEWEST_SAVED)
-        best = max(worthwhile, key=_saved, default=None)
+        worthwhile = (cycle for cycle in candidates if cycle.turns >= _FEWEST_TURNS and cycle.saved >= _FEWEST_SAVED)
+        best = max(worthwhile, key=lambda cycle: cycle.saved, default=None)
         if best:
             yield best
         start = best.end if best else start + 1
-
-
-def _saved(cycle: Cycle) -> int:
-    return cycle.period * (cycle.turns - 1)
 
 
 def _periods(keys: Sequence[Hashable], start: int) -> Iterator[int]:

@@ -19,7 +19,7 @@ _NOTE_WIDTH = 69  # what is left of a line for a gap's note, after the indent an
 _ENDS = ((7, 3), (4, 2), (2, 1), (1, 1))
 _NAMELESS_ENDS = (2, 1)
 _PYTHON_ENDS = (4, 1)
-_PYTHON_LIBRARIES = "Python libraries"
+_PYTHON_LIBRARIES = "Python libraries"  # installed Python code is folded as if it were one library
 
 
 class Role(Enum):

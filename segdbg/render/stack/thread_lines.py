@@ -79,7 +79,19 @@ def _groups(report: Report, *, exact: bool = False) -> list[Group]:
     locked = [thread for thread in report.threads if thread.wait and thread.wait.on == "mutex" and thread.wait.owner]
     contending = {tid for thread in locked if thread.wait for tid in (thread.tid, thread.wait.owner)}
     crashed = report.crashed_thread is not None
-    for thread in sorted(report.threads, key=lambda thread: _priority(thread, report, crashed, contending)):
+
+    def importance(thread: Thread) -> tuple[bool, ...]:
+        return (
+            thread.crashed,
+            crashed and _has_location(thread, report),
+            thread.gil == "held",
+            thread.tid in contending,
+            _is_main(thread, report),
+            not is_idle(thread),
+            bool(python_frames(thread)),
+        )
+
+    for thread in sorted(report.threads, key=importance, reverse=True):
         wait = thread.wait and (thread.wait.on, thread.wait.owner)
         values = exact and str([frame.locals for frame in thread.frames])
         # Compare only the frames that are shown: threads on one Python line may be in different interpreter code.
@@ -87,19 +99,6 @@ def _groups(report: Report, *, exact: bool = False) -> list[Group]:
         key = (thread.crashed, thread.gil, wait, values, *map(stack_key, shown))
         groups.setdefault(key, []).append(thread)
     return list(groups.values())
-
-
-def _priority(thread: Thread, report: Report, crashed: bool, contending: set[int | None]) -> tuple[bool, ...]:
-    qualities = (
-        thread.crashed,
-        crashed and _has_location(thread, report),
-        thread.gil == "held",
-        thread.tid in contending,
-        _is_main(thread, report),
-        not is_idle(thread),
-        bool(python_frames(thread)),
-    )
-    return tuple(not quality for quality in qualities)
 
 
 def _is_wanted(thread: Thread, report: Report, crashed: bool) -> bool:

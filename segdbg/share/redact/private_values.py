@@ -31,7 +31,7 @@ def note_private(facts: F, environ: Mapping[str, str], uid: int | None, relative
     home = environ.get("HOME") or account_home
     names = (environ.get("USER"), environ.get("LOGNAME"), account, environ.get("SUDO_USER"))
     users = list(dict.fromkeys(storable(name) for name in names if name))
-    text = "\n".join(set(strings_in(replace(facts, private=None))))
+    text = "\n".join(strings_in(replace(facts, private=None)))
     # Under sudo or in a container one person has several names.
     other_names = [name for name in users[1:] if name in text and name.lower() not in EVERYDAY_WORDS]
     secrets = set(secrets_in(text, environ))

@@ -4,13 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from segdbg.share.redact.secret_names import (
-    is_password_name,
-    is_secret_name,
-    looks_random,
-    may_name_a_secret,
-    says_nothing,
-)
+from segdbg.share.redact.secret_names import is_password_name, is_secret_name, looks_random, says_nothing
 from segdbg.share.redact.spans import SECRET, Found
 
 _NAME_THEN_VALUE = re.compile(
@@ -63,8 +57,6 @@ class _Name:
 
 def find_assigned(text: str, *, is_code: bool) -> Iterator[Found]:
     """In Python code only a literal can be a secret, and hiding it leaves the code valid."""
-    if not (may_name_a_secret(text) or "?" in text or "&" in text):
-        return
     literals = [each.span("body" if each[1] else 0) for each in _STRING_OR_COMMENT.finditer(text)] if is_code else []
     done = 0
     for head in _NAME_THEN_VALUE.finditer(text):

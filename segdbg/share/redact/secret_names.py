@@ -48,12 +48,6 @@ def is_secret_name(name: str, *, bare_key: bool = False) -> bool:
     return False
 
 
-def may_name_a_secret(text: str) -> bool:
-    """A quick test that spares most text the slow one."""
-    lower = text.lower()
-    return any(word in lower for word in (*_ENDINGS, *_WHOLE_WORDS, "key", "connection"))
-
-
 def is_password_name(name: str) -> bool:
     """People choose passwords, so under such a name even a word or a short number is a secret."""
     return name.lower().endswith(("password", "passwd", "passphrase", "secret", "_pass", "_pwd"))
