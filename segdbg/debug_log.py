@@ -1,7 +1,7 @@
 """`$SEGDBG_LOG`: what segdbg did and how long it took, for debugging segdbg itself.
 
-The file is opened for each entry. So every fork of segdbg can append to it, and no descriptor is left for the job to
-inherit. `logging` keeps its file open, and importing it would slow the start of every job.
+Each entry is one appending write, so segdbg's forks can share the file.
+Importing `logging` would slow every job's start.
 """
 
 import os
@@ -13,31 +13,42 @@ from contextlib import contextmanager, suppress
 from segdbg.model.printable import printable
 
 VARIABLE = "SEGDBG_LOG"
-_path: str | None = None
+_descriptor: int | None = None
 
 
 def start(version: str) -> None:
     """Turn the log on if the variable is set. A file that cannot be written costs a warning, not the command."""
-    global _path
-    if asked := os.environ.get(VARIABLE):
+    global _descriptor
+    if path := os.environ.get(VARIABLE):
         try:
-            _path = os.path.abspath(asked)
-            _append(_path, f"segdbg {version}, on Python {sys.version.split()[0]}: {' '.join(sys.argv[1:2])}")
+            # Without O_NONBLOCK, a pipe that nobody reads would stall segdbg, and with it the job.
+            opened = [os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_NONBLOCK", 0), 0o600)]
+            while opened[-1] <= 2:  # it has taken the place of a closed standard stream
+                opened.append(os.dup(opened[-1]))
+            _descriptor = opened.pop()
+            for descriptor in opened:
+                os.close(descriptor)
         except OSError as error:
-            _path = None
-            warning = f"segdbg: warning: no debug log: cannot write {printable(asked)}: {error.strerror}"
-            print(f"{warning}\n  Point {VARIABLE} at a file that you can write to.", file=sys.stderr)
+            warning = (
+                f"segdbg: warning: cannot write {printable(path)}: {error.strerror}. Point {VARIABLE} elsewhere.\n"
+            )
+            with suppress(OSError):
+                os.write(2, warning.encode())
+        note(f"segdbg {version}, on Python {sys.version.split()[0]}: {' '.join(sys.argv[1:2])}")
 
 
 def note(text: str) -> None:
-    if _path:
+    if _descriptor:
+        now = time.time()
+        stamp = f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(now))}.{int(now % 1 * 1000):03}Z"
+        body = "\n    ".join(map(printable, text.split("\n")))
         with suppress(OSError):
-            _append(_path, text)
+            os.write(_descriptor, f"{stamp} [{os.getpid()}] {body}\n".encode())
 
 
 def note_failure(what: str) -> None:
     """Log the exception that is being handled, with its traceback."""
-    if _path:
+    if _descriptor:
         import traceback
 
         note(f"{what} failed:\n{traceback.format_exc().rstrip()}")
@@ -51,13 +62,3 @@ def step(what: str) -> Iterator[None]:
         yield
     finally:
         note(f"{what}: {(time.monotonic() - started) * 1000:.0f} ms")
-
-
-def _append(path: str, text: str) -> None:
-    now = time.time()
-    stamp = f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(now))}.{int(now % 1 * 1000):03}Z"
-    body = "\n    ".join(map(printable, text.split("\n")))
-    # Without O_NONBLOCK, a pipe that nobody reads would stall segdbg, and with it the job.
-    flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_NONBLOCK", 0)
-    with open(os.open(path, flags, 0o600), "wb", buffering=0) as file:
-        file.write(f"{stamp} [{os.getpid()}] {body}\n".encode())

@@ -12,6 +12,7 @@ from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.reporter import Reporter, ReportSetup
 from segdbg.launch.supervision import FirstProcess
 from segdbg.launch.watch.seize import has_gone, seize_descendants, seize_process
+from segdbg.launch.watch.tracer import Tracer
 from segdbg.launch.watch.watch_launcher import WatchLauncher
 from segdbg.linux import permission, proc
 from segdbg.linux.oom import OomCounter
@@ -63,7 +64,7 @@ def _snapshot(pid: int, reporter: Reporter, reports: Announcer, remarks: Announc
 
 def _wait_for_crash(pid: int, reporter: Reporter, reports: Announcer, remarks: Announcer, children: bool) -> None:
     with closing(SignalQueue(forwards=False)) as signals:
-        watch = WatchLauncher(reporter, reports, signals, children=children)
+        watch = WatchLauncher(reporter, reports, signals, Tracer(children=children))
         seize_process(pid, watch.tracer.options)
         try:
             environ = proc.as_variables(proc.strings(pid, "environ"))

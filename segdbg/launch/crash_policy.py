@@ -5,7 +5,6 @@ fault is only remembered. It becomes the crash if its handler is still running w
 or after `HANDLER_PATIENCE`.
 """
 
-import struct
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -16,6 +15,7 @@ from signal import SIGABRT
 from segdbg.linux import proc
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.model.stop import SI_TKILL, Context, Fault, Reason, Stop
+from segdbg.native.arch import cpus
 from segdbg.native.memory import read_available
 
 HANDLER_PATIENCE = 3.0
@@ -115,18 +115,15 @@ class CrashPolicy:
         faults = self._faults.get(tid)
         if not faults:
             return []
+        cpu = cpus.of_registers(faults[0].context.registers)
+        saved = {fault.context.position: cpu.position_in_signal_frame(fault.context) for fault in faults}
         with closing(ProcessMemory(tid)) as memory:
             stack = read_available(memory, sp, _HANDLER_STACK)
             # A fault inside a handler may be handled on another stack. The first signal frame is then above that fault.
-            for fault in [fault for fault in faults if _saved_position(fault) in stack][-1:]:
+            for fault in [fault for fault in faults if saved[fault.context.position] in stack][-1:]:
                 stack += read_available(memory, fault.context.sp, _HANDLER_STACK)
-        return [fault for fault in faults if _saved_position(fault) in stack]
+        return [fault for fault in faults if saved[fault.context.position] in stack]
 
     def _open_faults(self, tid: int, context: Context) -> list[Fault]:
         on_stack, faults = self._on_stack(tid, context.sp), self._faults.get(tid, ())
         return [fault for fault in faults if fault in on_stack or fault.context.position == context.position]
-
-
-def _saved_position(fault: Fault) -> bytes:
-    """A signal frame holds the stack pointer and the program counter side by side."""
-    return struct.pack("<QQ", *fault.context.position)

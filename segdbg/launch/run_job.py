@@ -48,13 +48,13 @@ def run(command: list[str], options: RunOptions, reporting: ReportOptions) -> in
 def _repeat(runner: Runner, job: Job, announcer: Announcer, options: RunOptions) -> Outcome:
     for attempt in range(1, options.repeat + 1):
         try:
-            outcome = runner.run(job, announcer, is_last=options.repeat == 1)
+            outcome = runner.run(job, announcer, gives_streams_away=options.repeat == 1)
         except TracingRefused as refusal:
             if not options.best_effort:
                 raise
             announcer.say(_warning(refusal, "running the job untraced"))
             runner.traced = False
-            outcome = runner.run(job, announcer, is_last=options.repeat == 1)
+            outcome = runner.run(job, announcer, gives_streams_away=options.repeat == 1)
         if outcome.crash_signal and options.repeat > 1:
             announcer.say(f"it crashed in run {attempt} of {options.repeat}")
         if outcome.crash_signal or outcome.timed_out or runner.signals.was_told_to_end:

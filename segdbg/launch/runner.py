@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 from segdbg import debug_log
+from segdbg.launch.crash_policy import CrashPolicy
 from segdbg.launch.job.exec_errors import raise_if_exec_failed
 from segdbg.launch.job.forwarding import SignalQueue
 from segdbg.launch.job.output import JobOutput
@@ -15,6 +16,7 @@ from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.notice import Notice
 from segdbg.launch.reporting.reporter import Reporter, ReportSetup
 from segdbg.launch.supervision import FirstProcess, Supervisor
+from segdbg.launch.watch.tracer import Tracer
 from segdbg.launch.watch.watch_launcher import WatchLauncher
 from segdbg.linux import proc
 from segdbg.linux.oom import OomCounter
@@ -32,7 +34,7 @@ class Job(NamedTuple):
     """As `NAME=value`. A dict could not hold the odd and repeated names that a real environment can."""
     streams: Streams
     output: JobOutput
-    """That of `streams`."""
+    """Keeps the last lines that go to the stderr in `streams`."""
 
 
 class Outcome(NamedTuple):
@@ -53,10 +55,11 @@ class Runner:
     def __init__(self, options: RunOptions, reporting: ReportSetup) -> None:
         self._options, self._reporting = options, reporting
         self.signals = SignalQueue(forwards=True)
+        self._tracer = Tracer()
         self.traced = True
 
-    def run(self, job: Job, announcer: Announcer, *, is_last: bool = True) -> Outcome:
-        """Run the job once. If this `is_last` run, segdbg lets go of the job's streams as soon as it has started."""
+    def run(self, job: Job, announcer: Announcer, *, gives_streams_away: bool = False) -> Outcome:
+        """Run the job once. With `gives_streams_away`, segdbg closes its own copies as soon as the job has started."""
         signals, timeout = self.signals, self._options.timeout
         signals.on_resize = job.output.resize
         argv = [os.fsencode(argument) for argument in job.command]
@@ -70,8 +73,9 @@ class Runner:
         with closing(launcher):
             os.close(failure_pipe)
             launcher.follow(FirstProcess(pid, job.command, proc.as_variables(job.environment), oom, True))
-            send_to_all([pid], *signals.pass_on(0, None))  # even those for the group may have come before the job did
-            if is_last:
+            # A signal to the whole group missed the job too, if it came before the job had started.
+            send_to_all([pid], *signals.pass_on(0, None))
+            if gives_streams_away:
                 job.streams.let_go(keep={0, 1, 2} if self._options.debug else {2})
             timed_out = not launcher.run_until(lambda: launcher.status is not None, timeout or float("inf"))
             if timed_out:
@@ -93,8 +97,8 @@ class Runner:
         if self.traced and isinstance(reporter.gdb, str) and (self._options.launcher is Launcher.gdb or not can_watch):
             from segdbg.launch.under_gdb.gdb_launcher import GdbLauncher
 
-            return GdbLauncher(reporter, announcer, self.signals)
-        return WatchLauncher(reporter, announcer, self.signals, traced=self.traced and can_watch)
+            return GdbLauncher(reporter, announcer, self.signals, CrashPolicy())
+        return WatchLauncher(reporter, announcer, self.signals, self._tracer, traced=self.traced and can_watch)
 
 
 def _end_job(launcher: Supervisor) -> None:

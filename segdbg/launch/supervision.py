@@ -24,6 +24,7 @@ from segdbg.model.stop import FATAL_SIGNALS, Death
 _SLOW_CAPTURE = 0.5
 """Seconds after which a terminal gets a status line."""
 _BUSY_CHECK = 0.25
+"""The longest that the loop sleeps while it waits for something that may come with no event."""
 
 
 class FirstProcess(NamedTuple):
@@ -39,15 +40,14 @@ class Supervisor(ABC):
 
     first: FirstProcess
 
-    def __init__(self, reporter: Reporter, announcer: Announcer, signals: SignalQueue) -> None:
+    def __init__(self, reporter: Reporter, announcer: Announcer, signals: SignalQueue, policy: CrashPolicy) -> None:
         self._reporter, self._announcer, self._signals = reporter, announcer, signals
-        self._policy = CrashPolicy()
+        self._policy = policy
         self._workers = Workers(self._note_report, is_interactive=reporter.debug)
         self._first_was_reported = False
         self._seen: list[int] = []
         self.reports: list[Notice] = []
-        self.crash_signal: int | None = None
-        """Of the first crash in any process."""
+        self._unreported_signal: int | None = None
         self.status: int | None = None
         """The first process's, as a shell would report it."""
         self.ended_at = float("inf")
@@ -71,6 +71,11 @@ class Supervisor(ABC):
     def follow(self, first: FirstProcess) -> None:
         self.first, self._reporter.first_pid = first, first.pid
         debug_log.note(f"{type(self).__name__} follows process {first.pid}")
+
+    @property
+    def crash_signal(self) -> int | None:
+        """Of the first crash in any process."""
+        return next((report.signal for report in self.reports if report.signal), self._unreported_signal)
 
     @property
     def is_idle(self) -> bool:
@@ -115,7 +120,6 @@ class Supervisor(ABC):
 
     def _note_report(self, notice: Notice) -> None:
         self.reports.append(notice)
-        self.crash_signal = self.crash_signal or notice.signal
         self._announcer.announce(notice)
 
     def _note_exit(self, pid: int, status: int, *, is_explained: bool = False) -> None:
@@ -140,6 +144,4 @@ class Supervisor(ABC):
     def _report_death(self, death: Death) -> None:
         headline = f"process {death.pid} died of {signal_name(death.number)}"
         fallback = Notice(f"segdbg: {headline}\n", headline, headline, "", None, death.number)
-        self._workers.submit(
-            Task(lambda: self._reporter.report_death(death, self.first.environ), fallback, lambda _: None)
-        )
+        self._workers.submit(Task(lambda: self._reporter.report_death(death, self.first.environ), fallback))

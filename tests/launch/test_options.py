@@ -24,6 +24,31 @@ def test_repeat_without_a_crash_gives_the_last_status(segdbg, launcher):
     assert (done.returncode, done.stdout, done.stderr) == (7, "run\nrun\n", "")
 
 
+def test_a_crash_that_an_earlier_run_left_behind_is_still_reported(segdbg, job):
+    source = """
+        import glob, time
+        if os.path.exists("ran"):
+            while not glob.glob("segdbg-reports/*/report.json"):
+                time.sleep(0.01)
+            os.kill(int(open("ran").read()), signal.SIGKILL)
+        elif child := os.fork():
+            print(child, file=open("ran", "w"), flush=True)
+            while not open(f"/proc/{child}/syscall").read().startswith("34 "):  # pause(), in its handler
+                time.sleep(0.01)
+        else:
+            lib.install_handler(b"hang")
+            lib.read_at(0x30)
+    """
+    done = segdbg("run", "--repeat", 2, "--fail-on-crash", "--", *job(source))
+    assert (done.returncode, segdbg.report()["signal"]["handler"]) == (139, "hung")
+
+
+def test_repeat_keeps_no_descriptor_of_an_earlier_run(segdbg, launcher):
+    find_segdbg = "p=$PPID; grep -q segdbg /proc/$p/comm || p=$(cut -d' ' -f4 /proc/$p/stat)"
+    count = f"{find_segdbg}; ls -l /proc/$p/fd | grep -c memfd"
+    assert len(set(segdbg("run", "--launcher", launcher, "--repeat", 3, "sh", "-c", count).stdout.split())) == 1
+
+
 def test_repeat_ends_when_segdbg_is_told_to(segdbg):
     running = segdbg.start(SEGDBG, "run", "--repeat", 9, "sh", "-c", "echo run; read line")
     running.stdout.readline()
@@ -136,6 +161,9 @@ def test_the_debug_log_has_steps_gdbs_commands_and_the_traceback_behind_a_gap(se
 def test_a_debug_log_that_cannot_be_written_costs_only_a_warning(segdbg):
     done = segdbg("run", "--", "echo", "ran", env={"SEGDBG_LOG": "nowhere/debug.log"})
     assert (done.returncode, done.stdout) == (0, "ran\n") and "nowhere/debug.log: No such file" in done.stderr
+    for redirection in ("2>/dev/full", "2>&-"):
+        shell = segdbg.start("sh", "-c", f"SEGDBG_LOG=nowhere/debug.log {SEGDBG} run -- echo ran {redirection}")
+        assert (shell.communicate()[0], shell.returncode) == ("ran\n", 0)
 
 
 def test_doctor(segdbg):

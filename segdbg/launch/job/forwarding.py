@@ -22,6 +22,7 @@ _ALL_BUT_SIGCHLD = _ALL - {signal.SIGCHLD}
 _STOP_WINDOW = 5.0
 # A service manager signals a job's processes one after the other, so the witness may get its copy this much later.
 _WITNESS_DELAY = 0.05
+# The first answer may take longer, because the witness's Python must start.
 _WITNESS_START = 2.0
 _WITNESS = """
 import _signal, posix

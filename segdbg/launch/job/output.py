@@ -4,6 +4,7 @@ import os
 import stat
 from contextlib import suppress
 
+from segdbg import debug_log
 from segdbg.launch.job.relay import Relay
 from segdbg.launch.job.streams import Streams
 from segdbg.launch.job.tail import as_lines, file_tail
@@ -27,6 +28,7 @@ class JobOutput:
             try:
                 self._relay = Relay(self._stderr)
             except OSError:
+                debug_log.note_failure("starting the relay")
                 return  # out of ptys or processes: the job matters more than its tail
             for number in (_STDOUT, _STDERR):  # if they go to one place, one relay for both keeps their order
                 if number in streams.sources and os.path.sameopenfile(streams.sources[number], self._stderr):

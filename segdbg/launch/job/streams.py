@@ -25,7 +25,7 @@ class Streams:
         os.dup2(descriptor, self.holders[number], inheritable=False)
 
     def let_go(self, keep: set[int]) -> None:
-        """Close segdbg's copies but for the sources of `keep`, so that a reader sees it when the job closes its own."""
+        """Close segdbg's copies, so that a reader sees it when the job closes its own. segdbg still needs `keep`."""
         for number, holder in self.holders.items():
             os.close(holder)
             if number not in keep:

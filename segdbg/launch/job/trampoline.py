@@ -24,7 +24,7 @@ class Launch(NamedTuple):
 def become(launch: Launch, failure_pipe: int) -> NoReturn:
     """Turn into the job. If that fails, the errno goes to `failure_pipe`; else the exec closes it."""
     for name in os.listdir("/proc/self/fd"):
-        if os.path.exists(f"/proc/self/fd/{name}"):  # the listing's own has gone
+        if os.path.exists(f"/proc/self/fd/{name}"):  # listdir's own descriptor is in the list, but is closed by now
             os.set_inheritable(int(name), False)
     for number, holder in launch.descriptors.items():
         os.dup2(holder, number)

@@ -22,7 +22,7 @@ class Announcer:
 
     def __init__(self, output: JobOutput, stream: TextIO | None) -> None:
         self._output, self.stream = output, stream
-        self._descriptor = stream.fileno() if stream else _STDERR
+        self._descriptor = stream.fileno() if stream else os.open(os.devnull, os.O_WRONLY)
         self._crashes: Counter[str] = Counter()
         self._only_counted: Counter[str] = Counter()
         self._stacks: list[Notice] = []

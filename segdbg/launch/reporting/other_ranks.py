@@ -70,6 +70,7 @@ def _saved_before(folder: Path) -> list[Path]:
 def _seconds_to_look_back() -> float:
     """No further than this rank's start. A job that is run again may have the same id, and still needs its report."""
     try:
-        return min(_RECENT, proc.uptime(os.getppid()))  # segdbg's, or with --launcher gdb the launcher's
+        # This process is a worker of segdbg, or segdbg itself. Either way, its parent is as old as this launch.
+        return min(_RECENT, proc.uptime(os.getppid()))
     except OSError:
         return 0

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, TextIO
@@ -75,10 +75,18 @@ class Reporter:
         self, stop: Stop, memory: ProcessMemory, since: int, attached: "Session | None" = None
     ) -> Notice | None:
         """The job's output before the position `since` belongs to earlier crashes."""
-        if attached:
-            return self._report_live(stop, memory, since, attached, is_attached=True)
-        with self.session() as session:
-            return self._report_live(stop, memory, since, session, is_attached=False)
+        with nullcontext(attached) if attached else self.session() as session:
+            from segdbg.capture.live_target import live_target
+
+            target = live_target(stop, memory, self.first_pid)
+            notice = self.report_target(target, session, since=since, is_attached=attached is not None)
+            if notice and self.debug and not notice.only_counted and isinstance(self.gdb, str):
+                from segdbg.launch.reporting.debug_prompt import open_prompt
+
+                print(f"\n{notice.text}{notice.where}", file=sys.stderr, flush=True)
+                open_prompt(self.gdb, target)
+                return notice._replace(text="")
+            return notice
 
     def report_running(self, pid: int, reason: Reason) -> Notice | None:
         """On a process that is not being traced. It is stopped only while its stacks are copied."""
@@ -117,21 +125,6 @@ class Reporter:
         )
         facts = capture.facts(lambda: self.output.tail(target.stop.live_tid if target.is_live else None, since), let_go)
         return self._save(facts, target.environ, target.uid) if facts else None
-
-    def _report_live(
-        self, stop: Stop, memory: ProcessMemory, since: int, session: "Session | GdbError", *, is_attached: bool
-    ) -> Notice | None:
-        from segdbg.capture.live_target import live_target
-
-        target = live_target(stop, memory, self.first_pid)
-        notice = self.report_target(target, session, since=since, is_attached=is_attached)
-        if notice and self.debug and not notice.only_counted and isinstance(self.gdb, str):
-            from segdbg.launch.reporting.debug_prompt import open_prompt
-
-            print(f"\n{notice.text}{notice.where}", file=sys.stderr, flush=True)
-            open_prompt(self.gdb, target)
-            return notice._replace(text="")
-        return notice
 
     def _save(self, facts: "Facts", environ: dict[str, str], uid: int | None) -> Notice:
         from segdbg.launch.reporting.saved_report import conclude, save_and_describe

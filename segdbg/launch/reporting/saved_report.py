@@ -111,6 +111,7 @@ def _bundle(report: Report, folder: Path) -> str:
     try:
         return f"Redacted bundle to post: {_shown(write_beside(report, folder))}\n"
     except SegdbgError as error:
+        debug_log.note_failure("the bundle")
         return f"No bundle: {printable(error.cause)}\n"
 
 

@@ -14,6 +14,7 @@ from segdbg.linux.shared_value import SharedValue
 from segdbg.linux.signals import send_to_all
 
 PATIENCE = 180.0
+"""Seconds after which a capture is killed."""
 _MOST_AT_ONCE = 4  # gdb takes 460 MB for torch
 
 
@@ -21,7 +22,10 @@ class Task:
     """`fallback` is what is known already, should the worker fail."""
 
     def __init__(
-        self, work: Callable[[], Notice | None], fallback: Notice | None, on_finished: Callable[[Notice | None], None]
+        self,
+        work: Callable[[], Notice | None],
+        fallback: Notice | None,
+        on_finished: Callable[[Notice | None], None] = lambda _: None,
     ) -> None:
         self.work, self.fallback, self.on_finished = work, fallback, on_finished
         self.queued_at = time.monotonic()

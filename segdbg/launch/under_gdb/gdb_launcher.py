@@ -40,7 +40,7 @@ class GdbLauncher(Supervisor):
         self.run_until(lambda: not self._is_timing_out or self.status is not None)
 
     def close(self) -> None:
-        self._inferior.session.close()
+        self._inferior.close()
 
     def _work(self) -> float:
         with suppress(ChildProcessError):  # captures, and the orphans that a container's first process inherits
@@ -72,6 +72,7 @@ class GdbLauncher(Supervisor):
         try:
             drop_signal = self._look_at(halt)
         except (OSError, CommandFailed):
+            debug_log.note_failure("looking at a stop")
             drop_signal = False  # SIGKILL has taken it meanwhile, and its exit comes next
         if halt == Halt(Why.SIGNAL, signal.SIGTRAP):
             self._inferior.pass_trap()
@@ -136,7 +137,7 @@ class GdbLauncher(Supervisor):
                     self._note_report(notice)
 
     def _name_crashed_child(self, pid: int, number: int) -> None:
-        self.crash_signal = self.crash_signal or number
+        self._unreported_signal = self._unreported_signal or number
         self._children_crashed += 1
         if self._children_crashed <= _CHILDREN_NAMED:
             self._announcer.say(

@@ -59,6 +59,7 @@ class Inferior:
         source = memory_file({0: marshal.dumps(tuple(launch))})
         if source is None:
             raise SegdbgError("no memory file could be made to start the job with", "Use --launcher watch.")
+        self._launch_file = int(os.path.basename(source))
         with open(trampoline.__file__, "rb") as script:
             script_path = f"/proc/self/fd/{script.fileno()}"
             self.session = Session(start_mi(gdb, [script.fileno(), failure_pipe, *launch.descriptors.values()]))
@@ -79,6 +80,10 @@ class Inferior:
         self.pid = int(self.session.command("-list-thread-groups")["groups"][0]["pid"])
         self._next_check, self._was_dead = 0.0, False
         self.stops_before_exit = False
+
+    def close(self) -> None:
+        self.session.close()
+        os.close(self._launch_file)
 
     def wait(self, timeout: float) -> Halt | None:
         record = self.session.next_stop(timeout)

@@ -26,21 +26,13 @@ _NEW_OR_INTERRUPTED = ptrace.EVENT_STOP << 8 | signal.SIGTRAP
 
 
 class Tracer:
-    """`on_stop` gets each held process, which stays held until `release`. `on_exit` gets every exit, unreaped."""
+    """It outlasts a run, because a job's descendants may: they stay traced until segdbg exits."""
 
-    def __init__(
-        self,
-        policy: CrashPolicy,
-        on_stop: Callable[[Stop], None],
-        on_exit: Callable[[os.waitid_result], None],
-        *,
-        children: bool,
-    ) -> None:
+    def __init__(self, *, children: bool = True) -> None:
+        self.policy = CrashPolicy()
         self.options = ptrace.FOLLOW_THREADS | ptrace.MARK_SYSCALLS | (ptrace.FOLLOW_CHILDREN if children else 0)
         self.job_control_stopped: dict[int, int] = {}
         """The signal that stopped each stopped thread."""
-        self._on_stop, self._on_exit = on_stop, on_exit
-        self._policy = policy
         self._streaks: dict[int, Streak] = {}
         self._holds: dict[int, Hold] = {}
         self._settling: list[Hold] = []
@@ -55,13 +47,18 @@ class Tracer:
         hold = self._holds.get(pid)
         return hold is not None and bool(hold.fatal or hold.suspects)
 
-    def work(self) -> float:
-        """Handle events for a moment. Returns how long the caller may sleep if no child has news."""
+    def work(self, on_stop: Callable[[Stop], None], on_exit: Callable[[os.waitid_result], None]) -> float:
+        """Handle events for a moment. Returns how long the caller may sleep if no child has news.
+
+        `on_stop` gets each held process, which stays held until `release`. `on_exit` gets every exit, unreaped.
+        """
         now = time.monotonic()
         turn_ends, awake_until = now + _TURN, now
         while now < turn_ends:
             event = ptrace.peek()
             if event:
+                if event.si_code != os.CLD_TRAPPED:
+                    on_exit(event)
                 self._handle(event)
                 awake_until = time.monotonic() + _POLL_AFTER_EVENT
             elif self._polls_from < now < awake_until:
@@ -72,16 +69,16 @@ class Tracer:
             else:
                 break
             now = time.monotonic()
-        for tid in self._policy.take_overdue():
+        for tid in self.policy.take_overdue():
             with suppress(OSError):
                 ptrace.interrupt(tid)
                 self._to_inspect.add(tid)
         for hold in [hold for hold in self._settling if hold.is_still]:
             self._settling.remove(hold)
-            self._on_stop(self._as_stop(hold))
+            on_stop(self._as_stop(hold))
         if now >= turn_ends:
             return 0
-        return _DEADLINE_CHECK if self._settling or self._policy.is_timing_handlers else float("inf")
+        return _DEADLINE_CHECK if self._settling or self.policy.is_timing_handlers else float("inf")
 
     def hold(self, pid: int, reason: Reason) -> None:
         if pid not in self._holds:
@@ -90,7 +87,7 @@ class Tracer:
     def release(self, pid: int) -> None:
         hold = self._holds.pop(pid)
         if not proc.has_running_thread(pid) and not hold.stopped:
-            self._policy.forget(pid)  # its exit has come already
+            self.policy.forget(pid)  # its exit has come already
         first = hold.fatal.tid if hold.fatal else None
         for tid in sorted(hold.stopped, key=lambda tid: tid != first):
             # Another thread may have been stopped on a fault of its own, which has not been looked at yet.
@@ -113,9 +110,8 @@ class Tracer:
 
     def _on_thread_exit(self, event: os.waitid_result) -> None:
         tid = event.si_pid
-        self._on_exit(event)
         ptrace.take(tid, exit_too=True)
-        self._policy.forget(tid)
+        self.policy.forget(tid)
         self._streaks.pop(tid, None)
         self.job_control_stopped.pop(tid, None)
         self._to_inspect.discard(tid)
@@ -157,13 +153,13 @@ class Tracer:
         if pid in self._holds:  # another of its threads has just begun a new hold
             self._holds[pid].keep(tid, number, self.options)
             return True
-        if pid in self._policy.dying:
+        if pid in self.policy.dying:
             # The kernel does not let a fault kill a container's first process while it is traced.
             is_init = proc.own_id(state, "tgid") == 1
             ptrace.resume(tid, ptrace.Resume(ptrace.DETACH if is_init else ptrace.CONT, number))
             return True
-        fault, is_first_fault = ptrace.fault(tid), not self._policy.has_handled_fault(tid)
-        effect = self._policy.judge(fault, state)
+        fault, is_first_fault = ptrace.fault(tid), not self.policy.has_handled_fault(tid)
+        effect = self.policy.judge(fault, state)
         if effect is Effect.FATAL:
             # A second copy stays pending, so that the process still dies if segdbg is killed while holding it.
             ptrace.signal_thread(pid, tid, number)
@@ -172,7 +168,7 @@ class Tracer:
         if effect is Effect.HANDLED:
             if is_first_fault:  # from now on, the thread may exit inside a handler
                 ptrace.set_options(tid, self.options | ptrace.STOP_AT_EXIT)
-            if fault not in self._policy.reported and self._is_stuck(fault):
+            if fault not in self.policy.reported and self._is_stuck(fault):
                 self._begin(Hold(pid, Reason.HANDLER_STUCK, suspects=(fault,)), tid, number)
                 return True
         return False
@@ -182,14 +178,14 @@ class Tracer:
 
     def _died_in_handler(self, tid: int) -> bool:
         """Whether an exiting thread may be ending inside a handler, and not merely along with a healthy process."""
-        if not self._policy.has_handled_fault(tid):
+        if not self.policy.has_handled_fault(tid):
             return False
         call = cpus.of_kernel().system_call(ptrace.context(tid))
         return bool(ptrace.event_message(tid) or (call and (call.name == "exit_group" or call.was_blocked)))
 
     def _holds_in_handler(self, tid: int, status: int, reason: Reason) -> bool:
         pid = proc.process_of(tid)
-        suspects = () if pid in self._policy.dying else self._policy.unfinished(tid, ptrace.context(tid).sp)
+        suspects = () if pid in self.policy.dying else self.policy.unfinished(tid, ptrace.context(tid).sp)
         if suspects and pid not in self._holds:
             self._begin(Hold(pid, reason, suspects=suspects), tid, status)
             return True
@@ -204,5 +200,5 @@ class Tracer:
 
     def _as_stop(self, hold: Hold) -> Stop:
         if hold.fatal:
-            return self._policy.fatal_stop(hold.pid, hold.time, hold.contexts, hold.fatal)
-        return Stop(hold.pid, hold.reason, hold.time, dict(hold.contexts), None, hold.suspects, self._policy.reported)
+            return self.policy.fatal_stop(hold.pid, hold.time, hold.contexts, hold.fatal)
+        return Stop(hold.pid, hold.reason, hold.time, dict(hold.contexts), None, hold.suspects, self.policy.reported)

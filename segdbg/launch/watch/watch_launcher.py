@@ -31,17 +31,10 @@ class WatchLauncher(Supervisor):
     """With `traced` off, as --best-effort may need, only the way that the first process ends is seen."""
 
     def __init__(
-        self,
-        reporter: Reporter,
-        announcer: Announcer,
-        signals: SignalQueue,
-        *,
-        traced: bool = True,
-        children: bool = True,
+        self, reporter: Reporter, announcer: Announcer, signals: SignalQueue, tracer: Tracer, *, traced: bool = True
     ) -> None:
-        super().__init__(reporter, announcer, signals)
-        self._traced = traced
-        self.tracer = Tracer(self._policy, self._on_stop, self._on_exit, children=children)
+        super().__init__(reporter, announcer, signals, tracer.policy)
+        self.tracer, self._traced = tracer, traced
         self._output_at_last_crash = 0
 
     def start(self, launch: Launch, failure_pipe: int) -> int:
@@ -65,7 +58,7 @@ class WatchLauncher(Supervisor):
         return super().is_done and not is_in_grace
 
     def _work(self) -> float:
-        sleep = self.tracer.work()
+        sleep = self.tracer.work(self._on_stop, self._on_exit)
         if self.first.was_started_by_segdbg and self.status is None and not self.is_ending_job:
             self._mirror_stop()
         return sleep
@@ -86,7 +79,7 @@ class WatchLauncher(Supervisor):
         if stopped_by or not self._traced:
             number = self._signals.take_stop_request() or number
         if number:
-            stopped.pop(first, None)  # the event of its waking comes only after segdbg has woken and looked again
+            stopped.pop(first, None)  # or segdbg would stop again after `fg`, before it hears that the job woke
             self._reporter.output.flush()
             stop_self(number)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from segdbg.model.stop import Context, Fault
-from segdbg.native.memory import SMALLEST_PAGE, Memory
+from segdbg.native.memory import SMALLEST_PAGE, WORD, Memory
 
 
 class SystemCall(NamedTuple):
@@ -74,6 +74,10 @@ class Cpu:
     def system_call(self, context: Context) -> SystemCall | None:
         """The system call that a stopped thread is in."""
         return None
+
+    def position_in_signal_frame(self, context: Context) -> bytes:
+        """Bytes by which to find the frame that the kernel saves for a handler. Most CPUs have sp and then pc."""
+        return context.sp.to_bytes(WORD, "little") + context.pc.to_bytes(WORD, "little")
 
     def fault_in_signal_frame(
         self, memory: Memory, sp: int, fatal: Fault, pid: int, is_mapped: Callable[[int], object]
