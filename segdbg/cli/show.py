@@ -43,9 +43,8 @@ def show(
 def _with_symbols(report: "Report", folder: Path) -> "Report":
     from segdbg.analysis.conclude import analyse
     from segdbg.native.debug_info.debug_files import name_frames
-    from segdbg.native.symbols.demangle import readable_name
 
-    named = name_frames(report, folder, readable_name)
+    named = name_frames(report, folder)
     if named.threads == report.threads:
         note = f"segdbg: nothing in {folder} names a frame of this report. Files are matched by build id; see --all."
         print(printable(note), file=sys.stderr)

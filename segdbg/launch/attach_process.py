@@ -15,7 +15,7 @@ from segdbg.launch.watch.seize import has_gone, seize_descendants, seize_process
 from segdbg.launch.watch.tracer import Tracer
 from segdbg.launch.watch.watch_launcher import WatchLauncher
 from segdbg.linux import permission, proc
-from segdbg.linux.oom import OomCounter
+from segdbg.linux.cgroup import OomCounter
 from segdbg.model.options import ReportOptions
 from segdbg.model.printable import printable
 from segdbg.model.stop import Reason

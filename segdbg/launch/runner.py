@@ -19,7 +19,7 @@ from segdbg.launch.supervision import FirstProcess, Supervisor
 from segdbg.launch.watch.tracer import Tracer
 from segdbg.launch.watch.watch_launcher import WatchLauncher
 from segdbg.linux import proc
-from segdbg.linux.oom import OomCounter
+from segdbg.linux.cgroup import OomCounter
 from segdbg.linux.signals import send_to_all
 from segdbg.model.options import Launcher, RunOptions
 from segdbg.native.arch import cpus

@@ -17,7 +17,7 @@ from segdbg.launch.reporting.notice import Notice
 from segdbg.launch.reporting.reporter import Reporter
 from segdbg.launch.reporting.workers import Task, Workers
 from segdbg.linux import proc
-from segdbg.linux.oom import SAMPLE_INTERVAL, OomCounter
+from segdbg.linux.cgroup import SAMPLE_INTERVAL, OomCounter
 from segdbg.linux.signals import signal_name
 from segdbg.model.stop import FATAL_SIGNALS, Death
 

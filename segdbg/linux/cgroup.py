@@ -1,9 +1,12 @@
 """A process's control groups, version 1 or 2. This runs before every job, so it imports next to nothing."""
 
 import os
+import time
 
 from segdbg.linux.job_files import read_text
 
+SAMPLE_INTERVAL = 30.0
+"""A large process can take many seconds to die after it is counted."""
 _V1_UNLIMITED = 1 << 62
 
 
@@ -41,9 +44,7 @@ def pids_usage(pid: int, proc: str = "/proc") -> tuple[int, int | None] | None:
 def _tightest(levels: list[tuple[int, int | None]]) -> tuple[int, int | None] | None:
     """Every ancestor's limit applies, and Slurm and Kubernetes set theirs above the process's own group."""
     room = {(used, limit): limit - used for used, limit in levels if limit is not None}
-    if room:
-        return min(room, key=room.__getitem__)
-    return levels[0] if levels else None
+    return min(room, key=room.__getitem__) if room else next(iter(levels), None)
 
 
 def _folders(pid: int, controller: str, proc: str) -> list[str]:
@@ -75,3 +76,26 @@ def _number(path: str) -> int | None:
 def _counters(path: str) -> dict[str, int]:
     pairs = (line.partition(" ") for line in read_text(path).splitlines())
     return {name: int(value) for name, _, value in pairs if value.isdecimal()}
+
+
+class OomCounter:
+    """Whether a SIGKILL came from the out-of-memory killer. Only a rise in the cgroup's count of kills proves it."""
+
+    def __init__(self, member: int) -> None:
+        self._pid, self._seen = member, oom_kill_count(member)
+        self._sample, self._sampled_at = self._seen, time.monotonic()
+
+    def forget_old_kills(self) -> None:
+        """Call it at least once an interval: other programs' kills in the cgroup must not explain a later death."""
+        if self._seen is not None and time.monotonic() >= self._sampled_at + SAMPLE_INTERVAL:
+            self._seen = max(self._seen, self._sample or 0)
+            self._sample, self._sampled_at = oom_kill_count(self._pid), time.monotonic()
+
+    def claim(self) -> bool | None:
+        """Whether the count has risen; None if it cannot be read. Each rise is used for one death only."""
+        now = oom_kill_count(self._pid)
+        if now is None or self._seen is None:
+            return None
+        has_risen = now > self._seen
+        self._seen += has_risen
+        return has_risen

@@ -23,21 +23,15 @@ class JobFiles:
         """`path` without symbolic links. The kernel would follow an absolute link out of the root."""
         if path in self._resolved:
             return self._resolved[path]
-        resolved = "/"
-        parent, _, name = path.rpartition("/")
-        if parent in self._resolved:
-            resolved = self._step(self._resolved[parent], name, links_left)
-        else:
-            walked = ""
-            for name in filter(None, path.split("/")):
-                walked += "/" + name
-                resolved = self._resolved.get(walked) or self._step(resolved, name, links_left)
-                self._resolved[walked] = resolved
+        resolved, walked = "/", ""
+        for name in filter(None, path.split("/")):
+            walked += "/" + name
+            resolved = self._resolved[walked] = self._resolved.get(walked) or self._step(resolved, name, links_left)
         self._resolved[path] = resolved
         return resolved
 
     def _step(self, folder: str, name: str, links_left: int) -> str:
-        if name in ("", "."):
+        if name == ".":
             return folder
         if name == "..":
             return posixpath.dirname(folder)

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from segdbg.errors import TracingRefused
 from segdbg.linux import proc
+from segdbg.linux.job_files import read_text
 
 _CAP_SYS_PTRACE = 19
 _CONTAINER_REMEDY = (
@@ -25,10 +26,7 @@ def require_own_proc() -> None:
 
 
 def yama_scope() -> int:
-    try:
-        return int(proc.read("sys", "kernel/yama/ptrace_scope"))
-    except OSError:
-        return 0
+    return int(read_text("/proc/sys/kernel/yama/ptrace_scope") or 0)
 
 
 def refusal(pid: int, *, is_child: bool) -> TracingRefused:

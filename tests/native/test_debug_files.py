@@ -48,10 +48,6 @@ def crash(*frames, build_id=BUILD_ID):
     return Facts(kind="crash", modules=[module], threads=[Thread(crashed=True, frames=list(frames))])
 
 
-def named(facts, folder):
-    return name_frames(facts, folder, lambda symbol: f"<{symbol}>")
-
-
 def summary(facts):
     return [(frame.function, frame.file, frame.line, frame.inlined) for frame in facts.threads[0].frames]
 
@@ -76,29 +72,29 @@ def test_names_lines_and_inlined_frames(tmp_path, flag, split):
         pytest.skip("objcopy is too old")
     python = Frame(kind="python", function="f")
     facts = crash(at(extent(library, "_ZN4deep5outerEPi").start), python, at(extent(library, "ends_in_call").stop))
-    once = named(facts, folder)
+    once = name_frames(facts, folder)
     (load, *rest) = summary(once)
     assert "load" in load[0]
     assert load[1:] == ("/src/kernel.cpp", 3, True)
     assert rest == [
-        ("<_ZN4deep5outerEPi>", "/src/kernel.cpp", 6, False),
+        ("deep::outer(int*)", "/src/kernel.cpp", 6, False),
         ("f", None, None, False),
-        ("<ends_in_call>", "/src/kernel.cpp", 11, False),
+        ("ends_in_call", "/src/kernel.cpp", 11, False),
     ]
     assert once.gaps == []
-    assert named(once, folder) == once
+    assert name_frames(once, folder) == once
 
 
 def test_a_symbol_table_alone_names_only_what_is_inside_a_function(tmp_path):
     last = extent(library_in(tmp_path), "neighbour")
     handler = Frame(kind="native", function="<signal handler called>")
-    facts = named(crash(at(last.stop), at(last.stop), handler, at(last.start)), tmp_path)
+    facts = name_frames(crash(at(last.stop), at(last.stop), handler, at(last.start)), tmp_path)
     assert [frame.symbol for frame in facts.threads[0].frames] == [None, "neighbour", None, "neighbour"]
 
 
 def test_another_builds_file_is_not_used_and_a_gap_says_so(tmp_path):
     facts = crash(at(extent(library_in(tmp_path, "-g"), "neighbour").start), build_id="cd" * 10)
-    twice = named(named(facts, tmp_path), tmp_path)
+    twice = name_frames(name_frames(facts, tmp_path), tmp_path)
     assert twice.threads == facts.threads
     (gap,) = twice.gaps
     assert "build id" in gap.why
@@ -109,16 +105,16 @@ def test_a_stripped_or_damaged_match_gives_a_gap(tmp_path):
     facts = crash(at(extent(library, "neighbour").start))
     (tmp_path / "junk").write_bytes(b"\x07" * 50)
     subprocess.run(["objcopy", f"--update-section=.debug_info={tmp_path / 'junk'}", library], check=True)
-    damaged = named(facts, tmp_path)
+    damaged = name_frames(facts, tmp_path)
     assert damaged.threads[0].frames[0].symbol == "neighbour"
     assert "could not be read" in damaged.gaps[0].why
     subprocess.run(["strip", library], check=True)
-    assert "stripped" in named(facts, tmp_path).gaps[0].why
+    assert "stripped" in name_frames(facts, tmp_path).gaps[0].why
 
 
 def test_a_missing_folder_is_an_error(tmp_path):
     with pytest.raises(SegdbgError, match="does not exist"):
-        named(crash(), tmp_path / "none")
+        name_frames(crash(), tmp_path / "none")
 
 
 def test_lines_agree_with_gdb_throughout_a_library(tmp_path):
@@ -131,7 +127,7 @@ def test_lines_agree_with_gdb_throughout_a_library(tmp_path):
     commands = [f"-ex=python print(gdb.find_pc_line({address}).line)" for address in addresses]
     expected = subprocess.check_output(["gdb", "-batch", "-nx", *commands, library], text=True).split()
     threads = [Thread(frames=[at(address)]) for address in addresses]
-    facts = named(Facts(kind="crash", modules=crash().modules, threads=threads), tmp_path)
+    facts = name_frames(Facts(kind="crash", modules=crash().modules, threads=threads), tmp_path)
     assert len(set(expected)) > 20
     assert [str(thread.frames[0].line) for thread in facts.threads] == expected
 
@@ -140,5 +136,5 @@ def test_lines_agree_with_gdb_throughout_a_library(tmp_path):
 @pytest.mark.parametrize("compression", ["-gz=none", "-gz=zlib"])
 def test_a_32_bit_file(tmp_path, compression):
     library = library_in(tmp_path, "-m32", "-nostdlib", "-g", compression)
-    facts = named(crash(at(extent(library, "neighbour").start)), tmp_path)
-    assert summary(facts) == [("<neighbour>", "/src/kernel.cpp", 13, False)]
+    facts = name_frames(crash(at(extent(library, "neighbour").start)), tmp_path)
+    assert summary(facts) == [("neighbour", "/src/kernel.cpp", 13, False)]

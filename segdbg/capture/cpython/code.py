@@ -1,5 +1,6 @@
 """Code objects. Each part is decoded once, and only if it is needed."""
 
+from contextlib import suppress
 from functools import cache, cached_property
 
 from segdbg.capture.cpython.builds.layout import ABSENT
@@ -70,13 +71,11 @@ class Code:
         return self._objects.word(self._field(self._layout.code_copies) + self._layout.copies_entries + copy * WORD)
 
     def _find_line(self, offset: int) -> int | None:
-        if offset < -INSTRUCTION:
-            return None
-        try:
-            table = self._objects.data(self._field(self._layout.code_line_table), _MAX_LINE_TABLE)
-        except DAMAGE:
-            return None
-        return line_at(self._layout.minor, table, self.first_line, offset)
+        with suppress(*DAMAGE):
+            if offset >= -INSTRUCTION:
+                table = self._objects.data(self._field(self._layout.code_line_table), _MAX_LINE_TABLE)
+                return line_at(self._layout.minor, table, self.first_line, offset)
+        return None
 
     def _field(self, offset: int) -> int:
         return self._objects.word(self._address + offset)

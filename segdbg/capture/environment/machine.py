@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -89,13 +90,10 @@ def _shared_usage(pid: int, files: JobFiles, proc: str) -> dict[str, Usage]:
 
 
 def _shm_usage(files: JobFiles) -> tuple[int, int] | None:
-    try:
-        space = os.statvfs(files.local("/dev/shm"))
-    except OSError:
-        return None
-    if not space.f_blocks:  # a tmpfs without a size counts nothing
-        return None
-    return (space.f_blocks - space.f_bavail) * space.f_frsize, space.f_blocks * space.f_frsize
+    with suppress(OSError):
+        total, _, free = shutil.disk_usage(files.local("/dev/shm"))
+        return (total - free, total) if total else None  # a tmpfs without a size counts nothing
+    return None
 
 
 def _fields(text: str, separator: str = ":") -> dict[str, str]:

@@ -21,7 +21,7 @@ from segdbg.gdb_scripts.calls import REPLY_MARK
 from segdbg.linux import proc
 
 # Large debug info keeps gdb busy for a long time, while a gdb that has hung mostly sleeps.
-_IDLE_PATIENCE = 10
+_IDLE_PATIENCE = 10  # seconds
 _BUSY_PATIENCE = 60
 _MOMENT = 0.003
 """Seconds to wait for gdb before doing something else."""

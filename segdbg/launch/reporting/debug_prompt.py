@@ -1,17 +1,21 @@
 """`run --debug`: a gdb prompt on the process that has just been reported."""
 
+import shutil
 import sys
 
-from segdbg.capture.gdb import prompt
-from segdbg.capture.gdb.invocation import connect_commands
+import pexpect
+
+from segdbg.capture.gdb import invocation
 from segdbg.capture.gdb.stub import served
 from segdbg.capture.target import Target
 from segdbg.capture.threads.python_frames import find_interpreter, py_bt_helper
+from segdbg.linux.signals import unblock_all
 
 
 def open_prompt(gdb: str, target: Target) -> None:
     stop, libraries = target.stop, target.libraries
-    files = [(file.path, image.bias) for image in libraries.images if (file := libraries.file(image))]
+    files = [{"path": file.path, "bias": image.bias} for image in libraries.images if (file := libraries.file(image))]
+    commands = [invocation.script_command("perform", "libraries.load", arguments) for arguments in files]
     crashed_first = dict(sorted(stop.contexts.items(), key=lambda item: item[0] != stop.live_tid))
     print(
         f"segdbg: opening gdb on process {stop.pid}, read-only. Try `bt`, `info threads` or `py-bt`.\n"
@@ -20,5 +24,25 @@ def open_prompt(gdb: str, target: Target) -> None:
         flush=True,
     )
     with served(crashed_first, target.memory) as device:
-        connect = connect_commands(target.cpu.gdb_architecture, device)
-        prompt.interact(gdb, connect, files, py_bt_helper(target, find_interpreter(target)))
+        commands += invocation.connect_commands(target.cpu.gdb_architecture, device)
+        if helper := py_bt_helper(target, find_interpreter(target)):
+            commands.append(invocation.script_command("perform", "py_bt.load", {"path": helper}))
+        _interact(gdb, commands)
+
+
+def _interact(gdb: str, commands: list[str]) -> None:
+    """Returns when the user quits."""
+    settings = [setting for setting in invocation.SETTINGS if setting != "width 0"]
+    columns, rows = shutil.get_terminal_size()
+    # A pty of its own keeps the user's Ctrl-C from reaching the job.
+    prompt = pexpect.spawn(
+        gdb,
+        [*invocation.options(*settings), *(word for command in commands for word in ("-ex", command))],
+        env=invocation.environment(),
+        dimensions=(rows, columns),
+        preexec_fn=unblock_all,
+    )
+    try:
+        prompt.interact(escape_character=None)
+    finally:
+        prompt.close(force=True)

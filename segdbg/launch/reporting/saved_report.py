@@ -21,7 +21,6 @@ from segdbg.model.options import REPORTS_PER_PLACE, ReportOptions
 from segdbg.model.printable import printable, storable
 from segdbg.model.report import Report
 from segdbg.model.strings import map_strings
-from segdbg.native.symbols.demangle import readable_name
 from segdbg.render.headline import headline
 from segdbg.render.text import render_text
 from segdbg.share.redact.private_values import Invocation, note_private
@@ -34,7 +33,7 @@ def conclude(facts: Facts, environ: Mapping[str, str], uid: int | None, symbols:
         from segdbg.native.debug_info.debug_files import name_frames
 
         try:
-            facts = name_frames(facts, symbols, readable_name)
+            facts = name_frames(facts, symbols)
         except SegdbgError as error:
             debug_log.note_failure("--symbols")
             facts = replace(facts, gaps=[*facts.gaps, Gap(what="--symbols", why=error.cause, remedy=error.remedy)])

@@ -6,19 +6,8 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
 from segdbg.errors import UnreadableMemory
-from segdbg.model.stop import (
-    BUS_ADRERR,
-    FATAL_SIGNALS,
-    FPE_INTDIV,
-    ILL_ILLOPN,
-    SEGV_ACCERR,
-    SEGV_MAPERR,
-    SI_KERNEL,
-    SI_TKILL,
-    Context,
-    FatalSignal,
-    Fault,
-)
+from segdbg.model import stop
+from segdbg.model.stop import Context, FatalSignal, Fault
 from segdbg.native.arch.cpu import Cpu, Instruction, SystemCall
 from segdbg.native.memory import ADDRESS_SPACE, WORD, Memory, read_available, read_word
 
@@ -34,7 +23,7 @@ _SIGNAL_FRAME_ORDER = (
     *("oldmask", "cr2"),
 )
 _REGISTERS_IN_UCONTEXT = 40
-_RESUME_FLAG = 1 << 16
+_RESUME_FLAG = 1 << 16  # RF in eflags
 
 _CALL_NUMBERS = {
     "read": 0, "write": 1, "open": 2, "poll": 7, "ioctl": 16, "pread64": 17, "pwrite64": 18, "readv": 19,
@@ -53,13 +42,13 @@ _SYSCALL_INSTRUCTION = b"\x0f\x05"
 # The signal and its code for each of the CPU's exceptions, by trap number. A page fault is worked out apart.
 _PAGE_FAULT = 14
 _TRAPS = {
-    0: (FatalSignal.SIGFPE, FPE_INTDIV),
+    0: (FatalSignal.SIGFPE, stop.FPE_INTDIV),
     3: (FatalSignal.SIGTRAP, None),
-    6: (FatalSignal.SIGILL, ILL_ILLOPN),
-    12: (FatalSignal.SIGBUS, SI_KERNEL),
-    13: (FatalSignal.SIGSEGV, SI_KERNEL),
+    6: (FatalSignal.SIGILL, stop.ILL_ILLOPN),
+    12: (FatalSignal.SIGBUS, stop.SI_KERNEL),
+    13: (FatalSignal.SIGSEGV, stop.SI_KERNEL),
     16: (FatalSignal.SIGFPE, None),
-    17: (FatalSignal.SIGBUS, SI_KERNEL),
+    17: (FatalSignal.SIGBUS, stop.SI_KERNEL),
     19: (FatalSignal.SIGFPE, None),
 }
 
@@ -72,7 +61,7 @@ _ENDS_IN_CALL = re.compile(
 _LONGEST_CALL = 7
 _ENDBR64 = b"\xf3\x0f\x1e\xfa"
 _RETURN_FIRST_MEMBER = b"\x48\x8b\x47\x08\xc3"  # mov 0x8(%rdi),%rax; ret
-_WIDEST_ACCESS = 64
+_WIDEST_ACCESS = 64  # bytes, of an AVX-512 register
 _PREFIXES = re.compile(r"^(?:(?:lock|rep\w*|bnd|notrack|data16|[c-gs]s|\{\w+\})\s+)+")
 _NEEDS_ALIGNMENT = re.compile(r"v?mov(?:ap[sd]|dqa\d*|ntp[sd]|ntdqa?)|cmpxchg16b|f?x(?:save|rstor)\w*")
 _MEMORY_OPERAND = re.compile(
@@ -151,22 +140,21 @@ class X86_64(Cpu):
         saved[_THREAD_POINTER] = fatal.context.registers[_THREAD_POINTER]
         before_pc = read_available(memory, context.pc - len(_SYSCALL_INSTRUCTION), len(_SYSCALL_INSTRUCTION))
         has_sent_itself_one = before_pc == _SYSCALL_INSTRUCTION and saved["rax"] == 0 and saved["rdi"] == pid
-        if has_sent_itself_one and saved["rdx"] in FATAL_SIGNALS:  # with tgkill, as raise() does
-            return Fault(fatal.tid, context, saved["rdx"], SI_TKILL, sender=pid)
+        if has_sent_itself_one and saved["rdx"] in stop.FATAL_SIGNALS:  # with tgkill, as raise() does
+            return Fault(fatal.tid, context, saved["rdx"], stop.SI_TKILL, sender=pid)
         # The trap number stays from the thread's last fault. The resume flag is set only if this signal is one.
         if not saved["eflags"] & _RESUME_FLAG:
             return None
         if saved["trapno"] == _PAGE_FAULT:
             address = saved["cr2"]
             if fatal.number == FatalSignal.SIGBUS:
-                return Fault(fatal.tid, context, fatal.number, BUS_ADRERR, address)
-            return Fault(
-                fatal.tid, context, FatalSignal.SIGSEGV, SEGV_ACCERR if is_mapped(address) else SEGV_MAPERR, address
-            )
+                return Fault(fatal.tid, context, fatal.number, stop.BUS_ADRERR, address)
+            reason = stop.SEGV_ACCERR if is_mapped(address) else stop.SEGV_MAPERR
+            return Fault(fatal.tid, context, FatalSignal.SIGSEGV, reason, address)
         if saved["trapno"] not in _TRAPS:
             return None
         number, code = _TRAPS[saved["trapno"]]
-        return Fault(fatal.tid, context, number, code, None if code == SI_KERNEL else context.pc)
+        return Fault(fatal.tid, context, number, code, None if code == stop.SI_KERNEL else context.pc)
 
     def is_valid_address(self, address: int) -> bool:
         return address >> 47 in (0, (1 << 17) - 1)  # canonical: the top 17 bits agree
@@ -196,7 +184,7 @@ class X86_64(Cpu):
         if fault.address is not None:
             kinds = (kind for address, kind in accesses if 0 <= fault.address - address < _WIDEST_ACCESS)
             return fault.address, next(kinds, None)
-        # SI_KERNEL comes with no address: one was not canonical, or not aligned as the instruction demands.
+        # stop.SI_KERNEL comes with no address: one was not canonical, or not aligned as the instruction demands.
         suspects = [*accesses, *((to, "execute") for to in _destinations(instruction, accesses, fault.context, memory))]
         invalid = (access for access in suspects if not self.is_valid_address(access[0]))
         return next(invalid, accesses[0] if len(accesses) == 1 else (None, None))

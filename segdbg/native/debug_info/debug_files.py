@@ -2,18 +2,20 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from segdbg import debug_log
 from segdbg.errors import SegdbgError
 from segdbg.model.facts import SIGNAL_FRAME, Facts, Frame, Gap, Thread
 from segdbg.model.printable import storable
-from segdbg.native.debug_info.debug_symbols import Place, look_up, worth_of
-from segdbg.native.elf.elf_file import ElfFile
+from segdbg.native.debug_info.dwarf import Dwarf, Source
+from segdbg.native.elf.elf_file import Elf, ElfFile
+from segdbg.native.symbols.demangle import readable_name
 
 F = TypeVar("F", bound=Facts)
 Key = tuple[str, int]
@@ -24,7 +26,14 @@ _SIGNAL_FRAMES = (SIGNAL_FRAME, "__restore_rt", "__kernel_rt_sigreturn")
 _KEEP_DEBUG_FILES = "Use the unstripped or debug files of the very build that crashed: a rebuild gets another build id."
 
 
-def name_frames(facts: F, folder: Path, demangle: Callable[[str], str]) -> F:
+class Place(NamedTuple):
+    symbols: list[str]
+    """The function's names, public ones first."""
+    sources: list[Source]
+    """Innermost inlined function first."""
+
+
+def name_frames(facts: F, folder: Path) -> F:
     """Only files in `folder` are opened, never one that the report or a debug link names."""
     if not folder.exists():
         raise SegdbgError(f"{folder} does not exist", "Point --symbols at a folder of unstripped or debug files.")
@@ -38,7 +47,7 @@ def name_frames(facts: F, folder: Path, demangle: Callable[[str], str]) -> F:
     places: dict[Key, Place] = {}
     matches = _index(folder, set(wanted))
     for build_id, path in matches.items():
-        found, problem = look_up(path, wanted[build_id])
+        found, problem = _look_up(path, wanted[build_id])
         places |= {(build_id, address): place for address, place in found.items()}
         if problem:
             gaps.append(Gap(what=_GAP, why=storable(f"{path} {problem}"), remedy=_KEEP_DEBUG_FILES))
@@ -48,7 +57,7 @@ def name_frames(facts: F, folder: Path, demangle: Callable[[str], str]) -> F:
 
     threads = []
     for thread, its_calls in zip(facts.threads, calls, strict=True):
-        named = (_named(frames, places[key], demangle) if key in places else frames for frames, key in its_calls)
+        named = (_named(frames, places[key]) if key in places else frames for frames, key in its_calls)
         threads.append(replace(thread, frames=[frame for frames in named for frame in frames]))
     return replace(facts, threads=threads, gaps=gaps)
 
@@ -75,23 +84,23 @@ def _calls(thread: Thread, build_ids: dict[str, str]) -> Iterator[tuple[list[Fra
     yield frames, None
 
 
-def _named(frames: list[Frame], place: Place, demangle: Callable[[str], str]) -> list[Frame]:
+def _named(frames: list[Frame], place: Place) -> list[Frame]:
     physical = frames[-1]
     symbol = physical.symbol if physical.symbol in place.symbols else next(iter(place.symbols), physical.symbol)
-    from_symbol = demangle(symbol) if symbol and place.symbols else physical.function
+    from_symbol = readable_name(symbol) if symbol and place.symbols else physical.function
     if not place.sources:
         known = physical.function if symbol == physical.symbol else None
         return [*frames[:-1], replace(physical, symbol=symbol, function=known or from_symbol)]
     *inlined, outer = place.sources
     named = []
     for source in inlined:
-        function = demangle(source.name) if source.name else None
+        function = readable_name(source.name) if source.name else None
         named.append(
             replace(physical, function=function, symbol=None, inlined=True, file=source.file, line=source.line)
         )
     # The symbol is the better name (DWARF leaves a static C++ function unqualified), except in C's `f.part.0`.
     unclear = symbol is None or not place.symbols or ("." in symbol and not symbol.startswith(("_Z", "_R")))
-    function = demangle(outer.name) if outer.name and unclear else from_symbol
+    function = readable_name(outer.name) if outer.name and unclear else from_symbol
     return [*named, replace(physical, function=function, symbol=symbol, file=outer.file, line=outer.line)]
 
 
@@ -101,7 +110,7 @@ def _index(folder: Path, wanted: set[str]) -> dict[str, str]:
     for path in _files_in(folder) if wanted else ():
         with suppress(OSError), closing(ElfFile(path)) as file:
             if file.build_id in wanted:
-                candidate = worth_of(file), path
+                candidate = _worth_of(file), path
                 best[file.build_id] = max(candidate, best.get(file.build_id, candidate))
     return {build_id: path for build_id, (_, path) in best.items()}
 
@@ -112,3 +121,33 @@ def _files_in(folder: Path) -> Iterator[str]:
     for parent, _, names in os.walk(folder):
         paths = (os.path.join(parent, name) for name in names if not name.endswith((".o", ".dwo")))
         yield from filter(os.path.isfile, paths)
+
+
+def _worth_of(file: Elf) -> int:
+    """Higher for a file that tells more: DWARF counts for more than a symbol table."""
+    return 2 * _has_dwarf(file) + (file.section(".symtab") is not None)
+
+
+def _look_up(path: str, addresses: set[int]) -> tuple[dict[int, Place], str | None]:
+    """What could be found, and what is wrong with the file if anything is."""
+    symbols: dict[int, list[str]] = {}
+    sources: dict[int, list[Source]] = {}
+    problem = None
+    try:
+        with closing(ElfFile(path)) as file:
+            symbols = file.function_names(addresses)
+            if _has_dwarf(file):
+                dwarf = Dwarf(file)
+                for address in sorted(addresses):
+                    sources[address] = dwarf.sources_at(address)
+            elif not _worth_of(file):
+                problem = "has the right build id, but is stripped too"
+    except Exception as error:  # pyelftools raises many kinds on damaged input
+        debug_log.note_failure(f"reading {path}")
+        problem = f"could not be read to its end ({type(error).__name__}: {error})"
+    places = {address: Place(symbols.get(address, []), sources.get(address, [])) for address in addresses}
+    return {address: place for address, place in places.items() if any(place)}, problem
+
+
+def _has_dwarf(file: Elf) -> bool:
+    return any(map(file.section, (".debug_info", ".zdebug_info")))

@@ -12,6 +12,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 # These are named as in elf.h.
@@ -241,10 +242,7 @@ def build_id_in(blocks: Iterable[bytes]) -> str | None:
 
 def dynamic_entries(data: bytes) -> Iterator[tuple[int, int]]:
     """Each tag and value of a dynamic section."""
-    for tag, value in _rows(_DYNAMIC_ENTRY, data):
-        if tag == DT_NULL:
-            return
-        yield tag, value
+    return takewhile(lambda entry: entry[0] != DT_NULL, _rows(_DYNAMIC_ENTRY, data))
 
 
 def _rows(layout: struct.Struct, data: bytes) -> Iterator[tuple[Any, ...]]:

@@ -4,9 +4,9 @@ import contextlib
 
 from segdbg.capture.cpython.builds.layout import ABSENT
 from segdbg.capture.cpython.code import INSTRUCTION
-from segdbg.capture.cpython.objects import DAMAGE, Corrupt
-from segdbg.capture.cpython.stack.data_stack import stacked_frames
+from segdbg.capture.cpython.objects import DAMAGE, Corrupt, Objects
 from segdbg.capture.cpython.stack.links import DAMAGED, MAX_CHAIN, TOO_DEEP, UNTAGGED, Activation, Call, Links
+from segdbg.native.memory import WORD
 
 _OWNED_BY_GENERATOR = 1
 # From 3.12 the eval loop links in a frame of its own, which lives on the C stack.
@@ -97,7 +97,7 @@ class InterpreterFrames:
 
     def _recover(self) -> None:
         """Go on after a break. A buffer overflow cuts the chain where it crosses the C stack, but spares the rest."""
-        stacked = stacked_frames(self._links, self._thread)
+        stacked = _stacked_frames(self._links, self._thread)
         unreached = next((index for index, address in enumerate(stacked) if address in self._seen), len(stacked))
         self._mark_break()
         for address in reversed(stacked[:unreached]):
@@ -112,3 +112,39 @@ class InterpreterFrames:
     def _mark_break(self) -> None:
         self._calls.append(DAMAGED)
         self._end_activation(self._anchor)
+
+
+def _stacked_frames(links: Links, thread: int) -> list[int]:
+    """The address of each frame, outermost first, as far as the data stack is intact.
+
+    The data stack is heap memory that holds a thread's frames end to end, except generators'.
+    """
+    objects = links.objects
+    frames: list[int] = []
+    with contextlib.suppress(*DAMAGE):
+        for address, end in reversed(_used_parts(objects, thread)):
+            while address < end and len(frames) < MAX_CHAIN:
+                size = links.code_at(objects.word(address + objects.layout.frame_code) & UNTAGGED).frame_size
+                if size < objects.layout.frame_locals:
+                    raise Corrupt
+                frames.append(address)
+                address += size
+    return frames
+
+
+def _used_parts(objects: Objects, thread: int) -> list[tuple[int, int]]:
+    """Where the frames start and end in each chunk, newest chunk first."""
+    layout = objects.layout
+    parts: dict[int, tuple[int, int]] = {}
+    chunk = objects.word(thread + layout.thread_chunk)
+    while chunk and chunk not in parts and len(parts) < MAX_CHAIN:
+        previous = objects.word(chunk + layout.chunk_previous)
+        data = chunk + layout.chunk_data
+        if parts:
+            end = data + WORD * objects.word(chunk + layout.chunk_top)
+        else:
+            end = objects.word(thread + layout.thread_chunk_top)
+        # The oldest chunk leaves its first slot empty, so that popping a frame never frees it.
+        parts[chunk] = (data if previous else data + WORD, end)
+        chunk = previous
+    return list(parts.values())

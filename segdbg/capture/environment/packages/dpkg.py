@@ -12,12 +12,7 @@ _FIELD = re.compile(r"^([\w-]+): (.*)", re.MULTILINE)
 
 def dpkg_owners(files: JobFiles, paths: list[str]) -> dict[str, Owner]:
     lists = [name for name in files.names(f"{_DATABASE}/info") if name.endswith(".list")]
-    wanted = {
-        os.fsencode(spelling): path
-        for path in paths
-        for spelling in merged_usr_spellings(path)
-        if lists and files.resolve(spelling) == path
-    }
+    wanted = {os.fsencode(each): path for each, path in merged_usr_spellings(files, paths if lists else []).items()}
     packages: dict[str, str] = {}
     for name in likeliest_first(lists, wanted.values()):
         listed = files.read(f"{_DATABASE}/info/{name}")
@@ -34,10 +29,8 @@ def dpkg_owners(files: JobFiles, paths: list[str]) -> dict[str, Owner]:
 
 def _describe(status: str, package: str) -> Owner:
     name, _, architecture = package.partition(":")
-    start = -1
-    while (start := status.find(f"\nPackage: {name}\n", start + 1)) >= 0:
-        end = status.find("\n\n", start)
-        fields = dict(_FIELD.findall(status[start : end if end > 0 else None]))
+    for paragraph in re.findall(rf"\nPackage: {re.escape(name)}(?:\n.+)*$", status, re.MULTILINE):
+        fields = dict(_FIELD.findall(paragraph))
         if architecture in ("", fields.get("Architecture")):
             tracker = web_address(fields.get("Bugs")) or web_address(fields.get("Homepage"))
             return Owner(name, fields.get("Version"), "dpkg", tracker)

@@ -74,11 +74,11 @@ class Installation:
     def _owners(self, paths: set[str]) -> dict[str, Owner]:
         """Each source is asked only about what those before it, which are cheaper or surer, did not claim."""
         sources: list[Callable[[list[str]], dict[str, Owner]]] = [
-            lambda left: _each(self._listed, left),
+            lambda left: _each(self._listers, left),
             lambda left: conda_owners(self._files, left),
             lambda left: dpkg_owners(self._files, [path for path in left if path.startswith(_SYSTEM_FOLDERS)]),
             lambda left: rpm_owners(self._files, [path for path in left if path.startswith(_SYSTEM_FOLDERS)]),
-            lambda left: _each(self._unlisted, [path for path in left if not _INTERPRETER_FILE.search(path)]),
+            lambda left: _each(self._indirect_owners, [path for path in left if not _INTERPRETER_FILE.search(path)]),
         ]
         owners: dict[str, Owner] = {}
         for source in sources:
@@ -86,16 +86,11 @@ class Installation:
                 owners |= source(left)
         return owners
 
-    def _listed(self, path: str) -> Distribution | None:
+    def _listers(self, path: str) -> Iterator[Distribution | None]:
         """By a RECORD in a folder above the file. Outermost first: a package may vendor another's metadata."""
-        for folder in ancestors(path):
-            site = self._site(folder)
-            if site.distributions and (found := site.listing(path[len(folder) + 1 :])):
-                return found
-        return None
-
-    def _unlisted(self, path: str) -> Distribution | None:
-        return next(filter(None, self._indirect_owners(path)), None)
+        for site in map(self._site, ancestors(path)):
+            if site.distributions:
+                yield site.listing(path[len(site.folder) + 1 :])
 
     def _indirect_owners(self, path: str) -> Iterator[Distribution | None]:
         for folder in ancestors(path):
@@ -128,8 +123,8 @@ class Installation:
         return {place: found for site in self._search_path[::-1] for place, found in editable_places(site).items()}
 
 
-def _each(find: Callable[[str], Distribution | None], paths: list[str]) -> dict[str, Owner]:
-    return {path: found.owner for path in paths if (found := find(path))}
+def _each(find: Callable[[str], Iterator[Distribution | None]], paths: list[str]) -> dict[str, Owner]:
+    return {path: found.owner for path in paths if (found := next(filter(None, find(path)), None))}
 
 
 def _may_use_gpu(module: Module) -> bool:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from segdbg.linux.job_files import JobFiles
+
 _STEM = re.compile(r"(?:lib)?_?([a-z]+)")
 _SIMILAR_LETTERS = 4
 _WEB_ADDRESS = re.compile(r"https?://[!-~]{1,500}")
@@ -40,9 +42,10 @@ def likeliest_first(packages: Iterable[str], unclaimed: Collection[str]) -> Iter
                 yield name
 
 
-def merged_usr_spellings(path: str) -> tuple[str, str]:
-    """/lib is often a link to /usr/lib, and a package may list its files under either."""
-    return path, path.removeprefix("/usr") if path.startswith("/usr/") else f"/usr{path}"
+def merged_usr_spellings(files: JobFiles, paths: list[str]) -> dict[str, str]:
+    """The paths by each of their spellings: /lib is often a link to /usr/lib, and a package may list either."""
+    others = {path: path.removeprefix("/usr") if path.startswith("/usr/") else f"/usr{path}" for path in paths}
+    return {each: path for path in paths for each in (path, others[path]) if files.resolve(each) == path}
 
 
 def _stem(name: str) -> str:

@@ -20,7 +20,7 @@ def rpm_owners(files: JobFiles, paths: list[str]) -> dict[str, Owner]:
     program = shutil.which("rpm") if database else None
     if not (paths and database and program):
         return {}
-    wanted = {each: path for path in paths for each in merged_usr_spellings(path) if files.resolve(each) == path}
+    wanted = merged_usr_spellings(files, paths)
     command = [program, "--dbpath", os.path.abspath(files.local(database)), "--nosignature", "--nodigest"]
     command += ["--query", "--queryformat", _QUERY, "--file", *wanted]
     try:

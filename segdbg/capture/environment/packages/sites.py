@@ -19,7 +19,6 @@ class Site:
         self.files = files
         self.folder = folder
         self._by_top: dict[str, list[Distribution]] = {}
-        self._narrowed: set[str] = set()
 
     @cached_property
     def metadata(self) -> list[Distribution]:
@@ -85,8 +84,5 @@ class Site:
 
     def _keep_only_users_of(self, top: str) -> None:
         """Spares the next file under `top` a search of every RECORD."""
-        if top in self._narrowed:
-            return
-        self._narrowed.add(top)
         encoded = os.fsencode(top)
         self._by_top[top] = [found for found in self._by_top[top] if encoded in found.record]
