@@ -2,23 +2,14 @@
 
 
 class SegdbgError(Exception):
-    """Shown as a message without a traceback."""
+    """Shown as a message without a traceback. `status` is for an error that has an exit status of its own."""
 
-    def __init__(self, cause: str, remedy: str) -> None:
+    def __init__(self, cause: str, remedy: str, status: int | None = None) -> None:
         super().__init__(cause, remedy)
-        self.cause = cause
-        self.remedy = remedy
+        self.cause, self.remedy, self.status = cause, remedy, status
 
     def __str__(self) -> str:
         return self.cause
-
-
-class CommandError(SegdbgError):
-    """The job's command cannot be found or run; `status` is what a shell would report."""
-
-    def __init__(self, cause: str, remedy: str, status: int) -> None:
-        super().__init__(cause, remedy)
-        self.status = status
 
 
 class TracingRefused(SegdbgError):
@@ -34,4 +25,3 @@ class UnreadableMemory(Exception):
 
     def __init__(self, address: int) -> None:
         super().__init__(f"cannot read memory at {address:#x}")
-        self.address = address

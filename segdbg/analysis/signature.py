@@ -37,7 +37,7 @@ def find_signature(facts: Facts, causes: set[Cause]) -> str:
 def _parts(facts: Facts, causes: set[Cause]) -> list[str]:
     """What is hashed. Neither the address nor the kind of fault is in it: one bad pointer gives several."""
     traits = {trait for trait in Trait for cause in causes if trait in cause.traits}
-    if facts.signal is None and facts.kind in ("hang", "snapshot"):
+    if facts.signal is None and facts.is_of_live_process:
         places = [_thread_place(thread, facts) for thread in find_cycle(facts)]
         return ["waiting", *sorted(places or [_thread_place(python_thread(facts), facts)])]
     parts = [(facts.signal and facts.signal.name) or "unknown"]

@@ -21,7 +21,7 @@ from segdbg.capture.threads.thread_facts import Threads
 from segdbg.errors import GdbError, UnreadableMemory
 from segdbg.linux.signals import signal_name
 from segdbg.model.facts import Facts, Gap, Signal
-from segdbg.model.options import PythonFrames
+from segdbg.model.options import ReportOptions
 from segdbg.model.stop import Fault, Tail
 
 
@@ -32,16 +32,8 @@ def timestamp(seconds: float) -> str:
 class Capture:
     """`session` may be the error that kept gdb from starting. `is_attached` says that gdb launched the process."""
 
-    def __init__(
-        self,
-        target: Target,
-        session: Session | GdbError,
-        *,
-        python_frames: PythonFrames,
-        with_locals: bool,
-        is_attached: bool = False,
-    ) -> None:
-        self._target, self._python_frames, self._with_locals = target, python_frames, with_locals
+    def __init__(self, target: Target, session: Session | GdbError, options: ReportOptions, is_attached: bool) -> None:
+        self._target, self._options = target, options
         self._cleanup = ExitStack()
         self._unwinder = Unwinder(session, target, self._cleanup, is_attached=is_attached)
         self._search_path: list[str] = []
@@ -109,7 +101,7 @@ class Capture:
         return None if is_in_doubt and not positions else positions
 
     def _with_stacks(self, facts: Facts, fault: Fault | None, let_go: Callable[[], None] | None) -> Facts:
-        python = Python(self._target, self._python_frames, with_locals=self._with_locals)
+        python = Python(self._target, self._options.python_frames, with_locals=self._options.with_locals)
         self._search_path = python.state.sys_path if python.state else []
         threads = Threads(self._target, python, self._unwinder)
         if let_go and not python.needs_py_bt:

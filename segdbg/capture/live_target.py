@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from segdbg.capture.library_files import Libraries
@@ -16,7 +17,6 @@ from segdbg.native.elf.images import DELETED, Image, find_images, relocation_is_
 from segdbg.native.memory import CachedMemory, Memory
 
 T = TypeVar("T")
-D = TypeVar("D")
 
 _CLOCK_SLACK = 0.05
 """Seconds. A process's start time and a file's modification time are both only as exact as a clock tick."""
@@ -28,8 +28,12 @@ def live_target(stop: Stop, memory: ProcessMemory, first_pid: int) -> Target:
     tid = stop.live_tid
     process = _describe(stop.pid, tid, first_pid)
     started = time.time() - (process.uptime or 0)
-    regions = _all(lambda: proc.regions(tid))
-    states = {thread: state for thread in _all(lambda: proc.threads(stop.pid)) if (state := _status(thread))}
+    regions = _or(None, lambda: proc.regions(tid)) or []
+    states = {
+        thread: state
+        for thread in _or(None, lambda: proc.threads(stop.pid)) or []
+        if (state := _or(None, partial(proc.status, thread)))
+    }
     images = find_images(regions, memory, cpu_of(stop).page_size)
     target = Target(
         stop=stop,
@@ -37,7 +41,7 @@ def live_target(stop: Stop, memory: ProcessMemory, first_pid: int) -> Target:
         memory=CachedMemory(memory),
         regions=regions,
         libraries=Libraries(images, memory, _Candidates(tid, process, started, memory), _REPLACED_REMEDY),
-        environ=proc.as_variables(_all(lambda: proc.strings(tid, "environ"))),
+        environ=proc.as_variables(_or([], lambda: proc.strings(tid, "environ"))),
         uid=int(states[tid]["Uid"].split()[0]) if tid in states else None,
         root=f"/proc/{tid}/root" if _has_own_root(tid) else "/",
         is_live=True,
@@ -57,7 +61,7 @@ def _describe(pid: int, tid: int, first_pid: int) -> Process:
     return Process(
         pid=pid,
         parent_pid=parent,
-        argv=_all(lambda: proc.arguments(tid)),
+        argv=_or([], lambda: proc.arguments(tid)),
         executable=_or(None, lambda: os.readlink(f"/proc/{tid}/exe").removesuffix(DELETED)),
         cwd=_or(None, lambda: os.readlink(f"/proc/{tid}/cwd")),
         host=os.uname().nodename,
@@ -92,23 +96,11 @@ class _Candidates:
 
 def _has_own_root(tid: int) -> bool:
     """Whether it sees other files than segdbg does, as in a container."""
-
-    def differs() -> bool:
-        same_mounts = os.path.samefile(f"/proc/{tid}/ns/mnt", "/proc/self/ns/mnt")
-        return not (same_mounts and os.path.samefile(f"/proc/{tid}/root", "/"))
-
-    return _or(False, differs)
+    links = ("ns/mnt", "root")
+    return not all(_or(True, partial(os.path.samefile, f"/proc/{tid}/{link}", f"/proc/self/{link}")) for link in links)
 
 
-def _status(tid: int) -> dict[str, str] | None:
-    return _or(None, lambda: proc.status(tid))
-
-
-def _all(read: Callable[[], list[T]]) -> list[T]:
-    return _or(None, read) or []
-
-
-def _or(default: D, read: Callable[[], T]) -> T | D:
+def _or(default: T, read: Callable[[], T]) -> T:
     with suppress(OSError):
         return read()
     return default

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from segdbg import debug_log
-from segdbg.errors import CommandError, SegdbgError
+from segdbg.errors import SegdbgError
 from segdbg.model.printable import printable
 
 FAILED = 1
@@ -22,7 +22,7 @@ def explained(status: int = FAILED) -> Iterator[None]:
         print(f"segdbg: {printable(error.cause)}", file=sys.stderr)
         for line in error.remedy.splitlines():
             print(f"  {printable(line)}", file=sys.stderr)
-        sys.exit(error.status if isinstance(error, CommandError) else status)
+        sys.exit(error.status or status)
 
 
 def require_linux(command: str) -> None:

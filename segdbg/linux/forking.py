@@ -26,9 +26,8 @@ def fork(name: str, work: Callable[[], object]) -> int:
 
 
 def close_all_but(*kept: int) -> None:
-    for number in map(int, os.listdir("/proc/self/fd")):
-        if number not in kept:
-            os.closerange(number, number + 1)
+    for number in set(map(int, os.listdir("/proc/self/fd"))).difference(kept):
+        os.closerange(number, number + 1)
 
 
 def close_streams() -> None:

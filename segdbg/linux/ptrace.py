@@ -3,6 +3,7 @@
 import ctypes
 import os
 import signal
+from contextlib import suppress
 from typing import NamedTuple
 
 from segdbg.model.stop import Context, Fault, fault_from_siginfo
@@ -85,10 +86,8 @@ def exit_status(event: os.waitid_result) -> int:
 
 def take(tid: int, *, exit_too: bool) -> None:
     """Collect the event that `peek` showed. Without `exit_too`, an exit that has just replaced a stop is left alone."""
-    try:
+    with suppress(ChildProcessError):
         os.waitid(os.P_PID, tid, (os.WEXITED if exit_too else os.WSTOPPED) | os.WNOHANG | ALL_CHILDREN)
-    except ChildProcessError:
-        return
 
 
 def _fetch(request: int, tid: int, size: int) -> bytes:

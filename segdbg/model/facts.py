@@ -197,6 +197,10 @@ class Facts(Struct, frozen=True, kw_only=True):
         return next((thread for thread in self.threads if thread.crashed), None)
 
     @property
+    def is_of_live_process(self) -> bool:
+        return self.kind in ("hang", "snapshot")
+
+    @property
     def fault_address(self) -> int | None:
         return int(self.signal.address, 16) if self.signal and self.signal.address else None
 

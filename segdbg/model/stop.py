@@ -99,17 +99,17 @@ class Death(NamedTuple):
     was_started_by_segdbg: bool = True
 
 
-def fault_from_fields(tid: int, context: Context, number: int, code: int, *, address: int, sender: int) -> Fault:
+def fault_from_fields(tid: int, context: Context, number: int, code: int, address: int) -> Fault:
     """In a `siginfo_t` the address and the sender share their bytes. The code says which is meant, if either."""
     if code <= 0:
-        return Fault(tid, context, number, code, sender=sender)
+        return Fault(tid, context, number, code, sender=address & 0xFFFFFFFF)
     return Fault(tid, context, number, code, None if code == SI_KERNEL else address)
 
 
 def fault_from_siginfo(tid: int, context: Context, siginfo: bytes) -> Fault:
     """Decode a 64-bit Linux `siginfo_t`."""
     number, _errno, code, address = struct.unpack_from("<iii4xQ", siginfo)
-    return fault_from_fields(tid, context, number, code, address=address, sender=address & 0xFFFFFFFF)
+    return fault_from_fields(tid, context, number, code, address)
 
 
 class Tail(NamedTuple):

@@ -52,7 +52,7 @@ def no_known_cause(report: Report) -> str:
     """What can be said without a finding."""
     if report.kind == "killed":
         return "None is known. A SIGKILL does not say who sent it."
-    if report.kind in ("hang", "snapshot") and report.threads:
+    if report.is_of_live_process and report.threads:
         return "No deadlock was found. The stacks show what each thread was doing."
     culprit = report.culprit
     running = culprit and places.package_and_version(culprit.package, culprit.version)
@@ -62,7 +62,7 @@ def no_known_cause(report: Report) -> str:
 
 
 def culprit_label(report: Report) -> str:
-    return "Stopped in" if report.kind in ("hang", "snapshot") else "Crashed in"
+    return "Stopped in" if report.is_of_live_process else "Crashed in"
 
 
 def repeats_text(report: Report) -> str:

@@ -3,7 +3,7 @@
 import errno
 import os
 
-from segdbg.errors import CommandError
+from segdbg.errors import SegdbgError
 
 
 def raise_if_exec_failed(failure_pipe: int, command: str) -> None:
@@ -16,9 +16,9 @@ def raise_if_exec_failed(failure_pipe: int, command: str) -> None:
     number = int(written)
     if number != errno.ENOENT:
         remedy = "Make it executable (chmod +x), or name its interpreter: segdbg run -- python script.py"
-        raise CommandError(f"cannot run {command}: {os.strerror(number)}", remedy, 126)
+        raise SegdbgError(f"cannot run {command}: {os.strerror(number)}", remedy, 126)
     if os.sep in command and os.path.exists(command):
         remedy = "Check its #! line, and that the file does not have Windows line ends."
-        raise CommandError(f"cannot run {command}: its interpreter was not found", remedy, 127)
+        raise SegdbgError(f"cannot run {command}: its interpreter was not found", remedy, 127)
     remedy = "Check the spelling and PATH. A script needs its interpreter: segdbg run -- python script.py"
-    raise CommandError(f"{command}: command not found", remedy, 127)
+    raise SegdbgError(f"{command}: command not found", remedy, 127)

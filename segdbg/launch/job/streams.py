@@ -30,7 +30,6 @@ class Streams:
             os.close(holder)
             if number not in keep:
                 _point_at_nothing(self.sources[number])
-        self.holders = {}
 
 
 def _inheritable_descriptors() -> list[int]:

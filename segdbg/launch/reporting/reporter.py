@@ -116,13 +116,7 @@ class Reporter:
     ) -> Notice | None:
         from segdbg.capture.collect import Capture
 
-        capture = Capture(
-            target,
-            session,
-            python_frames=self.options.python_frames,
-            with_locals=self.options.with_locals,
-            is_attached=is_attached,
-        )
+        capture = Capture(target, session, self.options, is_attached)
         facts = capture.facts(lambda: self.output.tail(target.stop.live_tid if target.is_live else None, since), let_go)
         return self._save(facts, target.environ, target.uid) if facts else None
 
@@ -133,6 +127,4 @@ class Reporter:
         with debug_log.step("the analysis"):
             report = conclude(facts, environ, uid, self.options.symbols)
         with debug_log.step("saving the report"):
-            return save_and_describe(
-                report, self.options, self._setup.out, self._setup.ledger, colour=wants_colour(self._stream)
-            )
+            return save_and_describe(report, self._setup, colour=wants_colour(self._stream))

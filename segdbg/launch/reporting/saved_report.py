@@ -14,10 +14,10 @@ from segdbg.analysis.conclude import analyse
 from segdbg.errors import SegdbgError
 from segdbg.launch.reporting.notice import Notice
 from segdbg.launch.reporting.other_ranks import said_by_another_rank
+from segdbg.launch.reporting.reporter import ReportSetup
 from segdbg.linux import proc
-from segdbg.linux.shared_value import SharedValue
 from segdbg.model.facts import Facts, Gap, Repeats
-from segdbg.model.options import REPORTS_PER_PLACE, ReportOptions
+from segdbg.model.options import REPORTS_PER_PLACE
 from segdbg.model.printable import printable, storable
 from segdbg.model.report import Report
 from segdbg.model.strings import map_strings
@@ -49,22 +49,20 @@ def _relatives(facts: Facts) -> list[Invocation]:
     return found
 
 
-def save_and_describe(
-    report: Report, options: ReportOptions, out: Path, ledger: SharedValue, *, colour: bool
-) -> Notice:
+def save_and_describe(report: Report, setup: ReportSetup, *, colour: bool) -> Notice:
     location = report.python_location
     place = f"{report.signature} {location and (location.file, location.line)}"
     number = signal.Signals.__members__.get(report.signal.name or "") if report.signal else None
     notice = Notice("", headline(report), place, "", None, number and int(number), location is not None)
-    with ledger.locked():
-        places = ledger.get() or {}
+    with setup.ledger.locked():
+        places = setup.ledger.get() or {}
         count, first = places.get(place, (0, None))
         if report.signal and count >= REPORTS_PER_PLACE:
             _count_repeat(first, report.process.rank)
             return notice._replace(folder=first, only_counted=True)
-        folder, where = _save(report, out)
-        ledger.set(places | {place: (count + 1, first or (folder and str(folder)))})
-    if folder and options.bundle:
+        folder, where = _save(report, setup.out)
+        setup.ledger.set(places | {place: (count + 1, first or (folder and str(folder)))})
+    if folder and setup.options.bundle:
         where += _bundle(report, folder)
     remark = said_by_another_rank(report, folder) if folder else None
     text = _text(report, colour=colour) if remark is None else remark

@@ -83,9 +83,10 @@ class GdbLauncher(Supervisor):
         """Returns whether the signal has been dealt with, and must not be delivered."""
         pid = self.first.pid
         if halt.why is Why.CHILD_CRASHED:
-            self._name_crashed_child(*self._inferior.crashed_child())
+            siginfo = self._inferior.stopped_thread()
+            self._name_crashed_child(siginfo["sender"], siginfo["child_status"])
         elif halt.why is Why.EXITING:
-            self._check_handlers([self._inferior.stopped_thread()], Reason.HANDLER_EXITED)
+            self._check_handlers([self._inferior.stopped_thread()["tid"]], Reason.HANDLER_EXITED)
         elif halt.number in FATAL_SIGNALS and pid not in self._policy.dying:
             self._on_fault(self._inferior.fault(halt.number))
         elif halt.number in STOP_SIGNALS and not proc.has_signal(proc.status(pid), halt.number, "SigCgt", "SigIgn"):

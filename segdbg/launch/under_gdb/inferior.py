@@ -113,19 +113,13 @@ class Inferior:
             self.session.command(f"-break-insert *{address:#x}")
             self.stops_before_exit = True
 
+    def stopped_thread(self) -> Any:
+        """The thread that caused the halt: its `tid`, its registers and the fields of its siginfo."""
+        return self.session.call("threads.current", names=cpus.of_kernel().wanted_registers)
+
     def fault(self, number: int) -> Fault:
-        found = self._current()
-        return fault_from_fields(
-            found["tid"], _context(found), number, found["code"], address=found["address"], sender=found["sender"]
-        )
-
-    def stopped_thread(self) -> int:
-        return int(self._current()["tid"])
-
-    def crashed_child(self) -> tuple[int, int]:
-        """Its pid and its signal."""
-        found = self._current()
-        return found["sender"], found["child_status"]
+        found = self.stopped_thread()
+        return fault_from_fields(found["tid"], _context(found), number, found["code"], found["address"])
 
     def contexts(self) -> dict[int, Context]:
         found = self.session.call("threads.contexts", names=cpus.of_kernel().wanted_registers)
@@ -147,9 +141,6 @@ class Inferior:
         self.stops_before_exit = False
         for command in ("delete", "catch exec", "catch signal SIGCHLD", f"condition $bpnum {_CHILD_CRASHED}"):
             self.session.console(command)
-
-    def _current(self) -> Any:
-        return self.session.call("threads.current", names=cpus.of_kernel().wanted_registers)
 
 
 def _context(found: dict[str, Any]) -> Context:

@@ -5,20 +5,15 @@ import signal
 from collections.abc import Callable
 
 from segdbg.errors import SegdbgError, TracingRefused
-from segdbg.launch.job.trampoline import Launch, become
 from segdbg.linux import forking, permission, proc, ptrace
 
 
-def start(launch: Launch, failure_pipe: int, options: int | None) -> int:
-    """The job is traced from before its first instruction, or does not start. With `options` None it runs untraced."""
-    return _fork_traced(lambda: become(launch, failure_pipe), options)
-
-
 def check_tracing() -> None:
-    os.waitpid(_fork_traced(lambda: None, 0), 0)
+    os.waitpid(fork_traced(lambda: None, 0), 0)
 
 
-def _fork_traced(work: Callable[[], None], options: int | None) -> int:
+def fork_traced(work: Callable[[], None], options: int | None) -> int:
+    """The child is traced before `work` begins, or does not begin it. With `options` None it runs untraced."""
     gate, opener = os.pipe()
 
     def wait_then_work() -> None:

@@ -10,7 +10,7 @@ from segdbg.launch.crash_policy import CrashPolicy, Effect
 from segdbg.launch.watch.fault_loops import Streak
 from segdbg.launch.watch.hold import Hold
 from segdbg.linux import proc, ptrace
-from segdbg.model.stop import FATAL_SIGNALS, Fault, Reason, Stop
+from segdbg.model.stop import FATAL_SIGNALS, Reason, Stop
 from segdbg.native.arch import cpus
 
 _POLL_AFTER_EVENT = 0.0003
@@ -168,13 +168,10 @@ class Tracer:
         if effect is Effect.HANDLED:
             if is_first_fault:  # from now on, the thread may exit inside a handler
                 ptrace.set_options(tid, self.options | ptrace.STOP_AT_EXIT)
-            if fault not in self.policy.reported and self._is_stuck(fault):
+            if fault not in self.policy.reported and self._streaks.setdefault(tid, Streak(fault)).is_stuck_at(fault):
                 self._begin(Hold(pid, Reason.HANDLER_STUCK, suspects=(fault,)), tid, number)
                 return True
         return False
-
-    def _is_stuck(self, fault: Fault) -> bool:
-        return self._streaks.setdefault(fault.tid, Streak(fault)).is_stuck_at(fault)
 
     def _died_in_handler(self, tid: int) -> bool:
         """Whether an exiting thread may be ending inside a handler, and not merely along with a healthy process."""

@@ -7,13 +7,13 @@ import time
 from segdbg.capture.first_fault import original_fault
 from segdbg.launch.job.forwarding import SignalQueue
 from segdbg.launch.job.job_control import hand_terminal_to, has_terminal, stop_self
-from segdbg.launch.job.trampoline import Launch
+from segdbg.launch.job.trampoline import Launch, become
 from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.notice import Notice
 from segdbg.launch.reporting.reporter import Reporter
 from segdbg.launch.reporting.workers import Task
 from segdbg.launch.supervision import Supervisor
-from segdbg.launch.watch import seize
+from segdbg.launch.watch.seize import fork_traced
 from segdbg.launch.watch.tracer import Tracer
 from segdbg.linux import ptrace
 from segdbg.linux.process_memory import ProcessMemory
@@ -38,7 +38,7 @@ class WatchLauncher(Supervisor):
         self._output_at_last_crash = 0
 
     def start(self, launch: Launch, failure_pipe: int) -> int:
-        return seize.start(launch, failure_pipe, self.tracer.options if self._traced else None)
+        return fork_traced(lambda: become(launch, failure_pipe), self.tracer.options if self._traced else None)
 
     def report_on_all(self) -> None:
         for pid in self.processes() if self._traced else []:
