@@ -1,16 +1,21 @@
 """Reads how the process died: the kind of signal, the instruction, and whether its last words explain it."""
 
-from segdbg.frames import dying_words
+from itertools import islice
+
+from segdbg.frames import dying_words, functions
 from segdbg.frames.functions import ENDINGS
-from segdbg.frames.libraries import FOREIGN_CALLERS, belongs_to
+from segdbg.frames.libraries import C_RUNTIME, FOREIGN_CALLERS, any_of, belongs_to
 from segdbg.frames.plumbing import is_foreign_call
 from segdbg.frames.stacks import crashed_call, native_frames, own_frames, passes_through
-from segdbg.model.facts import Facts
+from segdbg.model.causes import CERTAIN, LIKELY, Confidence
+from segdbg.model.facts import Facts, Frame
 from segdbg.native.arch import cpus
 from segdbg.native.arch.cpu import Cpu, Instruction
 
 # The kernel maps nothing below vm.mmap_min_addr, which is this by default.
 FIRST_PAGES = 0x10000
+_SANITIZERS = any_of(r"lib(?:[amtl]|hwa|ub)san libclang_rt\S*")
+_SANITIZER_REPORTS = any_of(r"[amt]san_report_\w+ [amt]san::Report\w+ sanitizer::(?:Die|Abort)")
 _SENT_CODES = ("SI_USER", "SI_TKILL", "SI_QUEUE")
 
 
@@ -34,6 +39,12 @@ def is_memory_fault(facts: Facts) -> bool:
 
 def is_data_fault(facts: Facts) -> bool:
     return is_memory_fault(facts) and not fetched_code(facts)
+
+
+def hit_guard_region(facts: Facts) -> bool:
+    """MADV_GUARD_INSTALL makes pages fault as if unmapped, while the memory map shows them as usable."""
+    mapping = facts.mapping_at(facts.fault_address)
+    return bool(mapping and mapping.writable and facts.signal and facts.signal.code == "SEGV_MAPERR")
 
 
 def fetched_code(facts: Facts) -> bool:
@@ -107,3 +118,20 @@ def last_words(facts: Facts) -> str:
 
 def kind_of_words(facts: Facts) -> dying_words.Kind | None:
     return dying_words.kind_of(last_words(facts))
+
+
+def trust_in_words(facts: Facts, *, backed: bool = False) -> Confidence:
+    """Processes share their output, so the words may be another's unless the stack, or what `backed` says, agrees.
+
+    A log has nothing but words.
+    """
+    failures = (functions.CHECK_FAILURES, functions.TERMINATIONS, functions.PYTHON_FATALITIES)
+    return CERTAIN if backed or facts.kind == "log" or passes_through(crashed_call(facts), *failures) else LIKELY
+
+
+def reporting_sanitizer(facts: Facts) -> Frame | None:
+    """The frame by which a sanitizer was ending the process."""
+    call = crashed_call(facts) if ended_itself(facts) else []
+    callers_of_abort = (frame for frame in call if not belongs_to(frame.module, C_RUNTIME))
+    stripped = (frame for frame in islice(callers_of_abort, 1) if belongs_to(frame.module, _SANITIZERS))
+    return passes_through(call[::-1], _SANITIZER_REPORTS) or next(stripped, None)

@@ -66,13 +66,13 @@ _THREW = "C++ code threw {1}, and nothing caught it"
 _EXCEPTION_TYPE = r"(?:an instance of '|exception of type )([\w:]*\w)"
 TERMINATIONS = (
     Known(
-        "a method was called on a C++ object that was being destroyed, or already had been",
+        "a pure virtual method was called. Its C++ object may be half built, being destroyed or gone",
         "Keep a reference to the object for as long as native code or another thread may use it.",
         r"\A.*virtual",
         function="cxa_pure_virtual",
     ),
     Known(
-        "a thread was ended inside C++ code that does not allow it, as Python ends daemon threads at exit",
+        "a thread was ended inside C++ code that forbids it. It may be a daemon thread, which Python ends at exit",
         wording.STOP_THE_THREAD,
         "exception not rethrown",
         function="pthread_exit|ForcedUnwind",
@@ -81,7 +81,8 @@ TERMINATIONS = (
     Known(_THREW, None, rf"(?s)\A(?=.*(?:{EXHAUSTED.pattern})).*?{_EXCEPTION_TYPE}"),
     Known(_THREW, "Python cannot catch it, so avoid what the message describes. {report_it}", _EXCEPTION_TYPE),
     Known(
-        "std::terminate was called with no exception, as when a std::thread is destroyed without being joined",
+        "std::terminate was called with no exception. The reason may be a std::thread that was destroyed without being "
+        "joined, or a thread that was ended inside C++ code",
         "Close or stop the library's workers explicitly before their owner goes away or the program ends.",
         "without an active exception",
         function="thread::~thread",
@@ -91,13 +92,13 @@ TERMINATIONS = (
 BROKEN_INTERPRETER = "the interpreter met a state that it cannot go on from"
 FATAL_PYTHON_ERRORS = (
     Known(
-        "a reference count fell to zero too soon: some extension releases references that it does not own",
+        "a reference count fell to zero too soon. An extension may be releasing references that it does not own",
         "The damage builds up, so this line may be innocent. Watch sys.getrefcount(None) around calls into "
         "extensions: the one that lowers it has the bug.",
         r"(?:none|bool|notimplemented)_dealloc|deallocating (?:None|True|False)|negative ref count",
     ),
     Known(
-        "a daemon thread held the lock of a file when the interpreter shut down",
+        "the lock of a file was held when the interpreter shut down. Its holder may be a daemon thread",
         "Stop and join daemon threads that read or write files, sys.stdout too, before the program ends.",
         "daemon threads",
     ),
@@ -125,20 +126,21 @@ SANITIZER_HEAP_ERRORS = tuple(
         f"the sanitizer caught {what}",
         "Its report in the job's output shows where the memory was allocated and freed.",
         name,
+        function=reporter,
     )
-    for name, what in {
-        "heap-buffer-overflow": "an access outside a block of heap memory",
-        "heap-use-after-free": "a use of memory that was already freed",
-        "double-free": "a second free of the same memory",
-        "bad-free|attempting free on address": "a free of memory that was never allocated",
-        "alloc-dealloc-mismatch": "memory being freed by the wrong function",
-        "new-delete-type-mismatch": "an object being deleted as another type",
-    }.items()
+    for name, reporter, what in (
+        ("heap-buffer-overflow", None, "an access outside a block of heap memory"),
+        ("heap-use-after-free", None, "a use of memory that was already freed"),
+        ("double-free", "ReportDoubleFree", "a second free of the same memory"),
+        ("bad-free|attempting free on address", "ReportFreeNotMalloced", "a free of memory that was never allocated"),
+        ("alloc-dealloc-mismatch", "ReportAllocTypeMismatch", "memory being freed by the wrong function"),
+        ("new-delete-type-mismatch", "ReportNewDeleteTypeMismatch", "an object being deleted as another type"),
+    )
 )
 HEAP_COMPLAINTS = (
     # The allocator refused the very pointer that it was given, so its caller is the first suspect.
     Known(
-        "a bad pointer was freed: it is not this allocator's, was freed before, or its header was overwritten",
+        "a bad pointer was freed. It may be another allocator's, freed before, or have an overwritten header",
         words="bad ID: Allocated using API|invalid pointer|double free detected|being freed was not allocated",
     ),
 )

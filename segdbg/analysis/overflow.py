@@ -8,6 +8,7 @@ from typing import NamedTuple
 from segdbg.analysis import faults
 from segdbg.frames import functions
 from segdbg.frames.functions import is_named
+from segdbg.frames.origins import is_importlib
 from segdbg.frames.plumbing import is_blank, is_plumbing
 from segdbg.frames.stacks import frame_key, native_frames, python_frames
 from segdbg.model.causes import CERTAIN, LIKELY, Confidence
@@ -19,6 +20,7 @@ _REACH = 64 << 10
 _GUARD_GAP_PAGES = 256
 _CALLS_IN_A_LOG = 40  # of one function, before a log without registers is taken for an overflow
 _SAYS_SO = re.compile(r"has overflowed its stack|Sanitizer: stack-overflow|Thread stack size exceeded")
+_CALLS_IN_AN_IMPORT = 16  # the most that one import makes of any function of the interpreter
 _HUGE_FRAME = 512 * 1024  # bytes of stack for one call
 _FEWEST_REPEATS = 8  # calls of one function that count as recursion
 # Where in its cycle a recursion runs out of stack differs between runs, so the counts of its functions differ a
@@ -62,11 +64,13 @@ def overflow_confidence(facts: Facts) -> Confidence | None:
     if thread and thread.stack_start and thread.stack_end:
         start, end = int(thread.stack_start, 16), int(thread.stack_end, 16)
         if _came_from_stack(thread, pointer, start, end, page):
-            return CERTAIN if address < start + page else None
+            in_guard = faults.hit_guard_region(facts) and address < min(pointer + _REACH, end)
+            return CERTAIN if address < start + page or in_guard else None
     # The bounds are unknown, or it ran on a coroutine's stack. A smashed stack pointer faults near itself too.
     if address < pointer + _REACH and stack_consumer(facts):
         return LIKELY
-    return LIKELY if pointer - page <= address < pointer and not facts.mappings else None
+    is_next_push = pointer - page <= address < pointer
+    return LIKELY if is_next_push and (not facts.mappings or faults.hit_guard_region(facts)) else None
 
 
 def _came_from_stack(thread: Thread, pointer: int, start: int, end: int, page: int) -> bool:
@@ -83,7 +87,25 @@ def _only_recursion_shows(facts: Facts) -> bool:
     consumer = stack_consumer(facts)
     if consumer is None or is_named(consumer.frame, functions.EVAL_LOOP, functions.EVAL_API):
         return False
-    return consumer.calls >= _CALLS_IN_A_LOG
+    return consumer.calls >= _CALLS_IN_A_LOG and not nested_imports(consumer, facts)
+
+
+def nested_imports(consumer: Consumer, facts: Facts) -> int:
+    """How many imports are inside one another, if that is why the interpreter's functions repeat. Otherwise 0."""
+    if not is_plumbing(consumer.frame, facts):
+        return 0
+    frames = facts.crashed_thread.frames if facts.crashed_thread else []
+    calls = Counter(frame.function for frame in frames)
+    imports = max(calls["_find_and_load"], calls["PyImport_ImportModuleLevelObject"])
+    return imports if imports * _CALLS_IN_AN_IMPORT >= consumer.calls else 0
+
+
+def fills_the_stack(consumer: Consumer, facts: Facts) -> bool:
+    """Whether its calls span most of the frames that were kept. A shallow recursion may only be passing by."""
+    frames = native_frames(facts.crashed_thread)
+    every = [int(frame.sp, 16) for frame in frames if frame.sp]
+    own = [int(frame.sp, 16) for frame in frames if frame.sp and frame_key(frame) == frame_key(consumer.frame)]
+    return not own or 2 * (max(own) - min(own)) >= max(every) - min(every)
 
 
 def stack_consumer(facts: Facts) -> Consumer | None:
@@ -104,9 +126,10 @@ def stack_consumer(facts: Facts) -> Consumer | None:
 
 def recursing_python(facts: Facts) -> str | None:
     """The Python function that recurses, if one does."""
-    calls = Counter(frame.function or "" for frame in python_frames(facts.crashed_thread)[:_PYTHON_FRAMES_SEEN])
-    most = max(calls.values(), default=0)
-    return min((name for name, count in calls.items() if count >= max(_NEAR_TIE * most, _FEWEST_REPEATS)), default=None)
+    frames = python_frames(facts.crashed_thread)[:_PYTHON_FRAMES_SEEN]
+    calls = Counter((frame.function or "", frame.file) for frame in frames if not is_importlib(frame))
+    enough = max(_NEAR_TIE * max(calls.values(), default=0), _FEWEST_REPEATS)
+    return min((name for (name, _), count in calls.items() if count >= enough), default=None)
 
 
 def _largest(consumers: list[Consumer]) -> Consumer:

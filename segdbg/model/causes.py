@@ -44,7 +44,7 @@ class Cause(Enum):
     TRUNCATED_POINTER = "truncated-pointer", "pointer cut to 32 bits", Trait.FAULT
     HEAP_CORRUPTION = "heap-corruption", "heap corruption detected", Trait.FAULT | Trait.FOUND_LATE
     FATAL_PYTHON_ERROR = "fatal-python-error", "fatal Python error", Trait.FAULT | Trait.HAS_MESSAGE
-    UNCAUGHT_EXCEPTION = "uncaught-exception", "uncaught C++ exception", Trait.FAULT | Trait.HAS_MESSAGE
+    UNCAUGHT_EXCEPTION = "uncaught-exception", "std::terminate was called", Trait.FAULT | Trait.HAS_MESSAGE
     FAILED_CHECK = "failed-check", "a check failed", Trait.FAULT | Trait.HAS_MESSAGE
     TRUNCATED_MAPPING = "truncated-mapping", "a mapped file cannot be accessed", Trait.FAULT
     INTEGER_DIVISION = "integer-division", "integer division fault", Trait.FAULT

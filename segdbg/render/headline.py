@@ -1,11 +1,20 @@
 """What happened, and to which process, in one line."""
 
+import re
+
 from segdbg.model.causes import CERTAIN, LIKELY, Cause
 from segdbg.model.facts import Process, Signal
 from segdbg.model.report import Report
 from segdbg.render.lines import WIDTH, clean, columns, counted, cut_end
 
 _TITLES = {cause.id: cause.headline for cause in Cause if cause.headline}
+# `uncaught-exception` covers every way in which C++ gives up, and only the message tells whether one was thrown.
+_TERMINATIONS = {
+    "an instance of '|uncaught (?:exception|foreign)": "uncaught C++ exception",
+    "virtual (?:method|function) called": "pure virtual method called",
+    "without an active exception": "std::terminate with no exception",
+    "exception not rethrown": "a thread was ended inside C++ code",
+}
 _SIGNALS = {
     "SIGSEGV": "segmentation fault",
     "SIGABRT": "aborted",
@@ -32,7 +41,7 @@ def what_happened(report: Report) -> str:
     named = signal.name if signal and signal.name else _KINDS.get(report.kind, report.kind)
     confident = (finding for finding in report.findings if finding.level in (CERTAIN, LIKELY))
     if finding := next((finding for finding in confident if finding.id in _TITLES), None):
-        title = _TITLES[finding.id] + ("" if finding.level is CERTAIN else " (likely)")
+        title = _title(finding.id, report.message or "") + ("" if finding.level is CERTAIN else " (likely)")
     elif signal:
         title = _describe(signal)
     elif report.kind == "snapshot":
@@ -40,6 +49,11 @@ def what_happened(report: Report) -> str:
     else:
         title = ""
     return clean(f"{named}: {title}" if title else named)
+
+
+def _title(finding_id: str, message: str) -> str:
+    by_words = _TERMINATIONS if finding_id == Cause.UNCAUGHT_EXCEPTION.id else {}
+    return next((title for words, title in by_words.items() if re.search(words, message)), _TITLES[finding_id])
 
 
 def _describe(signal: Signal) -> str:

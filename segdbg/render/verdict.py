@@ -53,7 +53,9 @@ def no_known_cause(report: Report) -> str:
     if report.kind == "killed":
         return "None is known. A SIGKILL does not say who sent it."
     if report.is_of_live_process and report.threads:
-        return "No deadlock was found. The stacks show what each thread was doing."
+        return (
+            "No cause is known. It may still be deadlocked, on Python's locks or on another process: read the stacks."
+        )
     culprit = report.culprit
     running = culprit and places.package_and_version(culprit.package, culprit.version)
     if culprit and not running and culprit.module:

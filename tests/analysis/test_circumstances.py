@@ -23,9 +23,10 @@ from tests.analysis.builders import (
     sigabrt,
 )
 
-NULL = segv(8)
+NULL = segv(8, instruction="mov 0x8(%rax),%rdx", registers={"rax": "0x0"})
 STDLIB = "/usr/lib/python3.12"
 GOMP, OTHER_GOMP = f"{SITE}/torch/lib/libgomp.so.1", f"{SITE}/scikit_learn.libs/libgomp-a34b3233.so.1.0.0"
+HDF5 = f"{SITE}/pkg.libs/libhdf5-0a1b2c3d.so.310"
 IMPORTLIB = python("_find_and_load", "<frozen importlib._bootstrap>")
 IMPORTING = called_from(python("<module>", f"{SITE}/pkg/io/__init__.py"), IMPORTLIB, python())
 ON_WORKER = [native("pkg::work()"), native(None, GOMP), *libc("start_thread")]
@@ -34,6 +35,11 @@ TWO_OPENMPS = [Module(path=GOMP), Module(path=OTHER_GOMP)]
 WANTS_THE_GIL = {"gil": "waiting", "wait": Wait(on="gil", owner=PID)}
 BAD_ALLOC = "terminate called after throwing an instance of 'std::bad_alloc'"
 JOINING = [python("_shutdown", f"{STDLIB}/threading.py"), *interpreter("_PyEval_EvalFrameDefault", "Py_FinalizeEx")]
+
+
+def in_hdf5(frames, **fields):
+    other = Thread(tid=PID + 1, frames=frames, **fields)
+    return under(native("H5Dread", HDF5), gil="released", others=[other])
 
 
 def under(*frames, **fields):
@@ -101,6 +107,14 @@ CASES = [
     ("concurrent-entry", "another function", beside([native("pkg::other()"), *called_from()]), "possible"),
     ("concurrent-entry", "after the GIL in mid-call", beside(IN_EXTENSION, **WANTS_THE_GIL), "possible"),
     ("concurrent-entry", "after the GIL in Python", beside(called_from(), **WANTS_THE_GIL), None),
+    ("concurrent-entry", "anywhere in HDF5", in_hdf5([native("H5Fopen", HDF5), *IN_EXTENSION]), "likely"),
+    ("concurrent-entry", "just out of HDF5", in_hdf5(IN_EXTENSION), "likely"),
+    ("concurrent-entry", "between calls of HDF5", in_hdf5(called_from()), "possible"),
+    ("concurrent-entry", "a lock around HDF5", in_hdf5(IN_EXTENSION, wait=Wait(on="futex")), None),
+    ("concurrent-entry", "nowhere near HDF5", in_hdf5(called_from(python("report"))), None),
+    ("after-fork", "only the output says so", crash(sigabrt(), ABORT, message="in forked subprocess"), "likely"),
+    ("missing-gil", "only the output says so", crash(sigabrt(), ABORT, message="without holding the GIL"), "likely"),
+    ("duplicate-runtime", "only the output says so", crash(sigabrt(), ABORT, message="OMP: Error #15"), "likely"),
     ("concurrent-entry", "a working pool", beside(ON_WORKER), None),
     ("concurrent-entry", "an idle thread", beside(IN_EXTENSION, wait=Wait(on="futex")), None),
     (
@@ -112,7 +126,7 @@ CASES = [
     (
         "resource-limit",
         "bad_alloc at the limit",
-        crash(sigabrt(), ABORT, message=BAD_ALLOC, environment=limited(990)),
+        crash(sigabrt(), [*ABORT, native("std::terminate()")], message=BAD_ALLOC, environment=limited(990)),
         "certain",
     ),
     ("resource-limit", "NULL at the limit", crash(NULL, environment=limited(990)), "possible"),

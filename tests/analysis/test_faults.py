@@ -4,6 +4,7 @@ import pytest
 
 from segdbg.model.environment import Environment, Usage
 from segdbg.model.facts import Facts, Frame, Process, Signal
+from segdbg.render.headline import what_happened
 from tests.analysis.builders import (
     ABORT,
     CTYPES,
@@ -27,11 +28,25 @@ from tests.analysis.builders import (
 HEAP = mapping(0x55D0_1234_0000, 0x100000, path="[heap]")
 FILE = 0x7F00_0000_0000
 POISON = 0x4141414141414141
+ASAN = "/usr/lib/libasan.so.8"
+BAD_FREE = "free(): invalid pointer"
+STALE = "SUMMARY: AddressSanitizer: heap-use-after-free"
+IMPORT = interpreter(*["_PyObject_VectorcallTstate"] * 5, "PyImport_ImportModuleLevelObject")
 PANIC = "thread '<unnamed>' panicked at src/lib.rs:4:5:\nindex out of bounds"
 
 
 def at(pointer):
     return {"registers": {"rsp": hex(pointer)}}
+
+
+def through(address, instruction, **registers):
+    return crash(
+        segv(address, instruction=instruction, registers={name: hex(each) for name, each in registers.items()})
+    )
+
+
+def aborted(frames, message=None):
+    return crash(sigabrt(), [*ABORT, *frames, *IN_EXTENSION], message=message)
 
 
 def refused(address, instruction, **fields):
@@ -53,7 +68,26 @@ def killed(oom_killed):
 
 
 CASES = {
-    "a field of NULL": (crash(segv(0x18)), {"null-dereference": "certain"}),
+    "a field of NULL": (through(0x18, "mov 0x18(%rax),%rdx", rax=0), {"null-dereference": "certain"}),
+    "an element of NULL": (through(0x18, "mov (%rax,%rcx,8),%rdx", rax=0, rcx=3), {"null-dereference": "certain"}),
+    "a small pointer": (through(0x49, "mov 0x8(%rax),%rdx", rax=0x41), {"wild-address": "certain"}),
+    "a pointer of -1": (through(7, "mov 0x8(%rax),%rdx", rax=2**64 - 1), {"wild-address": "certain"}),
+    "either may be the pointer": (through(9, "mov (%rax,%rcx,1),%dl", rax=0, rcx=9), {"null-dereference": "likely"}),
+    "the operand that faulted": (through(9, "movsb (%rsi),(%rdi)", rsi=FILE, rdi=9), {"wild-address": "certain"}),
+    "a small address and no registers": (crash(segv(0x18)), {"null-dereference": "likely"}),
+    "a guard region": (crash(segv(FILE), mappings=[mapping(FILE, 0x4000)]), {"wild-address": "likely"}),
+    "a check that only the output tells of": (aborted([], PANIC), {"failed-check": "likely"}),
+    "a bad free that only the output tells of": (aborted([], BAD_FREE), {"heap-corruption": "likely"}),
+    "a bad free in a stripped libc": (aborted(libc(None, "free"), BAD_FREE), {"heap-corruption": "certain"}),
+    "a sanitizer that only the output tells of": (aborted([], STALE), {"heap-corruption": "likely"}),
+    "a sanitizer on the stack too": (aborted([native(None, ASAN)], STALE), {"heap-corruption": "certain"}),
+    "a sanitizer whose words were lost": (aborted([native("__asan_report_load4", ASAN)]), {"failed-check": "certain"}),
+    "a second free whose words were lost": (
+        aborted([native("__asan::ReportDoubleFree(unsigned long)", ASAN)]),
+        {"heap-corruption": "certain"},
+    ),
+    "a sanitizer that only started the thread": (aborted([native("work"), native(None, ASAN)]), {}),
+    "nested imports in a log": (log(Signal(name="SIGSEGV"), IMPORT * 15), {}),
     "a header before NULL": (crash(segv(2**64 - 8)), {"null-dereference": "likely"}),
     "the kernel's 0 is not NULL": (log(segv(0, "SI_KERNEL", None)), {"wild-address": "possible"}),
     "a log's bare 0 may be the kernel's": (log(segv(0, None, None)), {"null-dereference": "possible"}),
@@ -106,7 +140,7 @@ CASES = {
     ),
     "a garbage stack pointer": (crash(segv(0x5000_0000_0000, **at(0x5000_0000_0000))), {"wild-address": "certain"}),
     "deep recursion in a log": (log(Signal(name="SIGSEGV"), [native("walk")] * 60), {"stack-overflow": "likely"}),
-    "NULL at the bottom of deep recursion": (log(segv(8), [native("walk")] * 60), {"null-dereference": "certain"}),
+    "NULL at the bottom of deep recursion": (log(segv(8), [native("walk")] * 60), {"null-dereference": "likely"}),
     "a NULL callback": (
         crash(segv(0, access="execute"), [native(None, None, pc="0x0"), *IN_EXTENSION]),
         {"bad-jump": "certain"},
@@ -117,12 +151,12 @@ CASES = {
     ),
     "a return to garbage": (crash(refused(None, "ret")), {"bad-jump": "certain"}),
     "a call to garbage": (crash(refused(None, "call *%rax")), {"bad-jump": "likely"}),
-    "a virtual call on NULL": (crash(segv(0x10, instruction="call *0x10(%rax)")), {"null-dereference": "certain"}),
+    "a virtual call on NULL": (crash(segv(0x10, instruction="call *0x10(%rax)")), {"null-dereference": "likely"}),
     "a file that shrank": (sigbus(path="/data/x", file_size=10), {"truncated-mapping": "certain"}),
     "a full /dev/shm": (sigbus(path="/dev/shm/x", file_size=0x4000, free_space=0), {"truncated-mapping": "likely"}),
     "a memory error": (crash(Signal(name="SIGBUS", code="BUS_MCEERR_AR", address=hex(FILE))), {}),
     "a small /dev/shm alone": (
-        crash(segv(8), environment=Environment(usage={"shm": Usage(used=64 << 20, limit=64 << 20)})),
+        crash(segv(0), environment=Environment(usage={"shm": Usage(used=64 << 20, limit=64 << 20)})),
         {"null-dereference": "certain"},
     ),
     "a floating-point trap": (crash(Signal(name="SIGFPE", code="FPE_FLTDIV", instruction="divsd %xmm1,%xmm0")), {}),
@@ -135,7 +169,7 @@ CASES = {
         {"failed-check": "certain"},
     ),
     "a plain abort": (crash(sigabrt(), [*ABORT, *IN_EXTENSION]), {}),
-    "a panic that was survived": (crash(segv(8), message=PANIC), {"null-dereference": "certain"}),
+    "a panic that was survived": (crash(segv(8), message=PANIC), {"null-dereference": "likely"}),
     "another process's words": (
         crash(sigabrt(), [*ABORT, native("std::terminate()"), *IN_EXTENSION], message=PANIC),
         {"uncaught-exception": "certain"},
@@ -145,7 +179,7 @@ CASES = {
         {"heap-corruption": "certain"},
     ),
     "a fault in a stripped free": (crash(segv(8), [*libc(None, "free"), *IN_EXTENSION]), {"heap-corruption": "likely"}),
-    "a fault in memcpy": (crash(segv(8), [*libc("memcpy"), *IN_EXTENSION]), {"null-dereference": "certain"}),
+    "a fault in memcpy": (crash(segv(8), [*libc("memcpy"), *IN_EXTENSION]), {"null-dereference": "likely"}),
     "a fault in Python's allocator": (
         crash(segv(FILE), [*interpreter("_PyObject_Malloc"), *IN_EXTENSION]),
         {"heap-corruption": "likely"},
@@ -254,3 +288,30 @@ def test_recursion_through_an_extension_names_the_python_function_in_it():
     assert (
         "the Python function visit recurses too" in conclude(log(Signal(name="SIGSEGV"), frames)).findings[0].evidence
     )
+
+
+@pytest.mark.parametrize("target", [0x41, FILE])
+def test_the_reason_for_a_bad_call_is_only_offered(target):
+    (finding,) = conclude(crash(segv(target, access="execute"), [native(None, None), *IN_EXTENSION])).findings
+    shown, offered = finding.summary.split(". ")
+    assert shown == f"a call to {target:#x}, which holds no code" and "may be" in offered
+
+
+@pytest.mark.parametrize(
+    ("message", "title"),
+    [
+        ("terminate called after throwing an instance of 'int'", "uncaught C++ exception"),
+        ("terminate called without an active exception", "std::terminate with no exception"),
+        ("pure virtual method called\nterminate called without an active exception", "pure virtual method called"),
+        (None, "std::terminate was called"),
+    ],
+)
+def test_the_headline_names_an_exception_only_if_there_was_one(message, title):
+    assert what_happened(conclude(aborted([native("std::terminate()")], message))) == f"SIGABRT: {title}"
+
+
+def test_a_shallow_recursion_is_not_blamed_for_an_overflow():
+    frames = [native("big", sp=hex(STACK_START))]
+    frames += [native("walk", sp=hex(STACK_START + 200_000 + 64 * depth)) for depth in range(10)]
+    (finding,) = conclude(crash(segv(STACK_START - 8, **at(STACK_START)), frames)).findings
+    assert finding.summary == "the thread's stack ran out"

@@ -92,3 +92,26 @@ def test_a_script_that_only_waits_for_its_thread_is_not_shutting_down(segdbg):
         threading.Thread(target=work).start()
     """)
     assert findings(segdbg.crash(sys.executable, script)) == {"null-dereference": "certain"}
+
+
+def test_nested_imports_are_not_recursion(segdbg):
+    for depth in range(400):
+        segdbg.script(f"import layer{depth + 1}", f"layer{depth}.py")
+    script = segdbg.script("""
+        import sys, threading
+        sys.setrecursionlimit(100_000)
+        threading.stack_size(64 << 10)
+        threading.Thread(target=__import__, args=["layer0"]).start()
+    """)
+    if sys.version_info >= (3, 14):
+        pytest.skip("the interpreter checks its own stack")
+    finding = segdbg.crash(sys.executable, script)["findings"][0]
+    assert finding["id"] == "stack-overflow" and "imports were nested" in finding["summary"]
+    assert "recurs" not in str(finding)
+
+
+def test_a_sanitizer_whose_words_are_lost(segdbg):
+    source = segdbg.script("int main(int count, char **words) { int few[1] = {0}; return few[count]; }", "bad.c")
+    subprocess.run(["gcc", "-fsanitize=address", source, "-o", segdbg.folder / "bad"], check=True)
+    report = segdbg.crash("./bad", env={"ASAN_OPTIONS": "abort_on_error=1:symbolize=0:log_path=lost"})
+    assert (report["message"], findings(report)) == (None, {"failed-check": "certain"})

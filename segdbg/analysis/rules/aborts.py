@@ -19,10 +19,11 @@ from segdbg.model.facts import Facts, Frame
 @finds(Cause.FAILED_CHECK)
 def failed_check(facts: Facts) -> Diagnosis | None:
     if faults.kind_of_words(facts) is Kind.SANITIZER and (caught := explain(known_messages.SANITIZER_CHECKS, facts)):
-        return Diagnosis(CERTAIN, caught[0], advice=caught[1])
+        confidence = faults.trust_in_words(facts, backed=bool(faults.reporting_sanitizer(facts)))
+        return Diagnosis(confidence, caught[0], advice=caught[1])
     evidence = _evidence(facts, functions.CHECK_FAILURES, Kind.FAILED_CHECK, Kind.BUFFER_OVERFLOW, Kind.RUNTIME_ERROR)
     if not evidence:
-        return _trap(facts)
+        return _trap(facts) or _silent_sanitizer(facts)
     known = explain(known_messages.FAILED_CHECKS, facts, crashed_call(facts))
     summary, advice = known or (known_messages.OWN_CHECK, wording.report_it(facts))
     return Diagnosis(_confidence(facts), summary, evidence, advice)
@@ -34,7 +35,7 @@ def uncaught_exception(facts: Facts) -> Diagnosis | None:
     if not evidence:
         return None
     known = explain(known_messages.TERMINATIONS, facts, native_frames(facts.crashed_thread))
-    usual = "C++ code called std::terminate, most often for an exception that nothing caught"
+    usual = "C++ code called std::terminate, and the reason may be an exception that nothing caught"
     summary, advice = known or (usual, wording.report_it(facts))
     return Diagnosis(_confidence(facts), summary, evidence, advice)
 
@@ -64,6 +65,15 @@ def _trap(facts: Facts) -> Diagnosis | None:
     return Diagnosis(LIKELY, summary, evidence, wording.report_it(facts))
 
 
+def _silent_sanitizer(facts: Facts) -> Diagnosis | None:
+    frame = faults.reporting_sanitizer(facts)
+    if frame is None or faults.kind_of_words(facts) is Kind.SANITIZER:
+        return None
+    evidence = [f"the stack runs through {wording.code_name(frame)}"]
+    advice = "Its report says which error. It goes to stderr, or to the file that log_path names in ASAN_OPTIONS."
+    return Diagnosis(CERTAIN, "a sanitizer found an error, and stopped the process", evidence, advice)
+
+
 def _extension_that_gave_up(facts: Facts) -> Frame | None:
     """The direct caller of `Py_FatalError`, unless that is the interpreter. A log may hide the interpreter's frames."""
     frames = past_dying(crashed_call(facts))
@@ -86,4 +96,4 @@ def _evidence(facts: Facts, names: re.Pattern[str], *kinds: Kind) -> list[str]:
 
 
 def _confidence(facts: Facts) -> Confidence:
-    return CERTAIN if facts.signal else LIKELY
+    return faults.trust_in_words(facts) if facts.signal else LIKELY

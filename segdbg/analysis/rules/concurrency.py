@@ -6,6 +6,7 @@ from itertools import takewhile
 from segdbg.analysis import faults, wording
 from segdbg.analysis.culprit import culprit_frame, working_frame
 from segdbg.analysis.diagnosis import Diagnosis, finds
+from segdbg.analysis.location import users_frame
 from segdbg.analysis.overflow import overflow_confidence
 from segdbg.frames import functions, libraries
 from segdbg.frames.dying_words import Kind
@@ -14,7 +15,7 @@ from segdbg.frames.idle_threads import is_idle
 from segdbg.frames.libraries import base_name
 from segdbg.frames.plumbing import is_blank, is_foreign_call, is_interpreter, is_plumbing, is_python_api, is_runtime
 from segdbg.frames.stacks import current_call, frame_key, native_frames, own_frames, passes_through, python_frames
-from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
+from segdbg.model.causes import LIKELY, POSSIBLE, Cause
 from segdbg.model.facts import Facts, Frame, Thread
 
 _NEEDS_NO_GIL = re.compile(
@@ -28,6 +29,9 @@ _SAYS_NO_GIL = re.compile(
 )
 _SAYS_FORKED = re.compile(r"in forked subprocess|in another thread when fork")
 _USES_A_THREAD = re.compile(r"pthread_(?:\w*join\w*|detach|cancel)|std::thread::(?:join|detach)")
+# Libraries whose manuals allow only one thread inside at a time, whatever each thread works on.
+_ONE_THREAD_ONLY = libraries.any_of(r"libhdf5\w* libnetcdf libmfhdf libarpack libglpk")
+_TAKE_TURNS = "put a threading.Lock around the calls. If the crash stays, this was not the cause."
 _FORK_UNSAFE = {"OpenMP": libraries.OPENMP, "BLAS": libraries.BLAS, "CUDA": libraries.CUDA, "ROCm": libraries.ROCM}
 
 
@@ -38,7 +42,11 @@ def missing_gil(facts: Facts) -> Diagnosis | None:
     if interpreter and (interpreter.free_threaded or interpreter.finalizing):
         return None
     if _SAYS_NO_GIL.search(faults.last_words(facts)):
-        confidence, called, evidence = CERTAIN, "Python's C API was called", "its last words say so"
+        confidence, called, evidence = (
+            faults.trust_in_words(facts),
+            "Python's C API was called",
+            "its last words say so",
+        )
     elif (entry := _entry_without_gil(facts)) and (thread := facts.crashed_thread):
         api, caller = entry
         # An extension or ctypes can only have called the public API, even if a tail call left just a helper's frame.
@@ -59,7 +67,8 @@ def missing_gil(facts: Facts) -> Diagnosis | None:
 def after_fork(facts: Facts) -> Diagnosis | None:
     process = facts.process
     if _SAYS_FORKED.search(faults.last_words(facts)):
-        runtime, confidence, evidence = "a runtime", CERTAIN, ["its last words say so"]
+        runtime, evidence = "a runtime", ["its last words say so"]
+        confidence = faults.trust_in_words(facts, backed=bool(process.forked))
     elif process.forked and (process.parent_threads or 0) > 1 and (runtime_found := _fork_unsafe_runtime(facts)):
         runtime, confidence = runtime_found, LIKELY if _fork_explains_it(facts) else POSSIBLE
         evidence = [f"its parent has {process.parent_threads} threads, and a fork copies only one"]
@@ -82,6 +91,8 @@ def concurrent_entry(facts: Facts) -> Diagnosis | None:
     # A pool's workers are meant to run together, and have no Python frames.
     if not python_frames(thread) or not may_be_a_race or overflow_confidence(facts):
         return None
+    if libraries.belongs_to(culprit.module, _ONE_THREAD_ONLY) and (found := _shared_unsafely(culprit.module, facts)):
+        return found
     mine = _code_in(culprit.module, thread, facts)
     others = [each for each in facts.threads if each is not thread and _is_at_work_in(culprit.module, each, facts)]
     if not others:
@@ -95,9 +106,38 @@ def concurrent_entry(facts: Facts) -> Diagnosis | None:
         confidence=LIKELY if in_same_code else POSSIBLE,
         summary=f"{len(others) + 1} threads were at work in {base_name(culprit.module)} at once, which may be unsafe",
         evidence=[f"{wording.thread_name(other)} was in {wording.code_name(doing or culprit)}"],
-        advice="Give each thread its own objects, or put a threading.Lock around the calls. If the crash stays, "
-        "this was not the cause.",
+        advice=f"Give each thread its own objects, or {_TAKE_TURNS}",
     )
+
+
+def _shared_unsafely(module: str, facts: Facts) -> Diagnosis | None:
+    """The other thread runs on for a moment after the fault, so it may have left the library when it is stopped."""
+    crashed = facts.crashed_thread
+    if crashed is None or crashed.gil == "held":
+        return None  # the GIL made the threads take turns
+    # It is entered through its binding, so the two count as one.
+    used = {frame.module for frame in own_frames(current_call(crashed, facts), facts)}
+    used = {path for path in used if path and not libraries.belongs_to(path, libraries.FOREIGN_CALLERS)}
+    caller = users_frame(python_frames(crashed))
+    others = [thread for thread in facts.threads if thread is not crashed and not is_idle(thread)]
+    inside = [
+        (LIKELY, f"{wording.thread_name(other)} was in {wording.code_name(frame)}")
+        for other in others
+        if python_frames(other) and not _waits_its_turn(other, facts)
+        for frame in native_frames(other)
+        if frame.module in used
+    ]
+    nearby = [
+        (POSSIBLE, f"{wording.thread_name(other)} was running {caller.function} too")
+        for other in others
+        if any((frame.file, frame.function) == (caller.file, caller.function) for frame in python_frames(other))
+    ]
+    if not inside and not nearby:
+        return None
+    confidence, evidence = (inside or nearby)[0]
+    were = "were" if inside else "may have been"
+    summary = f"two threads {were} using {base_name(module)} at once, which its usual builds do not allow"
+    return Diagnosis(confidence, summary, [evidence], f"Use processes, or {_TAKE_TURNS}")
 
 
 def _entry_without_gil(facts: Facts) -> tuple[Frame, Frame] | None:
@@ -146,11 +186,13 @@ def _is_at_work_in(module: str, thread: Thread, facts: Facts) -> bool:
     if (is_idle(thread) and thread.gil != "waiting") or not python_frames(thread):
         return False
     frame = working_frame(thread, facts)
-    if frame is None or frame.module != module:
-        return False
-    # Waiting for the library's own mutex is the lock doing its job. Waiting for malloc's is not.
+    return frame is not None and frame.module == module and not _waits_its_turn(thread, facts)
+
+
+def _waits_its_turn(thread: Thread, facts: Facts) -> bool:
+    """Waiting for the library's own mutex is the lock doing its job. Waiting for malloc's is not."""
     locking = any(plain_name(each.function).startswith("pthread_mutex") for each in current_call(thread, facts))
-    return not (thread.wait and locking)
+    return thread.wait is not None and locking
 
 
 def _code_in(module: str, thread: Thread, facts: Facts) -> set[str]:

@@ -2,11 +2,22 @@
 
 from segdbg.analysis import faults, wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
-from segdbg.analysis.overflow import Consumer, overflow_confidence, recursing_python, stack_consumer
+from segdbg.analysis.overflow import (
+    Consumer,
+    fills_the_stack,
+    nested_imports,
+    overflow_confidence,
+    recursing_python,
+    stack_consumer,
+)
 from segdbg.frames.plumbing import is_blank, is_interpreter
 from segdbg.frames.stacks import crashed_call, main_thread
 from segdbg.model.causes import CERTAIN, LIKELY, Cause
 from segdbg.model.facts import Facts
+
+_WHY_A_BAD_CALL = (
+    "The pointer may be stale (a freed callback, an unloaded library), overwritten, or misread by libraries that clash"
+)
 
 
 @finds(Cause.STACK_OVERFLOW)
@@ -15,12 +26,17 @@ def stack_overflow(facts: Facts) -> Diagnosis | None:
     if confidence is None or faults.was_sent(facts):
         return None
     consumer, thread = stack_consumer(facts), facts.crashed_thread
+    if consumer and consumer.repeats and not fills_the_stack(consumer, facts):
+        consumer = None
     on_main = thread is not None and thread is main_thread(facts)
     size = facts.environment.limits.get("stack") if on_main else None
     if not on_main and thread and thread.stack_start and thread.stack_end:
         size = int(thread.stack_end, 16) - int(thread.stack_start, 16)
     stack = f"the thread's {wording.size(size)} stack" if size else "the thread's stack"
-    remedy = "Look for endless recursion, or very deeply nested input. " if not consumer or consumer.repeats else ""
+    if consumer and nested_imports(consumer, facts):
+        remedy = "Import the innermost modules first, on the main thread. "
+    else:
+        remedy = "Look for endless recursion, or very deeply nested input. " if not consumer or consumer.repeats else ""
     if on_main or facts.kind == "log":
         # Suggest eight times the present size, and at least 64 MiB. ulimit counts in KiB.
         remedy += f"If it only needs more room, raise the limit: `ulimit -s {max(size or 0, 8 << 20) * 8 >> 10}`"
@@ -49,11 +65,11 @@ def bad_jump(facts: Facts) -> Diagnosis | None:
     # A call leaves its return address on the stack, so the caller shows. A bad return leaves nothing.
     if facts.kind != "log" and all(map(is_blank, crashed_call(facts)[1:2])):
         return _smashed_stack(facts, f"execution went to {target:#x}, which {there}, and no caller shows")
-    if target < faults.FIRST_PAGES:
-        summary, advice = f"a NULL function pointer was called (address {target:#x})", wording.report_it(facts)
+    if target == 0:
+        summary, advice = "a NULL function pointer was called (address 0x0)", wording.report_it(facts)
     else:
-        summary = f"a call to {target:#x}, which {there}: a freed callback or object, or an unloaded library"
-        advice = "Keep a reference to each callback, object and library for as long as native code may call it."
+        summary = f"a call to {target:#x}, which {there}. {_WHY_A_BAD_CALL}"
+        advice = "If you gave native code a callback or object, keep a reference to it. " + wording.report_it(facts)
     return Diagnosis(CERTAIN, summary, advice=advice)
 
 
@@ -67,12 +83,12 @@ def _jump_to_invalid_address(facts: Facts) -> Diagnosis | None:
     is_invalid = address is not None and not faults.cpu(facts).is_valid_address(address)
     if instruction.uses_memory and is_invalid and not faults.fetched_code(facts):
         return None  # it failed to read the function pointer, which is a bad read and no jump
-    summary = "a call through a function pointer that is not a valid address: a freed or overwritten object"
+    summary = "a call through a function pointer that is not a valid address. " + _WHY_A_BAD_CALL
     return Diagnosis(LIKELY, summary, wording.instruction_evidence(facts), wording.find_the_bad_write(facts))
 
 
 def _smashed_stack(facts: Facts, what: str) -> Diagnosis:
-    evidence = ["a write past the end of a local array does this, by overwriting the return address"]
+    evidence = ["the reason may be a write past the end of a local array, over the return address"]
     advice = (
         "Look for an unusually large size, count or degree among this call's arguments. If they are within "
         "what its documentation allows, report it to the package that was called."
@@ -84,19 +100,25 @@ def _by_whom(consumer: Consumer | None, facts: Facts) -> str:
     if consumer is None:
         return ""
     name = wording.code_name(consumer.frame)
-    if consumer.repeats and is_interpreter(consumer.frame, facts) and (function := recursing_python(facts)):
-        name = f"the Python function {function}"
-    return f": deep recursion through {name}" if consumer.repeats else f": {name} has very large local variables"
+    if not consumer.repeats:
+        return f": {name} has very large local variables"
+    if is_interpreter(consumer.frame, facts) and (function := recursing_python(facts)):
+        return f": deep recursion through the Python function {function}"
+    if imports := nested_imports(consumer, facts):
+        return f": imports were nested at least {imports} deep"
+    # Any chain of Python calls repeats the interpreter's own functions.
+    how = "deeply nested calls" if is_interpreter(consumer.frame, facts) else "deep recursion"
+    return f": {how} through {name}"
 
 
 def _stack_evidence(facts: Facts, consumer: Consumer | None) -> list[str]:
     evidence = []
-    if consumer and consumer.repeats:
+    if consumer and consumer.repeats and not nested_imports(consumer, facts):
         each = f", at {wording.size(consumer.size_of_a_call)} each" if consumer.size else ""
         evidence.append(f"the stack holds at least {consumer.calls} calls of it{each}")
         if not is_interpreter(consumer.frame, facts) and (function := recursing_python(facts)):
             evidence.append(f"the Python function {function} recurses too")
-    elif consumer:
+    elif consumer and not consumer.repeats:
         evidence.append(f"one call of it takes {wording.size(consumer.size_of_a_call)}")
     if facts.fault_address is not None and facts.kind != "log":
         evidence.append(f"the address, {facts.fault_address:#x}, is past the end of the stack")

@@ -14,8 +14,8 @@ from segdbg.model.causes import CERTAIN, LIKELY, Cause
 from segdbg.model.facts import Facts, Frame
 
 _DAMAGED = (
-    "the heap is damaged, by a write out of bounds or a bad free. It was noticed here, but other code may have done "
-    "it earlier"
+    "the heap is damaged. It was noticed here, but the reason may be a write out of bounds or a bad free that other "
+    "code made earlier"
 )
 # What PYTHONMALLOC=debug says when it finds a block damaged.
 _DEBUG_HOOKS = ("bad trailing pad byte", "bad leading pad byte", "bad ID: Allocated using API")
@@ -27,11 +27,17 @@ _INTERPRETER_FIELD = 0x10
 @finds(Cause.HEAP_CORRUPTION)
 def heap_corruption(facts: Facts) -> Diagnosis | None:
     call, words, kind = crashed_call(facts), faults.last_words(facts), faults.kind_of_words(facts)
-    if kind is Kind.SANITIZER and (caught := explain(known_messages.SANITIZER_HEAP_ERRORS, facts)):
-        return Diagnosis(CERTAIN, caught[0], advice=caught[1])
+    sanitizer = faults.reporting_sanitizer(facts)
+    if (sanitizer or kind is Kind.SANITIZER) and (caught := explain(known_messages.SANITIZER_HEAP_ERRORS, facts, call)):
+        return Diagnosis(faults.trust_in_words(facts, backed=bool(sanitizer)), caught[0], advice=caught[1])
+    if sanitizer:
+        return None
     complained = kind is Kind.HEAP_CORRUPTION or any(text in words for text in _DEBUG_HOOKS)
-    if complained or (faults.ended_itself(facts) and passes_through(call, functions.HEAP_COMPLAINTS)):
+    if faults.ended_itself(facts) and passes_through(call, functions.HEAP_COMPLAINTS):
         confidence, evidence = CERTAIN, "the allocator's own check failed"
+    elif complained:
+        confidence = faults.trust_in_words(facts, backed=bool(_c_allocator(call)))
+        evidence = "the allocator's own check failed" if confidence is CERTAIN else "the job's output says so"
     elif faults.is_data_fault(facts) and (allocator := _allocator(call, facts)):
         confidence, evidence = LIKELY, f"the fault is inside the allocator, in {wording.code_name(allocator)}"
     elif faults.signal_name(facts) == "SIGABRT" and not words and (allocator := _c_allocator(call)):

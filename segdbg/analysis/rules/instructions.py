@@ -23,7 +23,7 @@ def integer_division(facts: Facts) -> Diagnosis | None:
         summary = "the most negative integer was divided by -1, and the result does not fit"
         advice = "Keep that value out of the data (it often stands for a missing one), or use a wider type."
     else:
-        summary = "an integer was divided by zero, or the most negative integer by -1"
+        summary = "an integer was divided by zero, or the result did not fit, as for the most negative one by -1"
         advice = "Look for an empty input, a size, step or divisor of 0, or the most negative integer in the data."
     # Floating-point arithmetic gives SIGFPE only in a program that asked for it.
     confidence = CERTAIN if facts.signal.code or instruction.divides else LIKELY
@@ -45,5 +45,5 @@ def illegal_instruction(facts: Facts) -> Diagnosis | None:
         confidence, summary = LIKELY, f"this CPU refused an instruction in {code}"
     else:
         confidence = LIKELY
-        summary = "the CPU refused an instruction: code built for a newer CPU, a deliberate trap, or a jump into data"
+        summary = "the CPU refused an instruction. It may be code for a newer CPU, a trap, or a jump into data"
     return Diagnosis(confidence, summary, evidence, _REBUILD)

@@ -15,6 +15,7 @@ from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
 from segdbg.model.facts import Facts, Frame, Thread
 
 _SAYS_FINALIZING = re.compile(r"at interpreter shutdown|Python runtime state: finalizing")
+_ONLY_WORDS = "its last words say that the interpreter was finalizing"
 
 
 @finds(Cause.DURING_IMPORT)
@@ -70,11 +71,11 @@ def during_shutdown(facts: Facts) -> Diagnosis | None:
     else:
         summary = "it happened while the program was exiting"
         advice = "Close native objects and stop their threads yourself before the end, so that the order is yours."
-    return Diagnosis(CERTAIN, summary, [evidence], advice)
+    return Diagnosis(faults.trust_in_words(facts, backed=evidence != _ONLY_WORDS), summary, [evidence], advice)
 
 
 def _shutdown_evidence(facts: Facts) -> str | None:
-    if (facts.interpreter and facts.interpreter.finalizing) or _SAYS_FINALIZING.search(faults.last_words(facts)):
+    if facts.interpreter and facts.interpreter.finalizing:
         return "the interpreter was finalizing"
     for thread in facts.threads:
         # A script that leaves its work to other threads waits for them here, and nothing is torn down yet.
@@ -82,7 +83,9 @@ def _shutdown_evidence(facts: Facts) -> str | None:
             continue
         if frame := _find(thread, functions.FINALIZING, facts) or _find(thread, functions.EXITING, facts):
             return f"{wording.thread_name(thread)} is in {wording.code_name(frame)}"
-    return "it is in threading._shutdown" if _joins_threads(facts.crashed_thread) else None
+    if _joins_threads(facts.crashed_thread):
+        return "it is in threading._shutdown"
+    return _ONLY_WORDS if _SAYS_FINALIZING.search(faults.last_words(facts)) else None
 
 
 def _joins_threads(thread: Thread | None) -> bool:

@@ -114,7 +114,8 @@ def _duplicate(facts: Facts, runtime: _Runtime) -> Diagnosis | None:
     copies = sorted({module.path for module in facts.modules if belongs_to(module.path, runtime.family)})
     on_stack = {frame.module for frame in past_dying(native_frames(facts.crashed_thread))} & set(copies)
     if runtime.complaint and runtime.complaint in faults.last_words(facts):
-        confidence, how = runtime.if_it_complains, "it says so as it dies"
+        confidence = min(runtime.if_it_complains, faults.trust_in_words(facts, backed=bool(on_stack)))
+        how = "it says so as it dies"
     elif len(copies) < 2 or not on_stack:
         return None
     elif len(on_stack) > 1:

@@ -37,6 +37,6 @@ def truncated_mapping(facts: Facts) -> Diagnosis | None:
         evidence.append(f"{wording.size(mapping.free_space)} free")
         return Diagnosis(LIKELY, summary, evidence, _ENLARGE_SHM if in_shm else _FREE_SPACE)
     summary = (
-        f"a page of {name}, which is mapped, could not be had: the file was cut short, or its disk is full or gone"
+        f"a page of {name}, which is mapped, could not be had. The file may be cut short, or its disk full or gone"
     )
     return Diagnosis(LIKELY, summary, evidence, _ENLARGE_SHM if in_shm else _KEEP_THE_FILE)

@@ -12,6 +12,8 @@ _32_BITS = 1 << 32
 # The chance of a match by accident below which a truncated pointer is likely: alone, and for an int from ctypes.
 _SMALL_CHANCE, _SMALL_CHANCE_WITH_CTYPES = 0.02, 0.5
 _ELF_HEADER_SIZE = 64
+_REASONS = "memory that was freed, an index out of range, or a damaged pointer"
+_REASONS_NEAR_NULL = "a number taken for a pointer, a damaged pointer, or the address of a field of a NULL object"
 # Packages that compile code at run time without checking indices, and the setting that turns the checks on.
 _BOUNDS_CHECKS = {"numba": "NUMBA_BOUNDSCHECK=1"}
 
@@ -21,12 +23,13 @@ def null_dereference(facts: Facts) -> Diagnosis | None:
     address = facts.fault_address
     if address is None or facts.signal is None or not faults.is_data_fault(facts) or faults.is_protection_fault(facts):
         return None
-    if address >= ADDRESS_SPACE - faults.cpu(facts).page_size:
-        field, confidence = f", {ADDRESS_SPACE - address} bytes before NULL", LIKELY
-    elif address < faults.FIRST_PAGES:
-        field, confidence = f", a field or element {address} bytes in" if address else "", CERTAIN
-    else:
+    if not _is_near_null(address, facts) or _small_pointer(facts):
         return None
+    if address < faults.FIRST_PAGES:
+        field = f", a field or element {address} bytes in" if address else ""
+        confidence = CERTAIN if address == 0 or set(_pointers(facts)) == {0} else LIKELY
+    else:
+        field, confidence = f", {ADDRESS_SPACE - address} bytes before NULL", LIKELY
     if facts.signal.code is None:
         # Without the code, 0 may be what the kernel shows for an address that it does not know.
         confidence = LIKELY if address or facts.signal.access else POSSIBLE
@@ -112,7 +115,8 @@ def wild_address(facts: Facts) -> Diagnosis | None:
     if found is None:
         return None
     confidence, what = found
-    summary = f"{what}: memory that was freed, an index out of range, or a damaged pointer"
+    reasons = _REASONS_NEAR_NULL if _small_pointer(facts) else _REASONS
+    summary = f"{what}. It may be {reasons}"
     evidence = [*_just_past_a_mapping(facts), *wording.instruction_evidence(facts)]
     return Diagnosis(confidence, summary, evidence, _find_the_wild_pointer(facts))
 
@@ -142,11 +146,14 @@ def _invalid_address(facts: Facts) -> tuple[Confidence, str] | None:
 
 def _unmapped_address(facts: Facts) -> tuple[Confidence, str] | None:
     address, code = facts.fault_address, facts.signal.code if facts.signal else None
-    if address is None or not faults.FIRST_PAGES <= address < ADDRESS_SPACE - faults.cpu(facts).page_size:
+    if address is None:
         return None
     access = f"{wording.access_name(facts)} {address:#x}"
+    if _is_near_null(address, facts):
+        pointer = _small_pointer(facts)
+        return (CERTAIN, f"{access}, through the invalid pointer {pointer:#x}") if pointer else None
     mapping = facts.mapping_at(address)
-    if mapping and _is_inaccessible(mapping):
+    if mapping and (_is_inaccessible(mapping) or faults.hit_guard_region(facts)):
         return LIKELY, f"{access}, in a guard page or reserved memory"
     if mapping or code == "SEGV_ACCERR":
         return None
@@ -157,6 +164,20 @@ def _unmapped_address(facts: Facts) -> tuple[Confidence, str] | None:
     may_be_stack = address >= cpu.high_memory and cpu.is_valid_address(address) and faults.stack_pointer(facts) is None
     known = code == "SEGV_MAPERR" and not may_be_stack
     return (LIKELY, f"{access}, where nothing is mapped") if known else (POSSIBLE, f"{access} failed")
+
+
+def _is_near_null(address: int, facts: Facts) -> bool:
+    return not faults.FIRST_PAGES <= address < ADDRESS_SPACE - faults.cpu(facts).page_size
+
+
+def _pointers(facts: Facts) -> list[int]:
+    return faults.cpu(facts).pointers_to(facts.fault_address or 0, faults.instruction(facts), faults.registers(facts))
+
+
+def _small_pointer(facts: Facts) -> int | None:
+    """The pointer behind an address near 0, if the registers show that it was not NULL."""
+    address, pointers = facts.fault_address, _pointers(facts)
+    return pointers[0] if address and _is_near_null(address, facts) and pointers and all(pointers) else None
 
 
 def _just_past_a_mapping(facts: Facts) -> list[str]:

@@ -6,7 +6,7 @@ from segdbg.analysis import faults, wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.frames import dying_words
 from segdbg.frames.dying_words import Kind
-from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
+from segdbg.model.causes import LIKELY, POSSIBLE, Cause
 from segdbg.model.environment import Usage
 from segdbg.model.facts import Facts
 
@@ -53,7 +53,8 @@ def resource_limit(facts: Facts) -> Diagnosis | None:
         near = [name for name in near if name in suspects]
         limited = near or [name for name in suspects[:2] if name in ("as", "data", "pids") and usage[name].limit]
         advice = _LIMITS[limited[0]][2] if limited else _IF_UNLIMITED.get(suspects[0], _LIMITS[suspects[0]][2])
-        return Diagnosis(CERTAIN if near else LIKELY, what, [_describe(facts, name) for name in limited], advice)
+        confidence = faults.trust_in_words(facts) if near and faults.last_words(facts) else LIKELY
+        return Diagnosis(confidence, what, [_describe(facts, name) for name in limited], advice)
     # At the cgroup's memory limit the kernel kills, and no allocation fails, so being near it explains no fault.
     near = [name for name in near if name != "memory"]
     if not near:

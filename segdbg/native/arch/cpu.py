@@ -101,6 +101,10 @@ class Cpu:
         """The address that the faulting instruction used, and whether to `read`, `write` or `execute` it."""
         return fault.address, None
 
+    def pointers_to(self, address: int, instruction: Instruction, registers: Mapping[str, int]) -> list[int]:
+        """The registers' values that may be the pointer from which the instruction reached `address`."""
+        return []
+
     def missing_feature(self, instruction: Instruction, flags: Collection[str]) -> str | None:
         """A flag of /proc/cpuinfo that the instruction needs, and that is not among `flags`."""
         return None

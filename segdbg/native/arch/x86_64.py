@@ -65,9 +65,10 @@ _WIDEST_ACCESS = 64  # bytes, of an AVX-512 register
 _PREFIXES = re.compile(r"^(?:(?:lock|rep\w*|bnd|notrack|data16|[c-gs]s|\{\w+\})\s+)+")
 _NEEDS_ALIGNMENT = re.compile(r"v?mov(?:ap[sd]|dqa\d*|ntp[sd]|ntdqa?)|cmpxchg16b|f?x(?:save|rstor)\w*")
 _MEMORY_OPERAND = re.compile(
-    r"(?:%(?P<segment>[c-gs]s):)?(?P<displacement>-?0x[0-9a-f]+)?"
-    r"\((?:%(?P<base>\w+))?(?:,%(?P<index>\w+),(?P<scale>\d))?\)"
+    r"(?<![^,*])(?:%(?P<segment>[c-gs]s):)?(?=[-0(])(?P<displacement>-?0x[0-9a-f]+)?"
+    r"(?:\((?:%(?P<base>\w+))?(?:,%(?P<index>\w+),(?P<scale>\d))?\))?(?![^,])"
 )
+_BRANCH = re.compile(r"call|j|loop|xbegin")
 _READS_ITS_LAST_OPERAND = re.compile(
     r"(?:cmp(?!xchg)|test|bt[wlq]?$|i?div|i?mul|call|jmp|push|v?ldmxcsr|f?xrstor|f(?!i?st|nst|xsave))"
 )
@@ -103,7 +104,7 @@ class X86_64(Cpu):
     name, machine, elf_machine, gdb_architecture = "x86-64", "x86_64", "EM_X86_64", "i386:x86-64"
     pc_register, sp_register = "rip", "rsp"
     general_registers = (*_GDB_ORDER, "eflags")
-    wanted_registers = (*general_registers, "orig_rax", _THREAD_POINTER)
+    wanted_registers = (*general_registers, "orig_rax", _THREAD_POINTER, "gs_base")
     kernel_registers_size = WORD * len(_KERNEL_ORDER)
     call_numbers = _CALL_NUMBERS
     red_zone = 128
@@ -165,7 +166,7 @@ class X86_64(Cpu):
         width = 64 if "%zmm" in operands else 32 if "%ymm" in operands else 16
         # SSE arithmetic from before AVX needs alignment even though its name does not say so.
         is_old_sse = "%xmm" in operands and not mnemonic.startswith(("v", "mov"))
-        return Instruction(
+        instruction = Instruction(
             text,
             mnemonic,
             operands,
@@ -174,9 +175,9 @@ class X86_64(Cpu):
             divides=mnemonic.removeprefix("i").rstrip("bwlq") == "div",
             returns=mnemonic.startswith("ret"),
             branches=mnemonic.startswith(("call", "jmp")),
-            uses_memory="(" in operands,
             alignment=width if _NEEDS_ALIGNMENT.fullmatch(mnemonic) or is_old_sse else None,
         )
+        return instruction._replace(uses_memory=bool(_MEMORY_OPERAND.search(_bare_operands(instruction))))
 
     def failed_access(self, fault: Fault, text: str, length: int, memory: Memory) -> tuple[int | None, str | None]:
         instruction = self.decode(text)
@@ -188,6 +189,15 @@ class X86_64(Cpu):
         suspects = [*accesses, *((to, "execute") for to in _destinations(instruction, accesses, fault.context, memory))]
         invalid = (access for access in suspects if not self.is_valid_address(access[0]))
         return next(invalid, accesses[0] if len(accesses) == 1 else (None, None))
+
+    def pointers_to(self, address: int, instruction: Instruction, registers: Mapping[str, int]) -> list[int]:
+        for operand in _MEMORY_OPERAND.finditer(_bare_operands(instruction)):
+            start = _effective_address(operand, registers)
+            if start is not None and 0 <= address - start < _WIDEST_ACCESS:
+                # An index that is not scaled may as well be the pointer.
+                names = (operand["base"], operand["index"] if operand["scale"] == "1" else None)
+                return [registers[name] for name in names if name]
+        return []
 
     def missing_feature(self, instruction: Instruction, flags: Collection[str]) -> str | None:
         text = f"{instruction.mnemonic} {instruction.operands}".strip()
@@ -217,12 +227,19 @@ def _context(names: tuple[str, ...], data: bytes) -> Context:
     return Context(registers["rip"], registers["rsp"], registers)
 
 
+def _bare_operands(instruction: Instruction) -> str:
+    """Without masks. A direct branch has none: its number is where it leads, and is not read."""
+    if _BRANCH.match(instruction.mnemonic) and not instruction.operands.startswith("*"):
+        return ""
+    return re.sub(r"\{.*?\}| ", "", instruction.operands)
+
+
 def _accesses(instruction: Instruction, length: int, context: Context) -> list[tuple[int, str]]:
     """Each address that the instruction reads or writes, where its registers tell."""
-    operands = re.sub(r"\{.*?\}| ", "", instruction.operands)
+    operands, registers = _bare_operands(instruction), context.registers | {"rip": context.pc + length}
     found = []
     for operand in _MEMORY_OPERAND.finditer(operands):
-        address = _effective_address(operand, length, context)
+        address = _effective_address(operand, registers)
         writes = operand.end() == len(operands) and not _READS_ITS_LAST_OPERAND.match(instruction.mnemonic)
         if address is not None:
             found.append((address, "write" if writes else "read"))
@@ -243,10 +260,9 @@ def _destinations(
     return []
 
 
-def _effective_address(operand: re.Match[str], length: int, context: Context) -> int | None:
-    registers = context.registers | {"rip": context.pc + length}
+def _effective_address(operand: re.Match[str], registers: Mapping[str, int]) -> int | None:
     terms = [(operand["base"], 1), (operand["index"], int(operand["scale"] or 1))]
-    terms += [(_THREAD_POINTER, 1)] if operand["segment"] == "fs" else []
+    terms += [(f"{operand['segment']}_base", 1)] if operand["segment"] in ("fs", "gs") else []
     if any(name and name not in registers for name, _ in terms):
         return None
     total = sum(registers[name] * scale for name, scale in terms if name)

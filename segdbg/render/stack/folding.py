@@ -180,5 +180,5 @@ def _cut_middle(rows: list[Row], room: int) -> list[Row]:
         cut = _keeping(rows, set(nearest))
     for index, row in enumerate(cut):
         if row.counts_repeats and cut[max(index - 1, 0)].frame is None:  # the frames that it points at were cut
-            cut[index] = row._replace(note=f"{counted(row.frames, 'more frame')} of recursion")
+            cut[index] = row._replace(note=f"{counted(row.frames, 'more frame')} that repeat")
     return cut
