@@ -14,7 +14,8 @@ from . import console
 _kept_open: List[IO[bytes]] = []
 
 
-def load(path: str, bias: int) -> None:
+def load(path: str, bias: int) -> bool:
+    """Whether gdb accepts the file."""
     file: IO[bytes] = open(path, "rb")  # noqa: SIM115 - gdb reopens it by its descriptor
     resolved = os.path.realpath(_name(file))
     # gdb reopens the resolved name, which for a container's file may be some other file on this side.
@@ -24,7 +25,11 @@ def load(path: str, bias: int) -> None:
             shutil.copyfileobj(original, file)
             file.flush()
     _kept_open.append(file)
-    gdb.execute("add-symbol-file {} -o {:#x}".format(_name(file), bias), to_string=True)
+    try:
+        gdb.execute("add-symbol-file {} -o {:#x}".format(_name(file), bias), to_string=True)
+    except gdb.error:
+        return False
+    return True
 
 
 def set_program(path: str, library_path: str) -> None:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from segdbg.capture.library_files import Libraries
 from segdbg.capture.target import Target, cpu_of
-from segdbg.linux import proc
+from segdbg.linux import permission, proc
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.model.facts import Gap, Process
 from segdbg.model.stop import Stop
@@ -51,7 +51,11 @@ def live_target(stop: Stop, memory: ProcessMemory, first_pid: int) -> Target:
     )
     if memory.refusal:
         why = f"it could not be opened: {memory.refusal.strerror}"
-        target.gaps.append(Gap(what="the process's memory", why=why, remedy="If it is not dumpable, run as root."))
+        remedy = None
+        if isinstance(memory.refusal, PermissionError):
+            why += ". It may have changed its user, or be marked not dumpable"
+            remedy = _or(None, lambda: permission.privilege_remedy(proc.status("self")))
+        target.gaps.append(Gap(what="the process's memory", why=why, remedy=remedy))
     return target
 
 

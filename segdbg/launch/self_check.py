@@ -1,6 +1,5 @@
 """`segdbg doctor`: check each thing that capture needs, then capture a real crash."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -13,7 +12,7 @@ from typing import NamedTuple
 from segdbg.capture.gdb.locate import check_gdb, gdb_path
 from segdbg.errors import GdbError, SegdbgError, TracingRefused
 from segdbg.launch.watch.seize import check_tracing
-from segdbg.linux import permission
+from segdbg.linux import permission, proc
 from segdbg.model.printable import printable
 from segdbg.model.report import Report
 from segdbg.native.arch import cpus
@@ -64,6 +63,7 @@ def _checks(gdb: str | None, python: str | None) -> Iterator[Check]:
     if any(check.verdict is Verdict.FAIL for check in needed):
         return
     yield _attach()
+    yield _other_users()
     interpreter = (
         shutil.which(python) if python else shutil.which("python") or shutil.which("python3") or sys.executable
     )
@@ -98,10 +98,18 @@ def _ptrace() -> Check:
 def _attach() -> Check:
     if not cpus.of_kernel().is_supported:
         return Check(Verdict.NOTE, "attach", f"attach, core and following child processes need {cpus.SUPPORTED_NAMES}")
-    if permission.yama_scope() and os.geteuid() != 0:
-        remedy = "Use sudo for `segdbg attach`, or: sudo sysctl kernel.yama.ptrace_scope=0"
+    if permission.yama_scope() and not permission.may_trace_others(own := proc.status("self")):
+        remedy = f"{permission.privilege_remedy(own)} Or allow it: sudo sysctl kernel.yama.ptrace_scope=0"
         return Check(Verdict.NOTE, "attach", "Yama allows only root to attach to a running process", remedy)
     return Check(Verdict.OK, "attach", "Yama does not stand in the way")
+
+
+def _other_users() -> Check:
+    own = proc.status("self")
+    if permission.may_trace_others(own):
+        return Check(Verdict.OK, "other users", "a worker that drops privileges can be read")
+    result = "a worker that changes its user, or is marked not dumpable, gets a report without stacks"
+    return Check(Verdict.NOTE, "other users", result, permission.privilege_remedy(own))
 
 
 def _capture(gdb: str | None, interpreter: str, source: str) -> Report:

@@ -8,10 +8,11 @@ from segdbg.linux import proc
 from segdbg.linux.job_files import read_text
 
 _CAP_SYS_PTRACE = 19
-_CONTAINER_REMEDY = (
-    "Start the container with --cap-add=SYS_PTRACE (Kubernetes: securityContext.capabilities.add: [SYS_PTRACE]), "
-    "or allow ptrace in its seccomp profile."
+_ADD_CAPABILITY = (
+    "Start the container with --cap-add=SYS_PTRACE (Kubernetes: securityContext.capabilities.add: [SYS_PTRACE])"
 )
+_CONTAINER_REMEDY = f"{_ADD_CAPABILITY}, or allow ptrace in its seccomp profile."
+_DENIAL_REMEDY = "Look for a SELinux or AppArmor denial."
 
 
 def require_own_proc() -> None:
@@ -29,6 +30,20 @@ def yama_scope() -> int:
     return int(read_text("/proc/sys/kernel/yama/ptrace_scope") or 0)
 
 
+def may_trace_others(own: dict[str, str]) -> bool:
+    """From segdbg's /proc status. Being root is not enough: a container's root lacks this capability by default."""
+    return bool(int(own["CapEff"], 16) >> _CAP_SYS_PTRACE & 1)
+
+
+def privilege_remedy(own: dict[str, str]) -> str:
+    """How to reach a process that belongs to another user, has changed its user or is marked not dumpable."""
+    if may_trace_others(own):
+        return _DENIAL_REMEDY
+    if own["Uid"].split()[1] == "0":
+        return f"segdbg is root, but lacks CAP_SYS_PTRACE. {_ADD_CAPABILITY}."
+    return "Run segdbg as root, with CAP_SYS_PTRACE."
+
+
 def refusal(pid: int, *, is_child: bool) -> TracingRefused:
     return diagnose(proc.status("self"), proc.status(pid), yama_scope(), is_child=is_child)
 
@@ -36,7 +51,7 @@ def refusal(pid: int, *, is_child: bool) -> TracingRefused:
 def diagnose(own: dict[str, str], target: dict[str, str], yama: int, *, is_child: bool) -> TracingRefused:
     """From the /proc status of segdbg and of the process that it could not trace."""
     subject = "the job" if is_child else f"process {target['Pid']}"
-    privileged = int(own["CapEff"], 16) >> _CAP_SYS_PTRACE & 1
+    privileged, as_root = may_trace_others(own), privilege_remedy(own)
     if target["TracerPid"] != "0":
         return TracingRefused(
             f"{subject} is already traced by process {target['TracerPid']}, and a process can have only one tracer",
@@ -45,7 +60,7 @@ def diagnose(own: dict[str, str], target: dict[str, str], yama: int, *, is_child
     if not privileged and set(target["Uid"].split()) != {own["Uid"].split()[0]}:
         return TracingRefused(
             f"{subject} belongs to another user (uid {target['Uid'].split()[1]})",
-            "Run segdbg as that user, or as root.",
+            f"{as_root} Or run it as that user, unless the process changed its user while it ran.",
         )
     if yama == 3:
         return TracingRefused(
@@ -55,12 +70,12 @@ def diagnose(own: dict[str, str], target: dict[str, str], yama: int, *, is_child
     if not privileged and yama > (1 if is_child else 0):
         return TracingRefused(
             f"Yama does not let you trace {subject} (kernel.yama.ptrace_scope is {yama})",
-            f"Run segdbg as root, or allow it: sudo sysctl kernel.yama.ptrace_scope={1 if is_child else 0}"
+            f"{as_root} Or allow it: sudo sysctl kernel.yama.ptrace_scope={1 if is_child else 0}"
             + ("" if is_child or yama > 1 else "\nA job started with `segdbg run` needs neither."),
         )
     if own.get("Seccomp", "0") != "0":
         return TracingRefused("ptrace was refused, and a seccomp filter is in force here", _CONTAINER_REMEDY)
     return TracingRefused(
         f"the kernel refused to let segdbg trace {subject}",
-        "It may be setuid or marked not dumpable: try as root. Else look for a SELinux or AppArmor denial.",
+        _DENIAL_REMEDY if privileged else f"It may be setuid or marked not dumpable. {as_root} {_DENIAL_REMEDY}",
     )

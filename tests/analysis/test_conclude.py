@@ -1,5 +1,6 @@
 """The whole analysis: a failing rule, any facts at all, and the signature."""
 
+import os
 import re
 from pathlib import Path
 
@@ -40,7 +41,7 @@ def test_a_rule_that_raises_is_one_gap_however_often_it_is_analysed(monkeypatch,
         raise KeyError("oops")
 
     monkeypatch.setitem(RULES, Cause.DEADLOCK, broken_rule)
-    monkeypatch.setattr(debug_log, "_path", str(tmp_path / "log"))
+    monkeypatch.setattr(debug_log, "_descriptor", os.open(tmp_path / "log", os.O_WRONLY | os.O_CREAT))
     report = analysis.analyse(crash(segv(8), gaps=[Gap(what="locals", why="unreadable")]))
     assert [gap.what for gap in report.gaps] == ["locals", "analysis: broken rule"]
     assert [finding.id for finding in report.findings] == ["null-dereference"]

@@ -178,3 +178,30 @@ def test_a_core_that_does_not_fit_when_unpacked(segdbg):
     (segdbg.folder / "big.gz").write_bytes(gzip.compress(b"\x7fELF" + b"x" * (4 << 20)))
     done = segdbg("core", "big.gz", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20)))
     assert done.returncode == 1 and "TMPDIR" in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("by", ["kernel", "gcore"])
+def test_a_bus_error_whose_handler_aborts(segdbg, job, dump, by):
+    source = """
+        import mmap
+        libc = ctypes.CDLL(None)
+        libc.signal(signal.SIGBUS, libc.abort)
+        with open("data", "w+b") as file:
+            file.truncate(8192)
+            mapped = mmap.mmap(file.fileno(), 0)
+            file.truncate(0)
+        mapped[5000]
+    """
+    segdbg("core", dump(job(source), by, signals=1))
+    assert [segdbg.report()["signal"][key] for key in ("name", "code")] == ["SIGBUS", "BUS_ADRERR"]
+
+
+@pytest.mark.parametrize("by", ["run", "kernel"])
+def test_an_overflow_into_a_guard_region(segdbg, job, dump, by):
+    command = job("lib.overflow_guarded_stack()")
+    if subprocess.run(command).returncode == 0:
+        pytest.skip("this kernel has no guard regions")
+    segdbg("run", *command) if by == "run" else segdbg("core", dump(command, by))
+    (finding,) = segdbg.report()["findings"]
+    assert (finding["id"], finding["confidence"]) == ("stack-overflow", "certain")
+    assert "60 KiB" in finding["summary"]

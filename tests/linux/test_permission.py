@@ -16,6 +16,8 @@ ROOT = USER | {"Uid": "0\t0\t0\t0", "CapEff": "1ffffffffff"}
         (ROOT, USER, 3, True, "reboot"),
         (USER, ROOT, 1, False, "another user (uid 0)"),
         (USER | {"Seccomp": "2"}, USER, 1, True, "SYS_PTRACE"),
+        (ROOT | {"CapEff": "a80425fb"}, USER, 0, False, "--cap-add=SYS_PTRACE"),
+        (ROOT | {"CapEff": "a80425fb"}, ROOT, 1, False, "--cap-add=SYS_PTRACE"),
         (ROOT, USER, 2, False, "SELinux"),
     ],
 )

@@ -57,6 +57,20 @@ EXPORT void crash_after_main_thread() {
     pthread_exit(nullptr);
 }
 
+// As glibc 2.42 lays stacks out: side by side in one mapping, each above a guard region.
+EXPORT int overflow_guarded_stack() {
+    const size_t size = 1 << 16, guard = 4096;
+    const int guard_install = 102;
+    char* stacks = static_cast<char*>(mmap(nullptr, 3 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    if (madvise(stacks + size, guard, guard_install)) return -1;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, stacks + size + guard, size - guard);
+    pthread_t thread;
+    pthread_create(&thread, &attributes, [](void*) -> void* { return reinterpret_cast<void*>(recurse(1 << 30)); }, nullptr);
+    return pthread_join(thread, nullptr);
+}
+
 static thread_local sigjmp_buf* recovery;
 static std::string style;
 

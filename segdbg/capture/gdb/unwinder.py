@@ -16,11 +16,13 @@ from segdbg.capture.gdb.trimming import is_worth_trimming, trimmed_copy
 from segdbg.capture.target import Target
 from segdbg.errors import GdbError
 from segdbg.linux.memory_file import memory_file
+from segdbg.model.facts import Gap
 from segdbg.native.elf.elf_file import ElfFile
 from segdbg.native.elf.images import Image
 
 # 100,000 frames would cost gdb over 1 GB.
 FRAME_LIMIT = 1024
+_NEWER_GDB = "Try a newer gdb, with --gdb PATH. Debug info that is packed with zstd needs gdb 13."
 
 
 class FrameKind(Enum):
@@ -78,7 +80,8 @@ class Unwinder:
         for image in target.executable if is_attached else []:
             del self._unloaded[image.start]
         anonymous_code = (r for r in target.regions if "x" in r.permissions and not target.libraries.at(r.start))
-        self._unloaded_jit = [(region.start, region.end) for region in anonymous_code]
+        self._generated = [(region.start, region.end) for region in anonymous_code]
+        self._unloaded_jit = list(self._generated)
         self._stacks: dict[int, RawStack] = {}
         self._trimmed: list[tuple[Image, ElfFile]] = []
         self.failure = session if isinstance(session, GdbError) else None
@@ -135,7 +138,17 @@ class Unwinder:
             can_trim = not jit.may_hold_compiler(image) and is_worth_trimming(file)
             if trimmed := trimmed_copy(file) if can_trim else None:
                 self._trimmed.append((image, file))
-            self.ask("libraries.load", path=trimmed or file.path, bias=image.bias)
+            if self.ask("libraries.load", path=trimmed or file.path, bias=image.bias) is False:
+                self._load_without_debug_info(image, file)
+
+    def _load_without_debug_info(self, image: Image, file: ElfFile) -> None:
+        """gdb refuses a whole file for one section that it cannot unpack."""
+        trimmed = trimmed_copy(file)
+        is_named = bool(trimmed and self.ask("libraries.load", path=trimmed, bias=image.bias))
+        if is_named:
+            self._trimmed.append((image, file))
+        what = f"{'source lines' if is_named else 'names'} in {image.path}"
+        self._target.gaps.append(Gap(what=what, why="gdb cannot read the file", remedy=_NEWER_GDB))
 
     def _connect(self, session: Session) -> None:
         if self._is_attached:
@@ -160,11 +173,22 @@ class Unwinder:
         around = [span for span in self._unloaded_jit if span[0] <= address < span[1]]
         for start, end in around:
             self._unloaded_jit.remove((start, end))
+            if self._follow_trampolines(address):
+                continue
             for code, addresses in list(self._jit_code.items()):
                 if any(start <= each < end for each in addresses):
                     del self._jit_code[code]
                     if path := memory_file({0: code}):
                         self.ask("libraries.load", path=path, bias=0)
+
+    def _follow_trampolines(self, address: int) -> bool:
+        """Whether the code there is Python's trampolines and no compiler's, so that gdb needs nothing more."""
+        target = self._target
+        if not target.cpu.is_in_trampoline(target.memory, address):
+            return False
+        shapes = {code.hex(): popped for code, popped in target.cpu.trampolines.items()}
+        self.ask("trampolines.follow", spans=self._generated, shapes=shapes, registers=target.cpu.kept_registers)
+        return not any(map(jit.may_hold_compiler, target.libraries.images))
 
     @cached_property
     def _jit_code(self) -> dict[bytes, list[int]]:

@@ -9,11 +9,12 @@ from segdbg.native.symbols.demangle import readable_name
 
 _BROKEN = "the native stack cannot be followed further: it is damaged, or has no unwind information"
 _ENDINGS = {
-    StackEnd.BROKEN: _BROKEN,
     StackEnd.LIMIT: f"native frames beyond the innermost {FRAME_LIMIT:,} are left out",
     StackEnd.NO_GDB: "the native stack could not be unwound",
     StackEnd.NOT_COPIED: "outer native frames are left out, to keep the pause short",
 }
+_GENERATED = "the native stack ends in code that was generated at run time, as by a JIT, with no unwind information"
+_UNREADABLE = "the native stack cannot be followed without the process's memory"
 _GUESSED = "frames may be missing: the code above has no unwind information"
 
 
@@ -23,25 +24,33 @@ def gap(note: str) -> Frame:
 
 def believable_frames(stack: RawStack, target: Target) -> list[Frame]:
     frames: list[Frame] = []
+    broken = _BROKEN if target.regions else _UNREADABLE
     callee_has_unwind_info = callee_is_code = True
     for position, physical in _physical_frames(stack.frames):
         outer, address = physical[-1], stack.code_address(position)
         was_interrupted = address == outer.pc and outer.kind is not FrameKind.SIGNAL
         is_code = target.is_code(address)
         if not was_interrupted and not is_code:
-            return [*frames, gap(_BROKEN)]
+            return [*frames, gap(broken)]
         if not callee_has_unwind_info and outer.kind is not FrameKind.SIGNAL:
             if not target.cpu.may_be_return_address(target.memory, outer.pc):
-                return [*frames, gap(_BROKEN)]
+                return [*frames, gap(broken)]
             if callee_is_code:  # After a call to a bad address, the caller is certain: nothing else was pushed.
                 frames.append(gap(_GUESSED))
+        is_generated = is_code and target.libraries.at(address) is None
+        if is_generated and not outer.symbol and position and target.cpu.is_in_trampoline(target.memory, outer.pc):
+            callee_has_unwind_info = True
+            continue  # it only passes the call on, and gdb_scripts/trampolines.py has found its caller
         frames += (_frame(raw, address, target) for raw in physical)
-        is_registered_jit = outer.symbol is not None and target.libraries.at(address) is None
+        is_registered_jit = is_generated and outer.symbol is not None
+        if target.regions:
+            broken = _GENERATED if is_generated and not is_registered_jit else _BROKEN
         has_unwind_info = (
             is_registered_jit or outer.kind is not FrameKind.CALL or target.libraries.function_at(address) is not None
         )
         callee_has_unwind_info, callee_is_code = is_code and has_unwind_info, is_code
-    return [*frames, gap(_ENDINGS[stack.end])] if stack.end in _ENDINGS else frames
+    ending = broken if stack.end is StackEnd.BROKEN else _ENDINGS.get(stack.end)
+    return [*frames, gap(ending)] if ending else frames
 
 
 def _physical_frames(frames: list[RawFrame]) -> Iterator[tuple[int, list[RawFrame]]]:

@@ -8,12 +8,12 @@ from segdbg.capture.threads.blocking_calls import wait_of
 from segdbg.capture.threads.native_frames import believable_frames, gap
 from segdbg.capture.threads.python_frames import Python
 from segdbg.capture.threads.source_lines import Sources
+from segdbg.capture.threads.stack_bounds import stack_region
 from segdbg.model.facts import Frame, Thread, Wait
-from segdbg.model.stop import Context, Fault
-from segdbg.native.memory import Region, read_available
+from segdbg.model.stop import Fault
+from segdbg.native.memory import read_available
 
 _STACK_COPIED = 2 << 20  # bytes of each thread's stack
-_OVERFLOW_REACH = 1 << 16  # how far below its stack a thread's stack pointer is taken to be after an overflow
 _NOT_STOPPED = "no native frames: the thread had exited, or was in a wait that cannot be interrupted"
 
 
@@ -55,7 +55,7 @@ class Threads:
         native = self._native_frames(tid, fault) if context else [gap(_NOT_STOPPED)]
         frames, self.python_frames_from[tid] = python.merged(tid, native, None if self._copied else self._unwinder)
         wait = None if fault else self._waits.get(tid)
-        stack = context and self._stack_region(tid, context)
+        stack = context and stack_region(tid, context, target)
         return Thread(
             tid=tid,
             name=target.thread_names.get(tid),
@@ -83,20 +83,6 @@ class Threads:
         if state is None or thread is None or not state.has_gil:
             return None
         return "held" if thread.holds_gil else "released"
-
-    def _stack_region(self, tid: int, context: Context) -> Region | None:
-        """The thread's stack. The stack pointer alone cannot find it, since an overflow leaves that outside."""
-        target = self._target
-        if tid == target.stop.pid:
-            own = next((region for region in target.regions if region.path == "[stack]"), None)
-            around = target.region_at(context.sp)
-            if own and (around is None or around == own):
-                return own
-        # glibc puts a thread's descriptor at the top of its stack.
-        own = target.region_at(target.cpu.thread_descriptor(context) or context.sp)
-        if tid == target.stop.pid and own and not own.start - _OVERFLOW_REACH <= context.sp < own.end:
-            return None  # on some other stack, such as a coroutine's
-        return own
 
 
 def _from_fault(stack: RawStack, fault: Fault) -> RawStack:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from segdbg.model.stop import Context, Fault
-from segdbg.native.memory import SMALLEST_PAGE, WORD, Memory
+from segdbg.native.memory import SMALLEST_PAGE, WORD, Memory, Region, read_available
 
 
 class SystemCall(NamedTuple):
@@ -46,6 +46,10 @@ class Cpu:
     kernel_registers_size = 0
     call_numbers: Mapping[str, int] = {}
     page_size = SMALLEST_PAGE
+    kept_registers: tuple[str, ...] = ()
+    """Those that a call leaves as they were."""
+    trampolines: Mapping[bytes, tuple[str, ...]] = {}
+    """The code after the call in each trampoline of `python -X perf`, and where each word that it pops goes."""
     red_zone = 0
     """How many bytes below the stack pointer a function may use."""
     high_memory = 0x7000_0000_0000
@@ -80,7 +84,7 @@ class Cpu:
         return context.sp.to_bytes(WORD, "little") + context.pc.to_bytes(WORD, "little")
 
     def fault_in_signal_frame(
-        self, memory: Memory, sp: int, fatal: Fault, pid: int, is_mapped: Callable[[int], object]
+        self, memory: Memory, sp: int, fatal: Fault, pid: int, region_at: Callable[[int], Region | None]
     ) -> Fault | None:
         """The fault that a handler was called for, in the thread that later took `fatal`.
 
@@ -115,6 +119,9 @@ class Cpu:
 
     def may_be_return_address(self, memory: Memory, address: int) -> bool:
         return True
+
+    def is_in_trampoline(self, memory: Memory, return_address: int) -> bool:
+        return any(read_available(memory, return_address, len(code)) == code for code in self.trampolines)
 
     def jump_targets(self, code: bytes, start: int) -> list[int]:
         """Where the long jumps in `code` lead. It is not disassembled, so a few of them may be false."""

@@ -9,7 +9,7 @@ from segdbg.errors import UnreadableMemory
 from segdbg.model import stop
 from segdbg.model.stop import Context, FatalSignal, Fault
 from segdbg.native.arch.cpu import Cpu, Instruction, SystemCall
-from segdbg.native.memory import ADDRESS_SPACE, WORD, Memory, read_available, read_word
+from segdbg.native.memory import ADDRESS_SPACE, WORD, Memory, Region, read_available, read_word
 
 _THREAD_POINTER = "fs_base"
 _KERNEL_ORDER = (
@@ -22,7 +22,8 @@ _SIGNAL_FRAME_ORDER = (
     *("rdi", "rsi", "rbp", "rbx", "rdx", "rax", "rcx", "rsp", "rip", "eflags", "segments", "err", "trapno"),
     *("oldmask", "cr2"),
 )
-_REGISTERS_IN_UCONTEXT = 40
+_REGISTERS_IN_UCONTEXT, _SIGINFO_IN_FRAME = 40, 304
+_SIGINFO = struct.Struct("<i4xi4xQ")  # si_signo, si_code, si_addr
 _RESUME_FLAG = 1 << 16  # RF in eflags
 
 _CALL_NUMBERS = {
@@ -41,6 +42,12 @@ _SYSCALL_INSTRUCTION = b"\x0f\x05"
 
 # The signal and its code for each of the CPU's exceptions, by trap number. A page fault is worked out apart.
 _PAGE_FAULT = 14
+_WAS_PRESENT, _WAS_WRITE, _WAS_FETCH = 1, 2, 16  # in a page fault's error code
+_UNMAPPED, _FORBIDDEN, _NO_PAGE = _PAGE_FAULTS = (
+    (FatalSignal.SIGSEGV, stop.SEGV_MAPERR),
+    (FatalSignal.SIGSEGV, stop.SEGV_ACCERR),
+    (FatalSignal.SIGBUS, stop.BUS_ADRERR),
+)
 _TRAPS = {
     0: (FatalSignal.SIGFPE, stop.FPE_INTDIV),
     3: (FatalSignal.SIGTRAP, None),
@@ -58,6 +65,10 @@ _ENDS_IN_CALL = re.compile(
     rb"(?:\xe8....|\xff(?:[\x10-\x13\x16\x17\xd0-\xd7]|[\x14\x50-\x57].|\x54..|[\x15\x90-\x97]....|[\x14\x94].....))\Z",
     re.DOTALL,
 )
+_TRAMPOLINES = {
+    b"\x48\x83\xc4\x08\xc3": ("", "pc"),  # add $8,%rsp; ret
+    b"\x5d\xc3": ("rbp", "pc"),  # pop %rbp; ret
+}
 _LONGEST_CALL = 7
 _ENDBR64 = b"\xf3\x0f\x1e\xfa"
 _RETURN_FIRST_MEMBER = b"\x48\x8b\x47\x08\xc3"  # mov 0x8(%rdi),%rax; ret
@@ -108,6 +119,8 @@ class X86_64(Cpu):
     kernel_registers_size = WORD * len(_KERNEL_ORDER)
     call_numbers = _CALL_NUMBERS
     red_zone = 128
+    kept_registers = ("rbx", "rbp", "r12", "r13", "r14", "r15")
+    trampolines = _TRAMPOLINES
 
     def context_from_kernel(self, data: bytes) -> Context:
         return _context(_KERNEL_ORDER, data)
@@ -131,7 +144,7 @@ class X86_64(Cpu):
         return SystemCall(_CALL_NAMES.get(number), arguments, context.registers["rax"] in _INTERRUPTED)
 
     def fault_in_signal_frame(
-        self, memory: Memory, sp: int, fatal: Fault, pid: int, is_mapped: Callable[[int], object]
+        self, memory: Memory, sp: int, fatal: Fault, pid: int, region_at: Callable[[int], Region | None]
     ) -> Fault | None:
         # The frame has a siginfo only under SA_SIGINFO, so the signal is worked out from the saved registers.
         context = _context(
@@ -148,10 +161,10 @@ class X86_64(Cpu):
             return None
         if saved["trapno"] == _PAGE_FAULT:
             address = saved["cr2"]
-            if fatal.number == FatalSignal.SIGBUS:
-                return Fault(fatal.tid, context, fatal.number, stop.BUS_ADRERR, address)
-            reason = stop.SEGV_ACCERR if is_mapped(address) else stop.SEGV_MAPERR
-            return Fault(fatal.tid, context, FatalSignal.SIGSEGV, reason, address)
+            told, reason, where = _SIGINFO.unpack(memory.read(sp + _SIGINFO_IN_FRAME, _SIGINFO.size))
+            if where != address or (told, reason) not in _PAGE_FAULTS:
+                told, reason = _page_fault(region_at(address), saved["err"], fatal)
+            return Fault(fatal.tid, context, told, reason, address)
         if saved["trapno"] not in _TRAPS:
             return None
         number, code = _TRAPS[saved["trapno"]]
@@ -225,6 +238,20 @@ class X86_64(Cpu):
 def _context(names: tuple[str, ...], data: bytes) -> Context:
     registers = dict(zip(names, struct.unpack_from(f"<{len(names)}Q", data), strict=True))
     return Context(registers["rip"], registers["rsp"], registers)
+
+
+def _page_fault(region: Region | None, error: int, fatal: Fault) -> tuple[int, int]:
+    """The signal and code that the kernel must have chosen, by the mapping and the CPU's error code."""
+    if fatal.number == FatalSignal.SIGBUS:
+        return _NO_PAGE
+    if region is None:
+        return _UNMAPPED
+    needed = "x" if error & _WAS_FETCH else "w" if error & _WAS_WRITE else "r"
+    # A core may not tell a file's permissions, but a file is seldom mapped unreadable.
+    allowed = region.permissions.replace("???", "r")
+    if needed not in allowed or error & _WAS_PRESENT:
+        return _FORBIDDEN
+    return _NO_PAGE if region.path.startswith("/") else _UNMAPPED  # the latter is a guard region
 
 
 def _bare_operands(instruction: Instruction) -> str:
