@@ -86,7 +86,14 @@ def _python_place(thread: Thread | None, called: Frame | None) -> str:
 def _thread_place(thread: Thread | None, facts: Facts) -> str:
     own = own_frames(current_call(thread, facts), facts)
     physical = [frame_key(frame) for frame in own if not frame.inlined and not _only_dispatches(frame)]
-    return physical[0] if physical else _python_place(thread, None)
+    return " ".join([physical[0] if physical else _python_place(thread, None), *_waiting_lines(thread)])
+
+
+def _waiting_lines(thread: Thread | None) -> list[str]:
+    """By number, since two barriers read alike. Their callers count too: the wait may be in a shared helper."""
+    frames = [frame for frame in python_frames(thread) if python_origin(frame.file) is not Origin.STDLIB]
+    users = [frame for frame in frames if python_origin(frame.file) is Origin.USER]
+    return list(dict.fromkeys(f"{frame.function}:{frame.line}" for frame in users or frames))[:_DEPTH]
 
 
 def _lasting_words(message: str) -> str:

@@ -57,4 +57,9 @@ class Group(Struct):
     """With the repeats that have no report of their own."""
     ranks: set[int] = set()
     hosts: set[str] = set()
+    versions: dict[str, set[str]] = {}
+    """Of the culprit's package, by its name."""
+    python_versions: set[str] = set()
+    locations: dict[tuple[str | None, int | None], PythonLocation] = {}
+    """Each Python line, by its function and number: the file's path may differ between machines."""
     last_time: str | None = None

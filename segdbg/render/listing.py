@@ -1,6 +1,9 @@
 """Many reports at a glance: one entry for each signature."""
 
-from segdbg.model.report import Group
+import re
+from collections.abc import Iterable
+
+from segdbg.model.report import Group, PythonLocation, Report
 from segdbg.render import places
 from segdbg.render.fitted_names import telling_name
 from segdbg.render.headline import what_happened
@@ -21,24 +24,34 @@ def render_listing(groups: list[Group], *, colour: bool = False) -> str:
 
 def _rows(group: Group) -> dict[str, str]:
     report = group.first
-    culprit, location = report.culprit, report.python_location
+    culprit = report.culprit
     rows = {}
     if culprit:
         module = places.module_and_offset(culprit.module, culprit.offset, ROOM) if culprit.module else ""
         name = telling_name(culprit.function, ROOM) if culprit.function else module
-        package = places.package_and_version(culprit.package, culprit.version)
+        package = "; ".join(f"{each} {_some(group.versions[each])}".strip() for each in sorted(group.versions))
         owner = package or (places.module_name(culprit.module) if culprit.function and culprit.module else "")
         rows[culprit_label(report)] = " · ".join(filter(None, (name, owner)))
-    if location and location.file:
-        place = places.file_and_line(places.python_file(location.file, report), location.line, 44)
-        rows["Python"] = f"{place} in {location.function}" if location.function else place
+    rows["Python"] = _some((_place(location, report) for location in group.locations.values()), most=3)
+    if len(group.python_versions) > 1:
+        rows["Versions"] = f"Python {_some(group.python_versions)}"
     finding = next(iter(report.findings), None)
-    hosts = sorted(group.hosts)
     times = dict.fromkeys(time[:19].replace("T", " ") for time in (report.time, group.last_time) if time)
     return rows | {
         "Cause": f"{finding.confidence}: {finding.summary}" if finding else "None is known.",
         "Ranks": rank_ranges(list(group.ranks)),
-        "Hosts": ", ".join(hosts[:6]) + (f" and {len(hosts) - 6:,} more" if len(hosts) > 6 else ""),
+        "Hosts": _some(group.hosts),
         "When": f"{' to '.join(times)} UTC" if times else "",
         "Signature": report.signature or "",
     }
+
+
+def _place(location: PythonLocation, report: Report) -> str:
+    place = places.file_and_line(places.python_file(location.file or "", report), location.line, 44)
+    return f"{place} in {location.function}" if location.function else place
+
+
+def _some(names: Iterable[str], most: int = 6) -> str:
+    """In order, with 2.9 before 2.10."""
+    ordered = sorted(names, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(9), name))
+    return ", ".join(ordered[:most]) + (f" and {len(ordered) - most:,} more" if len(ordered) > most else "")

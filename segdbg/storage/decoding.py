@@ -1,22 +1,24 @@
 """The bytes of a report.json become a report, or an error that says what is wrong with them."""
 
 import codecs
-import re
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from segdbg.errors import SegdbgError
-from segdbg.model.facts import SCHEMA_VERSION
+from segdbg.model.facts import SCHEMA_VERSION, Frame, Mapping, Thread
 from segdbg.model.report import Report
 
 MAX_NESTING = 32
 MAX_CONTAINERS = 1_000_000
+MAX_ENTRIES = 1_000_000
 
-_ESCAPED_QUOTE_OR_BACKSLASH = re.compile(rb'\\["\\]')
 _AS_PARENTHESES = bytes.maketrans(b"[{]}", b"(())")
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}",'))
+_LINE_BREAKS = (rb"\n", rb"\u000a", rb"\u000A")
+_FIELDS = {f'"{name}":'.encode() for numerous in (Frame, Mapping, Thread) for name in numerous.__struct_fields__}
+_CHUNK = 1 << 20
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -40,12 +42,18 @@ def as_utf8(data: bytes) -> bytes:
 def decode_report(data: bytes, path: Path) -> Report:
     """`path` is only for messages."""
     decode_part(data, path, Versioned)
-    _check_shape(data, path)
-    return decode_part(data, path, Report)
+    _check_nesting(data, path)
+    return _decode(data, path, Report)
 
 
 def decode_part(data: bytes, path: Path, part: type[S]) -> S:
     """Decode only the fields that `part` has. The syntax of the rest is still checked."""
+    if len(data) > 2 * MAX_ENTRIES and data.lstrip().startswith(b"{"):  # an entry takes at least two bytes
+        _check_counts(data, path)
+    return _decode(data, path, part)
+
+
+def _decode(data: bytes, path: Path, part: type[S]) -> S:
     try:
         decoded = msgspec.json.decode(data, type=part)
     except RecursionError:
@@ -54,7 +62,7 @@ def decode_part(data: bytes, path: Path, part: type[S]) -> S:
         if data.strip() and not data.lstrip().startswith(b"{"):
             raise _not_a_report(path) from None
         if part is not Versioned:
-            decode_part(data, path, Versioned)  # if the format is newer, that is the error to give
+            _decode(data, path, Versioned)  # if the format is newer, that is the error to give
         raise _damaged(path, str(error) if data.strip() else "it is empty") from None
     _check_version(decoded.schema_version, path)
     return decoded
@@ -72,18 +80,39 @@ def _check_version(version: object, path: Path) -> None:
         )
 
 
-def _check_shape(data: bytes, path: Path) -> None:
-    """Refuse valid JSON that would take far more memory than its size, before any of it is built."""
-    # Keep only brackets and quotes, then drop the strings. That leaves two bytes for each object or list.
-    structure = _ESCAPED_QUOTE_OR_BACKSLASH.sub(b"", data).translate(_AS_PARENTHESES, _NOT_STRUCTURE)
-    structure = structure.replace(b'""', b"")
-    if len(structure) <= 8 * MAX_CONTAINERS:  # a longer one is refused anyway, and splitting it is costly
-        structure = b"".join(structure.split(b'"')[::2])  # what is left between quotes is text
-    if len(structure) > 2 * MAX_CONTAINERS:
-        raise SegdbgError(
-            f"{path} has more than the limit of {MAX_CONTAINERS:,} objects and lists",
-            "Read the report.txt that came with it.",
-        )
+def _without_escaped_quotes(data: bytes) -> bytes:
+    return data.replace(rb"\\", b"").replace(rb"\"", b"")
+
+
+def _structure(data: bytes) -> bytes:
+    """The brackets, as parentheses, and the commas that are outside strings. `data` has no escaped quotes."""
+    parts, in_string = [], 0
+    for start in range(0, len(data), _CHUNK):
+        marks = data[start : start + _CHUNK].translate(_AS_PARENTHESES, _NOT_STRUCTURE)
+        pieces = marks.replace(b'""', b"").split(b'"')
+        parts.append(b"".join(pieces[in_string::2]))
+        in_string = (in_string + len(pieces) - 1) % 2
+    return b"".join(parts)
+
+
+def _check_counts(data: bytes, path: Path) -> None:
+    """Refuse JSON that would take far more memory than its size, before any of it is built."""
+    data = _without_escaped_quotes(data)
+    structure = _structure(data)
+    if structure.count(b"(") > MAX_CONTAINERS:
+        raise _too_many(path, f"{MAX_CONTAINERS:,} objects and lists")
+    entries = structure.count(b",") + sum(map(data.count, _LINE_BREAKS))
+    # The format's own fields cost little, and the limit on objects bounds them.
+    if entries > MAX_ENTRIES and entries - sum(map(data.count, _FIELDS)) > MAX_ENTRIES:
+        raise _too_many(path, f"{MAX_ENTRIES:,} lines, list items and keys")
+
+
+def _too_many(path: Path, limit: str) -> SegdbgError:
+    return SegdbgError(f"{path} has more than the limit of {limit}", "Read the report.txt that came with it.")
+
+
+def _check_nesting(data: bytes, path: Path) -> None:
+    structure = _structure(_without_escaped_quotes(data)).replace(b",", b"")
     for _ in range(MAX_NESTING):  # each round takes off the innermost level
         structure = structure.replace(b"()", b"")
     if structure:

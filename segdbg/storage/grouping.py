@@ -54,6 +54,11 @@ def group_reports(folders: list[Path], on_skip: Callable[[SegdbgError], None]) -
         group.count += 1 + repeats.count
         group.ranks.update(repeats.ranks, [] if process.rank is None else [process.rank])
         group.hosts.update([process.host] if process.host else [])
+        group.python_versions.update([process.python_version] if process.python_version else [])
+        if (culprit := summary.culprit) and culprit.package:
+            group.versions.setdefault(culprit.package, set()).update([culprit.version] if culprit.version else [])
+        if (location := summary.python_location) and location.file:
+            group.locations.setdefault((location.function, location.line), location)
     for key, group in groups.items():
         saved = sorted(members[key], key=lambda item: _order(item[0]))
         group.reports = [path for _, path in saved]

@@ -53,3 +53,12 @@ def test_the_verdict_names_only_the_threads_in_the_cycle():
 def test_a_deadlock_has_one_signature_whichever_thread_is_listed_first():
     threads = [waits(1, "mutex", 2), waits(2, "mutex", 1)]
     assert conclude(hang(*threads)).signature == conclude(hang(*threads[::-1])).signature
+
+
+def test_hangs_at_different_lines_have_different_signatures():
+    def signature(*lines, folder="/app"):
+        frames = [python(file=f"{folder}/job.py", line=line, source="barrier()") for line in lines]
+        return conclude(hang(Thread(tid=1, frames=[native("barrier"), *called_from(*frames)]))).signature
+
+    assert len({signature(5), signature(9), signature(5, 20), signature(5, 21)}) == 4
+    assert signature(5, 20) == signature(5, 20, folder="/scratch/copy")

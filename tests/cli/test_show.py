@@ -9,6 +9,7 @@ import pytest
 from segdbg.cli.list import list_reports
 from segdbg.errors import SegdbgError
 from segdbg.model.facts import Process, Repeats
+from segdbg.model.report import Culprit, PythonLocation
 from segdbg.render.text import render_text
 from segdbg.share.bundle_writing import write_beside
 from segdbg.storage import grouping
@@ -57,6 +58,29 @@ BAD_REPORTS = {
     "very nested": (b'{"schema_version": 1, "x": ' + b"[" * 200_000, "nested deeper"),
     "crowded": (b'{"schema_version": 1, "kind": "x", "threads": [' + b"{}," * 1_100_000 + b"{}]}", "objects and lists"),
 }
+MANY = 1_100_000
+CROWDED_FIELDS = {
+    "lines": lambda: {"output_tail": ["ab"] * MANY},
+    "lines in one string": lambda: {"message": "a\n" * MANY},
+    "numbers": lambda: {"repeats": {"ranks": [1] * MANY}},
+    "keys": lambda: {"environment": {"limits": dict.fromkeys(range(MANY))}},
+    "a later segdbg's field": lambda: {"later": [0] * MANY},
+    "the version": lambda: {"schema_version": [0] * MANY},
+}
+
+
+@pytest.mark.parametrize("case", CROWDED_FIELDS)
+def test_millions_of_small_values_are_refused(tmp_path, capsys, case):
+    (tmp_path / "report.json").write_text(json.dumps(json.loads(GOOD) | CROWDED_FIELDS[case]()))
+    with pytest.raises(SegdbgError, match="limit of 1,000,000 lines"):
+        load(tmp_path)
+    list_reports(tmp_path)
+    assert "limit of 1,000,000 lines" in capsys.readouterr().err
+
+
+def test_many_frames_and_commas_in_text_are_within_the_limits(tmp_path):
+    report = crash(crash().threads[0].frames * 30_000, message='\\",[' * MANY)
+    assert load(save(report, "text", tmp_path))[0] == report
 
 
 @pytest.mark.parametrize("case", BAD_REPORTS)
@@ -132,6 +156,17 @@ def test_list_groups_reports_and_bundles_and_skips_the_damaged(segdbg):
     assert (done.returncode, f"{damaged} is damaged" in done.stderr) == (0, True)
     text = segdbg("list").stdout
     for part in ("4 × SIGSEGV", "mesh::Grid::refine · mesh 2.1.0", "0-3", "gpu-0, gpu-1", "None is known"):
+        assert part in text
+
+
+def test_list_shows_each_version_and_line_of_a_group(tmp_path, capsys):
+    for line, version, python in ((16, "2.10.0", "3.12.1"), (30, "2.9.0", "3.11.7"), (30, "2.9.0", "3.11.7")):
+        location = PythonLocation(file="train.py", line=line, function="step")
+        culprit, process = Culprit(package="mesh", version=version), Process(python_version=python)
+        save(at(line, culprit=culprit, process=process, python_location=location), "text", tmp_path)
+    list_reports(tmp_path)
+    text = capsys.readouterr().out
+    for part in ("mesh 2.9.0, 2.10.0\n", "train.py:16 in step, train.py:30 in step\n", "Python 3.11.7, 3.12.1"):
         assert part in text
 
 
