@@ -42,6 +42,8 @@ UNITS = [
         "Cookie:",
     ),
     *("/home/", "/home/a/", "ingrid", "ingrid_", "root ", "user ", "orion.", "sesame", "-----BEGIN ", "PASSWORD={n} "),
+    *("a@", "a@b.", "a:b@c ", "\x1b[0m", "token\x1b[0m=", "mysql ", "echo ", "Authorization: a ", "token:\n ", "'a',"),
+    *("password = '{n}'\n", "f(token='a', ", "token='a' (\n", "f'{", "'token' ", "PWD={", "a=b, ", "token \n"),
     *(
         "-----BEGIN PRIVATE KEY-----",
         "-----END PRIVATE KEY-----\n",

@@ -14,6 +14,7 @@ from segdbg.model.printable import printable
 from segdbg.model.report import Culprit, Report
 from segdbg.render.markdown import render_markdown
 from segdbg.render.text import render_text
+from segdbg.share.redact.fields import Role
 from segdbg.share.redact.private_values import secrets_in
 from segdbg.share.redact.redaction import Redactor
 from segdbg.share.script import Script
@@ -55,13 +56,14 @@ def gather(report: Report, script: Script | None) -> Contents:
     notes = []
     if script:
         pins = find_pins(report, script)
-        source = with_header(redactor.text(script.source), pins, report.process.python_version)
+        source = with_header(redactor.text(script.source, Role.CODE), pins, report.process.python_version)
         name = re.sub(r"[^\w.-]", "", redactor.text(script.path.stem)).lstrip(".-") or "script"
         files[f"{name}.py"] = Entry("your script, with its versions pinned for `uv run`", source.encode())
         notes += ["The script has changed since the crash."] * script.changed
         notes += [f"The script imports your module {module}, which is not included." for module in pins.own_modules]
         notes += [f"The job used {build}; the header pins the build on PyPI." for build in pins.local_builds]
-    contents = Contents(files, dict(redactor.hidden), _tracker(public), [redactor.text(note) for note in notes])
+    notes = [redactor.text(note, Role.SENTENCE) for note in notes]
+    contents = Contents(files, dict(redactor.hidden), _tracker(public), notes)
     files[MANIFEST_FILE] = Entry("this list, with checksums", _manifest(contents, public))
     return contents
 

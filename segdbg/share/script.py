@@ -11,6 +11,7 @@ from segdbg.errors import SegdbgError
 from segdbg.frames import origins
 from segdbg.model.facts import Frame
 from segdbg.model.report import Report
+from segdbg.share.python_source import imports
 from segdbg.storage.folders import MANIFEST_FILE, REPORT_FILE
 
 MAX_SCRIPT_BYTES = 1 << 20
@@ -48,7 +49,7 @@ def read_script(report: Report, file: Path) -> Script:
         raise SegdbgError(f"cannot read the script {path}: {error.strerror}", _WITHOUT) from None
     except (SyntaxError, ValueError):
         raise SegdbgError(f"{path} is not Python source", _WITHOUT) from None
-    return Script(path, source, _imports(source), _has_changed(report, path, source))
+    return Script(path, source, imports(source), _has_changed(report, path, source))
 
 
 def _is_own(report: Report, file: Path) -> bool:
@@ -90,19 +91,6 @@ def _script_argument(argv: list[str]) -> str | None:
         elif argument.lstrip("-bBdEiIOPqRsSuvx")[:1] in ("c", "m"):
             break
     return None
-
-
-def _imports(source: str) -> set[str]:
-    """The source is parsed one statement at a time, because the job's Python may have syntax that this one has not."""
-    names: set[str] = set()
-    for line in source.splitlines():
-        for statement in line.partition("#")[0].split(";"):
-            words = statement.split()
-            if words[:1] == ["from"] and len(words) > 2 and words[2].startswith("import"):
-                names.add(words[1])
-            elif words[:1] == ["import"]:
-                names.update(part.split()[0] for part in " ".join(words[1:]).split(",") if part.strip())
-    return {top for name in names if (top := name.partition(".")[0]).isidentifier()}
 
 
 def _has_changed(report: Report, path: Path, source: str) -> bool:

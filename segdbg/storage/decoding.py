@@ -1,6 +1,7 @@
 """The bytes of a report.json become a report, or an error that says what is wrong with them."""
 
 import codecs
+import re
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,11 +14,13 @@ from segdbg.model.report import Report
 MAX_NESTING = 32
 MAX_CONTAINERS = 1_000_000
 MAX_ENTRIES = 1_000_000
+MAX_STRING_BYTES = 8 << 20
 
 _AS_PARENTHESES = bytes.maketrans(b"[{]}", b"(())")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}",'))
 _LINE_BREAKS = (rb"\n", rb"\u000a", rb"\u000A")
 _FIELDS = {f'"{name}":'.encode() for numerous in (Frame, Mapping, Thread) for name in numerous.__struct_fields__}
+_LONG_STRING = re.compile(rb'"[^"]{%d}' % (MAX_STRING_BYTES + 1))
 _CHUNK = 1 << 20
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
@@ -105,6 +108,8 @@ def _check_counts(data: bytes, path: Path) -> None:
     # The format's own fields cost little, and the limit on objects bounds them.
     if entries > MAX_ENTRIES and entries - sum(map(data.count, _FIELDS)) > MAX_ENTRIES:
         raise _too_many(path, f"{MAX_ENTRIES:,} lines, list items and keys")
+    if _LONG_STRING.search(data):
+        raise _too_many(path, f"{MAX_STRING_BYTES >> 20} MB in one string")
 
 
 def _too_many(path: Path, limit: str) -> SegdbgError:

@@ -57,6 +57,7 @@ BAD_REPORTS = {
     "nested": (b'{"schema_version": 1, "kind": "x", "x": ' + b"[" * 40 + b"]" * 40 + b"}", "nested deeper"),
     "very nested": (b'{"schema_version": 1, "x": ' + b"[" * 200_000, "nested deeper"),
     "crowded": (b'{"schema_version": 1, "kind": "x", "threads": [' + b"{}," * 1_100_000 + b"{}]}", "objects and lists"),
+    "one long string": (GOOD.replace(b"train.py", b"ab " * 3_000_000, 1), "8 MB in one string"),
 }
 MANY = 1_100_000
 CROWDED_FIELDS = {

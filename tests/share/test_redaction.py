@@ -1,3 +1,4 @@
+import ast
 import base64
 import string
 from urllib.parse import quote
@@ -8,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from segdbg.model.environment import Environment
-from segdbg.model.facts import Private, Process
-from segdbg.model.report import Report
+from segdbg.model.environment import Environment, Usage
+from segdbg.model.facts import Gap, Mapping, Private, Process, Thread, Wait
+from segdbg.model.report import Finding, Report
 from segdbg.share.bundle_contents import gather
 from segdbg.share.redact.private_values import note_private
 from segdbg.share.redact.redaction import redact
@@ -223,3 +224,58 @@ def test_secrets_planted_in_every_field_are_not_in_the_bundle(secret, name, host
 
 def test_a_report_with_nothing_private_is_unchanged():
     assert redact(crash()) == crash(private=None)
+
+
+@pytest.mark.parametrize("word", ["gil", "fork", "heap", "stack", "memory", "read", "sigsegv", "mutex", "pointer"])
+@pytest.mark.parametrize("role", ["user", "host", "password"])
+def test_segdbgs_own_words_are_not_the_users(word, role):
+    own = [
+        "Python's C API was called without holding the GIL",
+        "a forked child was using OpenMP, whose threads and state do not survive a fork",
+        "thread 1 holds the GIL and waits for a mutex, held by 2",
+        "a read of the heap, a stack overflow, or a NULL pointer",
+    ]
+    quoting = [f"cannot open /data/{word}/x.so", f"its last words were: refused {word} today"]
+    finding = Finding(id=f"missing-{word}", confidence="likely", summary=own[0], evidence=[*own, *quoting])
+    report = crash(
+        [native("fork"), native("at::stack(int)")],
+        others=[Thread(wait=Wait(on="mutex", call="read"))],
+        message=f"refused {word} today",
+        findings=[finding],
+        gaps=[Gap(what="the process's memory", why="part of the memory")],
+        mappings=[Mapping(start="0x1000", end="0x2000", permissions="rw-p", path="[heap]")],
+        environment=Environment(limits={"stack": 1}, usage={"memory": Usage()}, variables={"PYTHON_GIL": "0"}),
+        process=Process(host=word if role == "host" else None),
+        private=Private(user=word if role == "user" else None, secrets=[word] * (role == "password")),
+    )
+    hidden = redact(report)
+    for field in ("signal", "threads", "gaps", "mappings", "environment", "signature"):
+        assert getattr(hidden, field) == getattr(report, field)
+    mark = word if (role, word) == ("password", "gil") else f"<{role.replace('password', 'secret')}>"  # too short
+    assert hidden.findings == [replace(finding, evidence=[*own, *(each.replace(word, mark) for each in quoting)])]
+
+
+def test_a_known_secret_that_colours_split():
+    report = note_private(crash(output_tail=["sent tulip-\x1b[1m4242\x1b[0m-x."]), {"A_TOKEN": "tulip-4242-x"}, None)
+    assert redact(report).output_tail == ["sent <secret>."]
+
+
+def test_a_name_in_code_stays_a_name():
+    source = "marguerite_data = os.fork(f'{marguerite} fork')"
+    report = crash([python("f", source=source)], private=Private(user="marguerite", secrets=["fork"]))
+    assert redact(report).threads[0].frames[0].source == "_user__data = os.fork(f'{_user_} <secret>')"
+
+
+_pieces = ["token=", "password: ", "\\\\", "\\n", "\\'", '\\"', " ", "{x}", "a:b@c.org", "--token ", RANDOM, "é", "#"]
+_literals = st.builds(
+    lambda prefix, quote, pieces: prefix + quote + "".join(pieces) + quote,
+    st.sampled_from(["", "r", "f"]),
+    st.sampled_from(["'", '"', '"""']),
+    st.lists(st.sampled_from(_pieces), max_size=5),
+)
+
+
+@given(st.sampled_from(["f({}, {})", "password = {} {}", "f(auth=({}, {}))", "token = {}  # {}"]), _literals, _literals)
+def test_any_valid_code_stays_valid(statement, first, second):
+    source = statement.format(first, second)
+    ast.parse(redact(crash([python("f", source=source)])).threads[0].frames[0].source)

@@ -58,6 +58,13 @@ def test_the_header_pins_python_and_what_the_script_used(segdbg):
     assert re.search(r"your module helpers.*mesh 2\.1\.0\+cu118", " ".join(contents.notes))
 
 
+@pytest.mark.parametrize("newer", ["", "type Pair[T = int] = !T\n"])
+def test_imports_are_read_from_the_syntax_tree(segdbg, newer):
+    source = '''"""Usage:\nimport unused\n"""\ntry: import torch\nexcept ImportError: from a.b import (\n c)\n'''
+    segdbg.script(newer + source + "import os, \\\n  yaml\nfrom . import sibling\ndef f(): import late\n")
+    assert read_script(*load(saved(segdbg.folder))).imports == {"torch", "a", "os", "yaml", "late"}
+
+
 def test_a_shebang_an_encoding_and_an_old_header(segdbg):
     source = '#!/usr/bin/env python\n# coding: latin-1\n# /// script\n# dependencies = ["old"]\n# ///\nword = "é"\n'
     (segdbg.folder / "job.py").write_bytes(source.replace("\n", "\r\n").encode("latin-1"))

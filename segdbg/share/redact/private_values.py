@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from segdbg.model.facts import Facts, Private
 from segdbg.model.printable import storable
 from segdbg.model.strings import strings_in
+from segdbg.share.redact.colours import uncoloured
 from segdbg.share.redact.identity import EVERYDAY_WORDS
 from segdbg.share.redact.secret_names import is_secret_name
 from segdbg.share.redact.secret_shapes import find_shapes
@@ -32,6 +33,7 @@ def note_private(facts: F, environ: Mapping[str, str], uid: int | None, relative
     names = (environ.get("USER"), environ.get("LOGNAME"), account, environ.get("SUDO_USER"))
     users = list(dict.fromkeys(storable(name) for name in names if name))
     text = "\n".join(strings_in(replace(facts, private=None)))
+    text += "\n" + uncoloured(text)
     # Under sudo or in a container one person has several names.
     other_names = [name for name in users[1:] if name in text and name.lower() not in EVERYDAY_WORDS]
     secrets = set(secrets_in(text, environ))

@@ -8,19 +8,19 @@ from msgspec.structs import replace
 
 from segdbg.model.facts import Frame
 from segdbg.model.report import Report
-from segdbg.model.strings import map_strings, strings_in
+from segdbg.share.python_source import trees
+from segdbg.share.redact.colours import find_through_colours, uncoloured
+from segdbg.share.redact.fields import Role, map_fields
 from segdbg.share.redact.identity import HOST, Identity
+from segdbg.share.redact.own_words import OwnSentences, is_own_word
 from segdbg.share.redact.secret_names import is_password_name, is_secret_name, looks_random, says_nothing
 from segdbg.share.redact.secret_shapes import find_shapes
 from segdbg.share.redact.secret_values import UNMISTAKABLE, find_values, secret_arguments, spellings
 from segdbg.share.redact.spans import SECRET, Found
+from segdbg.share.redact.valid_code import find_in_code, find_in_reprs, fitted_to_code
 
 _MOST_LEARNED = 200
 """Each secret value that is found in the report costs a search of all of it, so their number is bounded."""
-# Addresses and the report's own keywords are never hidden, even for someone whose password is `python`.
-_STRUCTURE = re.compile(
-    r"0x[0-9a-f]{1,16}|native|python|gap|crash|hang|snapshot|killed|held|waiting|released|certain|likely|possible"
-)
 _WORD = re.compile(r"[A-Za-z][a-z]{0,11}")
 _STRING_LITERAL = re.compile(r"""b?['"](.+?)(?:['"]|\.\.\.|…){1,2}""", re.DOTALL)
 
@@ -38,28 +38,50 @@ class Redactor:
         # As one text, the output shows a key or a value that runs over several lines.
         self._output = "\n".join(report.output_tail)
         self._report = replace(report, private=None, output_tail=[])
-        sources = {script, *(frame.source for frame in _frames(report))}
-        texts = {*strings_in(self._report), self._output, script}
-        self._shapes = {text: list(find_shapes(text, is_code=text in sources)) for text in texts}
-        self._identity = Identity(report, texts)
+        self._script = script
+        self._shapes: dict[tuple[str, Role], list[Found]] = {}
+        map_fields(self._report, self._note_shapes)
+        self._note_shapes(self._output, Role.JOB)
+        self._note_shapes(script, Role.CODE)
+        self._identity = Identity(report, {text for text, _ in self._shapes})
+        job_texts = [text for text, role in self._shapes if role is not Role.SENTENCE]
+        self._sentences = OwnSentences([*job_texts, " ".join(report.process.argv)])
         noted = report.private.secrets if report.private else []
         values = [*noted, *list(dict.fromkeys(self._learned()))[:_MOST_LEARNED]]
         self._values = sorted({spelling for value in values for spelling in spellings(value)})
-        self._done: dict[str, str] = {}
+        self._done: dict[tuple[str, Role], str] = {}
 
     def report(self) -> Report:
         output = self.text(self._output).split("\n") if self._output else []
-        return replace(map_strings(self._without_named_values(), self.text), output_tail=output)
+        return replace(map_fields(self._without_named_values(), self.text), output_tail=output)
 
-    def text(self, text: str) -> str:
-        if text not in self._done:
-            self._done[text] = text if _STRUCTURE.fullmatch(text) else self._hide(text)
-        return self._done[text]
+    def text(self, text: str, role: Role = Role.JOB) -> str:
+        if (text, role) not in self._done:
+            self._done[text, role] = self._hide(text, role)
+        return self._done[text, role]
 
-    def _hide(self, text: str) -> str:
+    def _note_shapes(self, text: str, role: Role) -> str:
+        if (text, role) not in self._shapes:
+            is_code = role is Role.CODE
+            self._shapes[text, role] = list(find_in_code(text)) if is_code else find_through_colours(text, _in_text)
+        return text
+
+    def _known(self, text: str) -> list[Found]:
+        return [*find_values(text, self._values), *self._identity.find(text)]
+
+    def _hide(self, text: str, role: Role) -> str:
         """Everything is looked for in the original, so that hiding one thing cannot cut another in two."""
-        shapes = self._shapes[text] if text in self._shapes else find_shapes(text)
-        found = [*shapes, *find_values(text, self._values), *self._identity.find(text)]
+        known = self._known(text)
+        if uncoloured(text) != text:
+            known += find_through_colours(text, self._known)
+        if role is Role.SENTENCE:
+            known = [item for item in known if not self._sentences.wrote(text, item)]
+        elif role is Role.NAME:
+            known = [item for item in known if not is_own_word(text[item.start : item.end])]
+        self._note_shapes(text, role)
+        found = _merged([*self._shapes[text, role], *known])
+        if found and role is Role.CODE and (text == self._script or trees(text)):
+            found = list(fitted_to_code(text, found))
         pieces, position = [], 0
         for item in _merged(found):
             pieces += [text[position : item.start], item.replacement]
@@ -80,9 +102,9 @@ class Redactor:
             for value in _secret_items(frame.locals or {}).values()
             if (literal := _STRING_LITERAL.fullmatch(value))
         ]
-        for text in sorted(text for text, shapes in self._shapes.items() if shapes):
-            for found in self._shapes[text]:
-                value = text[found.start : found.end]
+        for text, shapes in sorted((text, shapes) for (text, _), shapes in self._shapes.items() if shapes):
+            for found in shapes:
+                value = uncoloured(text[found.start : found.end])
                 if found.sure or looks_random(value):
                     guesses.append(value)
         # `token = "transformer"` must not take that word out of the stack.
@@ -116,6 +138,10 @@ class Redactor:
         secrets = _secret_items(values)
         self.hidden.update(["secret values"] * len(secrets))
         return values | dict.fromkeys(secrets, SECRET)
+
+
+def _in_text(text: str) -> list[Found]:
+    return [*find_shapes(text), *find_in_reprs(text)]
 
 
 def _frames(report: Report) -> Iterator[Frame]:

@@ -4,26 +4,39 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from segdbg.share.redact.secret_names import is_password_name, is_secret_name, looks_random, says_nothing
+from segdbg.share.redact.secret_names import (
+    is_password_name,
+    is_secret_name,
+    looks_random,
+    may_be_listed_secret,
+    says_nothing,
+)
+from segdbg.share.redact.secret_values import SCHEME
 from segdbg.share.redact.spans import SECRET, Found
 
 _NAME_THEN_VALUE = re.compile(
     r"""(?<![\w.-])(?P<name>[\w.-]+)
-    (?: (?P<assigns> (?:\\?["']\]?)? [ \t]{0,40} (?: (?::[ ]?(?:str|bytes)[ ]?)?=(?!=)>? | :(?![:/]) ) [ \t]{0,40}
-                 | [ \t]{1,40} (?: \.{3,80} | \| ) [ \t]{1,40}  # a table
+    (?: ["']? ,? \s{1,40} ["']?value["']? (?=[:=]) )?  # `name: DB_PASSWORD`, then `value: x`
+    (?: (?P<assigns> (?:\\{0,3}["']\]?)? [ \t]{0,200}
+                     (?: (?::[ ]?(?:(?:Optional\[|Secret)?(?i:str|bytes)\]?(?:[ ]\|[ ]None)?[ ]?)?|\?)?=(?!=)>?
+                       | :(?![:/]) )
+                     (?: [ \t]{0,4} (?:[|>]-?)? \n [ \t]{1,40} (?:-[ ])? (?=\S{1,500}$|["']) | [ \t]{0,200} )
+                 | [ \t]{1,200} (?: \.{3,80} | [|│┃] | -> ) [ \t]{1,200}  # a table
                  | > (?=[^<\n]{1,500}</) )  # XML
-      | (?P<listed> ["'],[ ]?(?=[bu]?["']) )
-      | (?P<spaced> [ \t]+(?:is[ ])? ) )""",
-    re.VERBOSE,
+      | (?P<listed> ["'],\s{0,80}(?=[bu]?["']) )
+      | (?P<spaced> [ \t]+(?:is:?[ ])? ) )""",
+    re.VERBOSE | re.MULTILINE,
 )
 _QUOTED = re.compile(
-    r"""(?:SecretStr\(|[bruf]{0,2})
-    (?: \\" (?P<in_json>[^\n"]*?) (?=\\"|"|$)
+    r"""(?:Secret\w{0,5}\(|\$)?[bruf]{0,2}
+    (?: \\{1,3}["'] (?P<in_json>[^\n"']*?) (?=\\{0,3}["']|$)
       | (?P<triple>"{3}|'{3}) (?P<long>(?:(?!(?P=triple))[\s\S])*)
       | (?P<quote>["']) (?P<short>(?:\\.|(?!(?P=quote))[^\\\n])*) )""",
     re.VERBOSE | re.MULTILINE,
 )
-_SCHEME = re.compile(r"(?:Bearer|Basic|Token|Digest|Negotiate) +|[a-z][a-z0-9+]{0,20}://", re.IGNORECASE)
+_ANY_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9-]{1,30} +(?=\S)")
+_PARAMETERS = re.compile(r"""\w{1,40}=(?:"[^"\n]*"|[^\s,"']+)(?:, ?\w{1,40}=(?:"[^"\n]*"|[^\s,"']+))+""")
+_BRACED = re.compile(r"\{([^\s{}'\"]{1,200})\}(?=;|$)")  # ODBC
 _BARE = re.compile(r"(?:(?![,;&][\w.-]{1,40}=|\\n|</|\\?[\"'`](?![A-Za-z0-9]))\S)+")
 _COOKIES = re.compile(r"[\w.-]{1,100}=[^\n\"']+")
 _WORD = re.compile(r"[\w+/=-]{1,500}")
@@ -43,7 +56,9 @@ class _Name:
     def __init__(self, found: re.Match[str]) -> None:
         whole = found["name"]
         # `token.py:16` is a place, while `db.password=` and `api.key=` name secrets.
-        self.text = whole if whole.endswith(".key") else whole.rpartition(".")[2]
+        self.text = whole if whole.endswith((".key", ".pass")) else whole.rpartition(".")[2]
+        if whole == "PWD" and found.string.endswith(";", 0, found.start()):  # ODBC's, and not the shell's
+            self.text = "pwd"
         self.assigns, self.listed = found["assigns"] or "", bool(found["listed"])
         self.is_option = whole.startswith("-")
         self.in_prose = bool(found["spaced"]) and not self.is_option
@@ -65,7 +80,10 @@ def find_assigned(text: str, *, is_code: bool) -> Iterator[Found]:
             continue
         index = bisect_right(literals, (start, len(text) + 1))
         literal_end = literals[index - 1][1] if index and start <= literals[index - 1][1] else None
-        if name.in_prose or (is_code and literal_end is None and not _QUOTED.match(text, start)):
+        is_quoted_password = is_password_name(name.text) and _QUOTED.match(text, start) and not is_code
+        if (name.in_prose and not is_quoted_password) or (
+            is_code and literal_end is None and not _QUOTED.match(text, start)
+        ):
             found = _word(text, start, name, as_code=is_code and literal_end is None)
         else:
             found = _value(text, start, len(text) if literal_end is None else literal_end, name)
@@ -91,15 +109,21 @@ def _word(text: str, start: int, name: _Name, *, as_code: bool) -> Found | None:
 def _value(text: str, start: int, limit: int, name: _Name) -> Found | None:
     if quoted := _QUOTED.match(text, start, limit):
         start, end = quoted.span(quoted.lastgroup or 0)
-        scheme = _SCHEME.match(text, start, end)
+        scheme = SCHEME.match(text, start, end)
         return Found(scheme.end() if scheme else start, end, _KIND, sure=True)
+    if braced := _BRACED.match(text, start, limit):
+        return Found(*braced.span(1), _KIND) if re.search(r"\W|\d", braced[1]) else None
     if _SHELL_VARIABLE.match(text, start) or (not name.is_setting and _EXPRESSION.match(text, start)):
         return None
     if not name.assigns and _OPTION.match(text, start):
         return None
-    scheme = _SCHEME.match(text, start, limit)
+    scheme = SCHEME.match(text, start, limit)
+    if name.text.lower().endswith("authorization"):
+        scheme = _ANY_SCHEME.match(text, start, limit)
+        scheme = None if scheme and looks_random(scheme[0].strip()) else scheme
     start = scheme.end() if scheme else start
     bare = (_COOKIES if name.text.lower() in ("cookie", "set-cookie") else _BARE).match(text, start, limit)
+    bare = (scheme and _PARAMETERS.match(text, start, limit)) or bare
     if bare is None:
         return None
     value = bare[0].rstrip(",;)]}") or bare[0]
@@ -110,7 +134,7 @@ def _is_secret(value: str, name: _Name, sure: bool) -> bool:
     if says_nothing(value) or value == name.text or (not name.assigns and value.endswith(".py")):
         return False
     if name.listed and not name.is_option:  # it may be a list of names
-        return looks_random(value) or (is_password_name(name.text) and not value.replace("_", "").isalpha())
+        return may_be_listed_secret(name.text, value)
     if is_password_name(name.text) or name.is_setting or looks_random(value):
         return True
     if not is_secret_name(name.text):

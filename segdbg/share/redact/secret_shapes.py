@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 
 from segdbg.share.redact.secret_assignments import find_assigned
+from segdbg.share.redact.secret_commands import find_in_commands
+from segdbg.share.redact.secret_names import says_nothing
 from segdbg.share.redact.spans import Found
 
 # These prefixes mean nothing else, so they count even in the middle of a word.
@@ -35,10 +37,20 @@ _WEB_TOKEN = re.compile(r"eyJ[\w-]{8,}(\.[\w.-]{8,})?", re.ASCII)
 _AFTER_A_SIGN = re.compile(
     r"(?:hooks\.slack\.com/(?:services|workflows|triggers)/|discord(?:app)?\.com/api/webhooks/|api\.telegram\.org/bot"
     r"|conda\.anaconda\.org/t/|\b[Bb]earer +(?=[A-Za-z._~+/-]{0,19}[0-9]|[\w.~+/-]{20}))(?P<value>[\w.~+/=:-]{8,})"
-    r"|(?:-u|--user)[ =]['\"]?[\w.@-]{1,64}:(?!\d+\b)(?P<password>[^\s'\"]+)"
 )
 _URL_CREDENTIALS = re.compile(
     r"://(?P<all>(?:[^\s/:?#\"]*:[^\s/\"]*|[^\s/?#\"]+|[^\s/:@\"]*:(?!\d+/)[^\s@\":]{1,200}))@(?=[\w\[<{$%-])"
+)
+# With no scheme, as a proxy, Go's MySQL driver and Oracle take them. A version, a digest or `plt` is no host.
+_BARE_CREDENTIALS = re.compile(
+    r"(?<![\w.%+:/\\@-])(?P<all>[A-Za-z][\w.%+\\-]{0,63}(?::(?![:/])|/(?=[^\s/@]{1,100}@[\w.-]{1,100}(?::\d+)?/\w))"
+    r"(?P<password>[^\s'\"]{1,100}))@(?!(?i:plt|got\w*|sha\d+|tpoff|latest)\b|[A-Z]+_[A-Z\d]|v?\d+(?!\d|(?:\.\d+){3}))\w"
+)
+_NO_PASSWORD = re.compile(r"(?i:mailto|sip|e?-?mail|to|from|cc|user|author|contact):.*|.*\.(?:py|c|cc|cpp|h|rs):\d+.*")
+_EMAIL = re.compile(
+    r"(?:(?<![\w.+\\-])|(?<=\\[nrt]))(?!git@)(?P<name>\w[\w.+-]{0,63})(?:@|%40)(?!(?:self|np|torch)\.)(?:[\w-]{1,63}\.){1,8}"
+    r"(?i:com|org|net|edu|gov|mil|int|info|biz|dev|app|xyz|tech|cloud|email|online|site|name|pro|example|test|local|internal"
+    r"|corp|(?!so|py|mt)[a-z]{2})(?![\w(-]|\.\w)"
 )
 # A long value or line is stored cut short, perhaps before the @.
 _URL_CUT_SHORT = re.compile(r"://[^\s/:?#\"@]{0,200}:(?!\d+\b)([^\s/@\"']{1,500}?)['\"]?(?:\.\.\.|…)")
@@ -47,8 +59,12 @@ _KEY_LINE = re.compile(r"(?:.{0,100}\s)?[A-Za-z0-9+/=]{40,}\s*|[A-Za-z0-9+/=]*\s
 _LONGEST_KEY = 16_384
 
 
-def find_shapes(text: str, *, is_code: bool = False) -> Iterator[Found]:
-    """With `is_code`, the text is Python source."""
+def find_shapes(text: str) -> Iterator[Found]:
+    yield from find_by_shape(text)
+    yield from find_assigned(text, is_code=False)
+
+
+def find_by_shape(text: str) -> Iterator[Found]:
     for token in _TOKEN.finditer(text):
         yield Found(*token.span(), "tokens")
     for token in _WEB_TOKEN.finditer(text):
@@ -56,9 +72,21 @@ def find_shapes(text: str, *, is_code: bool = False) -> Iterator[Found]:
             yield Found(*token.span(), "tokens")
     for token in _AFTER_A_SIGN.finditer(text):
         yield Found(*token.span(token.lastgroup or 0), "tokens", sure=True)
-    yield from _url_credentials(text)
+    credentials = [*_url_credentials(text), *(_bare_credentials(text) if "@" in text else ())]
+    yield from credentials
+    hosts = {found.end for found in credentials}
+    for address in _EMAIL.finditer(text) if "@" in text or "%40" in text else ():
+        if address.end("name") not in hosts:
+            yield Found(*address.span(), "e-mail addresses", "<email>")
     yield from _private_keys(text)
-    yield from find_assigned(text, is_code=is_code)
+    yield from find_in_commands(text)
+
+
+def _bare_credentials(text: str) -> Iterator[Found]:
+    for found in _BARE_CREDENTIALS.finditer(text):
+        if not (_NO_PASSWORD.fullmatch(found["all"]) or says_nothing(found["password"])):
+            yield Found(*found.span("all"), "credentials in URLs")
+            yield Found(*found.span("password"), "credentials in URLs", sure=True)
 
 
 def _url_credentials(text: str) -> Iterator[Found]:

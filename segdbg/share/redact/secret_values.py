@@ -3,9 +3,12 @@
 import base64
 import json
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from urllib.parse import quote, quote_plus, unquote
 
+from segdbg.share.redact.secret_commands import find_in_commands
 from segdbg.share.redact.secret_names import is_secret_name, says_nothing
 from segdbg.share.redact.spans import Found
 
@@ -13,6 +16,9 @@ SHORTEST = 4
 """A shorter value is hidden only where its name stands before it."""
 UNMISTAKABLE = 8
 """From this length on, a value is hidden even in the middle of a word."""
+
+SCHEME = re.compile(r"(?:Bearer|Basic|Token|Digest|Negotiate|Api-?Key) +|[a-z][a-z0-9+]{0,20}://", re.IGNORECASE)
+"""What stands before a secret in its value, and is evidence."""
 
 _URL_SCHEME = re.compile(r"[a-z][a-z0-9+]{0,20}://(?=.)")
 
@@ -44,6 +50,11 @@ def find_values(text: str, values: Sequence[str]) -> Iterator[Found]:
 def secret_arguments(argv: Sequence[str]) -> dict[int, int]:
     """For each argument that holds a secret, by its index, where in it the secret starts."""
     found = {}
+    starts = [0, *accumulate(len(argument) + 1 for argument in argv)]
+    # A command inside one argument, as after `sh -c`, is left to the search of that argument's text.
+    for item in find_in_commands(" ".join(re.sub(r"""[\s'"]""", "_", argument) for argument in argv)):
+        index = bisect_right(starts, item.start) - 1
+        found[index] = item.start - starts[index]
     for index, argument in enumerate(argv):
         name, equals, value = argument.partition("=")
         if not re.fullmatch(r"[\w.+-]{1,200}", name) or not is_secret_name(name, bare_key=name.startswith("-")):
