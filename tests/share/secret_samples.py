@@ -111,6 +111,19 @@ CREATE USER bob IDENTIFIED BY '§';
 ALTER ROLE bob WITH PASSWORD '§';
 wrong password '§' for bob
 Command '['sshpass', '-p', '§', 'ssh']' returned 5
+GITHUBPAT=§
+SIGNING_SALT=§
+setenv API_TOKEN §
+Secret Access Key: §
+login with user=bob pass=§
+user:§@host
+1234:§@proxy:3128
+bob@example.org:§@proxy:21
+:§@redis:6379
+token=Token(value='§')
+{'api_keys': ['other-9X',⏎              '§']}
+│   'auth': (⏎│   │   'bob',⏎│   │   '§'⏎│   ),
+api_keys:⏎  - other-9X⏎  - §
 java -Ddb.password=§ -jar x.jar
 Author: Bob <§@example.org>
 mailto:§@mail.example.co.uk
@@ -147,6 +160,11 @@ parser.add_argument("-p", dest="password", default="§")
 flags.DEFINE_string("api_key", "§", "yours")
 @click.option("--secret", default="§")⏎def main(secret): pass
 api_key: Optional[str] = "§"
+key: Optional[str] = "§"
+TOKENS = ["§"]
+token = "%s" % "§"
+wandb.login(key="§")
+connect("db", "USER", "§")
 token: str | None = "§"
 API_KEY: Final = "§"
 password: str = field(default="§")
@@ -234,6 +252,7 @@ for key in ["train", "test"]: pass
 rows.sort(key=lambda row: row["name"])
 model = Model("Meta-Llama-3-8B-Instruct", revision="9f86d081884c7d659a2feaa0c55ad015a3bf4f1b")
 y = x@w.to + z[a:b@c]
+key = "conv1_weight"; row = table(key="float32")
 columns = ["user", "password", "email"]
 """
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import segdbg
 from segdbg.share.redact.spans import Found
 
-_WORD = re.compile(r"[A-Za-z0-9]+")
+_WORD = re.compile(r"(?<![A-Za-z0-9])[A-Za-z][A-Za-z0-9]*")  # a number between two words does not part them
 _STRING = re.compile(r'"""[\s\S]*?"""|"((?:[^"\\\n]|\\.)*)"|\'((?:[^\'\\\n]|\\.)*)\'|#.*')
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}")
 _IN_A_PATH_OR_ADDRESS = re.compile(r"[/\\@~]")

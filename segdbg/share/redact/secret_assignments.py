@@ -5,8 +5,10 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from segdbg.share.redact.secret_names import (
+    is_credential_name,
     is_password_name,
     is_secret_name,
+    looks_made_up,
     looks_random,
     may_be_listed_secret,
     says_nothing,
@@ -36,6 +38,9 @@ _QUOTED = re.compile(
 )
 _ANY_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9-]{1,30} +(?=\S)")
 _PARAMETERS = re.compile(r"""\w{1,40}=(?:"[^"\n]*"|[^\s,"']+)(?:, ?\w{1,40}=(?:"[^"\n]*"|[^\s,"']+))+""")
+_YAML_LIST = re.compile(r":(?:\n[ \t]{0,40}- \S{1,500}$)+", re.MULTILINE)
+_TALL_LIST = re.compile(r"""[\[(](?=[^\])\n]{0,500}\n)(?:[\s│]{0,200}b?(?:'[^'\n]{0,500}'|"[^"\n]{0,500}"),?)+""")
+_ITEM = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|- ([^\s'"]+)""")
 _BRACED = re.compile(r"\{([^\s{}'\"]{1,200})\}(?=;|$)")  # ODBC
 _BARE = re.compile(r"(?:(?![,;&][\w.-]{1,40}=|\\n|</|\\?[\"'`](?![A-Za-z0-9]))\S)+")
 _COOKIES = re.compile(r"[\w.-]{1,100}=[^\n\"']+")
@@ -59,9 +64,12 @@ class _Name:
         self.text = whole if whole.endswith((".key", ".pass")) else whole.rpartition(".")[2]
         if whole == "PWD" and found.string.endswith(";", 0, found.start()):  # ODBC's, and not the shell's
             self.text = "pwd"
+        before = found.string[max(found.start() - 8, 0) : found.start()]
+        if whole.lower() == "key" and before.lower().endswith(("api ", "access ", "secret ", "private ", "license ")):
+            self.text = "api_key"
         self.assigns, self.listed = found["assigns"] or "", bool(found["listed"])
         self.is_option = whole.startswith("-")
-        self.in_prose = bool(found["spaced"]) and not self.is_option
+        self.in_prose = bool(found["spaced"]) and not self.is_option and not before.endswith(("setenv ", "ENV "))
         self.in_query = found.string.endswith(("?", "&"), 0, found.start())
         self.is_setting = self.is_option or self.in_query or (whole.isupper() and self.assigns == "=")
 
@@ -78,6 +86,10 @@ def find_assigned(text: str, *, is_code: bool) -> Iterator[Found]:
         name, start = _Name(head), head.end()
         if start <= done or not name.may_be_secret():
             continue
+        if not is_code and is_credential_name(name.text) and (items := _items(text, head)):
+            done = items[-1].end
+            yield from items
+            continue
         index = bisect_right(literals, (start, len(text) + 1))
         literal_end = literals[index - 1][1] if index and start <= literals[index - 1][1] else None
         is_quoted_password = is_password_name(name.text) and _QUOTED.match(text, start) and not is_code
@@ -93,6 +105,13 @@ def find_assigned(text: str, *, is_code: bool) -> Iterator[Found]:
             done = found.end
             if _is_secret(text[found.start : found.end], name, found.sure):
                 yield found
+
+
+def _items(text: str, head: re.Match[str]) -> list[Found]:
+    """A list with one item on each line, as pprint, rich and YAML write it."""
+    block = _YAML_LIST.match(text, head.end("name")) or _TALL_LIST.match(text, head.end())
+    items = _ITEM.finditer(text, *block.span()) if block else ()
+    return [Found(*item.span(item.lastindex or 0), _KIND) for item in items]
 
 
 def _word(text: str, start: int, name: _Name, *, as_code: bool) -> Found | None:
@@ -138,7 +157,7 @@ def _is_secret(value: str, name: _Name, sure: bool) -> bool:
     if is_password_name(name.text) or name.is_setting or looks_random(value):
         return True
     if not is_secret_name(name.text):
-        return False
+        return name.text.lower() == "pass" and looks_made_up(value)
     # In a message such as "unexpected token: else", the word after the colon is no secret.
     is_sentence = ":" in name.assigns and name.text.isalpha() and value.isalpha() and len(value) < 12
     return sure or not (is_sentence or _NUMBER_OR_VERSION.fullmatch(value) or len(value) < 3)

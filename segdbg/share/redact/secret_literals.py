@@ -11,6 +11,7 @@ from segdbg.share.redact.secret_names import (
     is_credential_name,
     is_password_name,
     is_secret_name,
+    looks_made_up,
     looks_random,
     may_be_listed_secret,
     says_nothing,
@@ -21,6 +22,7 @@ from segdbg.share.redact.spans import SECRET, Found
 _KIND = "secret values"
 _OPENING = re.compile(r"""[A-Za-z]{0,2}("{3}|'{3}|["'])""")
 _NAME = re.compile(r"[\w.-]{1,80}")
+_A_FIELD = re.compile(r"(?i)user|name|mail|host|port|login|key|token|pass|secret|role|hash|\bid\b")
 # Calls whose result is their first argument in another form, and calls that take a name and then its default.
 _WRAPS = re.compile(r"Secret\w*|str|bytes|bytearray|\w*b64decode|fromhex|quote\w*|Field|Option|list|set|tuple")
 _LOOKS_UP = re.compile(r"get|getenv|putenv|setenv|setdefault|pop|getattr|setattr|env|config|DEFINE_string")
@@ -38,7 +40,7 @@ def find_literals(source: str, tree: Tree) -> Iterator[Found]:
     for name, value in bindings:
         values[name].append(value)
     for name, value in bindings:
-        if len(name) < 200 and is_secret_name(name, bare_key=True):
+        if len(name) < 200 and (is_secret_name(name, bare_key=True) or name == "TOKENS"):
             for literal, is_direct in _literals(name, value, values):
                 yield from _hidden(source, tree.span(literal), name, literal, is_direct)
 
@@ -88,7 +90,14 @@ def _listed(items: list[ast.expr]) -> Iterator[Binding]:
     """A header and its value, or a command's arguments."""
     for first, second in pairwise(items):
         name = _text(first)
-        if _NAME.fullmatch(name) and not name.startswith("-") and may_be_listed_secret(name, _text(second)):
+        is_pair = (
+            len(items) < 4 and second is items[-1] and is_password_name(name) and not _A_FIELD.search(_text(second))
+        )
+        if (
+            _NAME.fullmatch(name)
+            and not name.startswith("-")
+            and (is_pair or may_be_listed_secret(name, _text(second)))
+        ):
             yield name, second
     starts = secret_arguments([_text(item) or "-" for item in items])
     yield from (("password", items[index]) for index, start in starts.items() if "=" not in _text(items[index])[:start])
@@ -108,8 +117,10 @@ def _passed(call: ast.Call) -> Iterator[Binding]:
         yield "password", arguments[-1]
     else:
         yield from _listed(arguments)
-    if function[:1].isupper() or function.lower() in ("login", "connect", "client", "authenticate"):
-        yield from (("key", each) for each in arguments if function == "login" or _RANDOM_RUN.fullmatch(_text(each)))
+    if function in ("login", "connect"):
+        yield from (("key", each) for each in arguments)
+    elif function[:1].isupper():
+        yield from (("key", each) for each in arguments if _RANDOM_RUN.fullmatch(_text(each)))
 
 
 def _literals(name: str, value: ast.expr, values: dict[str, list[ast.expr]]) -> Iterator[tuple[ast.expr, bool]]:
@@ -131,6 +142,8 @@ def _literals(name: str, value: ast.expr, values: dict[str, list[ast.expr]]) -> 
                 inner = [node.body]
             case ast.BinOp(left, ast.Add(), right):
                 inner, is_direct = (left, right), False
+            case ast.BinOp(_, ast.Mod(), right):
+                inner, is_direct = [right], False
             case ast.Tuple([user, password]) if re.search("auth|cred", name.lower()) and not looks_random(_text(user)):
                 inner = [password]
             case ast.Tuple() | ast.List() | ast.Set():
@@ -140,7 +153,7 @@ def _literals(name: str, value: ast.expr, values: dict[str, list[ast.expr]]) -> 
             case ast.Call(ast.Attribute(ast.Constant() as text, method), arguments):
                 inner = arguments if method in ("join", "format") else [text]
             case ast.Call(function, arguments, keywords):
-                inner = [each.value for each in keywords if each.arg in ("default", "fallback")]
+                inner = [each.value for each in keywords if each.arg in ("default", "fallback", "value")]
                 if _WRAPS.fullmatch(_name_of(function)):
                     inner += arguments[:1]
                 elif _LOOKS_UP.fullmatch(_name_of(function)):
@@ -164,15 +177,11 @@ def _hidden(source: str, span: tuple[int, int], name: str, literal: ast.expr, is
     if not opening or says_nothing(value) or value == name or not any(map(str.isalnum, value)):
         return
     is_whole = is_direct and len(parts) == 1
-    if looks_random(value) or (is_secret_name(name) and (is_whole or _is_secret_part(name, value))):
+    # `state_keys = ["bias"]` and `key = "weights"` hold no secret.
+    if looks_made_up(value) or is_credential_name(name) or (is_whole and is_secret_name(name)):
         scheme = SCHEME.match(source, opening.end(), end)
         end -= len(opening[1]) if source.endswith(opening[1], 0, end) else 1
         yield Found((scheme or opening).end(), end, _KIND, sure=True)
-
-
-def _is_secret_part(name: str, value: str) -> bool:
-    """`state_keys = ["bias"]` and `cache = f"{name}_key"` hold no secret."""
-    return is_credential_name(name) or bool(re.fullmatch(r"(?=.*\d)(?=.*[A-Z])(?=.*[a-z])[^\s./]{8,}", value))
 
 
 def _text(node: ast.AST | None) -> str:

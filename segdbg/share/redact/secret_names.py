@@ -7,9 +7,25 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _ENDINGS = (
     "password", "passwords", "passwd", "passphrase", "secret", "secrets", "token", "credential", "credentials",
     "apikey", "accesskey", "secretkey", "privatekey", "authkey", "authorization", "cookie", "cookies", "webhook",
-    "passcode", "pswd", "passwort", "sessionid", "mnemonic", "apitokens", "connstr",
+    "passcode", "pswd", "passwort", "sessionid", "mnemonic", "apitokens", "connstr", "githubpat", "gitlabpat",
 )  # fmt: skip
-_WHOLE_WORDS = {"pass", "pw", "pwd", "auth", "creds", "dsn", "pat", "jwt", "sas", "bearer", "cred", "psw", "psk", "otp"}
+_WHOLE_WORDS = {
+    "pass",
+    "pw",
+    "pwd",
+    "auth",
+    "creds",
+    "dsn",
+    "pat",
+    "jwt",
+    "sas",
+    "bearer",
+    "cred",
+    "psw",
+    "psk",
+    "otp",
+    "salt",
+}
 # SSHPASS and OPENAIKEY are two words with nothing between them. These are one.
 _GLUED = re.compile(r"(.{2,})(pass|key|pwd|pw|auth)")
 _NOT_GLUED = re.compile(
@@ -36,7 +52,8 @@ _PLAIN_BEFORE = {
 _PAIRS = {"connection string", "conn str", "api tokens", "access tokens", "auth tokens"}
 _SWITCHES = {"no", "use", "skip", "disable", "enable", "with", "without", "has", "is", "ask"}
 _EMPTY_VALUES = {"true", "false", "none", "null", "nil", "yes", "no", "on", "off", "auto", "0", "1", "str", "bytes"}
-_PLACEHOLDER = re.compile(r"<[\w. ]+>|\{[\w.]*\}|%s|[*.…]*")
+_PLACEHOLDER = re.compile(r"<[\w. ]+>|\{[\w.]*\}|%s|[A-Za-z ]+: ?|[*.…]*")
+_MADE_UP = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?![a-z0-9]*_[a-z0-9_]*$|0x|[a-z]+\d$)[^\s./:,]{8,200}")
 _TOKENIZERS_TOKEN = re.compile(r"\[[A-Z]{3,6}\]|</?\w{1,20}>|<\|\w{1,30}\|>|(?:##|[▁Ġ])[^\W\d]{0,20}")
 
 
@@ -88,6 +105,11 @@ def is_password_name(name: str) -> bool:
 def says_nothing(value: str) -> bool:
     """Whether the value is only a switch's setting or a placeholder, and so is no secret."""
     return value.lower() in _EMPTY_VALUES or bool(_PLACEHOLDER.fullmatch(value) or _TOKENIZERS_TOKEN.fullmatch(value))
+
+
+def looks_made_up(value: str) -> bool:
+    """Like a password, and not like the key of a dictionary such as `layer1.bias` or `conv1_weight`."""
+    return looks_random(value) or bool(_MADE_UP.fullmatch(value))
 
 
 def looks_random(value: str) -> bool:

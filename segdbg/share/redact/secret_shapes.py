@@ -43,10 +43,10 @@ _URL_CREDENTIALS = re.compile(
 )
 # With no scheme, as a proxy, Go's MySQL driver and Oracle take them. A version, a digest or `plt` is no host.
 _BARE_CREDENTIALS = re.compile(
-    r"(?<![\w.%+:/\\@-])(?P<all>[A-Za-z][\w.%+\\-]{0,63}(?::(?![:/])|/(?=[^\s/@]{1,100}@[\w.-]{1,100}(?::\d+)?/\w))"
+    r"(?<![\w.%+:/\\@-])(?P<all>(?:(?!\d\d?:)\w[\w.%+\\-]{0,63}(?:@[\w.-]{1,63}(?=:\D))?|(?<!\S)(?=:))(?::(?![:/])|/(?=[^\s/@]{1,100}@[\w.-]{1,100}(?::\d+)?/\w))"
     r"(?P<password>[^\s'\"]{1,100}))@(?!(?i:plt|got\w*|sha\d+|tpoff|latest)\b|[A-Z]+_[A-Z\d]|v?\d+(?!\d|(?:\.\d+){3}))\w"
 )
-_NO_PASSWORD = re.compile(r"(?i:mailto|sip|e?-?mail|to|from|cc|user|author|contact):.*|.*\.(?:py|c|cc|cpp|h|rs):\d+.*")
+_NO_PASSWORD = re.compile(r"(?i:mailto|sip|e?-?mail|to|from|cc|author|contact):.*|.*\.(?:py|c|cc|cpp|h|rs):\d+.*")
 _EMAIL = re.compile(
     r"(?:(?<![\w.+\\-])|(?<=\\[nrt]))(?!git@)(?P<name>\w[\w.+-]{0,63})(?:@|%40)(?!(?:self|np|torch)\.)(?:[\w-]{1,63}\.){1,8}"
     r"(?i:com|org|net|edu|gov|mil|int|info|biz|dev|app|xyz|tech|cloud|email|online|site|name|pro|example|test|local|internal"
