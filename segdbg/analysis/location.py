@@ -1,12 +1,10 @@
 """The user's own line of Python."""
 
-from pathlib import PurePosixPath
-
 from segdbg.analysis.waits import find_cycle
 from segdbg.frames.idle_threads import is_idle
-from segdbg.frames.origins import Origin, package_path, python_origin
+from segdbg.frames.origins import users_frame
 from segdbg.frames.stacks import current_call, main_thread, native_frames, own_frames, python_frames
-from segdbg.model.facts import Facts, Frame, Thread
+from segdbg.model.facts import Facts, Thread
 from segdbg.model.report import PythonLocation
 
 
@@ -32,25 +30,6 @@ def python_thread(facts: Facts) -> Thread | None:
         return crashed
     # The main thread has no Python frames once the program is over, and then nothing waits on it.
     return None if crashed is main_thread(facts) else _waiting_on(crashed, facts)
-
-
-def users_frame(frames: list[Frame]) -> Frame:
-    """The innermost frame in the user's own code, else the innermost."""
-    own = [frame for frame in frames if python_origin(frame.file) is Origin.USER and not _is_launcher(frame, frames)]
-    # dataclasses and the like compile their code from a string, so a real file comes first.
-    in_files = [frame for frame in own if frame.file != "<string>"]
-    typed = own if frames[-1] in own else []
-    return (in_files or typed or frames)[0]
-
-
-def _is_launcher(frame: Frame, frames: list[Frame]) -> bool:
-    """Whether it is an installed package's script (`venv/bin/pytest`) or multiprocessing's `python -c`."""
-    if frame is not frames[-1] or len(frames) < 2:
-        return False
-    if frame.file == "<string>":
-        return (package_path(frames[-2].file) or "").startswith("multiprocessing/")
-    folder = PurePosixPath(frame.file or "").parent
-    return folder.name == "bin" and (frames[-2].file or "").startswith(str(folder.parent / "lib"))
 
 
 def _waiting_on(crashed: Thread, facts: Facts) -> Thread | None:

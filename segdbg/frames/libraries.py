@@ -22,7 +22,9 @@ C_RUNTIME = any_of(
 )
 CXX_RUNTIME = any_of(r"libstdc\+\+ libc\+\+ libc\+\+abi libgcc_s libunwind\S* libobjc\S*")
 ALLOCATORS = any_of(r"libjemalloc\w* libtcmalloc\w* libmimalloc\w* libtbbmalloc\w* libsystem_malloc")
-CRASH_REPORTERS = any_of(r"lib[atl]san libubsan libclang_rt\S* libSegFault libglog libabsl_(?:log|raw_log|failure)\w*")
+CRASH_REPORTERS = any_of(
+    r"lib[atl]san libubsan libclang_rt\S* vgpreload_\S+ libSegFault libglog libabsl_(?:log|raw_log|failure)\w*"
+)
 # The bridges by which ctypes and cffi let Python call any C function.
 FOREIGN_CALLERS = any_of(r"libffi _ctypes _cffi_backend")
 

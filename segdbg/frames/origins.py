@@ -3,6 +3,7 @@
 import re
 from enum import Enum, auto
 from functools import lru_cache
+from pathlib import PurePosixPath
 
 from segdbg.model.facts import Frame
 
@@ -45,3 +46,22 @@ def package_path(file: str | None) -> str | None:
 def is_importlib(frame: Frame) -> bool:
     """Whether it is in the Python code that carries out `import`."""
     return frame.kind == "python" and bool(re.search(r"importlib[./]_bootstrap", frame.file or ""))
+
+
+def users_frame(frames: list[Frame]) -> Frame:
+    """The innermost frame in the user's own code, else the innermost."""
+    own = [frame for frame in frames if python_origin(frame.file) is Origin.USER and not _is_launcher(frame, frames)]
+    # dataclasses and the like compile their code from a string, so a real file comes first.
+    in_files = [frame for frame in own if frame.file != "<string>"]
+    typed = own if frames[-1] in own else []
+    return (in_files or typed or frames)[0]
+
+
+def _is_launcher(frame: Frame, frames: list[Frame]) -> bool:
+    """Whether it is an installed package's script (`venv/bin/pytest`) or multiprocessing's `python -c`."""
+    if frame is not frames[-1] or len(frames) < 2:
+        return False
+    if frame.file == "<string>":
+        return (package_path(frames[-2].file) or "").startswith("multiprocessing/")
+    folder = PurePosixPath(frame.file or "").parent
+    return folder.name == "bin" and (frames[-2].file or "").startswith(str(folder.parent / "lib"))

@@ -88,7 +88,11 @@ class Heading:
     sketch: bool = False
     """Whether any other listing of this thread is better."""
     unrelated: bool = False
-    """Whether it is no thread's present stack, such as where some memory was freed."""
+    """Whether it is no thread's present stack, such as that of a leak or an earlier breakpoint."""
+    misuse: str | None = None
+    """What a memory checker caught here: a kind of `MemoryMisuse`, or `access` if only the `Block` can tell."""
+    past: str | None = None
+    """`allocated` or `freed`, if it shows where that was done to the memory that the stack before it misused."""
 
 
 @dataclass(frozen=True)
@@ -121,7 +125,17 @@ class Aside:
     finalizing: bool | None = None
 
 
-Clue = Death | Heading | Entry | Words | Aside
+@dataclass(frozen=True, kw_only=True)
+class Block:
+    """Where a memory checker places the address that the last stack misused."""
+
+    address: str | None = None
+    size: int | None = None
+    offset: int | None = None
+    freed: bool = False
+
+
+Clue = Death | Heading | Entry | Words | Aside | Block
 Clues = Iterator[tuple[Line, Clue]]
 
 

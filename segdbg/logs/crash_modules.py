@@ -39,9 +39,9 @@ def with_full_paths(threads: list[Thread], listed: list[Module]) -> list[Thread]
     return [replace(thread, frames=list(map(completed, thread.frames))) for thread in threads]
 
 
-def modules_of(threads: list[Thread], listed: list[Module]) -> list[Module]:
+def modules_of(frames: list[Frame], listed: list[Module]) -> list[Module]:
     known = {base_name(module.path): module for module in listed}
-    paths = dict.fromkeys(frame.module for thread in threads for frame in thread.frames if frame.module)
+    paths = dict.fromkeys(frame.module for frame in frames if frame.module)
     modules = []
     for path in paths:
         module = replace(known.get(base_name(path), Module(path=path)), path=path)

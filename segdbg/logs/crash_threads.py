@@ -101,11 +101,15 @@ def _thread(listed: _Listed, *, crashed: bool) -> Thread:
 def _best(listings: list[tuple[Stack, list[Frame]]]) -> list[Frame]:
     """The first listing of a thread that has names, unless a later one has the same frames and more."""
     best: list[Frame] = []
-    for _, frames in sorted(listings, key=lambda listing: (listing[0].heading.sketch, all(map(is_blank, listing[1])))):
+    for _, frames in sorted(listings, key=lambda listing: _shortcomings(*listing)):
         places = [(frame.pc, frame.function) for frame in best if frame.kind != "gap"]
         if len(frames) > len(best) and [(frame.pc, frame.function) for frame in frames[: len(places)]] == places:
             best = frames
     return best
+
+
+def _shortcomings(stack: Stack, frames: list[Frame]) -> tuple[bool, ...]:
+    return stack.heading.sketch, all(map(is_blank, frames)), stack.block is None or stack.block.size is None
 
 
 def _with_details(frames: list[Frame], listed: list[Frame]) -> list[Frame]:

@@ -13,6 +13,7 @@ from segdbg.logs import crash_modules
 from segdbg.logs.clean.cleaning import clean
 from segdbg.logs.clues import Line
 from segdbg.logs.crash_gaps import gaps_of
+from segdbg.logs.crash_memory import memory_error_of
 from segdbg.logs.crash_threads import threads_of
 from segdbg.logs.joining import Crash, Joiner
 from segdbg.logs.parsing import parse
@@ -113,10 +114,11 @@ def _facts(crash: Crash, others: list[Crash], read_to: int | None) -> Facts:
         signal=crash.signal if (crash.signal.name or "").startswith("SIG") else None,
         message=crash.message,
         threads=threads,
+        memory_error=memory_error_of(crash),
         interpreter=Interpreter(collecting=collecting, finalizing=finalizing) if collecting or finalizing else None,
         repeats=Repeats(count=len(same), ranks=ranks) if same else None,
-        modules=crash_modules.modules_of(threads, listed),
     )
+    facts = replace(facts, modules=crash_modules.modules_of(facts.all_frames, listed))
     repeated = set(same)
     return replace(facts, gaps=gaps_of(facts, crash, [c for c in others if c not in repeated], read_to=read_to))
 

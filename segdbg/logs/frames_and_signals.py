@@ -35,8 +35,8 @@ DESCRIPTION = f"(?i:{'|'.join(_DESCRIPTIONS)})"
 """A signal as strsignal and the shells put it."""
 _CODES = {
     "SIGSEGV": {
-        "SEGV_MAPERR": "not mapped|invalid address|kern_invalid_address",
-        "SEGV_ACCERR": "invalid permissions|address access protected",
+        "SEGV_MAPERR": "not mapped|not within mapped|invalid address|kern_invalid_address",
+        "SEGV_ACCERR": "(?:invalid|bad) permissions|address access protected",
     },
     "SIGBUS": {"BUS_ADRERR": "non-?exist[ae]nt physical|illegal address", "BUS_ADRALN": "alignment"},
     "SIGFPE": {"FPE_INTDIV": "integer divide", "FPE_FLTDIV": "floating.point divide"},

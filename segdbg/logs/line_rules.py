@@ -9,8 +9,9 @@ A rule is a pattern and the clues that a matching line gives. The pattern's name
              line, inlined, at_fault; the note of a gap may name any group, as in "{count}"
     Words    the whole match
     Aside    module, build_id
+    Block    address, size, distance, side (the word that says whether it is before, inside or after), freed
 
-For `crashed`, `outermost_first`, `inlined` and `at_fault`, it only matters whether the group matched.
+For `crashed`, `outermost_first`, `inlined`, `at_fault` and `freed`, it only matters whether the group matched.
 """
 
 import re
@@ -20,13 +21,15 @@ from functools import cached_property
 
 from msgspec import structs
 
-from segdbg.logs.clues import Aside, Clue, Clues, Death, Entry, Heading, Line, Shape, Trait, Words, thread_ids
-from segdbg.logs.frames_and_signals import command, integer, known, lost, native, python, signal, signal_named
+from segdbg.logs.clues import Aside, Block, Clue, Clues, Death, Entry, Heading, Line, Shape, Trait, Words, thread_ids
+from segdbg.logs.frames_and_signals import address, command, integer, known, lost, native, python, signal, signal_named
 from segdbg.model.facts import Frame, Module
 
 Groups = dict[str, str | None]
 NATIVE, PYTHON = Entry(Frame(kind="native")), Entry(Frame(kind="python"))
 _SHELL_STATUS_BASE = 128
+_LINES_IN_A_STACK = 8
+"""How many lines may lie before a frame that only its place marks as one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,8 @@ class Rule:
     """Whether the pattern may also match later in the line."""
     after: str = ""
     """A pattern that the line before must match."""
+    in_stack: bool = False
+    """Whether it reads only a line that closely follows this format's heading or frame."""
     once: bool = False
     """Whether it reads only the first such line of each crash."""
     keep: bool = False
@@ -104,6 +109,7 @@ class Format:
 def _read_by_rules(form: Format, lines: Sequence[Line]) -> Clues:
     kept: Groups = {}
     last_match: dict[Rule, str] = {}  # since the last crash began
+    stack_ends = -1
     searching = [rule for rule in form.rules if rule.anywhere]
     fits_any_other = form.any_anchored_rule.match
     for index, line in enumerate(lines):
@@ -112,7 +118,7 @@ def _read_by_rules(form: Format, lines: Sequence[Line]) -> Clues:
             continue
         for rule in form.rules if fits_any_other(text) else searching:
             found = rule.find(text)
-            if not found or (rule.once and rule in last_match):
+            if not found or (rule.once and rule in last_match) or (rule.in_stack and index > stack_ends):
                 continue
             if rule.after and not re.match(rule.after, lines[index - 1].flat):
                 continue
@@ -123,6 +129,7 @@ def _read_by_rules(form: Format, lines: Sequence[Line]) -> Clues:
                 groups["source"] = source_after(lines, index)
             for clue in rule.clues:
                 if not isinstance(clue, Death):
+                    stack_ends = index + _LINES_IN_A_STACK if isinstance(clue, Heading | Entry) else stack_ends
                     yield line, _filled(clue, groups, found[0])
                     continue
                 death = _death(clue, kept | {name: value for name, value in groups.items() if value}, line)
@@ -161,7 +168,7 @@ def _death(death: Death, groups: Groups, line: Line) -> Death | None:
     return Death(death.form, traits, signal(name, get("detail") or "", get("address"), get("access")), process, thread)
 
 
-def _filled(clue: Heading | Entry | Words | Aside, groups: Groups, text: str) -> Clue:
+def _filled(clue: Heading | Entry | Words | Aside | Block, groups: Groups, text: str) -> Clue:
     get = groups.get
     if isinstance(clue, Entry):
         return Entry(_frame(clue.frame, groups), integer(get("number")), at_fault=bool(get("at_fault")))
@@ -176,7 +183,17 @@ def _filled(clue: Heading | Entry | Words | Aside, groups: Groups, text: str) ->
         )
     if isinstance(clue, Words):
         return replace(clue, message=text)
+    if isinstance(clue, Block):
+        return block_from(groups)
     return Aside(module=Module(path=path, build_id=get("build_id"))) if (path := get("module")) else clue
+
+
+def block_from(groups: Groups) -> Block:
+    get = groups.get
+    size, distance = (integer((get(name) or "").replace(",", "")) for name in ("size", "distance"))
+    if size is not None and distance is not None and get("side") != "inside":
+        distance = -distance if get("side") in ("before", "left") else size + distance
+    return Block(address=address(get("address")), size=size, offset=distance, freed=bool(get("freed")))
 
 
 def _frame(template: Frame, groups: Groups) -> Frame:

@@ -4,9 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from segdbg.frames import dying_words
+from segdbg.frames import dying_words, functions
+from segdbg.frames.functions import is_named
+from segdbg.frames.libraries import any_of, is_python_library
+from segdbg.frames.stacks import passes_through
 from segdbg.logs.clean.shapes import opens
-from segdbg.logs.clues import Aside, Clue, Death, Entry, Heading, Line, Words
+from segdbg.logs.clues import Aside, Block, Clue, Death, Entry, Heading, Line, Words
 from segdbg.logs.formats import FORMATS
 from segdbg.logs.line_rules import Format
 
@@ -14,6 +17,9 @@ _LINES_BETWEEN_FRAMES = 12
 _LINES_BETWEEN_NUMBERED_FRAMES = 400
 _LINES_OF_WORDS_BEFORE = 80
 _LINES_OF_WORDS_AFTER = 30
+# To learn whether a block is its own, Python's allocator reads this field of the pool that the block would be in.
+_POOL, _ARENA_INDEX = 4096, 0x20
+_READS_AHEAD = any_of("address_in_range is_dst")
 
 
 @dataclass
@@ -23,6 +29,9 @@ class Stack:
     headed: bool
     last_line: int
     entries: list[Entry] = field(default_factory=list)
+    block: Block | None = None
+    past: dict[str, "Stack"] = field(default_factory=dict)
+    """Where the block was `allocated` and `freed`."""
 
     @property
     def has_native(self) -> bool:
@@ -56,14 +65,22 @@ def parse(lines: Sequence[Line]) -> list[tuple[Line, Item]]:
 def _with_stacks(clues: list[tuple[Line, Clue]], form: Format, positions: dict[Line, int]) -> list[tuple[Line, Item]]:
     items: list[tuple[Line, Item]] = []
     stack: Stack | None = None
+    misuser: Stack | None = None
     last_position = 0
     last_number: int | None = None
     for line, clue in clues:
         position = positions[line]
         if isinstance(clue, Heading):
             stack = Stack(form, clue, True, line.number)
-            items.append((line, stack))
             last_position, last_number = position, None
+            if not clue.past:
+                misuser = stack if clue.misuse else None
+                items.append((line, stack))
+            elif misuser:
+                misuser.past[clue.past] = stack
+        elif isinstance(clue, Block):
+            if misuser:
+                misuser.block = clue
         elif isinstance(clue, Entry):
             if stack is None or not _goes_on(stack, clue, last_number, position - last_position):
                 # After `up` or `frame 3`, a debugger prints one frame from the middle of a stack.
@@ -86,9 +103,19 @@ def _goes_on(stack: Stack, entry: Entry, last_number: int | None, distance: int)
 def _is_a_stack(stack: Stack) -> bool:
     """A single unnumbered line with no heading may be anything."""
     frames = [entry for entry in stack.entries if entry.frame.kind != "gap"]
-    if stack.heading.unrelated or not frames:
+    if stack.heading.unrelated or not frames or _is_a_false_alarm(stack):
         return False
     return stack.headed or len(frames) > 1 or frames[0].number is not None or frames[0].frame.kind == "python"
+
+
+def _is_a_false_alarm(stack: Stack) -> bool:
+    """Python's allocator and the dynamic loader read memory that is not theirs on purpose, and valgrind complains."""
+    if stack.heading.misuse != "access":
+        return False
+    frames = [entry.frame for entry in stack.entries]
+    in_pool_header = stack.block and int(stack.block.address or "0", 16) % _POOL == _ARENA_INDEX
+    in_allocator = is_named(frames[0], functions.PYTHON_ALLOCATION) or is_python_library(frames[0].module)
+    return bool((in_pool_header and in_allocator) or passes_through(frames[:2], _READS_AHEAD))
 
 
 def _lines_near(items: list[tuple[Line, Item]]) -> set[int]:

@@ -39,6 +39,10 @@ class Cause(Enum):
 
     SENT_BY_PROCESS = "sent-by-process", "sent by another process", Trait.FAULT | Trait.FROM_OUTSIDE
     OUT_OF_MEMORY = "out-of-memory", "out of memory", Trait.FAULT | Trait.FROM_OUTSIDE
+    USE_AFTER_FREE = "use-after-free", "use after free", Trait.FAULT
+    DOUBLE_FREE = "double-free", "double free", Trait.FAULT
+    INVALID_FREE = "invalid-free", "invalid free", Trait.FAULT
+    BUFFER_OVERFLOW = "buffer-overflow", "buffer overflow", Trait.FAULT
     STACK_OVERFLOW = "stack-overflow", "stack overflow", Trait.FAULT
     BAD_JUMP = "bad-jump", "jump to an invalid address", Trait.FAULT
     TRUNCATED_POINTER = "truncated-pointer", "pointer cut to 32 bits", Trait.FAULT

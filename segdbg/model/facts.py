@@ -103,6 +103,28 @@ class Thread(Struct, frozen=True, kw_only=True):
     stack_end: Hex | None = None
 
 
+class PastStack(Struct, frozen=True, kw_only=True):
+    """A thread's stack at an earlier moment."""
+
+    tid: int | None = None
+    frames: list[Frame] = []
+    """Innermost first, with native and Python frames merged like a thread's."""
+
+
+class MemoryMisuse(Struct, frozen=True, kw_only=True):
+    """What a memory checker caught, and the history of the block of memory."""
+
+    kind: str
+    """`use-after-free`, `double-free`, `invalid-free`, `overflow` or `underflow`."""
+    address: Hex | None = None
+    size: int | None = None
+    """Of the block, in bytes."""
+    offset: int | None = None
+    """From the start of the block to the address. It is negative for an underflow."""
+    allocated: PastStack | None = None
+    freed: PastStack | None = None
+
+
 class Interpreter(Struct, frozen=True, kw_only=True):
     module: str | None = None
     """The path of libpython, or of the executable that holds the interpreter."""
@@ -182,6 +204,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     signal: Signal | None = None
     message: str | None = None
     threads: list[Thread] = []
+    memory_error: MemoryMisuse | None = None
     python_frames_from: str | None = None
     interpreter: Interpreter | None = None
     repeats: Repeats | None = None
@@ -199,6 +222,13 @@ class Facts(Struct, frozen=True, kw_only=True):
     @property
     def is_of_live_process(self) -> bool:
         return self.kind in ("hang", "snapshot")
+
+    @property
+    def all_frames(self) -> list[Frame]:
+        """Those of the threads, and of where misused memory was allocated and freed."""
+        past = (self.memory_error.allocated, self.memory_error.freed) if self.memory_error else ()
+        stacks: list[Thread | PastStack] = [*self.threads, *filter(None, past)]
+        return [frame for stack in stacks for frame in stack.frames]
 
     @property
     def fault_address(self) -> int | None:

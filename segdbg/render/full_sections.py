@@ -5,12 +5,16 @@ from collections.abc import Iterator
 
 import msgspec
 
-from segdbg.model.facts import Module
+from segdbg.model.facts import Module, PastStack, Thread
 from segdbg.model.report import Report
 from segdbg.render import places
-from segdbg.render.lines import clean
+from segdbg.render.lines import clean, join
+from segdbg.render.memory_history import past_stacks
+from segdbg.render.stack.folding import all_rows
+from segdbg.render.stack.frame_lines import row_lines
 
 _NAME_WIDTH = 18
+PAST_TITLES = {"Freed at": "Where the memory was freed", "Made at": "Where the memory was made"}
 
 
 def sections(report: Report) -> dict[str, list[str]]:
@@ -21,6 +25,7 @@ def sections(report: Report) -> dict[str, list[str]]:
     signal = msgspec.to_builtins(report.signal) or {}
     about = {"time": report.time, "signature": report.signature, "segdbg": report.segdbg_version}
     everything = {
+        **{PAST_TITLES[label]: _stack(stack, report) for label, stack in past_stacks(report).items()},
         "Signal": list(_fields(signal)),
         "Process": list(_fields(process | {"interpreter": msgspec.to_builtins(report.interpreter)})),
         "Environment": list(_fields(environment)),
@@ -43,6 +48,12 @@ def command_line(report: Report) -> str:
 def library_line(module: Module) -> str:
     package = places.package_and_version(module.package, module.version)
     return "  ".join(filter(None, (module.path, package, module.build_id)))
+
+
+def _stack(stack: PastStack, report: Report) -> list[str]:
+    rows = all_rows(Thread(tid=stack.tid, frames=stack.frames), report)
+    text = join([line for row in rows for line in row_lines(row, report, everything=True)])
+    return [line.removeprefix("  ") for line in text.splitlines()]
 
 
 def _fields(values: dict[str, object], indent: str = "") -> Iterator[str]:

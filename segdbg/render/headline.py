@@ -42,6 +42,8 @@ def what_happened(report: Report) -> str:
     confident = (finding for finding in report.findings if finding.level in (CERTAIN, LIKELY))
     if finding := next((finding for finding in confident if finding.id in _TITLES), None):
         title = _title(finding.id, report.message or "") + ("" if finding.level is CERTAIN else " (likely)")
+        if report.memory_error and not signal:  # a checker may let the process live
+            return title.capitalize()
     elif signal:
         title = _describe(signal)
     elif report.kind == "snapshot":

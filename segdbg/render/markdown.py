@@ -6,10 +6,11 @@ from segdbg.frames import origins
 from segdbg.model.report import Report
 from segdbg.render import places
 from segdbg.render.fitted_names import telling_name
-from segdbg.render.full_sections import command_line, library_line, sections
+from segdbg.render.full_sections import PAST_TITLES, command_line, library_line, sections
 from segdbg.render.headline import what_happened
 from segdbg.render.lines import clean, counted, cut_end, fit, join
 from segdbg.render.markdown_escaping import code, fenced, prose
+from segdbg.render.memory_history import moments
 from segdbg.render.stack.thread_lines import all_thread_lines, thread_lines
 from segdbg.render.verdict import culprit_label, no_known_cause, repeats_text
 
@@ -64,6 +65,9 @@ def _verdict(report: Report) -> Iterator[str]:
         function = f" in {code(location.function)}" if location.function else ""
         source = f": {code(location.source)}" if location.source else ""
         yield f"- **Python line:** {code(place)}{function}{source}"
+    for moment in moments(report):
+        parts = (code(moment.place), moment.detail and code(moment.detail), moment.agent and prose(moment.agent, 200))
+        yield f"- **{moment.label}:** {', '.join(filter(None, parts))}"
     if report.process.test:
         yield f"- **Test:** {code(report.process.test)}"
     if report.process.rank is not None:
@@ -119,8 +123,10 @@ def _packages_on_the_stack(report: Report) -> list[str]:
 def _details(report: Report) -> Iterator[tuple[str, list[str], int]]:
     """The most useful first, since the last ones get what room is left."""
     listed = sections(report)
-    used = {frame.module for thread in report.threads for frame in thread.frames}
+    used = {frame.module for frame in report.all_frames}
     libraries = [clean(library_line(module)) for module in report.modules if module.path in used]
+    for title in PAST_TITLES.values():
+        yield title, listed.get(title, []), _SECTION_BYTES
     yield "Last output", listed.get("Last output", []), _SECTION_BYTES
     yield "Build ids of the libraries on the stack", libraries, _SECTION_BYTES
     for title in ("Signal", "Process", "Environment", "Variables", "Packages"):

@@ -23,6 +23,7 @@ from segdbg.render.lines import (
     wrap,
     wrap_advice,
 )
+from segdbg.render.memory_history import moments
 
 _LABEL_WIDTH = 14
 ROOM = WIDTH - _LABEL_WIDTH  # for the text beside a label
@@ -30,6 +31,7 @@ _FIRST_COLUMN = 30
 _MAX_LINES = 36
 _MESSAGE_LINES = 5
 _GAPS = 3
+_VERBS: dict[object, str] = {"read": "Read", "write": "Written"}
 _CONFIDENCE_STYLES = {None: "bold", POSSIBLE: "bold", CERTAIN: "bold green", LIKELY: "bold yellow"}
 
 
@@ -38,6 +40,7 @@ def verdict_lines(report: Report, *, everything: bool) -> list[Line]:
     rows = [
         *_location(report, everything),
         *_culprit(report, everything),
+        *_memory_history(report, everything),
         *_message(report, everything),
         *_process(report, everything),
     ]
@@ -64,6 +67,10 @@ def no_known_cause(report: Report) -> str:
 
 
 def culprit_label(report: Report) -> str:
+    error, signal = report.memory_error, report.signal
+    if error and (signal is None or report.kind != "log" or signal.address == error.address):
+        verb = "Bad free" if error.kind in ("double-free", "invalid-free") else _VERBS.get(signal and signal.access)
+        return f"{verb or 'Used'} in"
     return "Stopped in" if report.is_of_live_process else "Crashed in"
 
 
@@ -123,6 +130,12 @@ def _culprit(report: Report, everything: bool) -> list[Line]:
     else:
         name, module = places.module_and_offset(culprit.module or "", culprit.offset, ROOM), ""
     return _pair(culprit_label(report), name, " · ".join(filter(None, (module, package))), "bold magenta", everything)
+
+
+def _memory_history(report: Report, everything: bool) -> Iterator[Line]:
+    for moment in moments(report):
+        yield from _pair(moment.label, moment.place, moment.detail, "bold cyan", everything)
+        yield from labelled("", wrap(moment.agent, ROOM, None if everything else 1), "dim")
 
 
 def _message(report: Report, everything: bool) -> list[Line]:

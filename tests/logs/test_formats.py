@@ -44,6 +44,7 @@ EXPECTED = {
     "rust_full": ("SIGABRT", None, "geo::tree::walk", None, "index out of bounds"),
     "systemd": ("SIGSEGV", None, WALK, None, None),
     "torchrun": ("SIGABRT", None, "geo::checkDeadline", None, "what(): peer sent nothing for 300 ms"),
+    "valgrind": ("SIGSEGV", "0x8", "peek", None, None),
     "ucx": ("SIGSEGV", "0x8", WALK, None, None),
     "ucx_lines": ("SIGBUS", None, WALK, None, None),
 }

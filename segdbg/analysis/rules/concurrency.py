@@ -6,13 +6,13 @@ from itertools import takewhile
 from segdbg.analysis import faults, wording
 from segdbg.analysis.culprit import culprit_frame, working_frame
 from segdbg.analysis.diagnosis import Diagnosis, finds
-from segdbg.analysis.location import users_frame
 from segdbg.analysis.overflow import overflow_confidence
 from segdbg.frames import functions, libraries
 from segdbg.frames.dying_words import Kind
 from segdbg.frames.functions import is_named, plain_name
 from segdbg.frames.idle_threads import is_idle
 from segdbg.frames.libraries import base_name
+from segdbg.frames.origins import users_frame
 from segdbg.frames.plumbing import is_blank, is_foreign_call, is_interpreter, is_plumbing, is_python_api, is_runtime
 from segdbg.frames.stacks import current_call, frame_key, native_frames, own_frames, passes_through, python_frames
 from segdbg.model.causes import LIKELY, POSSIBLE, Cause

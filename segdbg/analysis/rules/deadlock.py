@@ -3,10 +3,9 @@
 from segdbg.analysis import wording
 from segdbg.analysis.culprit import working_frame
 from segdbg.analysis.diagnosis import Diagnosis, finds
-from segdbg.analysis.location import users_frame
 from segdbg.analysis.waits import awaited_thread, find_cycle, wants_gil
 from segdbg.frames.libraries import base_name
-from segdbg.frames.origins import Origin, python_origin
+from segdbg.frames.origins import Origin, python_origin, users_frame
 from segdbg.frames.plumbing import is_plumbing
 from segdbg.frames.stacks import python_frames
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause

@@ -47,6 +47,7 @@ _KNOWN = {
     "ray": r"\((?:[^()=]{1,100} )?(?:\w+=\w+ )?pid=(?P<pid>\d{1,9})(?:, ip=(?P<host>[\w.:]+))?\)",
     "ray's daemons": r"\((?:raylet|gcs_server)(?:, ip=[\w.:]+)?\)",
     "mpi": r"\[(?P<host>[A-Za-z][\w.-]{0,80}) *:(?P<pid>\d{1,9}) *(?::\d+: *(?P<tid>\d{1,9}))?\]",
+    "valgrind": r"==(?P<pid>\d{1,9})==(?= |$)(?! ?ERROR: | ?ABORTING)",
     "compose": r"(?P<source>[A-Za-z][\w.-]{0,80}) +\|(?= |$)",
 }
 _PREFIXES = [re.compile(rf"\s{{0,8}}(?:{pattern}) ?") for pattern in _KNOWN.values()]

@@ -1,6 +1,18 @@
 """The log formats: three tables of rules, and a parser for each format that needs more state than rules keep."""
 
-from segdbg.logs.formats import asan, gdb, in_process, lldb, notices, post_mortem, py_bt, rust, segdbg_report, torchrun
+from segdbg.logs.formats import (
+    asan,
+    gdb,
+    in_process,
+    lldb,
+    notices,
+    post_mortem,
+    py_bt,
+    rust,
+    segdbg_report,
+    torchrun,
+    valgrind,
+)
 
 FORMATS = (
     segdbg_report.FORMAT,
@@ -8,6 +20,7 @@ FORMATS = (
     post_mortem.SYSTEMD,
     in_process.BACKWARD,
     asan.FORMAT,
+    valgrind.FORMAT,
     in_process.C10,
     lldb.FORMAT,
     gdb.FORMAT,

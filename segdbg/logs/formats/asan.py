@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from segdbg.logs.clues import Clues, Death, Entry, Heading, Line, Shape, Trait, Words
 from segdbg.logs.frames_and_signals import HEX, NUMBER, integer, native, signal
-from segdbg.logs.line_rules import Format
+from segdbg.logs.line_rules import Format, block_from
 from segdbg.model.facts import Frame, Process, Signal
 
 _ERROR = re.compile(
@@ -21,25 +21,40 @@ _MODULE = re.compile(
     rf" \((?:(?P<module>[^()]{{1,500}}?)(?::(?:arm64e?|x86_64h?))?\+(?P<offset>{HEX})|<unknown module>)\)$"
 )
 _SOURCE = re.compile(rf" (?P<file>\S+?):(?P<line>{NUMBER})(?::\d+)?$| (?P<bare>[^\s/]*/\S+)$")
+_MISUSES = {
+    "heap-use-after-free": "use-after-free",
+    "heap-buffer-overflow": "overflow",
+    "attempting double-free": "double-free",
+    "attempting free on address": "invalid-free",
+}
+_BLOCK = re.compile(
+    rf"(?P<address>{HEX}) is located (?P<distance>{NUMBER}) bytes (?:to the )?(?P<side>\w+) (?:of )?"
+    rf"(?P<size>{NUMBER})-byte region"
+)
+_PAST = re.compile(r"(?:previously )?(freed|allocated) by thread")
 _SUMMARY = re.compile(r"SUMMARY: \w+Sanitizer: .*")
 
 
 def parse(lines: Sequence[Line]) -> Clues:
     inside = False
-    stacks = 0
+    heading = Heading(crashed=True)
     for index, line in enumerate(lines):
         text = line.flat
         if found := _ERROR.match(text):
-            inside, stacks = True, int(found["tool"] == "Leak")  # a leak is no crash
-            if not stacks:
+            misuse = next((kind for name, kind in _MISUSES.items() if name in text), None)
+            inside, heading = True, Heading(crashed=True, misuse=misuse, unrelated=found["tool"] == "Leak")
+            if not heading.unrelated:
                 yield line, Words(found["words"])
                 yield line, _death(found, [after.flat for after in lines[index + 1 : index + 4]])
         elif (found := _FRAME.match(text)) and (inside or _MODULE.search(_BUILD_ID.sub("", text))):
             if found["number"] == "0":
-                # Later stacks are where the memory was allocated or freed, or the thread created.
-                yield line, Heading(crashed=True, unrelated=stacks > 0)
-                stacks += 1
+                yield line, heading
+                heading = Heading(unrelated=True)  # such as where a thread was created
             yield line, Entry(_frame(found), int(found["number"]))
+        elif found := _BLOCK.match(text):
+            yield line, block_from(found.groupdict())
+        elif found := _PAST.match(text):
+            heading = Heading(past=found[1])
         elif found := _SUMMARY.match(text):
             inside = False
             yield line, Words(found[0], follow_up=True, late=True)
@@ -68,7 +83,10 @@ FORMAT = Format(
     parse=parse,
     shapes=(
         Shape(r"#\d+ 0x[0-9a-f]{4,12} ", r".*(?::\d+|\+0x[0-9a-f]+\)|module>\)|BuildId: \w+\))$"),
-        Shape(r"==\d+==|SUMMARY: |(?:READ|WRITE) of size|AddressSanitizer"),
+        Shape(
+            r"==\d+==|SUMMARY: |(?:READ|WRITE) of size|AddressSanitizer"
+            r"|(?:freed|(?:previously )?allocated) by thread|0x\w+ is located"
+        ),
     ),
     from_outside=True,  # it leaves its own frames out
 )

@@ -11,14 +11,16 @@ from segdbg.logs.line_rules import Format
 from segdbg.model.facts import Frame, Module, Process, Signal
 from segdbg.native.symbols.shorten import bare_name
 
-_HEADLINE = re.compile(r"(?:(?P<name>SIG[A-Z]+)|Crash)(?:: (?P<title>[^,]*))?(?:, in (?P<who>.*))?$")
+_TITLES = "Crash|Use after free|(?:Double|Invalid) free|Buffer overflow|Heap corruption detected"
+_HEADLINE = re.compile(rf"(?:(?P<name>SIG[A-Z]+)|{_TITLES})(?:: (?P<title>[^,]*))?(?:, in (?P<who>.*))?$")
 _WHO = re.compile(
     rf"(?:rank (?P<rank>{NUMBER})(?: on (?P<host>\S+))?(?: \(|$))?(?:(?:worker )?process (?P<pid>{NUMBER}))?"
     rf"(?: \(child of (?P<parent>{NUMBER})\))?"
 )
 _FAULT = re.compile(rf"(?:(?P<access>read|write) at|(?P<jump>jump) to|(?:fault|error) at) (?P<at>{HEX})")
 _NULL_ACCESS = re.compile(r"^(?:certain|likely): .{0,80}?NULL.{0,80}? (0x[0-9a-f]{1,5})\b")
-_LABELS = "Your code|Python|Crashed in|Stopped in|Message|Test|Job|Repeats|Cause|Also|Try|Missing"
+_CULPRIT = "(?:Crashed|Stopped|Read|Written|Used|Bad free) in"
+_LABELS = f"Your code|Python|{_CULPRIT}|Freed at|Made at|Message|Test|Job|Repeats|Cause|Also|Try|Missing"
 _LABEL = re.compile(rf"({_LABELS}) (.*)")
 _PACKAGE = re.compile(r"(?P<module>\S+) (?:[·-] )?(?P<package>[A-Za-z][\w.-]*)(?: (?P<version>\d\S*))?$")
 _THREAD = re.compile(
@@ -34,7 +36,17 @@ _LOOKS_LIKE_A_PLACE = re.compile(r"(?::\d+|\+0x[0-9a-f]+|[.…]so[.\d]*|\.dylib)
 _FIELD = re.compile(r"(code|address|access|instruction) (.+)")
 _SOURCE_INDENT = 7
 """How much further than its frame the text view indents a line of code."""
-_SECTIONS = ("Signal", "Process", "Environment", "Variables", "Packages", "Libraries", "Last output", "Report")
+_SECTIONS: tuple[str, ...] = (
+    "Signal",
+    "Process",
+    "Environment",
+    "Variables",
+    "Packages",
+    "Libraries",
+    "Last output",
+    "Report",
+)
+_SECTIONS += ("Where the memory was freed", "Where the memory was made")
 
 
 def parse(lines: Sequence[Line]) -> Clues:
@@ -73,7 +85,7 @@ def _body(lines: Sequence[Line]) -> Clues:
         elif section:
             if section == "Signal" and (found := _FIELD.match(text)):
                 yield line, Death(signal=_signal_field(found[1], found[2]))
-            elif section == "Last output":
+            elif section.startswith(("Last output", "Where")):
                 yield line, Aside()  # so that no other format reads it as a second crash
         elif found := _THREAD.match(text):
             states = (found["states"] or "").split(", ")
@@ -93,7 +105,7 @@ def _rows(lines: Sequence[Line]) -> dict[str, list[str]]:
     label = ""
     for line in lines:
         found = _LABEL.match(line.flat)
-        label = found[1] if found else label
+        label = re.sub(_CULPRIT, "Crashed in", found[1]) if found else label
         rows.setdefault(label, []).append(found[2] if found else line.flat)
     return rows
 

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from segdbg.model.environment import Environment
-from segdbg.model.facts import Frame, Gap, Mapping, Module, Signal, Thread, Wait
+from segdbg.model.facts import Frame, Gap, Mapping, MemoryMisuse, Module, Signal, Thread, Wait
 from segdbg.model.report import Culprit, Finding, PythonLocation, Report
 
 
@@ -28,6 +28,7 @@ _FIELDS: dict[Role, dict[type, str]] = {
         Signal: "name code access handler registers instruction",
         Thread: "gil",
         Wait: "on call",
+        MemoryMisuse: "kind",
         Frame: "kind",
         Module: "build_id installer",
         Mapping: "permissions",

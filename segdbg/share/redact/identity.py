@@ -53,7 +53,7 @@ class Identity:
 
         packages = (*report.environment.packages, *(module.package or "" for module in report.modules))
         self._everyday = EVERYDAY_WORDS | {package.lower() for package in packages}
-        functions = {frame.function or "" for thread in report.threads for frame in thread.frames}
+        functions = {frame.function or "" for frame in report.all_frames}
         self._identifiers = {word for function in functions for word in re.findall(r"\w+", function)}
         self._searches = [
             *((_home_pattern(home), "home folder", "~") for home in homes),

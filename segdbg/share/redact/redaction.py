@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from segdbg.model.facts import Frame
+from segdbg.model.facts import PastStack, Thread
 from segdbg.model.report import Report
 from segdbg.share.python_source import trees
 from segdbg.share.redact.colours import find_through_colours, uncoloured
@@ -18,6 +19,8 @@ from segdbg.share.redact.secret_shapes import find_shapes
 from segdbg.share.redact.secret_values import UNMISTAKABLE, find_values, secret_arguments, spellings
 from segdbg.share.redact.spans import SECRET, Found
 from segdbg.share.redact.valid_code import find_in_code, find_in_reprs, fitted_to_code
+
+S = TypeVar("S", Thread, PastStack)
 
 _MOST_LEARNED = 200
 """Each secret value that is found in the report costs a search of all of it, so their number is bounded."""
@@ -98,7 +101,7 @@ class Redactor:
         yield from _secret_items(report.environment.variables).values()
         guesses = [
             literal[1]
-            for frame in _frames(report)
+            for frame in report.all_frames
             for value in _secret_items(frame.locals or {}).values()
             if (literal := _STRING_LITERAL.fullmatch(value))
         ]
@@ -120,19 +123,20 @@ class Redactor:
         self.hidden.update(
             ["secret arguments"] * len(starts) + ["host name"] * (report.process.host not in (None, HOST))
         )
-        threads = [
-            replace(thread, frames=[self._without_secret_locals(frame) for frame in thread.frames])
-            for thread in report.threads
-        ]
+        if error := report.memory_error:
+            allocated = error.allocated and self._without_secret_locals(error.allocated)
+            error = replace(error, allocated=allocated, freed=error.freed and self._without_secret_locals(error.freed))
         return replace(
             report,
             process=replace(report.process, argv=argv, host=report.process.host and HOST),
             environment=replace(report.environment, variables=self._without_secrets(report.environment.variables)),
-            threads=threads,
+            threads=[self._without_secret_locals(thread) for thread in report.threads],
+            memory_error=error,
         )
 
-    def _without_secret_locals(self, frame: Frame) -> Frame:
-        return replace(frame, locals=self._without_secrets(frame.locals)) if frame.locals else frame
+    def _without_secret_locals(self, stack: S) -> S:
+        frames = [replace(f, locals=self._without_secrets(f.locals)) if f.locals else f for f in stack.frames]
+        return replace(stack, frames=frames)
 
     def _without_secrets(self, values: dict[str, str]) -> dict[str, str]:
         secrets = _secret_items(values)
@@ -142,10 +146,6 @@ class Redactor:
 
 def _in_text(text: str) -> list[Found]:
     return [*find_shapes(text), *find_in_reprs(text)]
-
-
-def _frames(report: Report) -> Iterator[Frame]:
-    return (frame for thread in report.threads for frame in thread.frames)
 
 
 def _secret_items(values: Mapping[str, str]) -> dict[str, str]:
