@@ -6,7 +6,7 @@ from typing import Any, Dict, Iterator, List, Tuple
 
 import gdb
 
-from . import console, threads
+from . import console, threads, trampolines
 
 _DWARF_4_COMPILER = re.compile(r"GNU \S+ ([4-9]|10)\.")
 _IS_GDB_8 = re.search(r"(^|\s)8\.\d", gdb.VERSION) is not None  # RHEL puts its own name first
@@ -63,7 +63,7 @@ def _described(frames: List[Any]) -> Iterator[Dict[str, Any]]:
             described = {
                 "pc": frame.pc(),
                 "sp": threads.register(frame, "sp"),
-                "kind": _KINDS.get(frame.type(), "call"),
+                "kind": "trampoline" if frame.pc() in trampolines.followed else _KINDS.get(frame.type(), "call"),
             }
         except gdb.error:
             return

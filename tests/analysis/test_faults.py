@@ -315,3 +315,9 @@ def test_a_shallow_recursion_is_not_blamed_for_an_overflow():
     frames += [native("walk", sp=hex(STACK_START + 200_000 + 64 * depth)) for depth in range(10)]
     (finding,) = conclude(crash(segv(STACK_START - 8, **at(STACK_START)), frames)).findings
     assert finding.summary == "the thread's stack ran out"
+
+
+def test_a_long_chain_of_different_python_functions_is_not_recursion():
+    frames = [frame for depth in range(50) for frame in (python(f"step{depth}"), *interpreter("_PyEval_Vector"))]
+    (finding,) = conclude(crash(segv(STACK_START - 8, **at(STACK_START)), frames)).findings
+    assert "deeply nested calls" in finding.summary

@@ -8,12 +8,13 @@ from pathlib import Path
 import pytest
 
 from segdbg.native.elf.elf_file import ElfFile
-from tests.harness import SEGDBG, crashed_thread, frames, functions
+from tests.harness import SEGDBG, crashed_thread, frames, functions, gdb_major
 from tests.interpreters import build_of, found_interpreters
 
 WITH_PERF = [python for python in found_interpreters() if int(build_of(python).rstrip("t").split(".")[1]) >= 12]
 
 
+@pytest.mark.skipif(gdb_major() < 10, reason="it cannot take an unwinder")
 @pytest.mark.parametrize("python", WITH_PERF, ids=build_of)
 def test_perf_trampolines_do_not_cut_the_stack(segdbg, job, launcher, python):
     _, script = job("def inner():\n    lib.write_at(0)\ndef outer():\n    inner()\nouter()")

@@ -57,7 +57,7 @@ EXPORT void crash_after_main_thread() {
     pthread_exit(nullptr);
 }
 
-// As glibc 2.42 lays stacks out: side by side in one mapping, each above a guard region.
+// As glibc 2.42 lays a stack out: above a guard region, in a mapping that it shares with its neighbours.
 EXPORT int overflow_guarded_stack() {
     const size_t size = 1 << 16, guard = 4096;
     const int guard_install = 102;

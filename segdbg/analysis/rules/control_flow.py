@@ -11,10 +11,11 @@ from segdbg.analysis.overflow import (
     stack_consumer,
 )
 from segdbg.frames.plumbing import is_blank, is_interpreter
-from segdbg.frames.stacks import crashed_call, main_thread
+from segdbg.frames.stacks import crashed_call, main_thread, python_frames
 from segdbg.model.causes import CERTAIN, LIKELY, Cause
 from segdbg.model.facts import Facts
 
+_MANY_FRAMES = 30  # of Python: enough to be why the interpreter's functions repeat
 _WHY_A_BAD_CALL = (
     "The pointer may be stale (a freed callback, an unloaded library), overwritten, or misread by libraries that clash"
 )
@@ -107,7 +108,8 @@ def _by_whom(consumer: Consumer | None, facts: Facts) -> str:
     if imports := nested_imports(consumer, facts):
         return f": imports were nested at least {imports} deep"
     # Any chain of Python calls repeats the interpreter's own functions.
-    how = "deeply nested calls" if is_interpreter(consumer.frame, facts) else "deep recursion"
+    by_python = is_interpreter(consumer.frame, facts) and len(python_frames(facts.crashed_thread)) >= _MANY_FRAMES
+    how = "deeply nested calls" if by_python else "deep recursion"
     return f": {how} through {name}"
 
 

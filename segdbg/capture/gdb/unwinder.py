@@ -33,6 +33,8 @@ class FrameKind(Enum):
     TAIL = "tail"
     """A tail call left no frame on the stack, and gdb knows of it from debug info."""
     SIGNAL = "signal"
+    TRAMPOLINE = "trampoline"
+    """One of `python -X perf`, which only passes a call on."""
 
 
 class StackEnd(Enum):
@@ -187,7 +189,8 @@ class Unwinder:
         if not target.cpu.is_in_trampoline(target.memory, address):
             return False
         shapes = {code.hex(): popped for code, popped in target.cpu.trampolines.items()}
-        self.ask("trampolines.follow", spans=self._generated, shapes=shapes, registers=target.cpu.kept_registers)
+        registers = {"kept": target.cpu.kept_registers, "pc": target.cpu.pc_register, "sp": target.cpu.sp_register}
+        self.ask("trampolines.follow", spans=self._generated, shapes=shapes, **registers)
         return not any(map(jit.may_hold_compiler, target.libraries.images))
 
     @cached_property

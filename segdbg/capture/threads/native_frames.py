@@ -37,11 +37,9 @@ def believable_frames(stack: RawStack, target: Target) -> list[Frame]:
                 return [*frames, gap(broken)]
             if callee_is_code:  # After a call to a bad address, the caller is certain: nothing else was pushed.
                 frames.append(gap(_GUESSED))
+        if outer.kind is not FrameKind.TRAMPOLINE or position == 0:
+            frames += (_frame(raw, address, target) for raw in physical)
         is_generated = is_code and target.libraries.at(address) is None
-        if is_generated and not outer.symbol and position and target.cpu.is_in_trampoline(target.memory, outer.pc):
-            callee_has_unwind_info = True
-            continue  # it only passes the call on, and gdb_scripts/trampolines.py has found its caller
-        frames += (_frame(raw, address, target) for raw in physical)
         is_registered_jit = is_generated and outer.symbol is not None
         if target.regions:
             broken = _GENERATED if is_generated and not is_registered_jit else _BROKEN

@@ -66,8 +66,8 @@ _ENDS_IN_CALL = re.compile(
     re.DOTALL,
 )
 _TRAMPOLINES = {
-    b"\x48\x83\xc4\x08\xc3": ("", "pc"),  # add $8,%rsp; ret
-    b"\x5d\xc3": ("rbp", "pc"),  # pop %rbp; ret
+    b"\x48\x83\xc4\x08\xc3": ("", "rip"),  # add $8,%rsp; ret
+    b"\x5d\xc3": ("rbp", "rip"),  # pop %rbp; ret
 }
 _LONGEST_CALL = 7
 _ENDBR64 = b"\xf3\x0f\x1e\xfa"
