@@ -105,8 +105,9 @@ def _check_counts(data: bytes, path: Path) -> None:
     if structure.count(b"(") > MAX_CONTAINERS:
         raise _too_many(path, f"{MAX_CONTAINERS:,} objects and lists")
     entries = structure.count(b",") + sum(map(data.count, _LINE_BREAKS))
-    # The format's own fields cost little, and the limit on objects bounds them.
-    if entries > MAX_ENTRIES and entries - sum(map(data.count, _FIELDS)) > MAX_ENTRIES:
+    # The format's own fields cost little, and the limit on objects bounds them. They are slow to count, so come last.
+    excess = entries - MAX_ENTRIES
+    if excess > 0 and (excess > data.count(b":") or excess > sum(map(data.count, _FIELDS))):
         raise _too_many(path, f"{MAX_ENTRIES:,} lines, list items and keys")
     if _LONG_STRING.search(data):
         raise _too_many(path, f"{MAX_STRING_BYTES >> 20} MB in one string")

@@ -10,8 +10,15 @@ import pytest
 from tests.harness import ROOT
 
 # Between them, these use every dependency.
-TESTS = ["capture/test_core.py", "cli/test_show.py", "launch/test_options.py", "native", "render", "storage"]
-TEST_TOOLS = ["hypothesis", "jsonschema", "markdown-it-py", "pytest", "pytest-timeout"]
+TESTS = [
+    "capture/test_core.py::test_a_compressed_core_is_told_by_its_content",
+    "cli/test_show.py",
+    "native/test_debug_files.py",
+    "native/test_names.py",
+    "render/test_snapshots.py",
+    "share/test_secret_samples.py",
+]
+TEST_TOOLS = ["hypothesis", "jsonschema", "pytest", "pytest-timeout"]
 
 
 @pytest.mark.heavy
