@@ -11,6 +11,7 @@ from tests.analysis.builders import (
     PID,
     PYTHON,
     SITE,
+    STACK_START,
     called_from,
     conclude,
     crash,
@@ -24,6 +25,7 @@ from tests.analysis.builders import (
 )
 
 NULL = segv(8, instruction="mov 0x8(%rax),%rdx", registers={"rax": "0x0"})
+OVERFLOW = segv(STACK_START - 8, registers={"rsp": hex(STACK_START)})
 STDLIB = "/usr/lib/python3.12"
 GOMP, OTHER_GOMP = f"{SITE}/torch/lib/libgomp.so.1", f"{SITE}/scikit_learn.libs/libgomp-a34b3233.so.1.0.0"
 HDF5 = f"{SITE}/pkg.libs/libhdf5-0a1b2c3d.so.310"
@@ -37,9 +39,9 @@ BAD_ALLOC = "terminate called after throwing an instance of 'std::bad_alloc'"
 JOINING = [python("_shutdown", f"{STDLIB}/threading.py"), *interpreter("_PyEval_EvalFrameDefault", "Py_FinalizeEx")]
 
 
-def in_hdf5(frames, **fields):
+def in_hdf5(frames, signal=NULL, **fields):
     other = Thread(tid=PID + 1, frames=frames, **fields)
-    return under(native("H5Dread", HDF5), gil="released", others=[other])
+    return crash(signal, [native("H5Dread", HDF5), *IN_EXTENSION], gil="released", others=[other])
 
 
 def under(*frames, **fields):
@@ -108,6 +110,7 @@ CASES = [
     ("concurrent-entry", "after the GIL in mid-call", beside(IN_EXTENSION, **WANTS_THE_GIL), "possible"),
     ("concurrent-entry", "after the GIL in Python", beside(called_from(), **WANTS_THE_GIL), None),
     ("concurrent-entry", "anywhere in HDF5", in_hdf5([native("H5Fopen", HDF5), *IN_EXTENSION]), "likely"),
+    ("concurrent-entry", "an overflow in HDF5", in_hdf5(IN_EXTENSION, OVERFLOW), "likely"),
     ("concurrent-entry", "just out of HDF5", in_hdf5(IN_EXTENSION), "likely"),
     ("concurrent-entry", "between calls of HDF5", in_hdf5(called_from()), "possible"),
     ("concurrent-entry", "a lock around HDF5", in_hdf5(IN_EXTENSION, wait=Wait(on="futex")), None),

@@ -89,10 +89,12 @@ def concurrent_entry(facts: Facts) -> Diagnosis | None:
         return None
     may_be_a_race = faults.is_memory_fault(facts) or faults.kind_of_words(facts) is Kind.HEAP_CORRUPTION
     # A pool's workers are meant to run together, and have no Python frames.
-    if not python_frames(thread) or not may_be_a_race or overflow_confidence(facts):
+    if not python_frames(thread) or not may_be_a_race:
         return None
     if libraries.belongs_to(culprit.module, _ONE_THREAD_ONLY) and (found := _shared_unsafely(culprit.module, facts)):
         return found
+    if overflow_confidence(facts):
+        return None
     mine = _code_in(culprit.module, thread, facts)
     others = [each for each in facts.threads if each is not thread and _is_at_work_in(culprit.module, each, facts)]
     if not others:
