@@ -78,3 +78,17 @@ while True:
         print(longest, flush=True)
         longest = 0
 """
+
+WORKERS_CRASH = """
+import ctypes, os, time
+start, go = os.pipe()
+for _ in range({workers}):
+    if os.fork() == 0:
+        os.read(start, 1)
+        ctypes.string_at(0)
+began = time.monotonic()
+os.write(go, bytes({workers}))
+for _ in range({workers}):
+    os.wait()
+print(time.monotonic() - began)
+"""

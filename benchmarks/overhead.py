@@ -116,6 +116,16 @@ def threads() -> None:
     race("a capture", {f"{n} threads": traced(python(jobs.THREADS_CRASH.format(threads=n))) for n in (1, 50, 500)}, 3)
 
 
+def burst() -> None:
+    """How long workers that crash together are held, beside the time of one report."""
+    one = statistics.median(seconds(lambda: execute(traced(python(jobs.CTYPES_CRASH)))) for _ in range(ROUNDS))
+    command = traced(python(jobs.WORKERS_CRASH.format(workers=25)))
+    held = statistics.median(float(subprocess.run(command, capture_output=True).stdout) for _ in range(3))
+    print(
+        f"25 workers that crash together are dead after {held:.2f} s: {held / one:.1f} times one report's {one:.2f} s"
+    )
+
+
 def relay() -> None:
     job = python(jobs.LOUD.format(megabytes=1024))
     through_cat = ["sh", "-c", '"$@" 2>&1 >/dev/null | cat >/dev/null', "sh"]
@@ -174,7 +184,7 @@ def install_packages(count: int) -> None:
         (record / "RECORD").write_text("".join(f"package{number}/module{n}.py,,\n" for n in range(200)))
 
 
-PARTS = {part.__name__: part for part in (start, healthy, busy, crashes, threads, relay, attach, cores)}
+PARTS = {part.__name__: part for part in (start, healthy, busy, crashes, threads, burst, relay, attach, cores)}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:

@@ -3,14 +3,16 @@
 The later steps import their modules late, so that those imports can happen while gdb is starting.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime, timezone
+from functools import cached_property
 from itertools import pairwise
 
 from msgspec.structs import replace
 
 from segdbg import debug_log
+from segdbg.capture.after_death import CodeFromFiles, files_outlive_it
 from segdbg.capture.first_fault import original_fault
 from segdbg.capture.gdb.session import Session
 from segdbg.capture.gdb.unwinder import FrameKind, StackEnd, Unwinder
@@ -19,10 +21,14 @@ from segdbg.capture.target import Target
 from segdbg.capture.threads.python_frames import Python
 from segdbg.capture.threads.thread_facts import Threads
 from segdbg.errors import GdbError, UnreadableMemory
+from segdbg.frames.functions import plain_name
+from segdbg.frames.stacks import native_frames
 from segdbg.linux.signals import signal_name
-from segdbg.model.facts import Facts, Gap, Signal
+from segdbg.model.environment import Environment
+from segdbg.model.facts import Facts, Gap, Mapping, Signal
 from segdbg.model.options import ReportOptions
 from segdbg.model.stop import Fault, Tail
+from segdbg.native.memory import SMALLEST_PAGE, CachedMemory, read_available
 
 
 def timestamp(seconds: float) -> str:
@@ -30,26 +36,46 @@ def timestamp(seconds: float) -> str:
 
 
 class Capture:
-    """`session` may be the error that kept gdb from starting. `is_attached` says that gdb launched the process."""
-
-    def __init__(self, target: Target, session: Session | GdbError, options: ReportOptions, is_attached: bool) -> None:
-        self._target, self._options = target, options
-        self._cleanup = ExitStack()
-        self._unwinder = Unwinder(session, target, self._cleanup, is_attached=is_attached)
+    def __init__(self, target: Target, options: ReportOptions, tail: Tail) -> None:
+        self.target, self._options, self._tail = target, options, tail
         self._search_path: list[str] = []
 
-    def facts(self, read_tail: Callable[[], Tail], let_go: Callable[[], None] | None = None) -> Facts | None:
-        """None if every handler turns out to have recovered from its fault.
+    def copy_stacks(self) -> bool:
+        """For a snapshot. Returns whether the process may now run on."""
+        with self._step("the stacks"):
+            if not self._python.needs_py_bt:
+                self._threads.copy_stacks()
+                return True
+        return False
 
-        `let_go` is called as soon as the process need not be held any longer.
+    def copy_everything(self) -> bool:
+        """For a crash. Returns whether the process may now die, because all that the report needs has been read."""
+        from segdbg.capture.dying_message import copy_words
+
+        target, stop = self.target, self.target.stop
+        if stop.fatal is None or not files_outlive_it(target) or not self.copy_stacks():
+            return False
+        for fault in (stop.fatal, *stop.suspects):
+            copy_words(fault, target)
+            for pointer in fault.context.registers.values():  # what the faulting instruction may have read
+                read_available(target.memory, pointer, SMALLEST_PAGE)
+        _ = self._from_proc
+        target.memory = CachedMemory(CodeFromFiles(target))
+        return True
+
+    def facts(self, session: Session | GdbError, *, is_attached: bool = False) -> Facts | None:
+        """None if the stop turns out to be no new crash.
+
+        `session` may be the error that kept gdb from starting. `is_attached` says that gdb launched the process.
         """
-        target, stop = self._target, self._target.stop
+        target, stop = self.target, self.target.stop
         is_crash = stop.reason.is_crash
         facts = Facts(
             kind="crash" if is_crash else stop.reason.value, time=timestamp(stop.time), process=target.process
         )
         fault = stop.fault
-        with self._cleanup:
+        with ExitStack() as cleanup:
+            self._unwinder = Unwinder(session, target, cleanup, is_attached=is_attached)
             with self._step("which fault came first"):
                 fault = self._original_fault()
             if is_crash and fault is None:
@@ -57,28 +83,52 @@ class Capture:
             if fault:
                 facts = replace(facts, signal=Signal(name=signal_name(fault.number)))
             with self._step("the stacks"):
-                facts = self._with_stacks(facts, fault, let_go)
+                facts = self._with_stacks(facts, fault)
+            if fault is stop.fatal and stop.is_echo and _only_raised(facts):
+                return None
             if fault:
                 with self._step("the signal's details"):
                     facts = replace(facts, signal=describe_signal(fault, target, self._unwinder))
-        with self._step("the job's output"):
+        facts = replace(facts, output_tail=self._tail.lines)
+        with self._step("the dying words"):
             from segdbg.capture.dying_message import dying_message
 
-            tail = read_tail()
-            facts = replace(facts, output_tail=tail.lines)
             if fault and facts.crashed_thread:
-                facts = replace(facts, message=dying_message(fault, facts.crashed_thread.frames, tail, target))
+                facts = replace(facts, message=dying_message(fault, facts.crashed_thread.frames, self._tail, target))
         return self._with_environment(facts)
 
+    @cached_property
+    def _python(self) -> Python:
+        return Python(self.target, self._options.python_frames, with_locals=self._options.with_locals)
+
+    @cached_property
+    def _threads(self) -> Threads:
+        return Threads(self.target, self._python)
+
+    @cached_property
+    def _from_proc(self) -> tuple[list[Mapping], Environment]:
+        """The memory map and the machine, which can be read only while the process lives."""
+        from segdbg.capture.environment import process_facts
+
+        target = self.target
+        mappings, machine = [], Environment()
+        with self._step("the process's current variables"):
+            target.environ |= process_facts.current_environ(target)
+        with self._step("the memory map"):
+            mappings = process_facts.describe_mappings(target)
+        with self._step("the machine"):
+            machine = process_facts.machine_of(target)
+        return mappings, machine
+
     def _original_fault(self) -> Fault | None:
-        stop = self._target.stop
-        if stop.fatal and not self._target.is_live:
+        stop = self.target.stop
+        if stop.fatal and not self.target.is_live:
             stop = stop._replace(suspects=tuple(self._faults_in_signal_frames(stop.fatal)))
         return original_fault(stop, self._interrupted_positions)
 
     def _faults_in_signal_frames(self, fatal: Fault) -> Iterator[Fault]:
         """Oldest first. A core records only the last signal, but the kernel saved the earlier ones on the stack."""
-        target = self._target
+        target = self.target
         for frame in reversed(self._unwinder.stack(fatal.tid).frames):
             with suppress(UnreadableMemory):
                 if frame.kind is FrameKind.SIGNAL and (
@@ -96,41 +146,35 @@ class Capture:
         # gdb can always unwind a handler's own frames. So if the stack breaks before any signal frame, a process that
         # is not dying is taken to be in no handler.
         is_in_doubt = stack.end is StackEnd.NO_GDB or (
-            stack.end is not StackEnd.OUTERMOST and self._target.stop.fatal is not None
+            stack.end is not StackEnd.OUTERMOST and self.target.stop.fatal is not None
         )
         return None if is_in_doubt and not positions else positions
 
-    def _with_stacks(self, facts: Facts, fault: Fault | None, let_go: Callable[[], None] | None) -> Facts:
-        python = Python(self._target, self._options.python_frames, with_locals=self._options.with_locals)
+    def _with_stacks(self, facts: Facts, fault: Fault | None) -> Facts:
+        python, threads = self._python, self._threads
+        described = threads.describe(self._unwinder, fault)
         self._search_path = python.state.sys_path if python.state else []
-        threads = Threads(self._target, python, self._unwinder)
-        if let_go and not python.needs_py_bt:
-            threads.copy_stacks()
-            let_go()
-        described = threads.describe(fault)
         return replace(
             facts,
             process=replace(facts.process, python_version=python.version),
             interpreter=python.interpreter(),
             threads=described,
-            python_frames_from=threads.python_frames_from.get(fault.tid if fault else self._target.stop.pid),
+            python_frames_from=threads.python_frames_from.get(fault.tid if fault else self.target.stop.pid),
         )
 
     def _with_environment(self, facts: Facts) -> Facts:
         from segdbg.capture.environment import process_facts
 
-        target = self._target
-        with self._step("the process's current variables"):
-            target.environ |= process_facts.current_environ(target)
+        target = self.target
+        mappings, machine = self._from_proc
         on_stack = {frame.module for thread in facts.threads for frame in thread.frames if frame.module}
-        facts = replace(facts, modules=process_facts.bare_modules(target))
-        with self._step("the memory map"):
-            facts = replace(facts, mappings=process_facts.describe_mappings(target, facts.signal))
+        facts = replace(facts, modules=process_facts.bare_modules(target), mappings=mappings, environment=machine)
         with self._step("the packages and the environment"):
             facts = replace(facts, process=process_facts.placed_in_job(facts.process, target.environ))
             installation = process_facts.installation_of(target, facts.threads, self._search_path)
             facts = replace(facts, modules=process_facts.describe_modules(target, installation, on_stack))
-            facts = replace(facts, environment=process_facts.describe_environment(target, installation, facts.modules))
+            environment = process_facts.describe_environment(target, machine, installation, facts.modules)
+            facts = replace(facts, environment=environment)
         gaps = target.libraries.gaps(on_stack) + target.gaps
         if failure := self._unwinder.failure:
             gaps.insert(0, Gap(what="native frames", why=failure.cause, remedy=failure.remedy))
@@ -147,4 +191,10 @@ class Capture:
         except Exception as error:
             debug_log.note_failure(what)
             why = f"segdbg failed with {type(error).__name__}: {error}"
-            self._target.gaps.append(Gap(what=what, why=why, remedy="Please report this as a bug in segdbg."))
+            self.target.gaps.append(Gap(what=what, why=why, remedy="Please report this as a bug in segdbg."))
+
+
+def _only_raised(facts: Facts) -> bool:
+    """Whether the stack shows that the signal did not come from abort()."""
+    frames = native_frames(facts.crashed_thread)
+    return len(frames) > 1 and not any(plain_name(frame.function) == "abort" for frame in frames)

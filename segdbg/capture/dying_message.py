@@ -1,6 +1,5 @@
 """The dying words: from the process's own memory where it has them, else from its output."""
 
-import signal
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import takewhile
@@ -8,15 +7,15 @@ from itertools import takewhile
 from segdbg.capture.environment.ranks import job_and_rank
 from segdbg.capture.target import Target
 from segdbg.errors import UnreadableMemory
-from segdbg.frames import dying_words
+from segdbg.frames import dying_words, functions
 from segdbg.frames.libraries import is_c_library, is_python_library
+from segdbg.frames.stacks import passes_through
 from segdbg.model.facts import Frame
-from segdbg.model.stop import Fault, Tail
+from segdbg.model.stop import DELIBERATE_SIGNALS, Fault, Tail
 from segdbg.native.arch.cpu import Cpu
 from segdbg.native.memory import WORD, Memory, read_available, read_c_string, read_word, read_words
 from segdbg.native.symbols.demangle import readable_name
 
-_DELIBERATE = (signal.SIGABRT, signal.SIGTRAP, signal.SIGILL)
 # These print the caller's text as it is, so that only the stack shows it to be the dying words.
 _PRINTS_BARE_TEXT = ("QMessageLogger::fatal", "qAbort", "qt_message_fatal")
 _FAULTHANDLER_BANNER = "Fatal Python error: Aborted"
@@ -33,18 +32,41 @@ _MOST_TLS_BLOCKS = 2000
 
 
 def dying_message(fault: Fault, frames: list[Frame], tail: Tail, target: Target) -> str | None:
-    if fault.number not in _DELIBERATE or (fault.was_sent and not target.tid_known_as(fault.sender)):
+    if fault.number not in DELIBERATE_SIGNALS or (fault.was_sent and not target.tid_known_as(fault.sender)):
         return None
     if aborted_with := _abort_message(target):
         return aborted_with
     names = " ".join(frame.function or "" for frame in frames[:_FRAMES_OF_DYING])
     printed = _printed_words(tail, frames, target)
+    if printed is None and _has_words_among_others(tail, frames):
+        printed = _printed_words(tail._replace(recent=[*tail.shared, *tail.recent]), frames, target)
     if any(name in names for name in _TERMINATE) and (thrown := _uncaught_exception(fault, target)):
         # Memory is surer, since other processes share the output. But only the output has a what() that is computed.
         return printed if printed and thrown.partition("\n")[0] in printed and "\n" not in thrown else thrown
     if any(name in names for name in _PRINTS_BARE_TEXT):
         return next((line.strip() for line in reversed(_before_faulthandler(tail.recent)) if line.strip()), None)
+    if printed and dying_words.kind_of(printed) is dying_words.Kind.HEAP_CORRUPTION:
+        # glibc would have kept its own complaint in memory, and any other allocator would be on the stack.
+        allocators = (functions.ALLOCATION, functions.HEAP_COMPLAINTS, functions.PYTHON_FATALITIES)
+        was_unwound = sum(frame.kind == "native" for frame in frames) > 1
+        if target.libc_symbol("__abort_msg") and was_unwound and not passes_through(frames, *allocators):
+            return None
     return printed
+
+
+def copy_words(fault: Fault, target: Target) -> None:
+    """Read what `dying_message` may need of the process's memory, so that it is still there after the process."""
+    if fault.number in DELIBERATE_SIGNALS:
+        _abort_message(target)
+        _uncaught_exception(fault, target)
+
+
+def _has_words_among_others(tail: Tail, frames: list[Frame]) -> bool:
+    """Whether the lines that it shares with other dying processes hold words of its own too."""
+    if passes_through(frames, functions.CHECK_FAILURES, functions.TERMINATIONS, functions.PYTHON_FATALITIES):
+        return True
+    found = (dying_words.words_at(tail.shared, index) for index in range(len(tail.shared)))
+    return sum(1 for words in found if words and not words.follow_up) > tail.rivals
 
 
 def _printed_words(tail: Tail, frames: list[Frame], target: Target) -> str | None:

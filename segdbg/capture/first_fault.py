@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Collection
 
-from segdbg.model.stop import SI_KERNEL, Fault, Stop
+from segdbg.model.stop import SI_KERNEL, FatalSignal, Fault, Stop
 
 Interrupted = Callable[[int], Collection[tuple[int, int]] | None]
 """Unwinds a thread: the (sp, pc) of each frame that a signal interrupted, or None if it cannot be unwound."""
 
 
 def original_fault(stop: Stop, interrupted: Interrupted) -> Fault | None:
-    """The fault to report, or None if it has a report already or every handler had recovered."""
+    """The fault to report, or None if it has a report already, was a child's, or every handler had recovered."""
     for suspect in stop.suspects:
         if _is_under_way(suspect, stop, interrupted):
             return None if suspect in stop.reported else suspect
-    return stop.fatal
+    # Only the stack tells a parent's own abort() from its passing a child's SIGABRT on.
+    return None if stop.is_echo and stop.fatal and stop.fatal.number != FatalSignal.SIGABRT else stop.fatal
 
 
 def _is_under_way(suspect: Fault, stop: Stop, interrupted: Interrupted) -> bool:

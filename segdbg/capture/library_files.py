@@ -44,6 +44,18 @@ class Libraries:
         extent = image and file and file.function_at(address - image.bias)
         return range(extent.start + image.bias, extent.stop + image.bias) if image and extent else None
 
+    def read_from_file(self, address: int, size: int, page_size: int) -> bytes | None:
+        """What a library's file has for this address, if it has anything."""
+        image = self.at(address)
+        file = image and self.file(image)
+        if not (image and file):
+            return None
+        for load in reversed(image.elf.loads):
+            position = address - image.bias - load.address
+            if -(load.address % page_size) <= position < load.file_size:
+                return file.read(load.offset + position, size).ljust(size, b"\0")
+        return None
+
     def gaps(self, paths: set[str]) -> list[Gap]:
         """A gap for each of the libraries at `paths` whose file cannot be found."""
         lost = [image for image in self.images if image.path in paths and not self.file(image)]

@@ -11,7 +11,7 @@ from segdbg.launch.job.output import JobOutput
 from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.reporter import Reporter, ReportSetup
 from segdbg.launch.supervision import FirstProcess
-from segdbg.launch.watch.seize import has_gone, seize_descendants, seize_process
+from segdbg.launch.watch.seize import check_tracing, has_gone, seize_descendants, seize_process
 from segdbg.launch.watch.tracer import Tracer
 from segdbg.launch.watch.watch_launcher import WatchLauncher
 from segdbg.linux import permission, proc
@@ -27,11 +27,15 @@ def attach(pid: int, options: ReportOptions, *, wait: bool, children: bool) -> N
         raise SegdbgError(f"attach works on {cpus.SUPPORTED_NAMES} only", "Start the job with `segdbg run` instead.")
     permission.require_own_proc()
     _check_process(pid)
+    check_tracing()
     output = JobOutput()
     reporter = Reporter(ReportSetup(options, find_gdb(options.gdb)), output, sys.stdout)
     reporter.first_pid = pid
     reports, remarks = Announcer(output, sys.stdout), Announcer(output, sys.stderr)
-    (_wait_for_crash if wait else _snapshot)(pid, reporter, reports, remarks, children)
+    try:
+        (_wait_for_crash if wait else _snapshot)(pid, reporter, reports, remarks, children)
+    finally:
+        remarks.finish(patience=None)
 
 
 def _check_process(pid: int) -> None:
@@ -60,6 +64,7 @@ def _snapshot(pid: int, reporter: Reporter, reports: Announcer, remarks: Announc
                 raise
             remarks.say(f"skipped: {printable(error.cause)}")
     reports.announce_stacks()
+    reports.finish(patience=None)
 
 
 def _wait_for_crash(pid: int, reporter: Reporter, reports: Announcer, remarks: Announcer, children: bool) -> None:
@@ -79,8 +84,9 @@ def _wait_for_crash(pid: int, reporter: Reporter, reports: Announcer, remarks: A
             has_died_unseen = watch.crash_signal is not None and not proc.has_running_thread(pid)
             return watch.is_done or (watch.is_idle and (signals.was_told_to_end or has_died_unseen))
 
-        watch.run_until(is_over)
-    reports.sum_up()
+        with closing(watch):
+            watch.run_until(is_over)
+    reports.finish(patience=None)
     if proc.has_running_thread(pid):
         remarks.say(f"process {pid} is left running")
     elif watch.crash_signal is None:

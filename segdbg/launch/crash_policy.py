@@ -38,6 +38,7 @@ class CrashPolicy:
     def __init__(self) -> None:
         self._faults: dict[int, deque[Fault]] = {}
         self._deadlines: dict[int, float] = {}
+        self._children_died_of: dict[int, set[int]] = {}
         self.dying: set[int] = set()
         """Processes whose end has been captured. Their later faults are part of the same crash."""
         self.reported: tuple[Fault, ...] = ()
@@ -56,6 +57,9 @@ class CrashPolicy:
     def has_handled_fault(self, tid: int) -> bool:
         return tid in self._faults
 
+    def is_timing(self, tid: int) -> bool:
+        return tid in self._deadlines
+
     @property
     def is_timing_handlers(self) -> bool:
         return bool(self._deadlines)
@@ -67,8 +71,8 @@ class CrashPolicy:
             del self._deadlines[tid]
             with suppress(OSError):
                 # Stopping a thread can make its epoll_wait fail, so one that is blocked is first read from outside.
-                sp = proc.blocked_stack_pointer(tid)
-                if sp is None or self.unfinished(tid, sp):
+                blocked = proc.blocked_at(tid)
+                if blocked is None or self.unfinished(tid, blocked.sp):
                     overdue.append(tid)
         return overdue
 
@@ -83,7 +87,15 @@ class CrashPolicy:
             # A handler's kill(getpid(), ...) is taken by any thread that does not block it.
             others = (self._open_faults(tid, context) for tid, context in contexts.items() if tid != fatal.tid)
             found = [fault for faults in others for fault in faults if fault.number == fatal.number]
-        return Stop(pid, Reason.FATAL, when, {**contexts, fatal.tid: fatal.context}, fatal, tuple(found), self.reported)
+        is_echo = False
+        if fatal.number in self._children_died_of.get(pid, ()):
+            with suppress(OSError):
+                is_echo = fatal.sender == proc.own_id(proc.status(fatal.tid), "tgid")
+        contexts = {**contexts, fatal.tid: fatal.context}
+        return Stop(pid, Reason.FATAL, when, contexts, fatal, tuple(found), self.reported, is_echo)
+
+    def note_child_died(self, parent: int, number: int) -> None:
+        self._children_died_of.setdefault(parent, set()).add(number)
 
     def note_captured(self, stop: Stop, *, was_crash: bool) -> None:
         if stop.fatal or (was_crash and stop.reason is Reason.HANDLER_EXITED):
@@ -95,6 +107,7 @@ class CrashPolicy:
         """The thread has ended, and its id may be used again."""
         self._faults.pop(tid, None)
         self._deadlines.pop(tid, None)
+        self._children_died_of.pop(tid, None)
         self.dying.discard(tid)
         if self.reported:
             self.reported = tuple(fault for fault in self.reported if fault.tid != tid)

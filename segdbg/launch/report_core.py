@@ -9,6 +9,7 @@ from segdbg.errors import SegdbgError
 from segdbg.launch.job.output import JobOutput
 from segdbg.launch.reporting.reporter import Reporter, ReportSetup
 from segdbg.model.options import ReportOptions
+from segdbg.model.stop import Tail
 from segdbg.native.elf.core_file import CoreFile
 from segdbg.render.printing import print_text
 
@@ -20,8 +21,10 @@ def report_core(path: Path, options: ReportOptions, *, exe: Path | None, sysroot
         raise SegdbgError(f"{sysroot} is not a folder", "Give --sysroot the top of the crashed machine's files.")
     reporter = Reporter(ReportSetup(options, find_gdb(options.gdb)), JobOutput(), sys.stdout)
     with opened_core(path) as file, reporter.session() as session:
+        from segdbg.capture.collect import Capture
         from segdbg.capture.cores.core_target import core_target
 
-        notice = reporter.report_target(core_target(CoreFile(file, path), path.stat().st_mtime, exe, sysroot), session)
+        target = core_target(CoreFile(file, path), path.stat().st_mtime, exe, sysroot)
+        notice = reporter.report(Capture(target, options, Tail([], [])), session)
     assert notice is not None  # only a handled fault can turn out to be nothing
     print_text(notice.text + notice.where)

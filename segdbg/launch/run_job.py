@@ -18,6 +18,8 @@ from segdbg.model.printable import printable
 from segdbg.native.arch import cpus
 
 _TIMED_OUT = 124
+_OUTPUT_PATIENCE = 5.0
+"""Seconds that segdbg waits, after the job has ended, for a reader that takes nothing."""
 
 
 def run(command: list[str], options: RunOptions, reporting: ReportOptions) -> int:
@@ -35,9 +37,15 @@ def run(command: list[str], options: RunOptions, reporting: ReportOptions) -> in
         output = JobOutput(streams, relays=options.relay_output)
         announcer = Announcer(output, sys.stderr)
         # Not os.environ: Python's locale coercion adds LC_CTYPE to it.
-        outcome = _repeat(runner, Job(command, proc.strings("self", "environ"), streams, output), announcer, options)
-    output.flush(timeout=None)
-    announcer.sum_up()
+        job = Job(command, proc.strings("self", "environ"), streams, output)
+        try:
+            outcome = _repeat(runner, job, announcer, options)
+        except SegdbgError:
+            announcer.finish(_OUTPUT_PATIENCE)
+            raise
+    # A paused terminal will be resumed. The relay outlives segdbg, unless that is a container's first process.
+    must_wait = (os.isatty(2) or os.getpid() == 1) and not (outcome.timed_out or runner.signals.was_told_to_end)
+    announcer.finish(None if must_wait else _OUTPUT_PATIENCE)
     if outcome.timed_out:
         return _TIMED_OUT
     if options.fail_on_crash and outcome.status == 0 and outcome.crash_signal:
@@ -68,7 +76,9 @@ def _gdb(asked: str | None, options: RunOptions) -> str | GdbError:
     except GdbError as error:
         if not options.best_effort:
             raise
-        Announcer(JobOutput(), sys.stderr).say(_warning(error, "a report would have no native stack"))
+        announcer = Announcer(JobOutput(), sys.stderr)
+        announcer.say(_warning(error, "a report would have no native stack"))
+        announcer.finish(_OUTPUT_PATIENCE)
         return error
 
 

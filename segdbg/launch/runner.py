@@ -16,6 +16,7 @@ from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.notice import Notice
 from segdbg.launch.reporting.reporter import Reporter, ReportSetup
 from segdbg.launch.supervision import FirstProcess, Supervisor
+from segdbg.launch.watch.seize import check_tracing
 from segdbg.launch.watch.tracer import Tracer
 from segdbg.launch.watch.watch_launcher import WatchLauncher
 from segdbg.linux import proc
@@ -57,14 +58,24 @@ class Runner:
         self.signals = SignalQueue(forwards=True)
         self._tracer = Tracer()
         self.traced = True
+        self._has_checked_tracing = False
 
     def run(self, job: Job, announcer: Announcer, *, gives_streams_away: bool = False) -> Outcome:
         """Run the job once. With `gives_streams_away`, segdbg closes its own copies as soon as the job has started."""
         signals, timeout = self.signals, self._options.timeout
+        if self.traced and not self._has_checked_tracing:
+            check_tracing()
+            self._has_checked_tracing = True
         signals.on_resize = job.output.resize
         argv = [os.fsencode(argument) for argument in job.command]
         launch = Launch(
-            argv, job.environment, job.streams.holders, signals.ignored_before, signals.blocked_before, os.getpgrp()
+            argv,
+            job.environment,
+            job.streams.holders,
+            signals.ignored_before,
+            signals.blocked_before,
+            os.getpgrp(),
+            job.streams.open_files_limit,
         )
         launcher, oom = self._launcher(job, announcer), OomCounter(os.getpid())
         failures, failure_pipe = os.pipe()
@@ -73,8 +84,7 @@ class Runner:
         with closing(launcher):
             os.close(failure_pipe)
             launcher.follow(FirstProcess(pid, job.command, proc.as_variables(job.environment), oom, True))
-            # A signal to the whole group missed the job too, if it came before the job had started.
-            send_to_all([pid], *signals.pass_on(0, None))
+            signals.pass_on(0, pid, has_just_started=True)
             if gives_streams_away:
                 job.streams.let_go(keep={0, 1, 2} if self._options.debug else {2})
             timed_out = not launcher.run_until(lambda: launcher.status is not None, timeout or float("inf"))

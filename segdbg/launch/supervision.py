@@ -25,6 +25,7 @@ _SLOW_CAPTURE = 0.5
 """Seconds after which a terminal gets a status line."""
 _BUSY_CHECK = 0.25
 """The longest that the loop sleeps while it waits for something that may come with no event."""
+_REPORTED_SIGNALS = {*FATAL_SIGNALS, signal.SIGKILL}
 
 
 class FirstProcess(NamedTuple):
@@ -43,7 +44,7 @@ class Supervisor(ABC):
     def __init__(self, reporter: Reporter, announcer: Announcer, signals: SignalQueue, policy: CrashPolicy) -> None:
         self._reporter, self._announcer, self._signals = reporter, announcer, signals
         self._policy = policy
-        self._workers = Workers(self._note_report, is_interactive=reporter.debug)
+        self._workers = Workers(self._note_report, reporter.prepare, is_interactive=reporter.debug)
         self._first_was_reported = False
         self._seen: list[int] = []
         self.reports: list[Notice] = []
@@ -127,21 +128,28 @@ class Supervisor(ABC):
         first = self.first
         if self._workers.note_exit(pid):
             return
+        is_explained = is_explained or pid in self._policy.dying or self.is_ending_job
         if pid == first.pid and self.status is None:
             self.status, self.ended_at = status if status >= 0 else 128 - status, time.monotonic()
             debug_log.note(f"process {pid} ended with status {self.status}")
-            is_explained = is_explained or self._first_was_reported or self.is_ending_job
-            if -status in (*FATAL_SIGNALS, signal.SIGKILL) and not is_explained:
+            if -status in _REPORTED_SIGNALS and not (is_explained or self._first_was_reported):
                 self._report_death(
                     Death(pid, -status, first.argv, False, first.oom.claim(), first.was_started_by_segdbg)
                 )
-        elif -status == signal.SIGKILL:
+        elif -status in _REPORTED_SIGNALS:
             with suppress(OSError):
-                state = proc.status(pid)
-                if int(state["Tgid"]) == pid and first.oom.claim():
-                    self._report_death(Death(pid, -status, [state["Name"]], True, True, first.was_started_by_segdbg))
+                self._note_descendant_died(proc.status(pid), -status, is_explained)
+
+    def _note_descendant_died(self, state: dict[str, str], number: int, is_explained: bool) -> None:
+        pid, parent = int(state["Pid"]), int(state["PPid"])
+        if int(state["Tgid"]) != pid or state["TracerPid"] == "0":
+            return  # a thread, or one of segdbg's own processes
+        self._policy.note_child_died(parent, number)
+        # Jobs often kill their own children, so a SIGKILL counts only if it was for want of memory.
+        if not is_explained and (number != signal.SIGKILL or self.first.oom.claim()):
+            self._report_death(Death(pid, number, [state["Name"]], True, True, self.first.was_started_by_segdbg))
 
     def _report_death(self, death: Death) -> None:
         headline = f"process {death.pid} died of {signal_name(death.number)}"
         fallback = Notice(f"segdbg: {headline}\n", headline, headline, "", None, death.number)
-        self._workers.submit(Task(lambda: self._reporter.report_death(death, self.first.environ), fallback))
+        self._workers.submit(Task(lambda _: self._reporter.report_death(death, self.first.environ), fallback))

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -10,7 +11,9 @@ from segdbg import debug_log
 
 def fork(name: str, work: Callable[[], object]) -> int:
     """Run `work` in a child that never returns to the caller's code. With its `name`, `pkill segdbg` spares it."""
-    pid = os.fork()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about the thread that prints, which holds no lock that a child needs
+        pid = os.fork()
     if pid:
         return pid
     status = 1

@@ -4,11 +4,13 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from segdbg.native.memory import Region
 
 # Positions in what `_stat` returns.
 _STATE, _PARENT, _FLAGS, _USER_TIME, _SYSTEM_TIME, _START_TIME, _EXIT_CODE = 0, 1, 6, 11, 12, 19, 49
+_LAST_CPU = 36
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
 
 
@@ -107,10 +109,41 @@ def threads(pid: int) -> list[int]:
     return sorted(map(int, os.listdir(f"/proc/{pid}/task")))
 
 
-def blocked_stack_pointer(tid: int) -> int | None:
-    """The stack pointer of a thread that is not running, read without disturbing it."""
-    fields = read(tid, "syscall").split()
-    return int(fields[-2], 16) if len(fields) > 2 else None
+class Blocked(NamedTuple):
+    call: int
+    """The system call's number, or -1."""
+    arguments: tuple[int, ...]
+    sp: int
+    pc: int
+
+
+def blocked_at(tid: int) -> Blocked | None:
+    """Where a thread that is not running waits, read without disturbing it."""
+    number, *words = read(tid, "syscall").split()
+    if not words:
+        return None
+    *arguments, sp, pc = (int(word, 16) for word in words)
+    return Blocked(int(number), tuple(arguments), sp, pc)
+
+
+def times_asleep(tid: int) -> int:
+    """How often the thread has given up its CPU to wait."""
+    return int(status(tid)["voluntary_ctxt_switches"])
+
+
+def seconds_asleep(tid: int) -> float:
+    """How long ago a sleeping thread last ran. Each CPU has its own clock for that, so it is read from there."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {int(_stat(tid)[_LAST_CPU])})
+    try:
+        os.sched_yield()  # brings this thread's own time up to date
+        return (_last_ran("thread-self") - _last_ran(tid)) / 1000
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def _last_ran(tid: int | str) -> float:
+    return float(read(tid, "sched").rpartition(b"se.exec_start")[2].split()[1])
 
 
 def _all_statuses() -> Iterator[tuple[int, dict[str, str]]]:

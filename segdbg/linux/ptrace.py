@@ -1,4 +1,4 @@
-"""The ptrace requests that segdbg uses. None of them writes to a tracee."""
+"""The ptrace requests that segdbg uses. A tracee is written to only to finish a call that tracing cut short."""
 
 import ctypes
 import os
@@ -10,9 +10,12 @@ from segdbg.model.stop import Context, Fault, fault_from_siginfo
 from segdbg.native.arch import cpus
 
 CONT, DETACH, SYSCALL, LISTEN = 7, 17, 24, 0x4208
-_GETREGS, _SETOPTIONS, _GETEVENTMSG, _GETSIGINFO, _SEIZE, _INTERRUPT = 12, 0x4200, 0x4201, 0x4202, 0x4206, 0x4207
+_GETREGS, _GETEVENTMSG, _GETSIGINFO, _SEIZE, _INTERRUPT = 12, 0x4201, 0x4202, 0x4206, 0x4207
+_POKEDATA, _SETREGS = 5, 13
 MARK_SYSCALLS, FOLLOW_THREADS, FOLLOW_CHILDREN, STOP_AT_EXIT = 0x1, 0x8, 0x2 | 0x4, 0x40
-EVENT_EXIT, EVENT_STOP = 6, 128
+EVENT_FORK, EVENT_VFORK, EVENT_EXIT, EVENT_STOP = 1, 2, 6, 128
+INTERRUPTED = EVENT_STOP << 8 | signal.SIGTRAP
+"""The stop after `interrupt` or SIGCONT, and a new thread's first."""
 SYSCALL_STOP = signal.SIGTRAP | 0x80
 ALL_CHILDREN = 0x40000000  # __WALL: threads too
 _SIGINFO_SIZE = 128
@@ -46,16 +49,21 @@ def seize(tid: int, options: int) -> None:
     _request(_SEIZE, tid, options)
 
 
-def set_options(tid: int, options: int) -> None:
-    _request(_SETOPTIONS, tid, options)
-
-
 def interrupt(tid: int) -> None:
     _request(_INTERRUPT, tid, 0)
 
 
 def context(tid: int) -> Context:
     return _CPU.context_from_kernel(_fetch(_GETREGS, tid, _CPU.kernel_registers_size))
+
+
+def set_context(tid: int, new: Context) -> None:
+    buffer = ctypes.create_string_buffer(_CPU.context_to_kernel(new))
+    _request(_SETREGS, tid, ctypes.addressof(buffer))
+
+
+def write_word(tid: int, address: int, value: int) -> None:
+    _request(_POKEDATA, tid, value, address)
 
 
 def fault(tid: int) -> Fault:
@@ -96,7 +104,7 @@ def _fetch(request: int, tid: int, size: int) -> bytes:
     return buffer.raw
 
 
-def _request(request: int, tid: int, data: int) -> None:
-    if _libc.ptrace(request, tid, None, data) == -1:
+def _request(request: int, tid: int, data: int, address: int | None = None) -> None:
+    if _libc.ptrace(request, tid, address, data) == -1:
         number = ctypes.get_errno()
         raise OSError(number, os.strerror(number))

@@ -51,7 +51,7 @@ class Signal(Struct, frozen=True, kw_only=True):
     sender_pid: int | None = None
     """For a signal that a process sent. It equals `process.pid` for abort() and raise()."""
     handler: str | None = None
-    """What the job's own handler did next: `re-raised`, `exited` or `hung`."""
+    """What the job's own handler did next: `re-raised`, `exited`, `exec` or `hung`."""
 
 
 class Frame(Struct, frozen=True, kw_only=True):

@@ -4,6 +4,7 @@ These are plain tuples because importing msgspec would slow the start of every j
 """
 
 import struct
+from collections.abc import Sequence
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
@@ -15,8 +16,10 @@ class FatalSignal(IntEnum):
 
 
 FATAL_SIGNALS = frozenset(FatalSignal)
+DELIBERATE_SIGNALS = frozenset({FatalSignal.SIGABRT, FatalSignal.SIGTRAP, FatalSignal.SIGILL})
+"""Those with which a program ends itself, often after saying why."""
 # Values of si_code.
-SI_KERNEL, SI_TKILL = 0x80, -6
+SI_KERNEL, SI_TKILL, SYS_SECCOMP = 0x80, -6, 1
 SEGV_MAPERR, SEGV_ACCERR, BUS_ADRERR, FPE_INTDIV, ILL_ILLOPN = 1, 2, 2, 1, 2
 
 
@@ -55,6 +58,8 @@ class Reason(Enum):
     FATAL = "fatal"
     HANDLER_EXITED = "exited"
     """The process is exiting while a fault's handler may still be running."""
+    HANDLER_EXECS = "exec"
+    """The same, for a process that is about to become another program."""
     HANDLER_STUCK = "hung"
     """A fault's handler may have been running for too long."""
     TIMED_OUT = "hang"
@@ -76,6 +81,8 @@ class Stop(NamedTuple):
     """Earlier, handled faults that may be the real crash, oldest first."""
     reported: tuple[Fault, ...] = ()
     """Earlier faults that have a report already, because their handlers were stuck."""
+    is_echo: bool = False
+    """Whether the process has sent itself the signal that one of its children died of, as `timeout` does."""
 
     @property
     def fault(self) -> Fault | None:
@@ -117,6 +124,10 @@ class Tail(NamedTuple):
 
     lines: list[str]
     recent: list[str]
-    """The lines since the job's previous crash. Only these can hold this process's dying words."""
+    """The lines since the job's previous crash. This process's dying words are looked for here first."""
     is_indirect: bool = False
     """Whether the process writes to another pipe than the job's, so that these lines may not be its own."""
+    shared: Sequence[str] = ()
+    """The lines before those, which the `rivals` may have written as well."""
+    rivals: int = 0
+    """How many other processes ended themselves just before this one."""

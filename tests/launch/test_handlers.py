@@ -28,6 +28,7 @@ def assert_original(report, handler):
         ("fault", 134, "re-raised"),
         ("probe-then-raise", 139, "re-raised"),
         ("exit", 3, "exited"),
+        ("exec", 4, "exec"),
     ],
 )
 def test_a_handler_that_dies(segdbg, job, launcher, style, status, handler):
@@ -84,6 +85,7 @@ def test_a_python_handler_that_returns_to_the_fault_for_ever(segdbg, job):
     [
         "lib.install_handler(b'')\nfor _ in range(200):\n    lib.probe(8)",
         "lib.install_handler(b'mend')\nlib.touch_protected_page(2100)",
+        "lib.install_handler(b'')\nlib.probe(8)\nos.execlp('true', 'true')",
         "lib.install_handler(b'')\nlib.recover_then(0)",
         "lib.install_handler(b'')\nlib.recover_then(2)",
         "signal.signal(signal.SIGABRT, lambda *_: None)\nsignal.raise_signal(signal.SIGABRT)",

@@ -8,7 +8,17 @@ import sys
 
 import pytest
 
-from tests.harness import SEGDBG, can_unshare, crashed_thread, fake_gdb, functions, is_alive, status_of, wait_until
+from tests.harness import (
+    SEGDBG,
+    can_unshare,
+    crashed_thread,
+    fake_gdb,
+    findings,
+    functions,
+    is_alive,
+    status_of,
+    wait_until,
+)
 
 FORKED = """
 def forked(work):
@@ -201,3 +211,107 @@ def test_the_jobs_own_kill_of_a_child_is_no_crash(segdbg):
     script = segdbg.script("import subprocess\nchild = subprocess.Popen(['sleep', '60'])\nchild.kill()\nchild.wait()")
     done = segdbg("run", sys.executable, script)
     assert (done.returncode, done.stderr, segdbg.out.exists()) == (0, "", False)
+
+
+RAISE_AGAIN = "import os, subprocess, sys; os.kill(os.getpid(), -subprocess.run(sys.argv[1:]).returncode)"
+
+
+@pytest.mark.parametrize(("source", "status"), [("lib.write_at(0)", 139), ("lib.fail_assert()", 134)])
+def test_a_parent_that_passes_its_childs_signal_on_is_no_new_crash(segdbg, job, source, status):
+    command = job(source)
+    done = segdbg("run", "--", sys.executable, "-c", RAISE_AGAIN, "timeout", 60, *command)
+    assert done.returncode == status and segdbg.report()["process"]["argv"] == list(map(str, command))
+
+
+@pytest.mark.parametrize("source", ["lib.write_at(0)", "lib.fail_assert()", "os.abort()"])
+def test_a_parent_that_crashes_like_its_child_is_a_new_crash(segdbg, job, source):
+    segdbg("run", *job(FORKED + f"os.waitpid(forked(lambda: {source}), 0)\n{source}"))
+    assert [report["process"]["is_child"] for report in segdbg.reports()] == [True, False]
+
+
+def test_a_child_that_seccomp_kills(segdbg, job):
+    source = """
+def forbidden():
+    threading.Thread(target=threading.Event().wait).start()
+    lib.forbid_getppid()
+    os.getppid()
+print(os.waitstatus_to_exitcode(os.waitpid(forked(forbidden), 0)[1]))
+"""
+    done = segdbg("run", *job(FORKED + source))
+    report = segdbg.report()
+    assert done.stdout == f"-{signal.SIGSYS:d}\n" and report["process"]["is_child"]
+    assert (report["signal"]["name"], report["signal"]["code"]) == ("SIGSYS", "SYS_SECCOMP")
+    assert report["python_location"]["source"] == "os.getppid()"
+
+
+def test_a_crash_loop_is_saved_again_once_its_reports_are_cleaned_away(segdbg, job):
+    source = """
+import glob, shutil
+for count in range(11):
+    os.waitpid(forked(lambda: lib.write_at(0)), 0)
+while len(glob.glob("segdbg-reports/*/report.json")) < 10:
+    os.sched_yield()
+shutil.rmtree("segdbg-reports")
+print(os.waitpid(forked(lambda: lib.write_at(0)), 0)[0])
+"""
+    done = segdbg("run", *job(FORKED + source))
+    assert int(done.stdout) in [report["process"]["pid"] for report in segdbg.reports()]
+
+
+def test_with_no_room_later_crashes_are_printed_too(segdbg, job):
+    def no_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+    source = "for _ in range(2):\n    os.waitpid(forked(lambda: lib.write_at(0)), 0)\nlib.divide(1, 0)"
+    said = segdbg("run", *job(FORKED + source), preexec_fn=no_room).stderr
+    assert "lib.divide(1, 0)" in said and "not saved either" in said and "3 could not be saved" in said
+
+
+@pytest.mark.parametrize("second", ["os.abort()", "ctypes.CDLL(None).abort()", "lib.trap()"])
+@pytest.mark.parametrize("first", ["lib.free_twice()", "lib.fail_check()"])
+def test_a_process_is_not_given_the_words_of_one_that_is_dying_beside_it(segdbg, job, first, second):
+    source = f"""
+def is_raising(pid):
+    return open(f"/proc/{{pid}}/syscall").read().startswith("234 ")  # tgkill
+other = forked(lambda: {first})
+while "tracing stop" not in open(f"/proc/{{other}}/status").read() or not is_raising(other):
+    os.sched_yield()
+{second}
+"""
+    segdbg("run", *job(FORKED + source))
+    messages = {report["process"]["is_child"]: report["message"] for report in segdbg.reports()}
+    assert messages.keys() == {True, False} and messages[False] is None
+
+
+def test_words_before_a_long_trace_are_found_through_the_relay(segdbg, job):
+    assert "widget" in segdbg.crash(*job("lib.fail_check()"))["message"]
+
+
+def test_many_that_crash_together_die_before_gdb_has_read_them(segdbg, job):
+    source = """
+def crash(rank):
+    os.environ["RANK"] = str(rank)
+    os.read(start, 1)
+    [lib.throw_error, lib.fail_assert, lambda: lib.write_at(0), lambda: lib.recurse(10**9)][rank % 4]()
+start, go = os.pipe()
+for rank in range(8):
+    forked(lambda: crash(rank))
+os.write(go, bytes(8))
+print(*(os.WTERMSIG(os.wait()[1]) for _ in range(4)), flush=True)
+for _ in range(4):
+    os.wait()
+"""
+    gdb = fake_gdb(segdbg.folder, "while [ ! -e gate ]; do sleep 0.05; done")
+    running = segdbg.start(SEGDBG, "run", "--gdb", gdb, *job(FORKED + source))
+    assert set(running.stdout.readline().split()) <= {"6", "11"}
+    (segdbg.folder / "gate").touch()
+    running.communicate()
+    reports = {report["process"]["rank"]: report for report in segdbg.reports()}
+    assert sorted(reports) == list(range(8)) and not any(report["gaps"] for report in reports.values())
+    for rank, report in reports.items():
+        assert [*findings(report)][:1] == [
+            ["uncaught-exception", "failed-check", "null-dereference", "stack-overflow"][rank % 4]
+        ]
+        assert "crash" in functions(crashed_thread(report), "python") and report["environment"]["limits"]
+        assert ["no such widget", "bent", "", ""][rank % 4] in (report["message"] or "")
+        assert report["signal"]["instruction"] or rank % 4 < 2

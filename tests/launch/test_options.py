@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -126,6 +127,16 @@ def test_seccomp_is_named(segdbg, launcher):
     said = running.communicate()[1]
     assert running.returncode == 125 and "seccomp" in said and "SYS_PTRACE" in said
     assert not (segdbg.folder / "ran").exists()
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("runsc"), reason="needs gVisor, as root")
+@pytest.mark.parametrize(("options", "status", "printed"), [([], 125, ""), (["--best-effort"], 0, "ran\n")])
+def test_a_sandbox_in_which_tracing_does_not_work_is_named(segdbg, launcher, options, status, printed):
+    sandbox = ["runsc", "--network=none", "--ignore-cgroups", "do", "sh", "-c", '"$@"; echo $? >&2', "sh"]
+    command = [sys.executable, "-c", "import threading; threading.Thread(target=print, args=['ran']).start()"]
+    running = segdbg.start(*sandbox, SEGDBG, "run", "--launcher", launcher, *options, "--", *command)
+    out, said = running.communicate()
+    assert out == printed and "gVisor" in said and said.split()[-1] == str(status)
 
 
 def test_best_effort_runs_the_job_untraced(segdbg, job, launcher):

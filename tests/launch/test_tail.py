@@ -13,7 +13,7 @@ def test_the_ring_holds_the_end_of_the_stream(chunks, share):
         ring.append(pattern * times)
         stream += pattern * times
     position = int(len(stream) * share)
-    assert ring.since(position) == stream[position:][-TAIL_BYTES:]
+    assert ring.between(position) == stream[position:][-TAIL_BYTES:]
 
 
 def test_lines_are_as_a_terminal_left_them():

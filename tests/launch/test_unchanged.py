@@ -60,6 +60,22 @@ def test_everything_inherited_is_the_same(segdbg, run, closes_stdin):
     assert not segdbg.out.exists()
 
 
+@pytest.mark.skipif(resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 4096, reason="too few descriptors")
+@pytest.mark.parametrize("numbers", ["[2000]", "range(12, 1500)"])
+def test_descriptors_above_the_limit_are_passed_on(segdbg, job, run, numbers):
+    start = f"""
+        import os, resource, sys
+        resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
+        for number in {numbers}:
+            os.dup2(1, number)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 4096))
+        os.execv(sys.argv[1], sys.argv[1:])
+    """
+    command = job(f"os.write({numbers}[-1], b'%d' % os.sysconf('SC_OPEN_MAX'))\nos.write(2, b'said')\nlib.write_at(0)")
+    printed, said = segdbg.start(sys.executable, segdbg.script(start, "start.py"), *run, *command).communicate()
+    assert printed == "1024" and said.startswith("said") and segdbg.report()["gaps"] == []
+
+
 def test_order_and_bytes_hold_under_one_pipe(segdbg, run):
     script = segdbg.script("import os\nfor n in range(3000):\n    os.write(1 + n % 2, b'%d\\r\\xff\\n' % n * 20)")
     done = subprocess.run([*run, sys.executable, script], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)

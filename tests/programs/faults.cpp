@@ -1,8 +1,12 @@
 // Faults and signal handlers for the end-to-end tests, called through ctypes.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cassert>
@@ -38,7 +42,29 @@ EXPORT int divide(int a, int b) { return a / b; }
 EXPORT void trap() { __builtin_trap(); }
 EXPORT void breakpoint() { asm volatile("int3"); }
 EXPORT void fail_assert() { assert(getpid() == 0 && "the widget is bent"); }
+EXPORT void free_twice() {
+    void* volatile block = malloc(8);
+    free(block);
+    free(block);
+}
+EXPORT void fail_check() {
+    std::string words = "F0101 00:00:00.0 1 widgets.cc:7] Check failed: the widget is straight\n";
+    for (int frame = 0; frame < 20; frame++) words += "    @ 0x7f0000001000 (unknown)\n";
+    write(2, words.data(), words.size());
+    abort();
+}
 EXPORT void throw_error() { throw std::out_of_range("no such widget: 7"); }
+EXPORT void forbid_getppid() {
+    sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_getppid, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    sock_fprog filter = {4, rules};
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
+}
 EXPORT void crash_on_thread() { std::thread([] { write_at(0x18); }).join(); }
 EXPORT void smash_stack() {
     memset(__builtin_frame_address(0), 0x41, 256);
@@ -90,6 +116,10 @@ static void on_fault(int number, siginfo_t* info, void*) {
     }
     if (style == "exit") _exit(3);
     if (style == "abort") abort();
+    if (style == "exec") {
+        for (int line = 0; line < 300; line++) write(-1, "", 0);
+        execlp("sh", "sh", "-c", "exit 4", nullptr);
+    }
     while (style == "hang") pause();
     while (style == "spin") asm volatile("" ::: "memory");
     if (style == "probe-then-raise")

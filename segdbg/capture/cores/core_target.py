@@ -98,11 +98,5 @@ class _CompletedMemory:
         self._core, self._libraries, self._page_size = core, libraries, page_size
 
     def read(self, address: int, size: int) -> bytes:
-        image = self._libraries.at(address) if self._core.left_out(address) else None
-        file = image and self._libraries.file(image)
-        if image and file:
-            for load in reversed(image.elf.loads):
-                position = address - image.bias - load.address
-                if -(load.address % self._page_size) <= position < load.file_size:
-                    return file.read(load.offset + position, size).ljust(size, b"\0")
-        return self._core.read(address, size)
+        from_file = self._core.left_out(address) and self._libraries.read_from_file(address, size, self._page_size)
+        return from_file or self._core.read(address, size)

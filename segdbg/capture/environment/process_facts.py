@@ -14,7 +14,8 @@ from segdbg.capture.environment.variables import allowed_variables
 from segdbg.capture.target import Target
 from segdbg.linux import proc
 from segdbg.model.environment import Environment
-from segdbg.model.facts import Mapping, Module, Process, Signal, Thread
+from segdbg.model.facts import Mapping, Module, Process, Thread
+from segdbg.model.stop import FatalSignal
 from segdbg.native.elf.images import DELETED, VDSO
 from segdbg.native.memory import WORD, Region, read_c_string, read_words
 
@@ -46,8 +47,9 @@ def placed_in_job(process: Process, environ: dict[str, str]) -> Process:
     return replace(process, job=job, rank=rank, test=test and (test.rpartition(" (")[0] or test))
 
 
-def describe_mappings(target: Target, signal: Signal | None) -> list[Mapping]:
-    bus_error_at = int(signal.address, 16) if signal and signal.name == "SIGBUS" and signal.address else -1
+def describe_mappings(target: Target) -> list[Mapping]:
+    faults = filter(None, (target.stop.fatal, *target.stop.suspects))
+    bus_errors = [fault.address for fault in faults if fault.number == FatalSignal.SIGBUS and fault.address]
     mappings = []
     for region in target.regions:
         mapping = Mapping(
@@ -57,7 +59,7 @@ def describe_mappings(target: Target, signal: Signal | None) -> list[Mapping]:
             offset=hex(region.offset),
             path=region.path or None,
         )
-        if target.is_live and region.start <= bus_error_at < region.end and region.path.startswith("/"):
+        if target.is_live and region.path.startswith("/") and any(region.start <= at < region.end for at in bus_errors):
             mapping = _with_file_state(mapping, region, target)
         mappings.append(mapping)
     return mappings
@@ -109,7 +111,13 @@ def describe_modules(target: Target, installation: Installation, on_stack: set[s
     return modules
 
 
-def describe_environment(target: Target, installation: Installation, modules: list[Module]) -> Environment:
+def machine_of(target: Target) -> Environment:
+    return describe_machine(target.stop.live_tid, target.root, target.environ) if target.is_live else Environment()
+
+
+def describe_environment(
+    target: Target, machine: Environment, installation: Installation, modules: list[Module]
+) -> Environment:
     if not target.is_live:
         loaded = {module.package: module.version for module in modules if module.package and module.installer == "pip"}
         known = Environment(packages=loaded, variables=allowed_variables(target.environ))
@@ -118,5 +126,4 @@ def describe_environment(target: Target, installation: Installation, modules: li
         # The loaded libraries are the crashed machine's own, while a toolkit installed beside them need not be.
         gpu = describe_gpu_stack(known, target.root, modules, target.environ).gpu
         return replace(known, gpu=replace(gpu, installed={}))
-    machine = describe_machine(target.stop.live_tid, target.root, target.environ)
     return describe_gpu_stack(replace(machine, packages=installation.packages()), target.root, modules, target.environ)

@@ -111,11 +111,19 @@ class Python:
         self.version = self.state.version
         by_pointer = {target.cpu.thread_descriptor(c): tid for tid, c in target.stop.contexts.items()}
         for thread in self.state.threads:
-            tid = by_pointer.get(thread.thread_id) or target.tid_known_as(thread.native_id)
+            tid = by_pointer.get(thread.thread_id) or target.tid_known_as(thread.native_id) or self._by_stack(thread)
             if tid is None or tid in self.threads:
                 self.strays.append(thread)
             else:
                 self.threads[tid] = thread
+
+    def _by_stack(self, thread: PythonThread) -> int | None:
+        """For a thread with no thread pointer among its registers. Its descriptor tops its stack, unless it is main."""
+        target, region = self._target, self._target.region_at(thread.thread_id)
+        unknown = {tid: c.sp for tid, c in target.stop.contexts.items() if not target.cpu.thread_descriptor(c)}
+        below = [tid for tid, sp in unknown.items() if region and region.start <= sp < thread.thread_id]
+        is_main = not thread.native_id and target.stop.pid in unknown
+        return max(below, key=unknown.__getitem__, default=target.stop.pid if is_main else None)
 
     def _load_py_bt(self, unwinder: Unwinder) -> bool:
         if self._py_bt_loaded is None:

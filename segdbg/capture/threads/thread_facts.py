@@ -11,33 +11,41 @@ from segdbg.capture.threads.source_lines import Sources
 from segdbg.capture.threads.stack_bounds import stack_region
 from segdbg.model.facts import Frame, Thread, Wait
 from segdbg.model.stop import Fault
-from segdbg.native.memory import read_available
+from segdbg.native.memory import SMALLEST_PAGE, page_start, read_available
 
 _STACK_COPIED = 2 << 20  # bytes of each thread's stack
+_CRASHED_STACK_COPIED = 16 << 20
 _NOT_STOPPED = "no native frames: the thread had exited, or was in a wait that cannot be interrupted"
 
 
 class Threads:
-    def __init__(self, target: Target, python: Python, unwinder: Unwinder) -> None:
-        self._target, self._python, self._unwinder = target, python, unwinder
+    def __init__(self, target: Target, python: Python) -> None:
+        self._target, self._python = target, python
         self._sources = Sources(target)
         self._waits = {tid: wait_of(context, target, python) for tid, context in target.stop.contexts.items()}
-        self._copied: dict[int, range] | None = None
+        self._copied: dict[int, list[range]] | None = None
         self.python_frames_from: dict[int, str | None] = {}
 
     def copy_stacks(self) -> None:
         """After this the process may run on: gdb is served the copies, and code does not change."""
-        self._copied = {}
-        for tid, context in self._target.stop.contexts.items():
-            region = self._target.region_at(context.sp)
-            end = min(region.end if region else context.sp, context.sp + _STACK_COPIED)
-            read_available(self._target.memory, context.sp - self._target.cpu.red_zone, self._target.cpu.red_zone)
-            read_available(self._target.memory, context.sp, end - context.sp)
-            self._copied[tid] = range(context.sp, end + 1)
+        target, stop = self._target, self._target.stop
+        self._copied = {tid: [] for tid in stop.contexts}
+        # A handler may run on another stack than the fault that it handles.
+        for tid, context in [*stop.contexts.items(), *((fault.tid, fault.context) for fault in stop.suspects)]:
+            region = target.region_at(context.sp)
+            if region is None or "w" not in region.permissions:  # it has overflowed
+                region = stack_region(tid, context, target)
+            start = max(context.sp - target.cpu.red_zone, region.start if region else 0)
+            most = _CRASHED_STACK_COPIED if stop.fatal and tid == stop.live_tid else _STACK_COPIED
+            end = min(region.end if region else context.sp, start + most)
+            for page in range(page_start(start, SMALLEST_PAGE), end, SMALLEST_PAGE):
+                read_available(target.memory, page, SMALLEST_PAGE)
+            self._copied.setdefault(tid, []).append(range(context.sp, end + 1))
 
-    def describe(self, fault: Fault | None) -> list[Thread]:
+    def describe(self, unwinder: Unwinder, fault: Fault | None) -> list[Thread]:
         """The crashed thread comes first, and is unwound first, in case gdb does not last."""
         target = self._target
+        self._unwinder = unwinder
         first = fault.tid if fault else target.stop.pid
         tids = sorted({*target.stop.contexts, *target.thread_names}, key=lambda tid: (tid != first, tid))
         self._unwinder.unwind(tids[:1])
@@ -72,7 +80,8 @@ class Threads:
         if fault:
             stack = _from_fault(stack, fault)
         if self._copied:
-            kept = next((n for n, frame in enumerate(stack.frames) if frame.sp not in self._copied[tid]), None)
+            was_copied = [any(frame.sp in part for part in self._copied[tid]) for frame in stack.frames]
+            kept = None if all(was_copied) else was_copied.index(False)
             stack = stack if kept is None else replace(stack, frames=stack.frames[:kept], end=StackEnd.NOT_COPIED)
         return believable_frames(stack, self._target)
 

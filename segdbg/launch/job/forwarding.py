@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from segdbg.linux.readiness import is_ready
 from segdbg.linux.signals import ENDING_SIGNALS, STOP_SIGNALS
 
 _ALL = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
@@ -49,7 +50,7 @@ class SignalQueue:
         self.on_resize: Callable[[], None] = lambda: None
         self.was_told_to_end = False
 
-    def pass_on(self, timeout: float, job: int | None) -> list[int]:
+    def pass_on(self, timeout: float, job: int | None, *, has_just_started: bool = False) -> list[int]:
         """Wait for signals from outside, forward them to `job` and return them. A child's news ends the wait too."""
         arrived = []
         info = signal.sigtimedwait(_ALL, max(timeout, 0))
@@ -58,7 +59,7 @@ class SignalQueue:
                 arrived.append(info.si_signo)
                 self._note(info.si_signo)
                 if self._forwarder and job:
-                    self._forwarder.forward(info, job)
+                    self._forwarder.forward(info, job, has_just_started)
             info = signal.sigtimedwait(_ALL_BUT_SIGCHLD, 0)
         return arrived
 
@@ -99,8 +100,9 @@ class _Forwarder:
         )
         os.close(writer)
 
-    def forward(self, info: signal.struct_siginfo, job: int) -> None:
-        reached_group = self._witness_saw((info.si_signo, info.si_pid))
+    def forward(self, info: signal.struct_siginfo, job: int, has_just_started: bool) -> None:
+        # A signal to the whole group missed the job too, if it came before the job had started.
+        reached_group = self._witness_saw((info.si_signo, info.si_pid)) and (info.si_pid == job or not has_just_started)
         with suppress(ProcessLookupError, PermissionError):
             # Without segdbg the job would lead this group, so setpgid(0, 0) would not take it out of reach of Ctrl-C.
             left_its_group = os.getpgid(job) != os.getpgrp() and os.getpgrp() == os.getpid()
@@ -117,7 +119,7 @@ class _Forwarder:
 
     def _witness_saw(self, wanted: tuple[int, int]) -> bool:
         while wanted not in self._seen:
-            ready = select.select([self._pipe], [], [], _WITNESS_DELAY if self._started else _WITNESS_START)[0]
+            ready = is_ready(self._pipe, select.POLLIN, _WITNESS_DELAY if self._started else _WITNESS_START)
             lines = os.read(self._pipe, 1 << 16).splitlines() if ready else []
             if not lines:
                 return False

@@ -7,6 +7,7 @@ from contextlib import suppress
 from segdbg.launch.job import terminal
 from segdbg.launch.job.tail import Ring
 from segdbg.linux import forking
+from segdbg.linux.readiness import is_ready
 
 _CHUNK = 1 << 16
 _CHUNKS_PER_FLUSH = 32  # more than a pipe or a pty holds, yet finite beside a job that never stops writing
@@ -31,13 +32,14 @@ class Relay:
         for descriptor in (source, requests, answers):
             os.close(descriptor)
 
-    def flush(self, timeout: float | None) -> None:
-        """Wait until all that the job has written so far is passed on."""
+    def flush(self, timeout: float | None) -> bool:
+        """Wait until all that the job has written so far is passed on. False if the time ran out first."""
         with suppress(BlockingIOError):
             os.read(self._answers, _CHUNK)  # drop the late answers to earlier requests
         with suppress(BrokenPipeError):
             os.write(self._requests, b".")
-            select.select([self._answers], [], [], timeout)
+            return is_ready(self._answers, select.POLLIN, timeout)
+        return True
 
     def resize(self) -> None:
         """Copy the terminal's size at once, because the job will ask for it as soon as it gets its SIGWINCH."""
@@ -109,5 +111,5 @@ class _Pump:
             try:
                 start += os.write(self._destination, data[start:end])
             except BlockingIOError:
-                select.select([], [self._destination], [])
+                is_ready(self._destination, select.POLLOUT)
         return True

@@ -1,8 +1,12 @@
 """The open files that a job starts with."""
 
 import os
+import resource
 from collections.abc import Mapping
 from contextlib import suppress
+
+_OWN_DESCRIPTORS = 1000
+"""A capture opens each of the job's libraries."""
 
 
 class Streams:
@@ -10,8 +14,18 @@ class Streams:
 
     def __init__(self, sources: Mapping[int, int]) -> None:
         self.sources = sources
-        self.holders = {number: os.dup(source) for number, source in sources.items()}
-        """Copies that the job gets in their place, and that can be redirected."""
+        self.open_files_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+        """The job's. segdbg raises its own if the job's descriptors leave it too few."""
+        soft, hard = self.open_files_limit
+        if len(sources) + _OWN_DESCRIPTORS > soft:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(len(sources) + _OWN_DESCRIPTORS, hard), hard))
+        self.holders = {
+            number: source if source == number > 2 else os.dup(source) for number, source in sources.items()
+        }
+        """What the job gets. The standard streams are copies, which can be redirected and which gdb leaves alone.
+
+        The others stay where they are: one above the limit on open files could not be put back there.
+        """
 
     @classmethod
     def inherited(cls) -> "Streams":
@@ -28,7 +42,7 @@ class Streams:
         """Close segdbg's copies, so that a reader sees it when the job closes its own. segdbg still needs `keep`."""
         for number, holder in self.holders.items():
             os.close(holder)
-            if number not in keep:
+            if number not in keep and holder != self.sources[number]:
                 _point_at_nothing(self.sources[number])
 
 

@@ -30,22 +30,24 @@ class Ring:
         self._shared[: len(data) - before_wrap] = data[before_wrap:]
         _COUNTER.pack_into(self._shared, TAIL_BYTES, total)
 
-    def since(self, position: int) -> bytes:
+    def between(self, start: int, end: int | None = None) -> bytes:
         total = self.written
         split = total % TAIL_BYTES
         in_order = self._shared[split:TAIL_BYTES] + self._shared[:split]
-        return in_order[TAIL_BYTES - min(total - position, TAIL_BYTES) :]
+        oldest = total - TAIL_BYTES
+        return in_order[max(start - oldest, 0) : None if end is None else max(end - oldest, 0)]
 
 
-def file_tail(path: str, since: int = 0) -> bytes | None:
+def file_tail(path: str, start: int = 0, end: int | None = None) -> bytes | None:
     """The end of a regular file. Anything else gives None, since reading it would take bytes from its reader."""
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             return None
         with open(path, "rb") as file:
             size = file.seek(0, os.SEEK_END)
-            file.seek(max(size - TAIL_BYTES, since if since <= size else 0))
-            return file.read(TAIL_BYTES)
+            end = size if end is None else min(end, size)
+            first = file.seek(max(end - TAIL_BYTES, start if start <= size else 0))  # it may have been truncated
+            return file.read(max(end - first, 0))
     except OSError:
         return None
 

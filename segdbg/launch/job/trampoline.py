@@ -6,6 +6,7 @@
 import ctypes
 import marshal
 import os
+import resource
 import signal
 import sys
 from typing import NamedTuple, NoReturn
@@ -15,10 +16,11 @@ class Launch(NamedTuple):
     argv: list[bytes]
     environment: list[bytes]
     descriptors: dict[int, int]
-    """For each descriptor that the job gets, the one that holds it now. No number is both."""
+    """For each descriptor that the job gets, the one that holds it now. No other is in its way."""
     ignored_signals: list[int]
     blocked_signals: list[int]
     process_group: int
+    open_files_limit: tuple[int, int]
 
 
 def become(launch: Launch, failure_pipe: int) -> NoReturn:
@@ -27,7 +29,10 @@ def become(launch: Launch, failure_pipe: int) -> NoReturn:
         if os.path.exists(f"/proc/self/fd/{name}"):  # listdir's own descriptor is in the list, but is closed by now
             os.set_inheritable(int(name), False)
     for number, holder in launch.descriptors.items():
-        os.dup2(holder, number)
+        if holder != number:
+            os.dup2(holder, number)
+        os.set_inheritable(number, True)
+    resource.setrlimit(resource.RLIMIT_NOFILE, launch.open_files_limit)
     if os.getpgrp() != launch.process_group:
         os.setpgid(0, launch.process_group)
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:

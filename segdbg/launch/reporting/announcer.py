@@ -1,13 +1,13 @@
 """What the user sees of a job's crashes: the first in full, the rest in a line or a count."""
 
 import os
-import select
 from collections import Counter
 from contextlib import suppress
 from typing import TextIO
 
 from segdbg.launch.job.output import JobOutput
 from segdbg.launch.reporting.notice import Notice
+from segdbg.launch.reporting.printer import Printer
 from segdbg.model.options import REPORTS_PER_PLACE
 from segdbg.model.printable import printable
 
@@ -18,14 +18,16 @@ _STACKS_IN_FULL = 3
 
 
 class Announcer:
-    """Writes straight to the stream's descriptor and ignores errors, because a closed pipe must not end the watch."""
+    """Only `finish` ever waits for the stream."""
 
     def __init__(self, output: JobOutput, stream: TextIO | None) -> None:
         self._output, self.stream = output, stream
         self._descriptor = stream.fileno() if stream else os.open(os.devnull, os.O_WRONLY)
+        self._printer = Printer(self._descriptor)
         self._crashes: Counter[str] = Counter()
         self._only_counted: Counter[str] = Counter()
         self._stacks: list[Notice] = []
+        self._unsaved = 0
         self._status_shown = False
         self._first_printed_at = 0
         self._first_crash: Notice | None = None
@@ -36,10 +38,13 @@ class Announcer:
             return
         self._crashes[notice.place] += 1
         self._only_counted[notice.place] += notice.only_counted
+        self._unsaved += not notice.folder
         if self._first_crash is None:
             self._first_crash = notice
             self._print_in_full(notice)
-            self._first_printed_at = self._output.position
+            self._printer.then(self._note_position)
+        elif not notice.folder:
+            self._tell_unsaved(notice)
         elif self._crashes[notice.place] == 1 and len(self._crashes) <= _PLACES_NAMED:
             self.say(f"then {_in_brief(notice)}")
         elif notice.only_counted and self._only_counted[notice.place] == 1:
@@ -60,7 +65,14 @@ class Announcer:
             self.say(f"{len(self._stacks)} processes were reported: `segdbg list` shows them")
         self._stacks = []
 
-    def sum_up(self) -> None:
+    def finish(self, patience: float | None) -> None:
+        """Wait for the job's last output, and sum up. Give up after `patience` seconds if nobody takes it."""
+        self.clear_status()
+        self._printer.then(lambda: self._output.flush(timeout=None))
+        self._printer.then(self._sum_up)
+        self._printer.finish(patience)
+
+    def _sum_up(self) -> None:
         """Repeat the first crash in a line, since later output may have pushed its report off the screen."""
         first, total = self._first_crash, self._crashes.total()
         if first is None:
@@ -68,9 +80,12 @@ class Announcer:
         if total > 1:
             alike = "alike" if len(self._crashes) == 1 else f"at {len(self._crashes)} places"
             counted = f"; {self._only_counted.total()} were only counted" if self._only_counted.total() else ""
-            self.say(f"{total} processes crashed {alike}{counted}. The first:\n  {_in_brief(first)}")
+            counted += f"; {self._unsaved} could not be saved" if self._unsaved else ""
+            self._printer.write_now(
+                f"segdbg: {total} processes crashed {alike}{counted}. The first:\n  {_in_brief(first)}\n"
+            )
         elif self._output.position > self._first_printed_at and not first.is_told_elsewhere:
-            self.say(_in_brief(first))
+            self._printer.write_now(f"segdbg: {_in_brief(first)}\n")
 
     def say(self, text: str) -> None:
         self._write(f"segdbg: {text}\n")
@@ -88,6 +103,16 @@ class Announcer:
         if self._status_shown:
             self._write("")
 
+    def _note_position(self) -> None:
+        self._first_printed_at = self._output.position
+
+    def _tell_unsaved(self, notice: Notice) -> None:
+        """The screen is all that is left of this crash, so each new place is printed in full."""
+        if self._crashes[notice.place] == 1:
+            self._print_in_full(notice)
+        elif self._unsaved <= _PLACES_NAMED:
+            self.say(f"not saved either, and like an earlier one: {printable(notice.headline)}")
+
     def _print_in_full(self, notice: Notice) -> None:
         if notice.is_told_elsewhere:
             self._write(notice.text)
@@ -95,13 +120,9 @@ class Announcer:
             self._write(("\n" if self._descriptor == _STDERR else "") + notice.text + notice.where)
 
     def _write(self, text: str) -> None:
-        self._output.flush()
-        data = ((_CLEAR_LINE if self._status_shown else "") + text).encode(errors="backslashreplace")
+        self._printer.then(self._output.flush)
+        self._printer.write((_CLEAR_LINE if self._status_shown else "") + text)
         self._status_shown = False
-        with suppress(OSError):
-            while data:
-                select.select([], [self._descriptor], [])  # its owner may have made it non-blocking
-                data = data[os.write(self._descriptor, data) :]
 
 
 def _in_brief(notice: Notice) -> str:

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, TextIO
 
 from segdbg import debug_log
 from segdbg.errors import GdbError, SegdbgError
-from segdbg.launch.job.output import JobOutput
+from segdbg.launch.job.output import JobOutput, Window
 from segdbg.launch.reporting.notice import Notice
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.linux.shared_value import SharedValue
 from segdbg.model.options import ReportOptions
-from segdbg.model.stop import Death, Reason, Stop
+from segdbg.model.stop import Death, Reason, Stop, Tail
 from segdbg.storage.folders import choose_out
 
 if TYPE_CHECKING:
+    from segdbg.capture.collect import Capture
     from segdbg.capture.gdb.session import Session
-    from segdbg.capture.target import Target
     from segdbg.model.facts import Facts
 
 # These are imported while gdb is at work.
@@ -42,7 +42,7 @@ class ReportSetup:
         self.options, self.gdb, self.debug = options, gdb, debug
         self.out = choose_out(options.out)
         self.ledger = SharedValue()
-        """For each place that has crashed: how many reports it has, and the first one's folder."""
+        """For each place that has crashed: the folders of its reports."""
 
 
 class Reporter:
@@ -71,54 +71,64 @@ class Reporter:
             session.chores += (partial(import_module, f"segdbg.{name}") for name in _NEEDED_AFTER_UNWINDING)
             yield session
 
-    def report_held(
-        self, stop: Stop, memory: ProcessMemory, since: int, attached: "Session | None" = None
-    ) -> Notice | None:
-        """The job's output before the position `since` belongs to earlier crashes."""
-        with nullcontext(attached) if attached else self.session() as session:
-            from segdbg.capture.live_target import live_target
+    def prepare(self) -> None:
+        """Import all that a capture needs, so that each of many workers need not."""
+        for name in ("capture.collect", "capture.live_target", *_NEEDED_AFTER_UNWINDING):
+            import_module(f"segdbg.{name}")
 
-            target = live_target(stop, memory, self.first_pid)
-            notice = self.report_target(target, session, since=since, is_attached=attached is not None)
+    def report_held(
+        self,
+        stop: Stop,
+        memory: ProcessMemory,
+        window: Window | None = None,
+        *,
+        attached: "Session | None" = None,
+        wait_for_turn: Callable[[bool], None] | None = None,
+    ) -> Notice | None:
+        """`wait_for_turn` is called before gdb is started, and is told whether the process may die meanwhile."""
+        tail, capture = self.output.tail(stop.live_tid, window), None
+        if wait_for_turn:
+            capture = self._capture(stop, memory, tail)
+            wait_for_turn(capture.copy_everything())
+        with nullcontext(attached) if attached else self.session() as session:
+            capture = capture or self._capture(stop, memory, tail)
+            notice = self.report(capture, session, is_attached=attached is not None)
             if notice and self.debug and not notice.only_counted and isinstance(self.gdb, str):
                 from segdbg.launch.reporting.debug_prompt import open_prompt
 
                 print(f"\n{notice.text}{notice.where}", file=sys.stderr, flush=True)
-                open_prompt(self.gdb, target)
+                open_prompt(self.gdb, capture.target)
                 return notice._replace(text="")
             return notice
 
     def report_running(self, pid: int, reason: Reason) -> Notice | None:
         """On a process that is not being traced. It is stopped only while its stacks are copied."""
         with self.session() as session, ExitStack() as pause:
-            from segdbg.capture.collect import Capture  # noqa: F401 - imported before the pause, not in it
-            from segdbg.capture.live_target import live_target
             from segdbg.launch.watch.pause import paused
 
+            self.prepare()  # before the pause, not in it
+            tail = self.output.tail(pid)
             stop = pause.enter_context(paused(pid, reason))
             with closing(ProcessMemory(stop.live_tid)) as memory:
-                target = live_target(stop, memory, self.first_pid)
-                return self.report_target(target, session, let_go=pause.close)
+                capture = self._capture(stop, memory, tail)
+                if capture.copy_stacks():
+                    pause.close()
+                return self.report(capture, session)
 
     def report_death(self, death: Death, environ: dict[str, str]) -> Notice:
         from segdbg.capture.dead_process import facts_of_death
 
-        return self._save(facts_of_death(death, environ, self.output.tail(None, 0)), environ, os.getuid())
+        return self._save(facts_of_death(death, environ, self.output.tail(None)), environ, os.getuid())
 
-    def report_target(
-        self,
-        target: "Target",
-        session: "Session | GdbError",
-        *,
-        since: int = 0,
-        is_attached: bool = False,
-        let_go: Callable[[], None] | None = None,
-    ) -> Notice | None:
+    def report(self, capture: "Capture", session: "Session | GdbError", *, is_attached: bool = False) -> Notice | None:
+        facts = capture.facts(session, is_attached=is_attached)
+        return self._save(facts, capture.target.environ, capture.target.uid) if facts else None
+
+    def _capture(self, stop: Stop, memory: ProcessMemory, tail: Tail) -> "Capture":
         from segdbg.capture.collect import Capture
+        from segdbg.capture.live_target import live_target
 
-        capture = Capture(target, session, self.options, is_attached)
-        facts = capture.facts(lambda: self.output.tail(target.stop.live_tid if target.is_live else None, since), let_go)
-        return self._save(facts, target.environ, target.uid) if facts else None
+        return Capture(live_target(stop, memory, self.first_pid), self.options, tail)
 
     def _save(self, facts: "Facts", environ: dict[str, str], uid: int | None) -> Notice:
         from segdbg.launch.reporting.saved_report import conclude, save_and_describe

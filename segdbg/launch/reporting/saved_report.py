@@ -56,12 +56,14 @@ def save_and_describe(report: Report, setup: ReportSetup, *, colour: bool) -> No
     notice = Notice("", headline(report), place, "", None, number and int(number), location is not None)
     with setup.ledger.locked():
         places = setup.ledger.get() or {}
-        count, first = places.get(place, (0, None))
-        if report.signal and count >= REPORTS_PER_PLACE:
-            _count_repeat(first, report.process.rank)
-            return notice._replace(folder=first, only_counted=True)
+        # Reports that have been cleaned away since make room for new ones.
+        saved = [each for each in places.get(place, []) if os.path.exists(os.path.join(each, folders.REPORT_FILE))]
+        if report.signal and len(saved) >= REPORTS_PER_PLACE:
+            _count_repeat(saved[0], report.process.rank)
+            return notice._replace(folder=saved[0], only_counted=True)
         folder, where = _save(report, setup.out)
-        setup.ledger.set(places | {place: (count + 1, first or (folder and str(folder)))})
+        if folder and report.signal:
+            setup.ledger.set(places | {place: [*saved, str(folder)]})
     if folder and setup.options.bundle:
         where += _bundle(report, folder)
     remark = said_by_another_rank(report, folder) if folder else None
@@ -112,16 +114,15 @@ def _bundle(report: Report, folder: Path) -> str:
         return f"No bundle: {printable(error.cause)}\n"
 
 
-def _count_repeat(first: str | None, rank: int | None) -> None:
+def _count_repeat(first: str, rank: int | None) -> None:
     from segdbg.storage.loading import load
 
     with suppress(OSError, SegdbgError):  # the count is printed at the end in any case
-        if first:
-            report, _ = load(Path(first))
-            repeats = report.repeats or Repeats()
-            ranks = sorted({*repeats.ranks, *([] if rank is None else [rank])})
-            report = replace(report, repeats=Repeats(count=repeats.count + 1, ranks=ranks))
-            saving.rewrite(Path(first), report, _text(report))
+        report, _ = load(Path(first))
+        repeats = report.repeats or Repeats()
+        ranks = sorted({*repeats.ranks, *([] if rank is None else [rank])})
+        report = replace(report, repeats=Repeats(count=repeats.count + 1, ranks=ranks))
+        saving.rewrite(Path(first), report, _text(report))
 
 
 def _shown(path: Path) -> str:

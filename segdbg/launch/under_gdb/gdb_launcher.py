@@ -23,6 +23,7 @@ from segdbg.native.arch import cpus
 _SIGNAL_CHECK = 0.02
 """Seconds between looks at segdbg's own signals, which cannot be waited for together with gdb's output."""
 _CHILDREN_NAMED = 10
+_WAYS_OUT_OF_A_HANDLER = {"_exit": Reason.HANDLER_EXITED, "execve": Reason.HANDLER_EXECS}
 
 
 class GdbLauncher(Supervisor):
@@ -30,6 +31,7 @@ class GdbLauncher(Supervisor):
         assert isinstance(self._reporter.gdb, str)
         self._inferior = Inferior(self._reporter.gdb, launch, failure_pipe)
         self._overdue: list[int] = []
+        self._ways_out: dict[int, Reason] = {}
         self._is_timing_out = False
         self._children_crashed = 0
         return self._inferior.pid
@@ -85,8 +87,8 @@ class GdbLauncher(Supervisor):
         if halt.why is Why.CHILD_CRASHED:
             siginfo = self._inferior.stopped_thread()
             self._name_crashed_child(siginfo["sender"], siginfo["child_status"])
-        elif halt.why is Why.EXITING:
-            self._check_handlers([self._inferior.stopped_thread()["tid"]], Reason.HANDLER_EXITED)
+        elif halt.why is Why.BREAKPOINT:
+            self._check_handlers([self._inferior.stopped_thread()["tid"]], self._ways_out[halt.number])
         elif halt.number in FATAL_SIGNALS and pid not in self._policy.dying:
             self._on_fault(self._inferior.fault(halt.number))
         elif halt.number in STOP_SIGNALS and not proc.has_signal(proc.status(pid), halt.number, "SigCgt", "SigIgn"):
@@ -106,10 +108,13 @@ class GdbLauncher(Supervisor):
         pid, effect = self.first.pid, self._policy.judge(fault, proc.status(fault.tid))
         if effect is Effect.FATAL:
             self._report(self._policy.fatal_stop(pid, time.time(), self._inferior.contexts(), fault))
-        elif effect is Effect.HANDLED and not self._inferior.stops_before_exit:
+        elif effect is Effect.HANDLED and not self._inferior.has_breakpoints:
             with closing(ProcessMemory(fault.tid)) as memory:
                 target = live_target(Stop(pid, Reason.SNAPSHOT, 0, {fault.tid: fault.context}), memory, pid)
-                self._inferior.stop_before_exit(target.libc_symbol("_exit"))
+                for function, reason in _WAYS_OUT_OF_A_HANDLER.items():
+                    if address := target.libc_symbol(function):
+                        self._inferior.break_at(address)
+                        self._ways_out[address] = reason
 
     def _check_handlers(self, tids: list[int], reason: Reason) -> None:
         suspected = list(filter(self._policy.has_handled_fault, tids))
@@ -122,7 +127,7 @@ class GdbLauncher(Supervisor):
         """The capture runs here and not in a worker, because it must speak to the gdb that holds the process."""
         self._show_status()
         with closing(ProcessMemory(stop.live_tid)) as memory:
-            notice = self._reporter.report_held(stop, memory, 0, attached=self._inferior.session)
+            notice = self._reporter.report_held(stop, memory, attached=self._inferior.session)
         self._announcer.clear_status()
         crashed = bool(notice and notice.signal)
         self._first_was_reported |= crashed
@@ -138,6 +143,7 @@ class GdbLauncher(Supervisor):
                     self._note_report(notice)
 
     def _name_crashed_child(self, pid: int, number: int) -> None:
+        self._policy.note_child_died(self.first.pid, number)
         self._unreported_signal = self._unreported_signal or number
         self._children_crashed += 1
         if self._children_crashed <= _CHILDREN_NAMED:

@@ -41,8 +41,7 @@ _SET_UP = (
 class Why(Enum):
     ENDED = auto()
     SIGNAL = auto()
-    EXITING = auto()
-    """It has called `_exit`, which has a breakpoint once the job has handled a fault."""
+    BREAKPOINT = auto()
     CHILD_CRASHED = auto()
 
 
@@ -51,7 +50,7 @@ class Halt(NamedTuple):
 
     why: Why
     number: int = 0
-    """The signal. Once the job has ended: its exit status, or minus the signal that killed it."""
+    """The signal, or the breakpoint's address. Once the job has ended: its exit status, or minus its signal."""
 
 
 class Inferior:
@@ -79,7 +78,7 @@ class Inferior:
             raise _refusal(failure) from None
         self.pid = int(self.session.command("-list-thread-groups")["groups"][0]["pid"])
         self._next_check, self._was_dead = 0.0, False
-        self.stops_before_exit = False
+        self.has_breakpoints = False
 
     def close(self) -> None:
         self.session.close()
@@ -108,10 +107,9 @@ class Inferior:
         with suppress(ProcessLookupError):
             os.kill(self.pid, signal.SIGSTOP)
 
-    def stop_before_exit(self, address: int | None) -> None:
-        if address and not self.stops_before_exit:
-            self.session.command(f"-break-insert *{address:#x}")
-            self.stops_before_exit = True
+    def break_at(self, address: int) -> None:
+        self.session.command(f"-break-insert *{address:#x}")
+        self.has_breakpoints = True
 
     def stopped_thread(self) -> Any:
         """The thread that caused the halt: its `tid`, its registers and the fields of its siginfo."""
@@ -138,7 +136,7 @@ class Inferior:
 
     def _reset_breakpoints(self) -> None:
         """A breakpoint from before an exec would be written into the new program."""
-        self.stops_before_exit = False
+        self.has_breakpoints = False
         for command in ("delete", "catch exec", "catch signal SIGCHLD", f"condition $bpnum {_CHILD_CRASHED}"):
             self.session.console(command)
 
@@ -152,7 +150,7 @@ def _halt(record: Record) -> Halt:
     if reason in ("exited", "exited-normally"):
         return Halt(Why.ENDED, int(record.get("exit-code", "0"), 8))
     if reason == "breakpoint-hit":
-        return Halt(Why.EXITING)
+        return Halt(Why.BREAKPOINT, int(record["frame"]["addr"], 16))
     if "signal-name" not in record:
         return Halt(Why.CHILD_CRASHED)  # a signal catchpoint gives no reason
     name = record["signal-name"]

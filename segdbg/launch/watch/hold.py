@@ -1,6 +1,7 @@
 """One process of a traced tree, held still while the others run."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from segdbg.linux import proc, ptrace
@@ -20,22 +21,20 @@ class Hold:
         self._awaited: set[int] = set()
         self._deadline = time.monotonic() + STOP_PATIENCE
 
-    def stop_other_threads(self) -> None:
+    def stop_other_threads(self, interrupt: Callable[[int], None]) -> None:
         with suppress(OSError):
             for tid in proc.threads(self.pid):
                 if tid not in self.stopped and proc.is_running(tid):
                     with suppress(OSError):
-                        ptrace.interrupt(tid)
+                        interrupt(tid)
                         self._awaited.add(tid)
 
-    def keep(self, tid: int, status: int, options: int) -> None:
-        """Leave a thread in the stop that it has just reported."""
+    def keep(self, tid: int, status: int) -> None:
+        """Leave a thread in the stop that it has reported. If it is now killed, it stops once more on its way out."""
         ptrace.take(tid, exit_too=False)
         self.stopped[tid] = status
         self._awaited.discard(tid)
         with suppress(ProcessLookupError):
-            # If its parent now sends SIGKILL, the thread stops once more on its way out, with its memory whole.
-            ptrace.set_options(tid, options | ptrace.STOP_AT_EXIT)
             self.contexts.setdefault(tid, ptrace.context(tid))
 
     def note_exit(self, tid: int) -> None:

@@ -5,41 +5,49 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from segdbg.launch.watch.cut_calls import CutCalls, context_if_in_transfer
 from segdbg.launch.watch.hold import STOP_PATIENCE
-from segdbg.launch.watch.seize import has_gone, seize_process
+from segdbg.launch.watch.seize import has_gone, new_threads, seize_thread
 from segdbg.linux import proc, ptrace
-from segdbg.model.stop import Reason, Stop
+from segdbg.model.stop import Context, Reason, Stop
 
 
 @contextmanager
 def paused(pid: int, reason: Reason) -> Iterator[Stop]:
     """Stops are only peeked at, never collected. So if segdbg dies, the process runs on and loses no signal.
 
+    A thread that is blocked in a long write is read where it waits, since segdbg could not stay to finish that call.
     A thread that would not stop cannot be detached, and is let go when segdbg exits.
     """
+    calls, deadline = CutCalls(), time.monotonic() + STOP_PATIENCE
     stopped: dict[int, int] = {}
-    asked: set[int] = set()
-    deadline = time.monotonic() + STOP_PATIENCE
+    contexts: dict[int, Context] = {}
     try:
-        while fresh := set(seize_process(pid, 0)) - asked:
-            asked |= fresh
-            stopped |= _stop(fresh, deadline)
-        contexts = {}
-        for tid in sorted(stopped):
+        for tids in new_threads(pid):
+            asked = []
+            for tid in tids:
+                if context := context_if_in_transfer(tid):
+                    contexts[tid] = context
+                elif seize_thread(tid, ptrace.MARK_SYSCALLS):
+                    calls.before_waking(tid)
+                    with suppress(ProcessLookupError):
+                        ptrace.interrupt(tid)
+                        asked.append(tid)
+            stopped |= _await_stops(asked, deadline)
+        for tid in stopped:
             with suppress(ProcessLookupError):
                 contexts[tid] = ptrace.context(tid)
         if not contexts and not proc.has_running_thread(pid):
             raise has_gone(pid)
-        yield Stop(pid, reason, time.time(), contexts)
+        yield Stop(pid, reason, time.time(), dict(sorted(contexts.items())))
     finally:
         for tid, status in stopped.items():
-            ptrace.resume(tid, ptrace.Resume(ptrace.DETACH, ptrace.resume_for(status).signal))
+            request = ptrace.SYSCALL if calls.mend(tid, status) else ptrace.DETACH
+            ptrace.resume(tid, ptrace.resume_for(status)._replace(request=request))
+        calls.finish()
 
 
-def _stop(tids: set[int], deadline: float) -> dict[int, int]:
-    for tid in tids:
-        with suppress(ProcessLookupError):
-            ptrace.interrupt(tid)
+def _await_stops(tids: list[int], deadline: float) -> dict[int, int]:
     stopped = {}
     for tid in tids:
         while not (event := ptrace.peek(tid)) and time.monotonic() < deadline and proc.is_running(tid):

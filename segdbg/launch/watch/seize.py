@@ -2,14 +2,31 @@
 
 import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from segdbg.errors import SegdbgError, TracingRefused
 from segdbg.linux import forking, permission, proc, ptrace
 
 
 def check_tracing() -> None:
-    os.waitpid(fork_traced(lambda: None, 0), 0)
+    """Trace a child through one signal. A sandbox such as gVisor accepts ptrace, but then reports stops wrongly."""
+
+    def take_a_signal() -> None:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGURG])
+        os.kill(os.getpid(), signal.SIGURG)
+
+    pid = fork_traced(take_a_signal, 0)
+    event = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    works = event and event.si_code == os.CLD_TRAPPED and "SigCgt" in proc.status(pid)
+    os.kill(pid, signal.SIGKILL)
+    while os.WIFSTOPPED(os.waitpid(pid, 0)[1]):
+        pass
+    if not works:
+        raise TracingRefused(
+            "ptrace is allowed here, but does not work as it does on Linux. This may be a sandbox such as gVisor",
+            "Run the job outside the sandbox. Inside it, `segdbg run --best-effort` runs the job untraced, and\n"
+            "`segdbg explain` reads what `python -X faulthandler` prints.",
+        )
 
 
 def fork_traced(work: Callable[[], None], options: int | None) -> int:
@@ -43,19 +60,21 @@ def has_gone(pid: int) -> SegdbgError:
     )
 
 
-def seize_process(pid: int, options: int) -> list[int]:
-    """Trace every thread, without stopping any."""
-    seized: list[int] = []
+def new_threads(pid: int) -> Iterator[list[int]]:
+    """All of its threads, and then those that have appeared meanwhile, until none has."""
     tried: set[int] = set()
     try:
         while fresh := [tid for tid in proc.threads(pid) if tid not in tried]:
             tried.update(fresh)
-            seized += [tid for tid in fresh if _seize_thread(tid, options)]
+            yield fresh
     except (FileNotFoundError, ProcessLookupError):
         raise has_gone(pid) from None
-    if not seized:
+
+
+def seize_process(pid: int, options: int) -> None:
+    """Trace every thread, without stopping any."""
+    if not [tid for tids in new_threads(pid) for tid in tids if seize_thread(tid, options)]:
         raise has_gone(pid)
-    return seized
 
 
 def seize_descendants(pid: int, options: int) -> list[TracingRefused]:
@@ -77,7 +96,7 @@ def seize_descendants(pid: int, options: int) -> list[TracingRefused]:
     return refusals
 
 
-def _seize_thread(tid: int, options: int) -> bool:
+def seize_thread(tid: int, options: int) -> bool:
     try:
         ptrace.seize(tid, options)
     except OSError:

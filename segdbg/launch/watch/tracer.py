@@ -7,10 +7,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from segdbg.launch.crash_policy import CrashPolicy, Effect
+from segdbg.launch.watch.cut_calls import CutCalls
 from segdbg.launch.watch.fault_loops import Streak
 from segdbg.launch.watch.hold import Hold
 from segdbg.linux import proc, ptrace
-from segdbg.model.stop import FATAL_SIGNALS, Reason, Stop
+from segdbg.model.stop import FATAL_SIGNALS, SYS_SECCOMP, Fault, Reason, Stop
 from segdbg.native.arch import cpus
 
 _POLL_AFTER_EVENT = 0.0003
@@ -22,7 +23,7 @@ _PAUSE_PER_SLOW_YIELD = 30
 _TURN = 0.01
 """The longest that events are handled before the wait loop gets to look at signals and deadlines."""
 _DEADLINE_CHECK = 0.1
-_NEW_OR_INTERRUPTED = ptrace.EVENT_STOP << 8 | signal.SIGTRAP
+_CALLS_BETWEEN_LOOKS = 50
 
 
 class Tracer:
@@ -30,9 +31,15 @@ class Tracer:
 
     def __init__(self, *, children: bool = True) -> None:
         self.policy = CrashPolicy()
-        self.options = ptrace.FOLLOW_THREADS | ptrace.MARK_SYSCALLS | (ptrace.FOLLOW_CHILDREN if children else 0)
+        self.options = ptrace.FOLLOW_THREADS | ptrace.MARK_SYSCALLS | ptrace.STOP_AT_EXIT
+        self.options |= ptrace.FOLLOW_CHILDREN if children else 0
         self.job_control_stopped: dict[int, int] = {}
         """The signal that stopped each stopped thread."""
+        self.calls = CutCalls()
+        self._forkers: dict[int, int] = {}
+        """By process: the thread that started it, which is the first that the kernel tries to give its SIGCHLD to."""
+        self._in_handlers: dict[int, int] = {}
+        """By thread that may be in a fault's handler: how many of its system calls have been followed."""
         self._streaks: dict[int, Streak] = {}
         self._holds: dict[int, Hold] = {}
         self._settling: list[Hold] = []
@@ -71,7 +78,7 @@ class Tracer:
             now = time.monotonic()
         for tid in self.policy.take_overdue():
             with suppress(OSError):
-                ptrace.interrupt(tid)
+                self._interrupt(tid)
                 self._to_inspect.add(tid)
         for hold in [hold for hold in self._settling if hold.is_still]:
             self._settling.remove(hold)
@@ -97,8 +104,10 @@ class Tracer:
         tid = event.si_pid
         if event.si_code != os.CLD_TRAPPED:
             self._on_thread_exit(event)
-        elif self._holds and (hold := self._hold_of(tid)):
-            hold.keep(tid, event.si_status, self.options)
+            return
+        self.calls.restore(tid, event.si_status)
+        if self._holds and (hold := self._hold_of(tid)):
+            hold.keep(tid, event.si_status)
         else:
             self._on_thread_stop(tid, event.si_status)
 
@@ -110,7 +119,11 @@ class Tracer:
 
     def _on_thread_exit(self, event: os.waitid_result) -> None:
         tid = event.si_pid
+        if forker := self._forkers.pop(tid, None):
+            self.calls.before_waking(forker)
         ptrace.take(tid, exit_too=True)
+        self.calls.forget(tid)
+        self._in_handlers.pop(tid, None)
         self.policy.forget(tid)
         self._streaks.pop(tid, None)
         self.job_control_stopped.pop(tid, None)
@@ -126,39 +139,65 @@ class Tracer:
                 if self._takes_over_fault(tid, status):
                     return
             elif status >> 8 == ptrace.EVENT_EXIT:
-                if (
-                    not just_held
-                    and self._died_in_handler(tid)
-                    and self._holds_in_handler(tid, status, Reason.HANDLER_EXITED)
-                ):
+                if not just_held and self._holds_at_exit(tid, status):
                     return
-            elif status == ptrace.SYSCALL_STOP and tid in self._streaks:
-                self._streaks[tid].note_system_call(ptrace.context(tid))
-            elif tid in self._to_inspect:
+            elif status >> 8 in (ptrace.EVENT_FORK, ptrace.EVENT_VFORK):
+                self._forkers[ptrace.event_message(tid)] = tid
+            elif status == ptrace.SYSCALL_STOP and not just_held and self._holds_before_exec(tid):
+                return
+            if tid in self._to_inspect:  # any stop uses up the interruption that was asked for
                 self._to_inspect.remove(tid)
                 if self._holds_in_handler(tid, status, Reason.HANDLER_STUCK):
                     return
         if how.request == ptrace.LISTEN:
             self.job_control_stopped[tid] = status & 0xFF
-        elif status == _NEW_OR_INTERRUPTED:
-            self.job_control_stopped.pop(tid, None)
-        elif tid in self._streaks and self._streaks[tid].follows_calls:
-            how = how._replace(request=ptrace.SYSCALL)
+        else:
+            if status == ptrace.INTERRUPTED:
+                self.job_control_stopped.pop(tid, None)
+            is_looping = tid in self._streaks and self._streaks[tid].follows_calls
+            if self.calls.mend(tid, status) or is_looping or tid in self._in_handlers:
+                how = how._replace(request=ptrace.SYSCALL)
         ptrace.resume(tid, how)
+
+    def _holds_before_exec(self, tid: int) -> bool:
+        """At a system call. A handler's calls are followed, since after an exec nothing would be left of its fault."""
+        context = ptrace.context(tid)
+        if tid in self._streaks:
+            self._streaks[tid].note_system_call(context)
+        if tid not in self._in_handlers:
+            return False
+        call = cpus.of_kernel().system_call(context)
+        self._in_handlers[tid] += 1
+        if call and call.name in ("execve", "execveat"):
+            del self._in_handlers[tid]
+            return self._holds_in_handler(tid, ptrace.SYSCALL_STOP, Reason.HANDLER_EXECS)
+        # A handler that leaves by longjmp does not say so.
+        may_have_jumped = self._in_handlers[tid] % _CALLS_BETWEEN_LOOKS == 0
+        if (
+            (call and call.name == "rt_sigreturn")
+            or not self.policy.is_timing(tid)
+            or (may_have_jumped and not self.policy.unfinished(tid, context.sp))
+        ):
+            del self._in_handlers[tid]
+        return False
+
+    def _interrupt(self, tid: int) -> None:
+        self.calls.before_waking(tid)
+        ptrace.interrupt(tid)
 
     def _takes_over_fault(self, tid: int, number: int) -> bool:
         """False if the caller should simply pass the signal on."""
         state = proc.status(tid)
         pid = int(state["Tgid"])
         if pid in self._holds:  # another of its threads has just begun a new hold
-            self._holds[pid].keep(tid, number, self.options)
+            self._holds[pid].keep(tid, number)
             return True
         if pid in self.policy.dying:
             # The kernel does not let a fault kill a container's first process while it is traced.
             is_init = proc.own_id(state, "tgid") == 1
             ptrace.resume(tid, ptrace.Resume(ptrace.DETACH if is_init else ptrace.CONT, number))
             return True
-        fault, is_first_fault = ptrace.fault(tid), not self.policy.has_handled_fault(tid)
+        fault = ptrace.fault(tid)
         effect = self.policy.judge(fault, state)
         if effect is Effect.FATAL:
             # A second copy stays pending, so that the process still dies if segdbg is killed while holding it.
@@ -166,19 +205,26 @@ class Tracer:
             self._begin(Hold(pid, Reason.FATAL, fatal=fault), tid, number)
             return True
         if effect is Effect.HANDLED:
-            if is_first_fault:  # from now on, the thread may exit inside a handler
-                ptrace.set_options(tid, self.options | ptrace.STOP_AT_EXIT)
+            self._in_handlers[tid] = 0
             if fault not in self.policy.reported and self._streaks.setdefault(tid, Streak(fault)).is_stuck_at(fault):
                 self._begin(Hold(pid, Reason.HANDLER_STUCK, suspects=(fault,)), tid, number)
                 return True
         return False
 
-    def _died_in_handler(self, tid: int) -> bool:
-        """Whether an exiting thread may be ending inside a handler, and not merely along with a healthy process."""
-        if not self.policy.has_handled_fault(tid):
+    def _holds_at_exit(self, tid: int, status: int) -> bool:
+        """Two deaths come with no signal's stop: a seccomp filter's kill, and an exit from inside a handler."""
+        ending = ptrace.event_message(tid)
+        is_sigsys = os.WIFSIGNALED(ending) and os.WTERMSIG(ending) == signal.SIGSYS
+        if not (is_sigsys or self.policy.has_handled_fault(tid)):
             return False
-        call = cpus.of_kernel().system_call(ptrace.context(tid))
-        return bool(ptrace.event_message(tid) or (call and (call.name == "exit_group" or call.was_blocked)))
+        context, pid, cpu = ptrace.context(tid), proc.process_of(tid), cpus.of_kernel()
+        if is_sigsys and cpu.was_call_refused(context) and pid not in self.policy.dying:
+            self._begin(Hold(pid, Reason.FATAL, fatal=Fault(tid, context, signal.SIGSYS, SYS_SECCOMP)), tid, status)
+            return True
+        # A thread that only ends along with a healthy process may happen to be in a handler, and is no crash.
+        call = cpu.system_call(context)
+        may_be_crash = ending or (call and (call.name == "exit_group" or call.was_blocked))
+        return bool(may_be_crash) and self._holds_in_handler(tid, status, Reason.HANDLER_EXITED)
 
     def _holds_in_handler(self, tid: int, status: int, reason: Reason) -> bool:
         pid = proc.process_of(tid)
@@ -192,8 +238,8 @@ class Tracer:
         self._holds[hold.pid] = hold
         self._settling.append(hold)
         if tid is not None:
-            hold.keep(tid, status, self.options)
-        hold.stop_other_threads()
+            hold.keep(tid, status)
+        hold.stop_other_threads(self._interrupt)
 
     def _as_stop(self, hold: Hold) -> Stop:
         if hold.fatal:

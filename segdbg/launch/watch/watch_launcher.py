@@ -18,7 +18,7 @@ from segdbg.launch.watch.tracer import Tracer
 from segdbg.linux import ptrace
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.linux.signals import STOP_SIGNALS, signal_name
-from segdbg.model.stop import Reason, Stop
+from segdbg.model.stop import DELIBERATE_SIGNALS, Reason, Stop
 from segdbg.native.arch import cpus
 
 _HANDLER_GRACE = 1.0
@@ -35,7 +35,6 @@ class WatchLauncher(Supervisor):
     ) -> None:
         super().__init__(reporter, announcer, signals, tracer.policy)
         self.tracer, self._traced = tracer, traced
-        self._output_at_last_crash = 0
 
     def start(self, launch: Launch, failure_pipe: int) -> int:
         return fork_traced(lambda: become(launch, failure_pipe), self.tracer.options if self._traced else None)
@@ -47,6 +46,7 @@ class WatchLauncher(Supervisor):
 
     def close(self) -> None:
         """The kernel lets the remaining processes go when segdbg exits."""
+        self.tracer.calls.finish()
 
     @property
     def is_idle(self) -> bool:
@@ -84,24 +84,32 @@ class WatchLauncher(Supervisor):
             stop_self(number)
 
     def _on_stop(self, stop: Stop) -> None:
-        # It is opened here, in the tracer, because Yama would refuse a worker.
-        memory = ProcessMemory(stop.live_tid)
-        since, position = self._output_at_last_crash, self._reporter.output.position
-
-        def finished(notice: Notice | None) -> None:
-            memory.close()
+        def release(notice: Notice | None) -> None:
             crashed = bool(notice and notice.signal)
-            self._output_at_last_crash = max(self._output_at_last_crash, position if crashed else 0)
             self._first_was_reported |= crashed and stop.pid == self.first.pid
             self._policy.note_captured(stop, was_crash=crashed)
             self.tracer.release(stop.pid)
 
-        if time.monotonic() > self.ended_at + _CRASH_GRACE:
-            finished(None)
-        else:
-            self._workers.submit(
-                Task(lambda: self._reporter.report_held(stop, memory, since), _bare_notice(stop), finished)
+        def close_and_release(notice: Notice | None) -> None:
+            memory.close()
+            release(notice)
+
+        fallback = _bare_notice(stop)
+        is_only_echo = stop.is_echo and not stop.suspects and fallback is None
+        if is_only_echo or time.monotonic() > self.ended_at + _CRASH_GRACE:
+            release(None)
+            return
+        # It is opened here, in the tracer, because Yama would refuse a worker.
+        memory = ProcessMemory(stop.live_tid)
+        output = self._reporter.output
+        window = stop.fatal and output.note_crash(is_deliberate=stop.fatal.number in DELIBERATE_SIGNALS)
+        self._workers.submit(
+            Task(
+                lambda wait: self._reporter.report_held(stop, memory, window, wait_for_turn=wait),
+                fallback,
+                close_and_release,
             )
+        )
 
     def _on_exit(self, event: os.waitid_result) -> None:
         self._note_exit(

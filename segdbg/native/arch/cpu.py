@@ -6,11 +6,20 @@ from typing import NamedTuple
 from segdbg.model.stop import Context, Fault
 from segdbg.native.memory import SMALLEST_PAGE, WORD, Memory, Region, read_available
 
+EINTR, ERESTARTSYS, ERESTARTNOHAND = 4, 512, 514
+# The kernel's own errors, for a call that it will start again or turn into EINTR.
+_RESTART_CODES = (ERESTARTSYS, 513, ERESTARTNOHAND, 516)
+
 
 class SystemCall(NamedTuple):
     name: str | None
     arguments: tuple[int, ...]
-    was_blocked: bool
+    result: int
+    """Minus the error number, if it failed."""
+
+    @property
+    def was_blocked(self) -> bool:
+        return -self.result in (EINTR, *_RESTART_CODES)
 
 
 class Instruction(NamedTuple):
@@ -63,9 +72,23 @@ class Cpu:
         """From a `user_regs_struct`, as ptrace and cores give it."""
         raise NotImplementedError
 
+    def context_to_kernel(self, context: Context) -> bytes:
+        raise NotImplementedError
+
+    def in_call(self, context: Context, call: SystemCall) -> Context:
+        """`context`, changed to that of a thread that has stopped at the end of `call`."""
+        raise NotImplementedError
+
+    def before_call(self, context: Context, call: SystemCall) -> Context:
+        """From the `context` at the end of some system call: one that makes `call` next, from the same place."""
+        raise NotImplementedError
+
     def registers_for_gdb(self, context: Context) -> bytes:
         """The fixed start of gdb's `g` packet. Some gdb builds cannot read the XML that would describe any other."""
         raise NotImplementedError
+
+    def call_name(self, number: int) -> str | None:
+        return next((name for name, known in self.call_numbers.items() if known == number), None)
 
     def thread_descriptor(self, context: Context) -> int | None:
         """The thread's `pthread_t`."""
@@ -78,6 +101,10 @@ class Cpu:
     def system_call(self, context: Context) -> SystemCall | None:
         """The system call that a stopped thread is in."""
         return None
+
+    def was_call_refused(self, context: Context) -> bool:
+        """Whether the registers show a system call that was taken back before it ran, as seccomp does."""
+        return False
 
     def position_in_signal_frame(self, context: Context) -> bytes:
         """Bytes by which to find the frame that the kernel saves for a handler. Most CPUs have sp and then pc."""

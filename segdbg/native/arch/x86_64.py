@@ -27,17 +27,18 @@ _SIGINFO = struct.Struct("<i4xi4xQ")  # si_signo, si_code, si_addr
 _RESUME_FLAG = 1 << 16  # RF in eflags
 
 _CALL_NUMBERS = {
-    "read": 0, "write": 1, "open": 2, "poll": 7, "ioctl": 16, "pread64": 17, "pwrite64": 18, "readv": 19,
-    "writev": 20, "select": 23, "pause": 34, "nanosleep": 35, "connect": 42, "accept": 43, "sendto": 44,
-    "recvfrom": 45, "sendmsg": 46, "recvmsg": 47, "exit": 60, "wait4": 61, "semop": 65, "fcntl": 72, "flock": 73,
-    "rt_sigtimedwait": 128, "rt_sigsuspend": 130, "futex": 202, "io_getevents": 208, "restart_syscall": 219,
-    "semtimedop": 220, "clock_nanosleep": 230, "exit_group": 231, "epoll_wait": 232, "tgkill": 234, "waitid": 247,
-    "openat": 257, "pselect6": 270, "ppoll": 271, "epoll_pwait": 281, "accept4": 288, "recvmmsg": 299,
+    "read": 0, "write": 1, "open": 2, "poll": 7, "rt_sigreturn": 15, "ioctl": 16, "pread64": 17, "pwrite64": 18,
+    "readv": 19, "writev": 20, "select": 23, "pause": 34, "nanosleep": 35, "sendfile": 40, "connect": 42,
+    "accept": 43, "sendto": 44, "recvfrom": 45, "sendmsg": 46, "recvmsg": 47, "execve": 59, "exit": 60, "wait4": 61,
+    "semop": 65, "fcntl": 72, "flock": 73, "rt_sigtimedwait": 128, "rt_sigsuspend": 130, "futex": 202,
+    "io_getevents": 208, "restart_syscall": 219, "semtimedop": 220, "clock_nanosleep": 230, "exit_group": 231,
+    "epoll_wait": 232, "tgkill": 234, "waitid": 247, "openat": 257, "pselect6": 270, "ppoll": 271,
+    "epoll_pwait": 281, "accept4": 288, "recvmmsg": 299, "sendmmsg": 307, "getrandom": 318, "execveat": 322,
     "io_uring_enter": 426, "epoll_pwait2": 441,
 }  # fmt: skip
 _CALL_NAMES = {number: name for name, number in _CALL_NUMBERS.items()}
-# EINTR, and the kernel's own codes for a call that it will restart.
-_INTERRUPTED = {-number % ADDRESS_SPACE for number in (4, 512, 513, 514, 516)}
+_CALL_ARGUMENTS = ("rdi", "rsi", "rdx", "r10", "r8", "r9")
+_SEGMENT_OF_32_BIT_CODE = 0x23
 _SYSCALL_INSTRUCTION = b"\x0f\x05"
 
 # The signal and its code for each of the CPU's exceptions, by trap number. A page fault is worked out apart.
@@ -125,6 +126,20 @@ class X86_64(Cpu):
     def context_from_kernel(self, data: bytes) -> Context:
         return _context(_KERNEL_ORDER, data)
 
+    def context_to_kernel(self, context: Context) -> bytes:
+        return b"".join((context.registers[name] % ADDRESS_SPACE).to_bytes(WORD, "little") for name in _KERNEL_ORDER)
+
+    def in_call(self, context: Context, call: SystemCall) -> Context:
+        changed = dict(zip(_CALL_ARGUMENTS, call.arguments, strict=False))
+        changed |= {"orig_rax": _CALL_NUMBERS[call.name or ""], "rax": call.result % ADDRESS_SPACE}
+        return context._replace(registers=context.registers | changed | {"rip": context.pc, "rsp": context.sp})
+
+    def before_call(self, context: Context, call: SystemCall) -> Context:
+        registers = self.in_call(context, call).registers
+        pc = context.pc - len(_SYSCALL_INSTRUCTION)
+        # With orig_rax at -1 the kernel takes the thread to be in no call, and so does not restart one itself.
+        return Context(pc, context.sp, registers | {"rip": pc, "rax": registers["orig_rax"], "orig_rax": -1})
+
     def registers_for_gdb(self, context: Context) -> bytes:
         wide = [context.registers.get(name, 0) for name in _GDB_ORDER]
         narrow = [context.registers.get(name, 0) for name in ("eflags", "cs", "ss", "ds", "es", "fs", "gs")]
@@ -140,8 +155,14 @@ class X86_64(Cpu):
         number = context.registers.get("orig_rax")
         if number is None or number > 0xFFFF:  # it is -1 outside a call
             return None
-        arguments = tuple(context.registers[name] for name in ("rdi", "rsi", "rdx", "r10", "r8", "r9"))
-        return SystemCall(_CALL_NAMES.get(number), arguments, context.registers["rax"] in _INTERRUPTED)
+        is_32_bit = context.registers.get("cs") == _SEGMENT_OF_32_BIT_CODE  # its calls have other numbers
+        arguments = tuple(context.registers[name] for name in _CALL_ARGUMENTS)
+        return SystemCall(
+            None if is_32_bit else _CALL_NAMES.get(number), arguments, _signed(context.registers["rax"], 64)
+        )
+
+    def was_call_refused(self, context: Context) -> bool:
+        return self.system_call(context) is not None and context.registers["rax"] == context.registers["orig_rax"]
 
     def fault_in_signal_frame(
         self, memory: Memory, sp: int, fatal: Fault, pid: int, region_at: Callable[[int], Region | None]
@@ -221,8 +242,7 @@ class X86_64(Cpu):
         whole = "r" + name[1:] if name.startswith("e") else name.removesuffix("d")  # of eax or r8d
         if whole not in registers:
             return None
-        sign = 1 << (63 if name == whole else 31)
-        return (registers[whole] + sign) % (2 * sign) - sign
+        return _signed(registers[whole], 64 if name == whole else 32)
 
     def may_be_return_address(self, memory: Memory, address: int) -> bool:
         return bool(_ENDS_IN_CALL.search(read_available(memory, address - _LONGEST_CALL, _LONGEST_CALL)))
@@ -233,6 +253,11 @@ class X86_64(Cpu):
 
     def returns_first_member(self, code: bytes) -> bool:
         return code.removeprefix(_ENDBR64).startswith(_RETURN_FIRST_MEMBER)
+
+
+def _signed(value: int, bits: int) -> int:
+    sign = 1 << (bits - 1)
+    return (value + sign) % (2 * sign) - sign
 
 
 def _context(names: tuple[str, ...], data: bytes) -> Context:

@@ -1,0 +1,184 @@
+"""Finishes the system calls that tracing cuts short.
+
+A traced thread is woken by every signal, even one that it ignores such as a child's SIGCHLD, and by segdbg's own stops.
+The kernel restarts most calls by itself. But a write that had begun returns a short count, and a few waits fail with
+EINTR. Neither would have happened without segdbg, so the thread is sent back into the kernel to do the rest.
+"""
+
+import math
+import os
+import signal
+import time
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import lru_cache
+
+from segdbg.frames.libraries import is_c_library
+from segdbg.launch.watch.transfers import TRANSFERS, rest_of
+from segdbg.linux import proc, ptrace
+from segdbg.linux.process_memory import ProcessMemory
+from segdbg.model.stop import Context
+from segdbg.native.arch import cpus
+from segdbg.native.arch.cpu import EINTR, ERESTARTNOHAND, ERESTARTSYS, SystemCall
+from segdbg.native.memory import WORD, read_words
+
+_CPU = cpus.of_kernel()
+_IGNORED_BY_DEFAULT = (signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH)
+# The calls that fail with EINTR where others restart, by signal(7). On a socket they do so only if it has a timeout.
+# These have a timeout among their arguments: an int of milliseconds, or else a pointer to a timespec.
+_MILLISECONDS_AT = {"epoll_wait": 3, "epoll_pwait": 3}
+_TIMESPEC_AT = {"epoll_pwait2": 3, "rt_sigtimedwait": 2, "semtimedop": 3, "io_getevents": 4}
+_WAITS = {*_MILLISECONDS_AT, *_TIMESPEC_AT, "semop", "io_uring_enter"}
+_SOCKET_CALLS = {*TRANSFERS, "accept", "accept4", "connect", "recvmmsg", "sendmmsg"}
+_IO_URING_HAS_TIMEOUT = 0x8  # IORING_ENTER_EXT_ARG, among the flags in the fourth argument
+_FINISH_PATIENCE = 5.0
+"""Seconds for which segdbg stays with an unfinished transfer when it has nothing else left to do."""
+
+
+@dataclass
+class _Transfer:
+    """A call that was cut short, while the thread makes another one for the rest."""
+
+    context: Context
+    call: SystemCall
+    has_entered: bool = False
+
+
+class CutCalls:
+    """Call `restore` first at each stop of a thread, and `mend` last before it goes on."""
+
+    def __init__(self) -> None:
+        self._transfers: dict[int, _Transfer] = {}
+        self._failed: dict[int, Context] = {}
+        """Where the rest of a transfer met an error. Trying that again could go on for ever."""
+        self._sleeps: dict[int, tuple[float, int]] = {}
+        """For a thread in a wait with a timeout: when that began, and how often the thread had slept by then."""
+
+    def before_waking(self, tid: int) -> None:
+        """Call it before anything that may wake the thread. Afterwards, nothing tells how long it had waited."""
+        with suppress(OSError, ValueError, IndexError):
+            blocked = proc.blocked_at(tid)
+            if blocked and _CPU.call_name(blocked.call) in (*_MILLISECONDS_AT, *_TIMESPEC_AT):
+                count = proc.times_asleep(tid)
+                self._sleeps[tid] = time.monotonic() - proc.seconds_asleep(tid), count
+
+    def restore(self, tid: int, status: int) -> None:
+        """Give the thread back its own call, with the count so far, so that a signal's handler sees only that."""
+        transfer = self._transfers.get(tid)
+        if transfer is None:
+            return
+        if status == ptrace.SYSCALL_STOP and not transfer.has_entered:
+            transfer.has_entered = True
+            return
+        del self._transfers[tid]
+        with suppress(ProcessLookupError):
+            rest = _CPU.system_call(ptrace.context(tid)) if transfer.has_entered else None
+            done = transfer.call.result + (max(rest.result, 0) if rest else 0)
+            context = _CPU.in_call(transfer.context, transfer.call._replace(result=done))
+            ptrace.set_context(tid, context)
+            if rest and rest.result <= 0 and not rest.was_blocked:
+                self._failed[tid] = context
+
+    def mend(self, tid: int, status: int) -> bool:
+        """Returns whether the thread must stop again at its system calls."""
+        is_signal = status < signal.NSIG
+        if tid not in self._transfers and (is_signal or status in (ptrace.INTERRUPTED, ptrace.SYSCALL_STOP)):
+            with suppress(OSError):
+                context = ptrace.context(tid)
+                call = _CPU.system_call(context)
+                if call and _may_be_cut(call) and not (is_signal and _is_noticed(tid, status)):
+                    if call.result > 0:
+                        self._go_on(tid, context, call)
+                    elif status != ptrace.SYSCALL_STOP:  # the kernel restarts calls only on its way through signals
+                        self._restart(tid, context, call)
+        return tid in self._transfers
+
+    def forget(self, tid: int) -> None:
+        for by_thread in (self._transfers, self._failed, self._sleeps):
+            by_thread.pop(tid, None)
+
+    def finish(self) -> None:
+        """See the transfers to their ends, and detach their threads. One that takes too long gets its short count."""
+        deadline = time.monotonic() + _FINISH_PATIENCE
+        while self._transfers:
+            is_late = time.monotonic() > deadline
+            for tid in list(self._transfers):
+                event = ptrace.peek(tid)
+                if event and event.si_code == os.CLD_TRAPPED:
+                    self.restore(tid, event.si_status)
+                    goes_on = tid in self._transfers or (not is_late and self.mend(tid, event.si_status))
+                    request = ptrace.SYSCALL if goes_on else ptrace.DETACH
+                    ptrace.resume(tid, ptrace.resume_for(event.si_status)._replace(request=request))
+                elif event or not proc.is_running(tid):
+                    self.forget(tid)
+                elif is_late:
+                    with suppress(OSError):
+                        ptrace.interrupt(tid)
+            time.sleep(0.001)
+
+    def _go_on(self, tid: int, context: Context, call: SystemCall) -> None:
+        with closing(ProcessMemory(tid)) as memory:
+            rest = rest_of(call, call.result, tid, memory)
+        if rest and self._failed.get(tid) != context:
+            ptrace.set_context(tid, _CPU.before_call(context, rest))
+            self._transfers[tid] = _Transfer(context, call)
+
+    def _restart(self, tid: int, context: Context, call: SystemCall) -> None:
+        arguments = self._with_time_left(tid, context, call)
+        if arguments is not None:
+            # With this result the kernel restarts the call, or still gives EINTR if a handler is about to run.
+            ptrace.set_context(tid, _CPU.in_call(context, SystemCall(call.name, arguments, -ERESTARTNOHAND)))
+
+    def _with_time_left(self, tid: int, context: Context, call: SystemCall) -> tuple[int, ...] | None:
+        """None if that is unknown. Starting the timeout afresh would make timers late, which is worse than EINTR."""
+        name, arguments = call.name or "", list(call.arguments)
+        if name == "io_uring_enter" and arguments[3] & _IO_URING_HAS_TIMEOUT:
+            return None
+        if name in _MILLISECONDS_AT and (milliseconds := arguments[_MILLISECONDS_AT[name]] % 2**32) < 2**31:
+            timeout = milliseconds / 1000
+        elif name in _TIMESPEC_AT and arguments[_TIMESPEC_AT[name]]:
+            with closing(ProcessMemory(tid)) as memory:
+                timespec = read_words(memory, arguments[_TIMESPEC_AT[name]], 2)
+            timeout = sum(part / scale for part, scale in zip(timespec, (1, 1e9), strict=False))
+        else:
+            return call.arguments
+        began, count = self._sleeps.pop(tid, (None, 0))
+        # This stop is one more sleep. Only libc's wrappers are sure not to use the argument's register again.
+        if began is None or proc.times_asleep(tid) != count + 1 or not _is_in_c_library(tid, context.pc):
+            return None
+        left = max(began + timeout - time.monotonic(), 0)
+        if name in _MILLISECONDS_AT:
+            arguments[_MILLISECONDS_AT[name]] = math.ceil(left * 1000)
+        else:
+            arguments[_TIMESPEC_AT[name]] = unused_stack = context.sp - _CPU.red_zone - 2 * WORD
+            ptrace.write_word(tid, unused_stack, min(int(left), 2**62))
+            ptrace.write_word(tid, unused_stack + WORD, int(left % 1 * 1e9))
+        return tuple(arguments)
+
+
+def context_if_in_transfer(tid: int) -> Context | None:
+    """The few registers that /proc gives of a thread that is blocked in a transfer, and so must not be stopped."""
+    with suppress(OSError), closing(ProcessMemory(tid)) as memory:
+        if blocked := proc.blocked_at(tid):
+            call = SystemCall(_CPU.call_name(blocked.call), blocked.arguments, -ERESTARTSYS)
+            if rest_of(call, 0, tid, memory):
+                return _CPU.in_call(Context(blocked.pc, blocked.sp, {}), call)
+    return None
+
+
+def _may_be_cut(call: SystemCall) -> bool:
+    if call.result > 0:
+        return call.name in TRANSFERS
+    return call.result == -EINTR and (call.name in _WAITS or call.name in _SOCKET_CALLS)
+
+
+def _is_noticed(tid: int, number: int) -> bool:
+    """Whether the signal would have woken the thread without a tracer too."""
+    state = proc.status(tid)
+    is_ignored = number in _IGNORED_BY_DEFAULT or proc.has_signal(state, number, "SigIgn")
+    return proc.has_signal(state, number, "SigCgt") or not is_ignored
+
+
+@lru_cache(maxsize=256)
+def _is_in_c_library(tid: int, address: int) -> bool:
+    return any(region.start <= address < region.end and is_c_library(region.path) for region in proc.regions(tid))
