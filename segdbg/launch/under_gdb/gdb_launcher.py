@@ -23,7 +23,9 @@ from segdbg.native.arch import cpus
 _SIGNAL_CHECK = 0.02
 """Seconds between looks at segdbg's own signals, which cannot be waited for together with gdb's output."""
 _CHILDREN_NAMED = 10
-_WAYS_OUT_OF_A_HANDLER = {"_exit": Reason.HANDLER_EXITED, "execve": Reason.HANDLER_EXECS}
+_WAYS_OUT_OF_A_HANDLER = {"_exit": Reason.HANDLER_EXITED} | dict.fromkeys(
+    ("execve", "execveat", "fexecve"), Reason.HANDLER_EXECS
+)
 
 
 class GdbLauncher(Supervisor):
@@ -89,6 +91,8 @@ class GdbLauncher(Supervisor):
             self._name_crashed_child(siginfo["sender"], siginfo["child_status"])
         elif halt.why is Why.BREAKPOINT:
             self._check_handlers([self._inferior.stopped_thread()["tid"]], self._ways_out[halt.number])
+            if self._ways_out[halt.number] is Reason.HANDLER_EXECS:
+                self._inferior.reset_breakpoints()
         elif halt.number in FATAL_SIGNALS and pid not in self._policy.dying:
             self._on_fault(self._inferior.fault(halt.number))
         elif halt.number in STOP_SIGNALS and not proc.has_signal(proc.status(pid), halt.number, "SigCgt", "SigIgn"):

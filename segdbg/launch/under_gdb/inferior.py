@@ -87,7 +87,7 @@ class Inferior:
     def wait(self, timeout: float) -> Halt | None:
         record = self.session.next_stop(timeout)
         if record and record.get("reason") == "exec":
-            self._reset_breakpoints()
+            self.reset_breakpoints()
             self.resume()
             return None
         return self._halt_that_gdb_missed() if record is None else _halt(record)
@@ -134,8 +134,8 @@ class Inferior:
             return None
         return Halt(Why.ENDED, os.waitstatus_to_exitcode(status))
 
-    def _reset_breakpoints(self) -> None:
-        """A breakpoint from before an exec would be written into the new program."""
+    def reset_breakpoints(self) -> None:
+        """gdb writes a breakpoint from before an exec into the new program, and gives up on the job if it cannot."""
         self.has_breakpoints = False
         for command in ("delete", "catch exec", "catch signal SIGCHLD", f"condition $bpnum {_CHILD_CRASHED}"):
             self.session.console(command)
