@@ -67,7 +67,7 @@ class JobOutput:
         if self._relay:
             self._relay.resize()
 
-    def note_crash(self, *, is_deliberate: bool) -> Window:
+    def note_crash(self, *, is_deliberate: bool, has_rival_waiting: bool) -> Window:
         """Call it as a process stops at its crash, so that no other process is given its dying words."""
         now, last = time.monotonic(), self._last_window
         is_known = self._relay is None or self._relay.flush(_CRASH_PATIENCE)
@@ -78,7 +78,7 @@ class JobOutput:
         window = Window(last.shared_from, start, self.position if is_known else None, last.rivals)
         self._last_window = window._replace(rivals=window.rivals + is_deliberate)
         self._last_crash_at, self._last_position = now, self.position
-        return window
+        return window._replace(start=self.position, rivals=window.rivals + 1) if has_rival_waiting else window
 
     def tail(self, tid: int | None, window: Window | None = None) -> Tail:
         window = window or Window(self._last_position, self._last_position)

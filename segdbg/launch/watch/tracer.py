@@ -11,7 +11,7 @@ from segdbg.launch.watch.cut_calls import CutCalls
 from segdbg.launch.watch.fault_loops import Streak
 from segdbg.launch.watch.hold import Hold
 from segdbg.linux import proc, ptrace
-from segdbg.model.stop import FATAL_SIGNALS, SYS_SECCOMP, Fault, Reason, Stop
+from segdbg.model.stop import DELIBERATE_SIGNALS, FATAL_SIGNALS, SYS_SECCOMP, Fault, Reason, Stop
 from segdbg.native.arch import cpus
 
 _POLL_AFTER_EVENT = 0.0003
@@ -49,6 +49,11 @@ class Tracer:
     @property
     def is_holding(self) -> bool:
         return bool(self._holds)
+
+    @property
+    def has_abort_waiting(self) -> bool:
+        """Whether one is still to be handed on. The kernel does not give stops in the order in which they came."""
+        return any(hold.fatal and hold.fatal.number in DELIBERATE_SIGNALS for hold in self._settling)
 
     def is_holding_crash(self, pid: int) -> bool:
         hold = self._holds.get(pid)

@@ -101,8 +101,9 @@ class WatchLauncher(Supervisor):
             return
         # It is opened here, in the tracer, because Yama would refuse a worker.
         memory = ProcessMemory(stop.live_tid)
-        output = self._reporter.output
-        window = stop.fatal and output.note_crash(is_deliberate=stop.fatal.number in DELIBERATE_SIGNALS)
+        window = stop.fatal and self._reporter.output.note_crash(
+            is_deliberate=stop.fatal.number in DELIBERATE_SIGNALS, has_rival_waiting=self.tracer.has_abort_waiting
+        )
         self._workers.submit(
             Task(
                 lambda wait: self._reporter.report_held(stop, memory, window, wait_for_turn=wait),
