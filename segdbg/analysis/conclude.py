@@ -12,6 +12,7 @@ from segdbg.analysis.culprit import find_culprit
 from segdbg.analysis.diagnosis import RULES, Diagnosis
 from segdbg.analysis.location import find_python_location
 from segdbg.analysis.signature import find_signature
+from segdbg.analysis.told_causes import told_causes
 from segdbg.model.causes import LIKELY, Cause, Trait
 from segdbg.model.facts import Facts, Gap
 from segdbg.model.printable import storable
@@ -36,6 +37,7 @@ def analyse(facts: Facts) -> Report:
             return None
 
     tried = {cause: attempt(RULES[cause].__name__.replace("_", " "), RULES[cause]) for cause in Cause}
+    tried |= attempt("told causes", partial(told_causes, tried=tried)) or {}
     found = _with_one_fault({cause: diagnosis for cause, diagnosis in tried.items() if diagnosis})
     confident = {cause for cause in found if found[cause].confidence >= LIKELY}
     findings = _findings(found, is_explained=any(Trait.EXPLAINS in cause.traits for cause in confident))
@@ -57,8 +59,11 @@ def _with_one_fault(found: dict[Cause, Diagnosis]) -> dict[Cause, Diagnosis]:
 def _findings(found: dict[Cause, Diagnosis], *, is_explained: bool) -> list[Finding]:
     """The most confident first. No advice is given twice, and none for a bad pointer that is explained."""
     findings: list[Finding] = []
-    for cause in sorted(found, key=lambda cause: -found[cause].confidence):
-        confidence, summary, evidence, advice = found[cause]
+    is_led = any(diagnosis.leads for diagnosis in found.values())
+    for cause in sorted(found, key=lambda cause: (not found[cause].leads, -found[cause].confidence)):
+        confidence, summary, evidence, advice, leads = found[cause]
+        if is_led and not leads and Trait.FAULT in cause.traits:
+            advice = None
         if (is_explained and Trait.SYMPTOM in cause.traits) or any(each.advice == advice for each in findings):
             advice = None
         findings.append(

@@ -12,6 +12,8 @@ class Diagnosis(NamedTuple):
     summary: str
     evidence: Sequence[str] = ()
     advice: str | None = None
+    leads: bool = False
+    """Whether the fault is only how this made the process end. It then comes first, and the fault gives no advice."""
 
 
 Rule = Callable[[Facts], Diagnosis | None]

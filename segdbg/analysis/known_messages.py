@@ -77,6 +77,13 @@ TERMINATIONS = (
         "exception not rethrown",
         function="pthread_exit|ForcedUnwind",
     ),
+    Known(
+        "Objective-C code raised {1}, and nothing caught it",
+        "macOS allows windows only on the main thread, and from the GUI toolkit that was started first. For plots "
+        'that need no window, call matplotlib.use("Agg").',
+        r"uncaught exception '(\w+)'.*(?:[Mm]ain [Tt]hread|\[NSApplication )",
+    ),
+    Known("Objective-C code raised {1}, and nothing caught it", _READ_THE_MESSAGE, r"uncaught exception '(\w+)'"),
     # An exception that says that something ran out has no advice here, because `resource-limit` gives it.
     Known(_THREW, None, rf"(?s)\A(?=.*(?:{EXHAUSTED.pattern})).*?{_EXCEPTION_TYPE}"),
     Known(_THREW, "Python cannot catch it, so avoid what the message describes. {report_it}", _EXCEPTION_TYPE),

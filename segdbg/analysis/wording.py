@@ -6,6 +6,7 @@ from segdbg.analysis import faults
 from segdbg.analysis.culprit import culprit_frame
 from segdbg.frames.libraries import base_name
 from segdbg.frames.plumbing import is_interpreter
+from segdbg.model.environment import MACOS, WINDOWS
 from segdbg.model.facts import Facts, Frame, Mapping, Thread
 from segdbg.native.symbols.shorten import bare_name, inner_scopes
 
@@ -84,6 +85,11 @@ def report_it(facts: Facts) -> str:
 
 
 def find_the_bad_write(facts: Facts) -> str:
+    if facts.environment.os == MACOS:
+        command = f"PYTHONMALLOC=malloc DYLD_INSERT_LIBRARIES=/usr/lib/libgmalloc.dylib {job_command(facts)}"
+        return f"Guard Malloc is slow, but stops at the first bad access: `{command}`"
+    if facts.environment.os == WINDOWS:
+        return "Python's own checks may stop it nearer to the cause: `python -X dev YOUR_SCRIPT.py`"
     variables = facts.environment.variables
     is_checking = variables.get("PYTHONDEVMODE") or "debug" in variables.get("PYTHONMALLOC", "")
     first = "" if is_checking else "PYTHONMALLOC=debug makes Python check its own allocations. "

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Sequence
 from enum import Enum, auto
+from itertools import takewhile
 from typing import NamedTuple
 
 MOST_LINES = 8
+MOST_MIXED_LINES = 32
+"""How many lines the words may be spread over when several processes write them at once."""
 _LONGEST_LINE = 2000
 _FOLLOW_UP_LINES = 12
 """Lines within which a follow-up, such as Rust's "failed to initiate panic", belongs to earlier words."""
@@ -40,8 +43,10 @@ _GLOG_TIME = r"\d\d:\d\d:[\d.]{2,24}"
 _SIGNAL_BANNERS = "Segmentation fault|Aborted|Bus error|Illegal instruction|Floating[- ]point exception"
 _FORMS = [
     *_forms(Kind.FATAL_PYTHON_ERROR, rf"Fatal Python error: (?!{_SIGNAL_BANNERS})\S"),
+    *_forms(Kind.UNCAUGHT_EXCEPTION, r"(?:libc\+\+abi\S* )?terminating .* of type NSException", follow_up=True),
     *_forms(
         Kind.UNCAUGHT_EXCEPTION,
+        r"Terminating app due to uncaught exception '",
         r"terminate called (?:after throwing an instance of '|without an active exception)",
         r"libc\+\+abi(?:\.dylib)?: terminat",
         r"terminating (?:with|due to) uncaught (?:exception|foreign)",
@@ -95,7 +100,9 @@ _FORMS = [
         r"QWidget: (?:Must construct a QApplication|Cannot create a QWidget)",
         r"QPixmap: Must construct a QGuiApplication|Cannot mix incompatible Qt library",
         r"This application failed to start because no Qt platform plugin could be initialized",
-        r"UNREACHABLE executed at ",
+        r"UNREACHABLE executed at |Internal Error \(\S+:\d+\), pid=",
+        r"GGML_ASSERT: |(?<!\S)\S{1,300}:\d+: GGML_ASSERT\(",
+        r"(?<!\S)(?=\S{0,300}(?:ggml|llama))\S{1,300}[a-z]:\d+: fatal error$",
         r"(?<![\w-])\w[\w-]{0,40}:ERROR:[^\s:]{1,200}:\d+:\w*:? ",
     ),
     *_forms(
@@ -114,6 +121,7 @@ _FORMS = [
         r"objc\[\d+\]: \+\[.{0,200} may have been in progress in another thread when fork",
     ),
     *_forms(Kind.RUNTIME_ERROR, r"(?:^|(?<=[\]|] ))(?:CUDA|HIP|ROCm|cuBLAS) error(?: \d+)?(?::| at) ", follow_up=True),
+    *_forms(Kind.RUNTIME_ERROR, r"ggml-cuda\.cu:\d+: (?:CUDA|ROCm) error", follow_up=True),
     *_forms(Kind.FAILED_CHECK, r"(?:^|(?<=\])|(?<=[\]|] )|(?<=\]: ))(?:Check|CHECK) failed: ", follow_up=True),
 ]
 
@@ -129,6 +137,9 @@ EXHAUSTED = re.compile(
 # A message that was read from a log has lost the `ERROR:` that marks a sanitizer's words in the output.
 _SANITIZER_SAYS = re.compile(r"(?!Leak)\w+Sanitizer: ")
 _WHAT = re.compile(r"what\(\): +")
+_TERMINATE = "terminate called after throwing an instance of '"
+_WHOLE_TERMINATE = re.compile(rf"{_TERMINATE}(?!(.+)\1'|.*terminate called)[^']+'(?!')(?:.*what\(\).*)?")
+_PIECES_OF_TERMINATE = re.compile(rf"(?:{_TERMINATE}|terminate called recursively|[\w:']|\s*what\(\):\s*)*")
 _RUST_FOLLOW_UP = re.compile(r"panic in a (?:function that cannot unwind|destructor during cleanup)")
 _DETAIL_ENDS = re.compile(
     r"^\s*$|^(?:Exception raised from|frame #\d|stack backtrace:|note: |Aborted|Abort trap|Fatal Python error|\*\*\* "
@@ -171,9 +182,11 @@ def words_at(lines: Sequence[str], index: int) -> Words | None:
     first = line[found.start() : found.start() + _LONGEST_LINE].strip()
     if header := _GLOG_HEADER.match(first):
         first = first[header.end() :]
-    prefix, rest = line[: found.start()], lines[index + 1 : index + MOST_LINES]
+    prefix, rest = line[: found.start()], lines[index + 1 : index + MOST_MIXED_LINES]
     following = [later.removeprefix(prefix if later.startswith(prefix) else prefix.rstrip()) for later in rest]
-    details = _details(first, following)
+    if mixed := _mixed_terminations(first, following):
+        return mixed
+    details = _details(first, following[: MOST_LINES - 1])
     message = "\n".join([first, *(detail[:_LONGEST_LINE] for detail in details if detail)])
     follow_up = form.follow_up or bool(_RUST_FOLLOW_UP.search(message))
     return Words(message, 1 + len(details), follow_up)
@@ -204,6 +217,20 @@ def _match(line: str) -> tuple[_Form, re.Match[str]] | None:
     return (inner[0] if inner and form.kind is Kind.FAILED_CHECK else form), found
 
 
+def _mixed_terminations(first: str, following: list[str]) -> Words | None:
+    """libstdc++ writes this message in pieces, so processes that die together write within each other's lines."""
+    if not first.startswith(_TERMINATE) or _WHOLE_TERMINATE.fullmatch(first):
+        return None
+    pieces = list(takewhile(_PIECES_OF_TERMINATE.fullmatch, following))
+    thrown = re.match(r"[\s']*(\w.{0,300}?)(?:\1|'|\n|$)", "\n".join([first, *pieces]).replace(_TERMINATE, "'"))
+    if not thrown:
+        return None
+    rest = [first.partition("'")[2], *pieces, *following[len(pieces) : len(pieces) + 1]]
+    told = (part.strip() for line in rest for part in _WHAT.split(line)[1:])
+    what = next((f"\nwhat(): {part}" for part in told if part), "")
+    return Words(f"{_TERMINATE}{thrown[1]}'{what}", 1 + len(pieces) + bool(what), follow_up=False)
+
+
 def _details(first: str, following: list[str]) -> list[str]:
     """The lines that continue `first`. A line from elsewhere that came between them is returned blank."""
     if "virtual method called" in first:
@@ -219,6 +246,8 @@ def _details(first: str, following: list[str]) -> list[str]:
         return [line.strip() for line in following[:1]] + _until_the_end(following[1:])
     if "has overflowed its stack" in first:
         return [line for line in following[:1] if line.startswith("fatal runtime error")]
+    if "Non-OK-status: " in first and following and following[0].startswith("Status: "):
+        return following[:1]
     if "] " in first:  # glog marks where a message of several lines ends
         end = next((at for at, line in enumerate(following) if "Check failure stack trace" in line), 0)
         return _until_the_end(following[:end])

@@ -79,8 +79,9 @@ PYTHON_ALLOCATION = any_of(r"""
 C_LIBRARY = any_of(r"""
     (?:platform_)?w?(?:mem(?:cpy|move|set|cmp|r?chr|pcpy)|str(?:n?len|n?cpy|n?cat|n?(?:case)?cmp|r?chr(?:nul)?|str|dup))
     (?:mem(?:cpy|move|set|cmp|r?chr|pcpy)|str(?:n?len|n?cpy|n?cat|n?cmp|r?chr(?:nul)?))_(?:sse|ssse|avx|evex|erms|chk)\w*
+    platform_\w+\$VARIANT\$\w+
     bzero v?(?:f|s|sn)?printf(?:_internal|_chk)? IO_\w+ fclose fwrite fread qsort(?:_r)? msort_with_tmp
-    gsignal kill tgkill syscall pthread_\w+ futex_\w+ lll_\w+ message(?:_impl)? fatal
+    gsignal kill tgkill syscall wait4 waitpid pthread_\w+ futex_\w+ lll_\w+ message(?:_impl)? fatal
     exit run_exit_handlers call_tls_dtors dl_\w+ dlopen\w* dlclose
     start start_main\w* start_call_main start_thread thread_start clone3?
 """)

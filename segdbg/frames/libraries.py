@@ -13,12 +13,15 @@ def any_of(names: str) -> re.Pattern[str]:
     return re.compile("|".join(names.split()))
 
 
-_C_LIBRARY = any_of(r"libc libpthread ld-musl\S* libc\.musl\S* libsystem_\w+")
+_C_LIBRARY = any_of(r"libc libpthread ld-musl\S* libc\.musl\S* libsystem_\w+ libSystem(?:\.B)?")
 # Matched against the whole file name, because an extension may be called `python.cpython-312-x86_64-linux-gnu.so`.
-_PYTHON = re.compile(r"(?:lib)?python[\d.]*[dmt]*(?:-dbg)?(?:\.so[\d.]*|\.dylib|\.dll|\.exe)?|Python3?")
+_PYTHON = re.compile(
+    r"(?:lib)?python[\d.]*[dmt]*(?:-dbg)?(?:\.so[\d.]*|\.dylib|\.dll|\.exe)?|Python3?|org\.python\.python|com\.apple\.python3?"
+)
 VDSO = any_of(r"\S*vdso\S*")
 C_RUNTIME = any_of(
-    rf"{_C_LIBRARY.pattern} {VDSO.pattern} libm libmvec libdl librt ld ld-linux\S* libdyld dyld ntdll ucrtbase"
+    rf"{_C_LIBRARY.pattern} {VDSO.pattern} libm libmvec libdl librt ld ld-linux\S* libdyld dyld libdispatch "
+    r"(?:com\.apple\.)?(?:Core)?Foundation (?i:ntdll|ucrtbase|kernelbase|kernel32|msvcrt|vcruntime\w+|msvcp\w+)"
 )
 CXX_RUNTIME = any_of(r"libstdc\+\+ libc\+\+ libc\+\+abi libgcc_s libunwind\S* libobjc\S*")
 ALLOCATORS = any_of(r"libjemalloc\w* libtcmalloc\w* libmimalloc\w* libtbbmalloc\w* libsystem_malloc")

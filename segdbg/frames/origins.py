@@ -1,6 +1,7 @@
 """Whose code a Python file is: the user's, the standard library's or a package's."""
 
 import re
+import sys
 from enum import Enum, auto
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -11,6 +12,8 @@ _INSTALLED = re.compile(r".*(?:^|/)(?:(?:site|dist)-packages|[^/]+\.egg)/(?P<res
 _STDLIB = re.compile(
     r".*(?:^|/)(?:lib(?:64)?/python(?:\d\.\d+t?|\d+t?\.zip)|(?i:c?python)[\d.-]*/Lib)/(?P<rest>.+)",
 )
+# On Windows the folder's name does not tell that it is Python's, so the module's name must.
+_WINDOWS_LIB = re.compile(r".*(?:^|/)[Ll]ib/(?P<rest>(?P<top>\w+)(?:\.py$|/.+))")
 # Code compiled from a string is named in angle brackets. A person typed these; other such code is generated.
 _TYPED_IN = ("<string>", "<stdin>", "<console>", "<input>", "<python-input", "<ipython-input", "<cell", "<doctest")
 
@@ -33,14 +36,22 @@ def python_origin(file: str | None) -> Origin:
     path = file.replace("\\", "/")
     if _INSTALLED.match(path):
         return Origin.PACKAGE
-    return Origin.STDLIB if _STDLIB.match(path) else Origin.USER
+    return Origin.STDLIB if _in_stdlib(file) else Origin.USER
 
 
 def package_path(file: str | None) -> str | None:
     """The part after site-packages or the standard library's folder; None for any other file."""
     path = (file or "").replace("\\", "/")
-    found = _INSTALLED.match(path) or _STDLIB.match(path)
+    found = _INSTALLED.match(path) or _in_stdlib(file or "")
     return found["rest"] if found else None
+
+
+def _in_stdlib(file: str) -> re.Match[str] | None:
+    path = file.replace("\\", "/")
+    if found := _STDLIB.match(path):
+        return found
+    found = _WINDOWS_LIB.match(path) if path != file else None
+    return found if found and found["top"] in sys.stdlib_module_names else None
 
 
 def is_importlib(frame: Frame) -> bool:

@@ -15,6 +15,11 @@ _RUNTIME_FUNCTIONS = (
     functions.FOREIGN_CALLS,
 )
 _INTERPRETER_SOURCE = re.compile(r"(?:^|/)(?:(?:Objects|Python|Parser|Programs)/[\w/.]+\.[ch]|Include/[\w/]+\.h)$")
+# musl's and glibc's, as a debugger prints them.
+_C_LIBRARY_SOURCE = re.compile(
+    r"^(?:\./)?(?:src/(?:malloc|string|signal|exit|thread|stdio|internal)/(?:\w+/)?\w+\.[chs]$|arch/\w+/\w+_arch\.h)"
+    r"|^\.\./sysdeps/"
+)
 _API_FAMILIES = (
     "Arg Bool Buffer ByteArray Bytes CFunction CMethod Callable Capsule Cell Code Codec Complex Context Coro Descr "
     "Dict Err Eval Exception Float Frame Function GC GILState Gen Import Index Interpreter InterpreterState Iter List "
@@ -38,6 +43,8 @@ def is_blank(frame: Frame) -> bool:
 def is_runtime(frame: Frame) -> bool:
     """Whether it is in libc, the C++ runtime or an allocator, or in code that aborts, unwinds or reports a crash."""
     if (frame.module is None or frame.inlined) and is_named(frame, functions.C_LIBRARY):
+        return True
+    if frame.module is None and _C_LIBRARY_SOURCE.search(frame.file or ""):
         return True
     return libraries.belongs_to(frame.module, *_RUNTIME_LIBRARIES) or is_named(frame, *_RUNTIME_FUNCTIONS)
 

@@ -36,6 +36,12 @@ class Trait(Flag):
     """It counts only if it names a fatal signal. SIGKILL is then hearsay, since it is mostly sent on purpose."""
     EXIT_STATUS = auto()
     """The signal is inferred from an exit status, which a program can also choose."""
+    PAGE_FAULT = auto()
+    """The signal is inferred from a page fault, which is a SIGBUS if the page is of a mapped file."""
+    GUESSED = auto()
+    """The signal is only mentioned above a stack of an unknown format."""
+    WINDOWS = auto()
+    """It tells of a crash although it names no signal."""
     PID_OF_WRAPPER = auto()
     """Its pid is that of the process that a shell started, which may only be a wrapper."""
     YIELDS_THREAD = auto()

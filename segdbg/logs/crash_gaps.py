@@ -4,30 +4,55 @@ import shlex
 
 from segdbg.frames.origins import Origin, python_origin
 from segdbg.logs.clues import Trait
+from segdbg.logs.crash_threads import lacks_its_top
 from segdbg.logs.joining import Crash
+from segdbg.model.environment import MACOS, WINDOWS
 from segdbg.model.facts import Facts, Gap
 
+_DOUBTS = {
+    Trait.EXIT_STATUS: "it is read from an exit status, which a program can also choose",
+    Trait.PAGE_FAULT: "the kernel names only a page fault, which in a mapped file is a SIGBUS",
+    Trait.GUESSED: "it is only mentioned above the stack",
+}
+# Where a system on which `segdbg run` does not work keeps the native side of a crash.
+_CRASH_RECORDS = {
+    MACOS: "the newest report in ~/Library/Logs/DiagnosticReports",
+    WINDOWS: "the error in Event Viewer, under Windows Logs > Application",
+}
 
-def gaps_of(facts: Facts, crash: Crash, others: list[Crash], *, read_to: int | None) -> list[Gap]:
+
+def gaps_of(facts: Facts, crash: Crash, others: list[Crash], *, read_to: int | None, is_export: bool) -> list[Gap]:
     """The most serious gap comes first. `others` are the crashes that the report does not count as repeats."""
     missing = _stacks(facts, crash)
-    if facts.signal is None:
-        missing.append(("the signal", "the log names none"))
-    elif all(Trait.EXIT_STATUS in death.traits for death in crash.deaths if death.signal.name):
-        missing.append(("proof of the signal", "it is read from an exit status, which a program can also choose"))
+    if any(stack.format.guessed for stack in crash.trusted_stacks):
+        missing.insert(0, ("proof of the stack", "its format is unknown, so segdbg guessed its frames and their order"))
+    named = [death for death in crash.deaths if death.signal.name]
+    if facts.signal:
+        doubts = (why for trait, why in _DOUBTS.items() if all(trait in death.traits for death in named))
+        missing += [("proof of the signal", why) for why in doubts if named]
+    elif facts.environment.os != WINDOWS:
+        missing.append(("the signal", "segdbg found none in the log"))
     missing = missing or [("the memory map and versions", "a log does not hold them, and they often tell the cause")]
-    command = shlex.join(facts.process.argv or ["python", _script(facts) or "your_script.py"])
-    remedy = f"Run it again on Linux with `segdbg run -- {command}`"
+    remedy = _remedy(facts)
     gaps = [Gap(what=what, why=why, remedy=remedy) for what, why in missing]
     if crash.has(Trait.OWN_REPORT):
         why = "its text leaves out facts, so the cause may be less sure here than it was there"
         gaps = [Gap(what="the rest of segdbg's report", why=why, remedy="Ask for the zip that `segdbg bundle` writes")]
     if others or read_to:
-        gaps.insert(1, _others(crash, others, read_to))
+        gaps.insert(1, _others(crash, others, read_to, is_export))
     if crash.run_again:
         why = "the debugger's stack is from a later run than the Python stack"
         gaps.append(Gap(what="proof that it is one crash", why=why, remedy=remedy))
     return gaps
+
+
+def _remedy(facts: Facts) -> str:
+    system, script = facts.environment.os, _script(facts) or "your_script.py"
+    if system not in _CRASH_RECORDS:
+        return f"Run it again on Linux with `segdbg run -- {shlex.join(facts.process.argv or ['python', script])}`"
+    if not any(frame.kind == "python" for frame in facts.all_frames):
+        return "For the Python line, run it again with `python -X faulthandler your_script.py`"
+    return f"For the native side, explain {_CRASH_RECORDS[system]}"
 
 
 def _script(facts: Facts) -> str | None:
@@ -43,7 +68,9 @@ def _stacks(facts: Facts, crash: Crash) -> list[tuple[str, str]]:
     kinds = {frame.kind for frame in thread.frames} if thread else set()
     if not crash.stacks:
         started = crash.has(Trait.STACK_FOLLOWS)
-        return [("the stack", "the trace in the log is empty" if started else "the log has no stack trace")]
+        return [("the stack", f"the log has none that segdbg can read{'; its trace may be empty' * started}")]
+    if lacks_its_top(crash):
+        return [("the place of the crash", "the log leaves out the innermost frames")]
     if not kinds:
         if any(stack.format.python_threads_only for stack in crash.stacks) and facts.signal:
             return [("the crashed thread", "none is marked, so it may be one that runs no Python")]
@@ -56,8 +83,10 @@ def _stacks(facts: Facts, crash: Crash) -> list[tuple[str, str]]:
     return missing
 
 
-def _others(crash: Crash, others: list[Crash], read_to: int | None) -> Gap:
+def _others(crash: Crash, others: list[Crash], read_to: int | None, is_export: bool) -> Gap:
     what = f"{len(others):,} more crash{'es' * (len(others) != 1)}" if others else "any other crash"
+    if is_export:  # its lines are not those of the file
+        return Gap(what=what, why="this report is for the first found", remedy="For the next, export a later time.")
     why = f"this report is for the first found, at line {crash.first_line:,}"
     if read_to:
         why += f"; from line {read_to:,} on, the log was not searched in full"

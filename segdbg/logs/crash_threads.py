@@ -10,7 +10,7 @@ from segdbg.frames.functions import is_named
 from segdbg.frames.idle_threads import is_idle
 from segdbg.frames.plumbing import is_blank
 from segdbg.frames.stacks import native_frames, passes_through
-from segdbg.logs.clues import tid_among
+from segdbg.logs.clues import Trait, tid_among
 from segdbg.logs.frames_and_signals import lost
 from segdbg.logs.joining import Crash
 from segdbg.logs.parsing import Stack
@@ -38,15 +38,27 @@ def threads_of(crash: Crash, *, crashed: bool = True) -> list[Thread]:
     if not main.stacks and crashed and (found := _evident(others, threads, crash)) is not None:
         main = others[found]
         del threads[found]
+    if lacks_its_top(crash):
+        crashed = False
     has_main = main.stacks or tid_among(main.ids) is not None
     return [_thread(main, crashed=crashed), *threads] if has_main else threads
+
+
+def lacks_its_top(crash: Crash) -> bool:
+    """Whether the paste starts in the middle of the stack, past the place of the crash. Handlers skip their own."""
+    stacks = crash.trusted_stacks
+    if not stacks or crash.has(Trait.STACK_FOLLOWS) or any(stack.format.survivable for stack in stacks):
+        return False
+    frames = [entry.frame for stack in stacks for entry in stack.entries]
+    is_cut = all((stack.entries[0].number or 0) > 1 and not stack.heading.outermost_first for stack in stacks)
+    return is_cut and not passes_through(frames, *_DYING, *functions.ENDINGS)
 
 
 def _by_thread(crash: Crash) -> tuple[_Listed, list[_Listed]]:
     main = _Listed(crash.thread)
     by_id: dict[str, _Listed] = {}
     others: list[_Listed] = []
-    for stack in crash.stacks:
+    for stack in crash.trusted_stacks:
         heading = stack.heading
         if heading.crashed or (heading.crashed is None and (not heading.thread or heading.thread & main.ids)):
             listed = main
@@ -142,7 +154,8 @@ def _frames(stack: Stack) -> list[Frame]:
         frames.append(entry.frame)
     if entries[0].at_fault:
         return _after_the_fault(frames[0], frames[1:])
-    printed_by_a_handler = not stack.format.from_outside and not stack.format.survivable
+    # Handlers borrow the frames of debuggers and crash reports, but not their headings.
+    printed_by_a_handler = not (stack.format.from_outside and stack.headed) and not stack.format.survivable
     return frames[_past_trampoline(frames) :] if printed_by_a_handler else frames
 
 

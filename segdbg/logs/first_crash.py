@@ -10,8 +10,10 @@ from msgspec.structs import replace
 from segdbg.errors import SegdbgError
 from segdbg.frames import dying_words
 from segdbg.logs import crash_modules
+from segdbg.logs.clean import records
 from segdbg.logs.clean.cleaning import clean
-from segdbg.logs.clues import Line
+from segdbg.logs.clues import Line, Trait
+from segdbg.logs.crash_context import environment_of, output_before
 from segdbg.logs.crash_gaps import gaps_of
 from segdbg.logs.crash_memory import memory_error_of
 from segdbg.logs.crash_threads import threads_of
@@ -27,6 +29,10 @@ _FATAL = {*FatalSignal.__members__, "SIGKILL"}
 _FRAMES_COMPARED = 8
 """Two crashes are at the same place if this many of their innermost frames agree."""
 _RUN = "To catch a crash with both stacks: segdbg run -- python your_script.py"
+_DEAD_WORKER = re.compile(
+    r"BrokenProcessPool|TerminatedWorkerError|WorkerLostError|WorkerCrashedError|KilledWorker|DeadKernelError"
+    r"|[Kk]ernel (?:has )?(?:died|crashed)|worker '?\w+'? crashed|(?:exited|died) unexpectedly|EngineDeadError"
+)
 _EXCEPTION = re.compile(r"[\w.]*(?:Error|Exception|Exit|Interrupt)\b")
 
 
@@ -34,7 +40,8 @@ def read_log(pieces: Iterable[str], name: str = "the log") -> Facts:
     """`name` is what an error calls the log."""
     joiner = Joiner()
     lines: list[Line] = []
-    parsed, read_to = 0, None
+    seen: list[Line] = []
+    parsed, read_to, is_export = 0, None, False
     parts = excerpts(pieces)
     for first_line, text in parts:
         if parsed > MOST_PARSED:
@@ -43,7 +50,10 @@ def read_log(pieces: Iterable[str], name: str = "the log") -> Facts:
                 break
             first_line, text = last_part(chain([(first_line, text)], parts))
         parsed += len(text)
-        lines = clean(text, first_line)
+        unpacked = records.unpacked(text)
+        is_export |= unpacked is not None
+        lines = clean(unpacked or text, first_line)
+        seen += lines
         for line, item in parse(lines):
             joiner.add(line, item)
     crashes = _worth_telling(joiner.crashes)
@@ -54,7 +64,8 @@ def read_log(pieces: Iterable[str], name: str = "the log") -> Facts:
         )
     if not crashes:
         raise _no_crash(lines, name)
-    return _facts(crashes[0], crashes[1:], read_to)
+    facts, others = _facts(crashes[0], crashes[1:], seen)
+    return replace(facts, gaps=gaps_of(facts, crashes[0], others, read_to=read_to, is_export=is_export))
 
 
 class _Evidence(IntEnum):
@@ -70,10 +81,15 @@ def _evidence(crash: Crash) -> _Evidence:
     name = crash.signal.name
     if name and name not in _FATAL:
         return _Evidence.MAY_HAVE_LIVED if crash.stacks else _Evidence.NOTHING
-    if not name and not crash.stacks:
+    if crash.has(Trait.WINDOWS):
+        return _Evidence.CERTAIN
+    if crash.only_words and dying_words.kind_of(crash.message or "") is dying_words.Kind.UNCAUGHT_EXCEPTION:
+        return _Evidence.HEARSAY  # std::terminate never returns, but the words may only be quoted
+    if not name and all(stack.format.needs_a_death for stack in crash.stacks) and not (crash.stacks and crash.message):
         return _Evidence.NOTHING
     if not name:
-        lived = all(stack.format.survivable for stack in crash.stacks) and "terminat" not in (crash.message or "")
+        forms = [stack.format for stack in crash.stacks]
+        lived = all(form.survivable or form.guessed for form in forms) and "terminat" not in (crash.message or "")
         return _Evidence.MAY_HAVE_LIVED if lived else _Evidence.CERTAIN
     return _Evidence.HEARSAY if crash.only_hearsay else _Evidence.CERTAIN
 
@@ -97,7 +113,8 @@ def _worth_telling(crashes: list[Crash]) -> list[Crash]:
     ]
 
 
-def _facts(crash: Crash, others: list[Crash], read_to: int | None) -> Facts:
+def _facts(crash: Crash, others: list[Crash], lines: list[Line]) -> tuple[Facts, list[Crash]]:
+    """With the crashes that are no repeats of it."""
     is_fatal = crash.signal.name in (None, *_FATAL)
     listed = [aside.module for aside in crash.asides if aside.module]
     threads = crash_modules.with_full_paths(threads_of(crash, crashed=is_fatal), listed)
@@ -117,10 +134,12 @@ def _facts(crash: Crash, others: list[Crash], read_to: int | None) -> Facts:
         memory_error=memory_error_of(crash),
         interpreter=Interpreter(collecting=collecting, finalizing=finalizing) if collecting or finalizing else None,
         repeats=Repeats(count=len(same), ranks=ranks) if same else None,
+        environment=environment_of(crash, lines),
+        output_tail=output_before(crash, lines),
     )
     facts = replace(facts, modules=crash_modules.modules_of(facts.all_frames, listed))
     repeated = set(same)
-    return replace(facts, gaps=gaps_of(facts, crash, [c for c in others if c not in repeated], read_to=read_to))
+    return facts, [other for other in others if other not in repeated]
 
 
 def _place(threads: list[Thread]) -> list[tuple[str | None, str | None, int | None]]:
@@ -136,6 +155,8 @@ def _no_crash(lines: list[Line], name: str) -> SegdbgError:
     if words := dying_words.find(texts[-200:]):
         said = " ".join(words.split())[:300]
         return SegdbgError(f"{name} has no signal and no stack, only these words: {said}", _RUN)
+    if lost_worker := next((found for text in texts if (found := _DEAD_WORKER.search(text))), None):
+        return SegdbgError(f'{name} tells that a process died ("{lost_worker[0]}"), but not by what signal', _RUN)
     if any("Traceback (most recent call last)" in text for text in texts):
         raised = next((f" ({found[0]})" for text in reversed(texts) if (found := _EXCEPTION.match(text))), "")
         return SegdbgError(

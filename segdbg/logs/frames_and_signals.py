@@ -3,6 +3,7 @@
 import re
 import shlex
 
+from segdbg.logs.signal_words import DESCRIPTIONS, TRANSLATED
 from segdbg.model.facts import Frame, Signal
 from segdbg.model.stop import FatalSignal
 from segdbg.native.symbols.demangle import readable_name
@@ -13,25 +14,7 @@ PID, PC, ADDRESS = rf"(?P<pid>{NUMBER})", rf"(?P<pc>{HEX})", rf"(?P<address>{HEX
 
 FATAL_SIGNALS = {each.value: each.name for each in FatalSignal if each is not FatalSignal.SIGSYS} | {9: "SIGKILL"}
 """The signals that are read from a bare number. SIGSYS is not: on macOS, its Linux number is SIGUSR2."""
-_DESCRIPTIONS = {
-    "segmentation fault": "SIGSEGV",
-    "segmentation violation": "SIGSEGV",
-    "abort trap": "SIGABRT",
-    "aborted": "SIGABRT",
-    "abort": "SIGABRT",
-    "iot instruction": "SIGABRT",
-    "bus error": "SIGBUS",
-    "illegal instruction": "SIGILL",
-    "illegal hardware instruction": "SIGILL",
-    "floating point exception": "SIGFPE",
-    "floating-point exception": "SIGFPE",
-    "trace/breakpoint trap": "SIGTRAP",
-    "trace/bpt trap": "SIGTRAP",
-    "trace trap": "SIGTRAP",
-    "bad system call": "SIGSYS",
-    "killed": "SIGKILL",
-}
-DESCRIPTION = f"(?i:{'|'.join(_DESCRIPTIONS)})"
+DESCRIPTION = f"(?i:{'|'.join(DESCRIPTIONS)})"
 """A signal as strsignal and the shells put it."""
 _CODES = {
     "SIGSEGV": {
@@ -44,7 +27,7 @@ _CODES = {
 }
 _SENDERS = {"SI_KERNEL": r"by the kernel|\(128\)", "SI_TKILL": r"by tkill|\(-6\)", "SI_USER": r"by kill|user function"}
 
-_NO_NAME = re.compile(r"\?+|n/a|[(<]unknown(?: function)?[)>]|_+lldb_unnamed_symbol.*|0x[0-9a-f]+|")
+_NO_NAME = re.compile(r"\?+|n/a|[(<]unknown(?: function)?[)>]|Unknown|_+lldb_unnamed_symbol.*|0x[0-9a-f]+|")
 _HUGE_OFFSET = 64 << 10
 """Hardly any function is this long, except those in `_HUGE_FUNCTIONS`."""
 _HUGE_FUNCTIONS = re.compile(r"PyEval_EvalFrame|__pyx_pymod_exec")
@@ -118,7 +101,9 @@ def signal_named(text: str | None) -> str | None:
         return text
     if text.isdecimal():
         return FATAL_SIGNALS.get(int(text))
-    return "SIGTERM" if text == "Terminated" else _DESCRIPTIONS.get(text.lower())
+    if f"SIG{text.upper()}" in FatalSignal.__members__:
+        return f"SIG{text.upper()}"
+    return "SIGTERM" if text == "Terminated" else DESCRIPTIONS.get(text.lower()) or TRANSLATED.get(text)
 
 
 def signal(name: str | None, detail: str = "", at: str | None = None, access: str | None = None) -> Signal:

@@ -44,6 +44,13 @@ class Crash:
         return any(trait in death.traits for death in self.deaths)
 
     @property
+    def trusted_stacks(self) -> list[Stack]:
+        """One guessed stack at most, and only if no known format gave native frames."""
+        known = [stack for stack in self.stacks if not stack.format.guessed]
+        guessed = [stack for stack in self.stacks if stack.format.guessed]
+        return known if any(stack.has_native for stack in known) else known + guessed[:1]
+
+    @property
     def ended(self) -> bool:
         return any(death.afterwards and not death.hearsay for death in self.deaths)
 
@@ -129,17 +136,24 @@ def _is_another_process(crash: Crash, process: Process, item: Item) -> bool:
 def _accepts(crash: Crash, item: Item, distance: int, process: Process) -> bool:
     if crash.only_hearsay:
         # A bare "Segmentation fault" may introduce a debugger's stack. Other formats name the signal themselves.
-        return isinstance(item, Stack) and item.format.from_outside and not item.format.survivable and distance <= _NEAR
+        return isinstance(item, Stack) and _may_follow_hearsay(item) and distance <= _NEAR
     if isinstance(item, Words):
         return _accepts_words(crash, item, distance)
     if isinstance(item, Stack):
         return _accepts_stack(crash, item, distance)
     if isinstance(item, Aside) or item.form is None:
         return distance <= _SAME_STORY
+    if Trait.GUESSED in item.traits and crash.deaths:
+        return distance <= _CLOSE
     if any(death.form == item.form for death in crash.deaths) and not item.hearsay:
         # A second line of one form is a new crash, unless a handler in the same process raised the signal again.
         return item.signal.code in _SENT and process.pid is not None and process.pid == crash.process.pid
     return _accepts_death(crash, item, distance)
+
+
+def _may_follow_hearsay(stack: Stack) -> bool:
+    form = stack.format
+    return form.guessed or (form.from_outside and not (form.survivable or form.needs_a_death or stack.heading.misuse))
 
 
 def _accepts_words(crash: Crash, words: Words, distance: int) -> bool:
@@ -203,6 +217,9 @@ def _absorb(crash: Crash, line: Line, item: Item) -> None:
         if crash.message is None or not item.follow_up:
             crash.message = item.message
     else:
+        if Trait.LIVE_DEBUGGER in item.traits and not crash.deaths:
+            # What a debugger showed before the signal is of an earlier stop, such as a breakpoint.
+            crash.stacks = [stack for stack in crash.stacks if stack.format.survivable or not stack.format.from_outside]
         crash.run_again |= crash.ended and _is_run_again(crash, item)
         # The first signal is the original fault. A different or re-raised one must not add its details.
         if item.signal.name in (None, crash.signal.name or item.signal.name) and not _is_echo(crash, item):

@@ -7,7 +7,7 @@ A rule is a pattern and the clues that a matching line gives. The pattern's name
     Heading  tid, handle, thread (a debugger's number), thread_name, gil, crashed, outermost_first
     Entry    number, function, into (the distance into the function), module, offset (into the module), pc, file,
              line, inlined, at_fault; the note of a gap may name any group, as in "{count}"
-    Words    the whole match
+    Words    words, or else the whole match
     Aside    module, build_id
     Block    address, size, distance, side (the word that says whether it is before, inside or after), freed
 
@@ -28,7 +28,7 @@ from segdbg.model.facts import Frame, Module
 Groups = dict[str, str | None]
 NATIVE, PYTHON = Entry(Frame(kind="native")), Entry(Frame(kind="python"))
 _SHELL_STATUS_BASE = 128
-_LINES_IN_A_STACK = 8
+_LINES_IN_A_STACK = 12
 """How many lines may lie before a frame that only its place marks as one."""
 
 
@@ -47,10 +47,12 @@ class Rule:
     """A pattern that the line before must match."""
     in_stack: bool = False
     """Whether it reads only a line that closely follows this format's heading or frame."""
+    needs: str | None = None
+    """A group that an earlier line must have kept."""
     once: bool = False
     """Whether it reads only the first such line of each crash."""
     keep: bool = False
-    """Whether its groups are kept for the Deaths of later lines, up to the next one that has a form."""
+    """Whether its groups are kept for the Deaths and frames of later lines, up to the next one that has a form."""
     echoed: bool = False
     """Whether the same Death may be printed twice in a row."""
     source_below: bool = False
@@ -80,12 +82,18 @@ class Format:
     """Takes the place of `rules` for a format that needs more state than they can keep."""
     shapes: Sequence[Shape] = ()
     """Of the lines that no rule describes."""
+    signs: Sequence[str] = ()
+    """If given, it is tried only on output that has one of these strings, which saves time (benchmarks/explain.py)."""
     narrow: Callable[[str], str] | None = None
     """Gives the part of a line that is worth matching, where the rules are slow."""
     from_outside: bool = False
     """Whether a debugger or the system took the stacks. If not, the handler that printed one is on top of it."""
     survivable: bool = False
     """Whether a process that lives on prints these stacks too."""
+    needs_a_death: bool = False
+    """Whether it prints the same stacks for a Python exception, so that one alone shows nothing."""
+    guessed: bool = False
+    """Whether it reads what no other format has, by its looks alone."""
     python_threads_only: bool = False
     """Whether it leaves out the threads that run no Python."""
     skips_python_frames: bool = False
@@ -120,6 +128,8 @@ def _read_by_rules(form: Format, lines: Sequence[Line]) -> Clues:
             found = rule.find(text)
             if not found or (rule.once and rule in last_match) or (rule.in_stack and index > stack_ends):
                 continue
+            if rule.needs and not kept.get(rule.needs):
+                continue
             if rule.after and not re.match(rule.after, lines[index - 1].flat):
                 continue
             groups = found.groupdict()
@@ -130,7 +140,7 @@ def _read_by_rules(form: Format, lines: Sequence[Line]) -> Clues:
             for clue in rule.clues:
                 if not isinstance(clue, Death):
                     stack_ends = index + _LINES_IN_A_STACK if isinstance(clue, Heading | Entry) else stack_ends
-                    yield line, _filled(clue, groups, found[0])
+                    yield line, _filled(clue, kept | groups if isinstance(clue, Entry) else groups, found[0])
                     continue
                 death = _death(clue, kept | {name: value for name, value in groups.items() if value}, line)
                 if not death:
@@ -182,7 +192,7 @@ def _filled(clue: Heading | Entry | Words | Aside | Block, groups: Groups, text:
             outermost_first=clue.outermost_first or bool(get("outermost_first")),
         )
     if isinstance(clue, Words):
-        return replace(clue, message=text)
+        return replace(clue, message=get("words") or text)
     if isinstance(clue, Block):
         return block_from(groups)
     return Aside(module=Module(path=path, build_id=get("build_id"))) if (path := get("module")) else clue

@@ -50,12 +50,14 @@ def parse(lines: Sequence[Line]) -> list[tuple[Line, Item]]:
     items: list[tuple[Line, Item]] = []
     for own in sources.values():
         positions = {line: position for position, line in enumerate(own)}
-        for form in FORMATS:
+        text = "\n".join(line.flat for line in own)
+        for form in (form for form in FORMATS if not form.signs or any(sign in text for sign in form.signs)):
+            read = form.read([line for line in own if line not in claimed] if form.guessed else own)
             # Headings are shared: gdb's thread line also heads the frames of `py-bt`.
-            clues = [(line, clue) for line, clue in form.read(own) if line not in claimed or isinstance(clue, Heading)]
+            clues = [(line, clue) for line, clue in read if line not in claimed or isinstance(clue, Heading)]
             claimed.update(line for line, clue in clues if not (isinstance(clue, Death) and clue.hearsay))
             items += _with_stacks(clues, form, positions)
-    wanted = _lines_near(items)
+    wanted = _lines_near(items) | {line.number for line in lines if "terminate called" in line.text}
     words = [each for own in sources.values() for each in _words(own, claimed, wanted)]
     items = [(line, item) for line, item in items if not (isinstance(item, Death) and item.hearsay and line in claimed)]
     order = {line: position for position, line in enumerate(lines)}
@@ -95,6 +97,8 @@ def _with_stacks(clues: list[tuple[Line, Clue]], form: Format, positions: dict[L
 
 
 def _goes_on(stack: Stack, entry: Entry, last_number: int | None, distance: int) -> bool:
+    if entry.at_fault and stack.entries:  # another thread's
+        return False
     if entry.number is None or last_number is None:
         return distance <= _LINES_BETWEEN_FRAMES
     return entry.number > last_number and distance <= _LINES_BETWEEN_NUMBERED_FRAMES
@@ -132,7 +136,7 @@ def _words(lines: list[Line], claimed: set[Line], wanted: set[int]) -> Iterator[
     for index, line in enumerate(lines):
         if line.number not in wanted or line in claimed:
             continue
-        following = lines[index + 1 : index + dying_words.MOST_LINES]
+        following = lines[index + 1 : index + dying_words.MOST_MIXED_LINES]
         words = dying_words.words_at([line.text], 0)
         if words:
             texts = ["" if _is_another_record(later, claimed) else later.text for later in following]

@@ -9,13 +9,14 @@ from itertools import chain
 from typing import BinaryIO
 
 import webencodings
+from xopen import xopen
 
+from segdbg import debug_log
 from segdbg.errors import SegdbgError
 
 LARGEST_LOG = 1 << 30
 _PIECE = 1 << 20
 _ELF_CORE_TYPES = (b"\x04\x00", b"\x00\x04")
-_COMPRESSORS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bzip2"}
 _LEAST_TEXT = 0.95  # the share of a log's bytes that are not controls
 _CONTROLS = bytes(byte for byte in range(32) if byte not in b"\t\n\r\f\b\a\x1b")
 
@@ -27,11 +28,12 @@ def read_text(file: str) -> Iterator[str]:
         raise SegdbgError("standard input is closed", "Name a log file, or pipe one in: COMMAND | segdbg explain -")
     try:
         with nullcontext(sys.stdin.buffer) if file == "-" else open(file, "rb") as stream:
-            head = stream.read(_PIECE)
+            pieces = _pieces(stream, file)
+            head = next(pieces, b"")
             _refuse_other_files(head, file)
             if file != "-" and os.path.getsize(file) > LARGEST_LOG:
                 raise _too_large(file)
-            yield from webencodings.iter_decode(chain([head], _pieces(stream, file)), "utf-8")[0]
+            yield from webencodings.iter_decode(chain([head], pieces), "utf-8")[0]
     except IsADirectoryError:
         raise SegdbgError(f"{name} is a folder", f"For a saved report: segdbg show {shlex.quote(file)}") from None
     except OSError as error:
@@ -44,12 +46,19 @@ def describe(file: str) -> str:
 
 
 def _pieces(stream: BinaryIO, file: str) -> Iterator[bytes]:
-    total = _PIECE
-    while piece := stream.read(_PIECE):
-        total += len(piece)
-        if total > LARGEST_LOG:
-            raise _too_large(file)
-        yield piece
+    """Unpacked, if the file is compressed."""
+    total = 0
+    try:
+        with xopen(stream, "rb", threads=0) as unpacked:
+            while total <= LARGEST_LOG and (piece := unpacked.read(_PIECE)):
+                total += len(piece)
+                yield piece
+    except Exception as error:  # each decompressor has errors of its own
+        debug_log.note_failure("reading the log")
+        remedy = f"If it is compressed, unpack what is left: zcat {_as_argument(file)} | segdbg explain -"
+        raise SegdbgError(f"cannot read {describe(file)}: {error}", remedy) from None
+    if total > LARGEST_LOG:
+        raise _too_large(file)
 
 
 def _too_large(file: str) -> SegdbgError:
@@ -78,12 +87,6 @@ def _refuse_other_files(head: bytes, file: str) -> None:
         )
     if head.lstrip().startswith(b"{") and b'"segdbg_version"' in head[:200]:
         raise SegdbgError(f"{name} is a saved report, not a log", f"Read it with: segdbg show {argument}")
-    for magic, tool in _COMPRESSORS.items():
-        if head.startswith(magic):
-            raise SegdbgError(
-                f"{name} is compressed with {tool}",
-                f"If it is a log: {tool} -dc {argument} | segdbg explain -\nIf it is a core: segdbg core {argument}",
-            )
     # A log that was truncated while it was being written starts with a run of NULs.
     sample = head.strip(b"\0")[:4096]
     if head.startswith((b"\xff\xfe", b"\xfe\xff")) or (not sample and len(head) == _PIECE):

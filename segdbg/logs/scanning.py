@@ -28,14 +28,16 @@ _CUES = {
     "Sanitizer": r"ERROR: \w+Sanitizer",
     "traps: ": r"traps: \S+\[",
     "code=dumped": "code=dumped",
-    "ignal": r"ignal:? (?:[4-8]|11)\b",
-    "exit": r"exit ?code[ :=]{1,3}(?:13\d|-\d)",
+    "ignal": r"ignal:? (?:number |\()?(?:[4-8]|11)\b",
+    "exit": r"exit ?code[ :=]{1,3}(?:13\d|-\d|32\d{8})",
     ") File ": r"\((?:Python|C)\) File ",
     '", line ': r'", line \d+ in ',
     " 0x": r"#\d{1,6}:? +0x",
     "@": r"@ +0x[0-9a-f]{5}",
     "[0x": r"\[0x[0-9a-f]{5,16}\]",
 } | {rule.cue: re.escape(rule.cue) for form in FORMATS for rule in form.rules if rule.cue}
+_CUE_CHARACTERS = set("".join(_CUES))
+"""Looking for one character is faster still, and a log that lacks it lacks every cue that has it."""
 
 
 def excerpts(pieces: Iterable[str]) -> Iterator[tuple[int, str]]:
@@ -79,8 +81,9 @@ def last_part(parts: Iterable[tuple[int, str]]) -> tuple[int, str]:
 def _cues(text: str, start: int) -> list[int]:
     """The positions of the cues, less some that closely follow another, and last the end of the text."""
     positions = []
+    absent = {character for character in _CUE_CHARACTERS if character not in text}
     for string, pattern in _CUES.items():
-        position = start if text.find(string, start) >= 0 else len(text)
+        position = start if absent.isdisjoint(string) and text.find(string, start) >= 0 else len(text)
         while cue := re.compile(pattern).search(text, position):
             positions.append(cue.start())
             position = cue.start() + _AFTER // 4

@@ -59,6 +59,7 @@ class Cause(Enum):
     WILD_ADDRESS = "wild-address", None, Trait.FAULT | Trait.SYMPTOM
 
     DEADLOCK = "deadlock", "deadlock"
+    COLLECTIVE_TIMEOUT = "collective-timeout", "timed out waiting for other ranks"
     MISSING_GIL = "missing-gil", None, Trait.EXPLAINS
     TOOLKIT_MISMATCH = "toolkit-mismatch", None, Trait.EXPLAINS
     PRELOADED_LIBRARY = "preloaded-library", None, Trait.EXPLAINS

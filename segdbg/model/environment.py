@@ -4,6 +4,9 @@ import re
 
 from msgspec import Struct, field
 
+MACOS, WINDOWS = "macOS", "Windows"
+"""The `os` of a log from one of those systems, where `segdbg run` does not work."""
+
 
 class Usage(Struct, frozen=True, kw_only=True):
     used: int | None = None

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import lzma
 import os
 
 import pytest
@@ -66,7 +67,8 @@ def test_a_traceback_is_told_from_a_crash(segdbg):
         (b"\x7fELF" + bytes(12) + b"\x03\x00", "program or library"),
         (b"PK\x03\x04", "segdbg show "),
         (b'{"schema_version":1,"segdbg_version":"1"}', "segdbg show "),
-        (gzip.compress(b"log", mtime=0), "gzip -dc "),
+        (gzip.compress(b"log" * 9, mtime=0)[:-9], "unpack what is left"),
+        (gzip.compress(b"\x7fELF" + bytes(12) + b"\x04\x00", mtime=0), "segdbg core "),
     ],
 )
 def test_other_files_are_named(tmp_path, content, said):
@@ -74,6 +76,15 @@ def test_other_files_are_named(tmp_path, content, said):
     with pytest.raises(SegdbgError) as refusal:
         list(reading.read_text(str(tmp_path / "file")))
     assert said in refusal.value.cause + refusal.value.remedy
+
+
+@pytest.mark.parametrize("packer", [gzip, lzma])
+def test_a_compressed_log_is_limited_by_what_it_unpacks_to(tmp_path, monkeypatch, packer):
+    (tmp_path / "log").write_bytes(packer.compress(LOGS["ucx"].encode() * 99))
+    assert "".join(reading.read_text(str(tmp_path / "log"))) == LOGS["ucx"] * 99
+    monkeypatch.setattr(reading, "LARGEST_LOG", len(LOGS["ucx"]) * 9)
+    with pytest.raises(SegdbgError, match="over the limit"):
+        list(reading.read_text(str(tmp_path / "log")))
 
 
 def test_a_log_over_the_limit_is_refused_unread(tmp_path):

@@ -44,6 +44,14 @@ EXPECTED = {
     "rust_full": ("SIGABRT", None, "geo::tree::walk", None, "index out of bounds"),
     "systemd": ("SIGSEGV", None, WALK, None, None),
     "torchrun": ("SIGABRT", None, "geo::checkDeadline", None, "what(): peer sent nothing for 300 ms"),
+    "dmesg_arm64": ("SIGSEGV", None, None, None, None),
+    "jvm": ("SIGSEGV", "0x8", WALK, None, None),
+    "nsexception": ("SIGABRT", None, WALK, None, "reason: 'no leaf 7'"),
+    "paddle": ("SIGSEGV", "0x8", WALK, None, None),
+    "petsc": ("SIGSEGV", None, "GeoWalk", None, None),
+    "root": ("SIGSEGV", None, WALK, None, None),
+    "tvm_ffi": ("SIGSEGV", None, WALK, None, None),
+    "windows_event": (None, None, None, None, "an access violation"),
     "valgrind": ("SIGSEGV", "0x8", "peek", None, None),
     "ucx": ("SIGSEGV", "0x8", WALK, None, None),
     "ucx_lines": ("SIGBUS", None, WALK, None, None),
@@ -71,7 +79,7 @@ def test_sample(name):
     assert holds(report.culprit and report.culprit.function, culprit)
     assert next(((frame.file, frame.line, frame.function) for frame in frames(report, "python")), None) == python
     assert holds(report.message, message)
-    assert "segdbg run -- " in report.gaps[0].remedy
+    assert ("python -X faulthandler" if report.environment.os else "segdbg run -- ") in report.gaps[0].remedy
     assert not any("more crash" in gap.what for gap in report.gaps)
 
 
@@ -145,6 +153,20 @@ def test_the_remedy_names_the_command_of_the_log():
         ("Process finished with exit code 139 (interrupted by signal 11:SIGSEGV)", "SIGSEGV"),
         ("#  SIGSEGV (0xb) at pc=0x00007f0000ed2f94, pid=41, tid=42", "SIGSEGV"),
         ("[ERROR] Worker (pid:41) was sent SIGABRT!", "SIGABRT"),
+        ("[1] [ERROR] Worker (pid:41) was sent code 139!", "SIGSEGV"),
+        ("[WARNING] Worker with pid 41 was terminated due to signal 4", "SIGILL"),
+        ("Process 'ForkPoolWorker-1' pid:41 exited with 'signal 6 (SIGABRT)'", "SIGABRT"),
+        ("WorkerLostError: Worker exited prematurely: signal 11 (SIGSEGV) Job: 3.", "SIGSEGV"),
+        ("INFO exited: web (terminated by SIGBUS (core dumped); not expected)", "SIGBUS"),
+        ("AH00052: child pid 41 exit signal Segmentation fault (11)", "SIGSEGV"),
+        ("Task exited with return code Negsignal.SIGSEGV", "SIGSEGV"),
+        ("Abgebrochen (Speicherabzug geschrieben)", "SIGABRT"),
+        ("Ошибка сегментирования", "SIGSEGV"),
+        ("run.sh: 行 3:  4121 非法指令               （核心已转储） python job.py", "SIGILL"),
+        ("./run.sh : ligne 3 : 4121 Erreur de segmentation  python job.py", "SIGSEGV"),
+        ("[1]+  Violación de segmento  (`core' generado) python job.py", "SIGSEGV"),
+        ("Segmentation fault (コアダンプ)", "SIGSEGV"),
+        ("Neoprávněný přístup do paměti (SIGSEGV) (core dumped [obraz paměti uložen])", "SIGSEGV"),
         ("##[error]Process completed with exit code 134.", "SIGABRT"),
         (
             "Jan  2 10:11:12 node1 kernel: [ 12.000100] Out of memory: Killed process 41 (python) anon-rss:9kB",
@@ -187,3 +209,54 @@ def test_this_gdb():
 )
 def test_a_nameless_frame_in_libc_may_be_the_trampoline_or_the_start_up(text, innermost):
     assert frames(explain(text), "native")[0].function == innermost
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "findings"),
+    [
+        ("Process finished with exit code -1073741571 (0xC00000FD)", "0xC00000FD", ["stack-overflow"]),
+        ("Disposing session as kernel process died ExitCode: 3221226356, Reason:", "0xC0000374", ["heap-corruption"]),
+        ("Command '['python']' returned non-zero exit status 3221225477.", "0xC0000005", []),
+        ("#  EXCEPTION_ACCESS_VIOLATION (0xc0000005) at pc=0x00007ffb00001000, pid=41", "0xC0000005", []),
+    ],
+)
+def test_a_windows_status_is_a_crash_without_a_signal(line, status, findings):
+    report = explain(f"{line}\n" * 2)
+    assert (report.signal, report.environment.os, [each.id for each in report.findings]) == (None, "Windows", findings)
+    assert status in report.message
+    assert [gap.what for gap in report.gaps] == ["the stack"]
+
+
+def test_an_event_names_the_library_and_its_package():
+    culprit = explain(LOGS["windows_event"]).culprit
+    assert (culprit.package, culprit.offset) == ("geo", "0x23d6")
+    assert explain(LOGS["windows_event"].replace("\n", " ")).culprit == culprit
+
+
+def test_arm64_is_not_judged_by_the_addresses_of_x86():
+    text = LOGS["open_mpi"].replace("address: 0x8", "address: 0x7fd0000000")
+    arm = explain(text.replace("x86_64", "aarch64"))
+    assert (arm.environment.machine, arm.findings[0].confidence) == ("aarch64", "possible")
+    assert explain(text).findings[0].confidence == "likely"
+
+
+def test_the_arm64_kernel_tells_the_access_and_perhaps_not_the_signal():
+    report = explain(LOGS["dmesg_arm64"])
+    assert (report.signal.access, report.culprit.module) == ("write", "libgeo.so")
+    assert "proof of the signal" in [gap.what for gap in report.gaps]
+    old = explain("python3[812]: unhandled level 3 translation fault (7) at 0x7f80001000, esr 0x92000007\n").signal
+    assert (old.name, old.address, old.access) == ("SIGBUS", "0x7f80001000", "read")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "/src/ggml/ggml.c:41: GGML_ASSERT(n > 0) failed",
+        "GGML_ASSERT: ggml.c:41: n > 0",
+        "/src/llama-graph.cpp:41: fatal error",
+        "geo/plan.cc:41] Non-OK-status: plan.status()\nStatus: INTERNAL: no leaf",
+    ],
+)
+def test_failed_checks_of_ggml_and_xla(words):
+    report = explain(f"{'2026-01-02 10:11:12.000100: F ' * ('] ' in words)}{words}\nAborted (core dumped)\n")
+    assert (report.message, report.findings[0].id) == (words, "failed-check")

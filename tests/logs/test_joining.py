@@ -109,6 +109,14 @@ def test_torchruns_root_cause_comes_first():
         "buffer[0x10000]\n",
         "#1 thing to do (maybe)\n#2 another\n",
         "1: first\n2: second\n",
+        "Process finished with exit code -1073741510 (0xC000013A: interrupted by Ctrl+C)\n",
+        "Abgebrochen (vom Benutzer)\n",
+        "C++ Traceback (most recent call last):\n0   geo::query(int)\n1   geo::walk(int)\nValueError: no leaf\n",
+        "\tlibm.so.6 => /lib/libm.so.6 (0x00007f0000001000)\n" * 4,
+        "7f0000001000-7f0000002000 r-xp 00000000 08:01 41 /lib/libm.so.6\n" * 4,
+        "/lib/liba.so\n/lib/libb.so\n/lib/libc.so\n",
+        "geo.c:3:1: warning: unused\ngeo.c:4:1: warning: unused\ngeo.c:5:1: warning: unused\n",
+        "INFO geo.cc:3 loaded\nINFO geo.cc:4 loaded\nINFO geo.cc:5 loaded\n",
         "worker stopped by signal 15\n",
         "==1==ERROR: LeakSanitizer: detected memory leaks\n    #0 0x7f0000001001 in malloc (/l/a.so+0x1001)\n",
     ],
@@ -116,3 +124,43 @@ def test_torchruns_root_cause_comes_first():
 def test_ordinary_text_is_no_crash(text):
     with pytest.raises(SegdbgError):
         explain(text)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "name"),
+    [
+        ("Process 7 stopped\n* thread #1, stop reason = breakpoint 1.1\n  frame #0: 0x1000 libgeo.so`load\n", "lldb"),
+        ("Breakpoint 1, load () at geo.c:3\n(gdb) bt\n#0  load () at geo.c:3\n#1  main () at geo.c:9\n", "gdb"),
+    ],
+)
+def test_a_debuggers_earlier_stop_is_not_the_crash(earlier, name):
+    assert essence(explain(earlier + LOGS[name])) == essence(explain(LOGS[name]))
+
+
+def test_two_threads_that_fault_together_are_one_crash():
+    header = next(line for line in LOGS["ray"].splitlines(True) if "received at" in line)
+    doubled = LOGS["ray"].replace(header, header + header.replace("time=", "time=9"), 1)
+    assert essence(explain(doubled)) == essence(explain(LOGS["ray"]))
+
+
+@pytest.mark.parametrize(
+    "mixed",
+    [
+        "{0}{0}geo::Lostgeo::Lost'\n'\n  what():    what():  no leaf",
+        "{0}geo::Lost{0}'\ngeo::Lost'\n  what():  no leaf",
+        "{0}{0}{0}\ngeo::Lost'\n" + "'\n" * 12 + "  what():  no leaf",
+    ],
+)
+def test_terminations_that_were_written_into_each_other(mixed):
+    start = "terminate called after throwing an instance of '"
+    assert explain(mixed.format(start) + "\n").message == f"{start}geo::Lost'\nwhat(): no leaf"
+
+
+def test_a_stack_without_its_top_blames_nothing():
+    report = explain("#24 0x00007f0000001000 in walk () from /l/a.so\n#25 0x00007f0000002000 in run () from /l/a.so\n")
+    assert (report.culprit, report.gaps[0].what) == (None, "the place of the crash")
+
+
+def test_a_lost_worker_is_not_called_a_python_error():
+    with pytest.raises(SegdbgError, match="a process died"):
+        explain("Traceback (most recent call last):\nconcurrent.futures.process.BrokenProcessPool: A process ended\n")

@@ -42,7 +42,10 @@ _HARMLESS = (
     libraries.OPENMP,
     libraries.BLAS,
 )
-_GPU_WORDS = re.compile(r"\b(?:CUDA|HIP) error|cudaError|hipError|CU(?:BLAS|DNN)_STATUS|Memory access fault by GPU")
+_GPU_WORDS = re.compile(
+    r"\b(?:CUDA|HIP) error|cudaError|CUDA_ERROR_|hipError|CU(?:BLAS|DNN)_STATUS|Memory access fault by GPU"
+)
+_GPU_FAULT = re.compile(r"illegal memory access|device-side assert|ILLEGAL_ADDRESS|Memory access fault by GPU")
 # A GPU runtime's libraries, its mark in an error, and the variable and value that make it finish each launch at once.
 _GPU_RUNTIMES = (
     (libraries.ROCM, "HIP|hipError|GPU node", "AMD_SERIALIZE_KERNEL", "3"),
@@ -102,7 +105,13 @@ def gpu_runtime(facts: Facts) -> Diagnosis | None:
         for family, mark, variable, value in _GPU_RUNTIMES
         if (belongs_to(frame.module, family) if frame else re.search(mark, words))
     )
-    if facts.environment.variables.get(variable) == value:
+    is_blocking = facts.environment.variables.get(variable) == value
+    if _GPU_FAULT.search(words):
+        summary = "code on the GPU used a bad address or index. It may have been launched by an earlier call than this"
+        advice = "Check the indices, labels and shapes that this call is given."
+        find = f"To stop at the call that did it: `{variable}={value} {wording.job_command(facts)}`"
+        return Diagnosis(LIKELY, summary, ["its last words say so"], advice if is_blocking else find, leads=True)
+    if is_blocking:
         return None
     summary = "GPU work runs in the background, so the error may come from an earlier call than this one"
     evidence = [f"the stack is in {base_name(frame.module or '')}" if frame else "its last words are a GPU error"]
@@ -113,7 +122,8 @@ def gpu_runtime(facts: Facts) -> Diagnosis | None:
 def _duplicate(facts: Facts, runtime: _Runtime) -> Diagnosis | None:
     copies = sorted({module.path for module in facts.modules if belongs_to(module.path, runtime.family)})
     on_stack = {frame.module for frame in past_dying(native_frames(facts.crashed_thread))} & set(copies)
-    if runtime.complaint and runtime.complaint in faults.last_words(facts):
+    complains = runtime.complaint is not None and runtime.complaint in faults.last_words(facts)
+    if complains:
         confidence = min(runtime.if_it_complains, faults.trust_in_words(facts, backed=bool(on_stack)))
         how = "it says so as it dies"
     elif len(copies) < 2 or not on_stack:
@@ -131,4 +141,4 @@ def _duplicate(facts: Facts, runtime: _Runtime) -> Diagnosis | None:
         "Install the packages that bring them from one source (all pip, or all conda), so that they share one. "
         "Changing the order of imports can help in the meantime."
     )
-    return Diagnosis(confidence, summary, [package_path(path) or path for path in copies], advice)
+    return Diagnosis(confidence, summary, [package_path(path) or path for path in copies], advice, leads=complains)

@@ -161,7 +161,8 @@ def _unmapped_address(facts: Facts) -> tuple[Confidence, str] | None:
         return CERTAIN, f"{access}, where nothing is mapped"
     # Without the memory map, the address may be a stack's end, or the pid and uid of a signal's sender.
     cpu = faults.cpu(facts)
-    may_be_stack = address >= cpu.high_memory and cpu.is_valid_address(address) and faults.stack_pointer(facts) is None
+    is_high = address >= cpu.high_memory or not cpu.is_supported  # other CPUs keep their stacks elsewhere
+    may_be_stack = is_high and cpu.is_valid_address(address) and faults.stack_pointer(facts) is None
     known = code == "SEGV_MAPERR" and not may_be_stack
     return (LIKELY, f"{access}, where nothing is mapped") if known else (POSSIBLE, f"{access} failed")
 

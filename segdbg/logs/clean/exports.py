@@ -12,6 +12,7 @@ _ELEMENT = re.compile(rf"\s*({_STRING}),?\s*")
 _LINE_ELEMENT_ENDS = ('\\n",', '\\n"')
 _BETWEEN_LINE_ELEMENTS = re.compile(r'\\n", ?"')
 _PAIR = re.compile(rf'([\w.-]{{1,80}})=({_STRING}|[^\s"]*)(?:\s+|$)')
+_AWS_TEXT = re.compile(r"EVENTS\t\d{13}\t(.*)\t\d{13}")
 _MESSAGE_KEYS = ("msg", "message", "log")
 _SIGN_OF_A_TABLE = re.compile(r'(?:^|,)(?:"|@?(?i:message|msg|log|line)(?:,|$))')
 """A quoted cell, or the heading of the messages."""
@@ -33,6 +34,8 @@ def messages(lines: list[str]) -> list[list[str]]:
         if '["' in line and _BETWEEN_LINE_ELEMENTS.search(line):
             strings = re.findall(_STRING, line[line.index('["') :])
             held.append([inner for string in strings for inner in _decoded(string)])
+        elif event := _AWS_TEXT.fullmatch(line):
+            held.append([event[1]])
         else:
             held.append(_from_logfmt(line) or [line])
     return held

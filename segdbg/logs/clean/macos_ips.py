@@ -44,6 +44,7 @@ class _Report(Struct, rename="camel"):
     used_images: list[_Image]
     exception: _Exception = field(default_factory=_Exception)
     pid: int | None = None
+    cpu_type: str = ""
     proc_path: str | None = None
     asi: dict[str, list[str]] = {}
 
@@ -65,6 +66,7 @@ def translated(text: str) -> str:
 
 def _lines(report: _Report) -> Iterator[str]:
     yield f"Process: [{report.pid}]"
+    yield f"Code Type: {report.cpu_type}"
     if report.proc_path:
         yield f"Path: {report.proc_path}"
     yield f"Exception Type: {report.exception.type} ({report.exception.signal})"

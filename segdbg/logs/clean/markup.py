@@ -4,6 +4,7 @@ import html
 import json
 import re
 
+from segdbg.logs.clean.records import message_of
 from segdbg.logs.clean.shapes import opens
 
 LONGEST_LINE = 6000
@@ -24,12 +25,12 @@ _SIDES = "│┃║"
 _LID = re.compile(r"\s*[╭╰┌└┏┗╔╚].*[╮╯┐┘┓┛╗╝]$")
 _LINKED_NUMBER = re.compile(r"\[(#\d+)\]\(https?://[^)\s]{1,300}\)")
 _MARKDOWN_ESCAPE = re.compile(r"\\([#*_\[\]<>`()])")
-_JSON_FIELDS = ("log", "message", "MESSAGE", "msg", "textPayload", "text")
 _SPELLED_NEWLINE = re.compile(r"(?:\\r)?\\n|#012")
 _RECORD = re.compile(
     r'(?<=\s)(?:(?:\* )?frame #\d|#\d+ +(?:0x|Object "|[\w:]+ \()|(?:\(\w+\) |Binary )?[Ff]ile "|(?:PC: )?@ +0x'
     r"|(?:Current t|T)hread (?:0x|\d+ [(C])|Current thread's|Stack (?:trace|\(most)|Fatal Python error"
-    r"|Extension modules|\*\*\* [A-Z]|\(gdb\)|\(lldb\)|what\(\):|Exception raised from|Traceback )"
+    r"|Extension modules|\*\*\* [A-Z]|\(gdb\)|\(lldb\)|what\(\):|Exception raised from|Traceback "
+    r"|Faulting (?:application|module|process) |Exception code:|Fault offset:)"
 )
 _FLATTENED = 4
 """How many records on one line show that its line breaks were lost."""
@@ -94,7 +95,6 @@ def _bounded(line: str) -> list[str]:
 
 def _json_message(line: str) -> str | None:
     try:
-        record = json.loads(line)
+        return message_of(json.loads(line))
     except (ValueError, RecursionError):
         return None
-    return next((record[name] for name in _JSON_FIELDS if isinstance(record.get(name), str)), None)

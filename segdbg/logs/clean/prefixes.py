@@ -34,7 +34,7 @@ _LEVEL = r"(?:DEBUG|INFO|WARN(?:ING)?|ERROR|CRITICAL)"
 _KNOWN = {
     "quotation": r">(?= |>|$)",
     "journal": rf"(?:{_DAY}{_CLOCK}|{_UPTIME}) [\w.-]+ (?:kernel|systemd[\w@-]*\[\d+\]|(?P<source>[\w.@()-]+\[\d+\])):"
-    r"(?! segfault)",
+    r"(?! segfault| unhandled )",
     "ray's logger": rf"\[{_TIME} [DIWE] \d+ \d+\] (?:\(\w+\) )?[\w.]+:\d+:",
     "glog": r"\[?[IWE]\d{4,8} \d\d:\d\d:[\d.]+ +(?:\d+ )?\S+:\d+\]",
     "time": rf"\[{_TIME}\]|{_TIME}(?::| (?:stderr|stdout) [FP]| \||(?= |$))|{_UPTIME}",

@@ -1,17 +1,19 @@
-"""The log formats: three tables of rules, and a parser for each format that needs more state than rules keep."""
+"""The log formats: tables of rules, and a parser for each format that needs more state than rules keep."""
 
 from segdbg.logs.formats import (
     asan,
+    frameworks,
     gdb,
+    guessed,
     in_process,
     lldb,
     notices,
     post_mortem,
     py_bt,
-    rust,
     segdbg_report,
     torchrun,
     valgrind,
+    windows,
 )
 
 FORMATS = (
@@ -31,9 +33,19 @@ FORMATS = (
     in_process.MPI,
     in_process.GLIBC,
     post_mortem.MACOS,
-    rust.FORMAT,
+    frameworks.PADDLE,
+    frameworks.TVM_FFI,
+    frameworks.ROOT,
+    frameworks.PETSC,
+    frameworks.JVM,
+    frameworks.INTEL_FORTRAN,
+    frameworks.RUST,
     post_mortem.DMESG,
+    windows.EVENT,
+    windows.EXIT_CODE,
     torchrun.FORMAT,
     notices.FORMAT,
+    notices.TRANSLATED_SHELL,
+    guessed.FORMAT,
 )
 """A line belongs to the first format that reads it, so of two similar formats the stricter comes first."""

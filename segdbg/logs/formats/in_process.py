@@ -2,7 +2,7 @@
 
 import re
 
-from segdbg.logs.clues import Aside, Death, Entry, Heading, Shape, Trait, Words
+from segdbg.logs.clues import Aside, Death, Entry, Heading, Shape, Trait
 from segdbg.logs.frames_and_signals import ADDRESS, DESCRIPTION, HEX, NUMBER, PC, PID, lost
 from segdbg.logs.line_rules import NATIVE, PYTHON, Format, Groups, Rule
 from segdbg.model.facts import Signal
@@ -18,7 +18,6 @@ FAULTHANDLER = Format(
             anywhere=True,
             cue="Fatal Python error",
         ),
-        Rule(r"Windows fatal exception: .+", [Words()], anywhere=True),
         Rule(r"Timeout \(\d+:\d\d:\d\d[.\d]*\)!", [Death("timeout", signal=Signal(name="timeout"))], anywhere=True),
         Rule(
             rf"(?:(?P<crashed>Current t)|T)hread (?P<handle>{HEX})(?: \[(?P<thread_name>.{{0,100}})\])?"
@@ -72,8 +71,10 @@ GLOG = Format(
             anywhere=True,
             adjust=_glog_signal,
         ),
+        # Two threads that fault together each print a header.
+        Rule(r"\W*SIG[A-Z]+ received at time=", after=r"\W*SIG[A-Z]+ received at time="),
         Rule(
-            r"(?P<signal>SIG[A-Z]+) received at time=\d+(?: on cpu \d+)?",
+            r"(?P<signal>SIG[A-Z]+) received at time=\d+",
             [Death("abseil", Trait.STACK_FOLLOWS), _CRASHED],
             anywhere=True,
             echoed=True,  # Ray prints all of it again through its logger
@@ -143,6 +144,8 @@ GLIBC = Format(
             r"(?:[\w./+-]{1,300}(?:\((?:\+0x|_Z|\)\s?\[|\w{1,200}\+0x)|\[0x[0-9a-f]{5})|^/[\w./+-]{40,300}(?:\(\w*)?$)"
             r"|\[\s{0,2}\d{1,3}\](?:\s*$| (?=[./]))",
         ),
+        # FreeCAD mixes these with glibc's own lines.
+        Rule(rf"(?:#\d+ )?{PC} in (?P<function>.+) from (?P<module>\S+)\+(?P<into>{HEX})$", [NATIVE]),
         Rule(
             rf"\d{{1,4}} 0x[0-9a-f]{{16}} (?P<function>.+?)\(\) (?P<file>\S*):(?P<line>{NUMBER})$",
             [NATIVE],
@@ -175,6 +178,7 @@ OMNITRACE = Format(
         Rule(_LISTED + _GLIBC_FRAME, [NATIVE], adjust=_without_a_symbol),
     ],
     shapes=[Shape(r"\[PID=\d+\]\[TID=\d+\]\[|### ERROR ###|\[(?:omnitrace|rocprof-sys)\]\[|Backtrace(?: \(\w+\))?:")],
+    signs=["[PID=", "caught"],
 )
 
 # backward-cpp, which prints the signal after the stack.
@@ -232,4 +236,5 @@ C10 = Format(
     ],
     shapes=[Shape(r"<omitting python frames>|C\+\+ CapturedTraceback:")],
     survivable=True,
+    signs=["Exception raised", "#"],
 )

@@ -19,6 +19,8 @@ _TRAPS = {
 # Bits of the error code of an x86 page fault.
 _PRESENT, _WRITE, _FETCH = 0x1, 0x2, 0x10
 _END_OF_USER_SPACE = 2**47
+# Parts of an arm64 exception's syndrome.
+_CLASS_SHIFT, _INSTRUCTION_ABORT, _NOT_READ = 26, 0x20, 0x40
 
 
 def _kernel_fault(found: re.Match[str]) -> Groups:
@@ -34,6 +36,28 @@ def _kernel_fault(found: re.Match[str]) -> Groups:
     return place | {"signal": "SIGSEGV", "detail": "SEGV_ACCERR" if forbidden else None, "access": access}
 
 
+def _arm_fault(found: re.Match[str]) -> Groups:
+    syndrome = int(found["syndrome"], 16)
+    is_fetch, is_write = syndrome >> _CLASS_SHIFT & 0x3F == _INSTRUCTION_ABORT, syndrome & _NOT_READ
+    code = "SEGV_ACCERR" if "permission" in found.string else "BUS_ADRALN" if "alignment" in found.string else None
+    return {
+        "signal": found["signal"] or ("SIGBUS" if code == "BUS_ADRALN" else "SIGSEGV"),
+        "detail": code,
+        "access": "execute" if is_fetch else "write" if is_write else "read",
+    }
+
+
+_ARM_TASK = rf"(?=.*unhandled).*?(?P<thread_name>[^\s\[\]]{{1,16}})\[(?P<tid>{NUMBER})\]: unhandled "
+_ARM_OLD = rf"[\w ]+ fault \((?P<signal>{NUMBER})\) at (?P<address>{HEX}), esr (?P<syndrome>{HEX})"
+_ARM_NEW = rf"(?P<signal>)exception: [DI]ABT \(lower EL\), ESR (?P<syndrome>{HEX}), (?:level \d \w+|alignment) fault"
+_ARM_MODULE = r"(?:,? in (?P<module>[^\[]{1,300})\[)?"
+_KERNEL_SAW = Trait.AFTERWARDS | Trait.YIELDS_THREAD
+_ONE_INSTRUCTION = (
+    Heading(crashed=True, sketch=True),
+    NATIVE,
+    Entry(lost("the kernel logs only the faulting instruction")),
+)
+
 # The Linux kernel's line for a fault that no handler took, or for an out-of-memory kill.
 DMESG = Format(
     [
@@ -42,16 +66,22 @@ DMESG = Format(
             rf"(?:segfault at ?(?P<address>{_DIGITS})|(?P<trap>{'|'.join(_TRAPS)}))"
             rf" ?r?ip[: ]?(?P<pc>{_DIGITS}|\(null\)) ?r?sp[: ]?{_DIGITS} ?error[: ]?(?P<error>{_DIGITS})"
             rf"(?: ?in ?(?P<module>[^\[]{{1,300}})\[(?:(?P<offset>{_DIGITS}),)?{_DIGITS}\+{_DIGITS}\])?",
-            [
-                Death("dmesg", Trait.AFTERWARDS | Trait.YIELDS_THREAD),
-                Heading(crashed=True, sketch=True),
-                NATIVE,
-                Entry(lost("the kernel logs only the faulting instruction")),
-            ],
+            [Death("dmesg", _KERNEL_SAW), *_ONE_INSTRUCTION],
             adjust=_kernel_fault,
             start=r"traps: \S|[^\s\[\]][^\[\]]{0,15}\[\d+\]: segfault",
             whole=r".* error[: ][0-9a-f]+(?: in .*\](?: likely on CPU.*)?)?$",
             cue="]: segfault at",
+        ),
+        Rule(
+            _ARM_TASK + _ARM_OLD + _ARM_MODULE,
+            [Death("dmesg", _KERNEL_SAW), *_ONE_INSTRUCTION],
+            adjust=_arm_fault,
+            cue="]: unhandled ",
+        ),
+        Rule(
+            _ARM_TASK + _ARM_NEW + _ARM_MODULE,
+            [Death("dmesg", _KERNEL_SAW | Trait.PAGE_FAULT), *_ONE_INSTRUCTION],
+            adjust=_arm_fault,
         ),
         Rule(
             rf"potentially unexpected fatal signal (?P<signal>{NUMBER})",
@@ -67,6 +97,7 @@ DMESG = Format(
     ],
     shapes=[Shape(r"Code: [0-9a-fU]")],
     from_outside=True,
+    signs=["error", "unhandled", "fatal signal", "Killed process"],
 )
 
 _PROCESS = rf"Process {PID} \(.{{0,40}}\) of user \d+ "
@@ -100,9 +131,10 @@ SYSTEMD = Format(
         Shape(r"(?:Found m|M)odule \S+ (?:with|from)"),
     ],
     from_outside=True,
+    signs=["of user", "Signal: ", "#"],
 )
 
-# macOS crash reports, and the frames of its `backtrace_symbols`.
+# macOS crash reports, and the frames of its `backtrace_symbols`, of an NSException and of LLVM's handler.
 MACOS = Format(
     [
         Rule(rf"Process: .*\[{PID}\]$", keep=True),
@@ -121,10 +153,13 @@ MACOS = Format(
             r"(?:: ?(?P<thread_name>.+?)??)?(?: ?Dispatch queue|$)",
             [Heading()],
         ),
+        Rule(r"(?:\*\*\* )?First throw call stack:", [Heading(crashed=True)], cue="First throw call stack"),
         Rule(r"(?:Application Specific|Last Exception) Backtrace", [Heading(unrelated=True)]),
         Rule(
-            rf"(?P<number>{NUMBER}) (?P<module>\S.{{0,100}}?) (?P<pc>0x[0-9a-f]{{1,16}}) "
-            rf"(?:{HEX} ?\+ ?(?P<offset>[0-9]{{1,20}})|(?P<function>.+?) ?\+ ?(?P<into>[0-9]{{1,20}})|\?\?\?)"
+            rf"(?:\[bt\] \(\d+\) )?(?P<number>{NUMBER}) (?P<module>\S.{{0,100}}?) "
+            rf"(?P<pc>0x[0-9a-f]{{1,16}})(?: |$)"
+            rf"(?:(?<=\w{{16}})$|{HEX} ?\+ ?(?P<offset>[0-9]{{1,20}})|"
+            rf"(?P<function>.+?) ?\+ ?(?P<into>[0-9]{{1,20}})|\?\?\?)"
             rf"(?: \((?P<file>[^()]+):(?P<line>{NUMBER})\))?(?P<inlined> \[inlined\])?",
             [NATIVE],
             start=r"\d{1,3} [\w?.+-]{1,100} 0x[0-9a-f]",
@@ -184,4 +219,5 @@ PYSTACK = Format(
     ],
     shapes=[Shape(r"The process died due|Core file information|pid: \d+ ppid:")],
     from_outside=True,
+    signs=["The process died", "Traceback for", ") File"],
 )

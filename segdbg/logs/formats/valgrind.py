@@ -45,4 +45,5 @@ FORMAT = Format(
     ],
     shapes=[Shape(r"Process terminating with|Access not within|Bad permissions for")],
     from_outside=True,
+    signs=["Invalid ", "Process terminating", "by 0x"],
 )

@@ -1,0 +1,54 @@
+"""Where the dying words tell the cause, the report leads with it."""
+
+import pytest
+
+from tests.analysis.builders import ABORT, IN_EXTENSION, conclude, crash, segv, sigabrt
+from tests.logs.pastes import explain
+
+THROWN = "terminate called after throwing an instance of 'c10::Error'\nwhat(): "
+WATCHDOG = "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE) ran for 9 ms"
+NO_PLUGIN = "This application failed to start because no Qt platform plugin could be initialized."
+XCB = 'Could not load the Qt platform plugin "xcb" in "{}" even though it was found.'
+
+
+def aborted(message, *output):
+    return conclude(crash(sigabrt(), [*ABORT, *IN_EXTENSION], message=message, output_tail=list(output))).findings
+
+
+@pytest.mark.parametrize(
+    ("message", "output", "cause", "advice"),
+    [
+        (THROWN + WATCHDOG, "", "collective-timeout", "other ranks"),
+        (THROWN.partition("\n")[0], WATCHDOG, "collective-timeout", "other ranks"),
+        (THROWN + "CUDA error: an illegal memory access was encountered", "", "gpu-runtime", "CUDA_LAUNCH_BLOCKING"),
+        ("Could not load library libcudnn_ops.so.9. Error: undefined symbol: x", "", "toolkit-mismatch", "cuDNN"),
+        ("OMP: Error #15: Initializing libomp.so, but found another", "", "duplicate-runtime", "one source"),
+        (NO_PLUGIN, XCB.format("/v/site-packages/cv2/qt/plugins"), "duplicate-runtime", "headless"),
+    ],
+)
+def test_the_cause_leads_and_the_abort_gives_no_advice(message, output, cause, advice):
+    first, second = aborted(message, output)
+    assert (first.id, second.advice) == (cause, None)
+    assert advice in first.advice
+
+
+@pytest.mark.parametrize(
+    ("message", "output", "cause"),
+    [(THROWN + "no leaf", WATCHDOG, "uncaught-exception"), (NO_PLUGIN, XCB.format(""), "failed-check")],
+)
+def test_look_alikes(message, output, cause):
+    assert [finding.id for finding in aborted(message, output)] == [cause]
+
+
+@pytest.mark.parametrize(
+    ("signal", "cause"),
+    [("Bus error", "truncated-mapping"), ("Killed", "out-of-memory"), ("Segmentation fault", "after-fork")],
+)
+def test_a_dataloader_worker(signal, cause):
+    finding = explain(f"RuntimeError: DataLoader worker (pid 41) is killed by signal: {signal}.\n").findings[0]
+    assert finding.id == cause and "DataLoader worker" in finding.summary
+
+
+def test_a_workers_bus_error_is_not_the_cause_of_another_fault():
+    facts = crash(segv(8), output_tail=["ERROR: Unexpected bus error encountered in worker."])
+    assert [finding.id for finding in conclude(facts).findings] == ["null-dereference"]
