@@ -121,7 +121,7 @@ _FORMS = [
         r"objc\[\d+\]: \+\[.{0,200} may have been in progress in another thread when fork",
     ),
     *_forms(Kind.RUNTIME_ERROR, r"(?:^|(?<=[\]|] ))(?:CUDA|HIP|ROCm|cuBLAS) error(?: \d+)?(?::| at) ", follow_up=True),
-    *_forms(Kind.RUNTIME_ERROR, r"ggml-cuda\.cu:\d+: (?:CUDA|ROCm) error", follow_up=True),
+    *_forms(Kind.FAILED_CHECK, r"ggml/src/[\w/-]{1,200}\.(?:c|cpp|cuh?|m):\d+: (?!warning|note)", follow_up=True),
     *_forms(Kind.FAILED_CHECK, r"(?:^|(?<=\])|(?<=[\]|] )|(?<=\]: ))(?:Check|CHECK) failed: ", follow_up=True),
 ]
 

@@ -35,7 +35,9 @@ def threads_of(crash: Crash, *, crashed: bool = True) -> list[Thread]:
     """The crashed thread is first, and is there even if the text only gives its id."""
     main, others = _by_thread(crash)
     threads = [_thread(listed, crashed=False) for listed in others]
-    if not main.stacks and crashed and (found := _evident(others, threads, crash)) is not None:
+    # ROOT repeats a part of the crashed thread's stack after all the threads.
+    only_repeated = all(stack.heading.sketch and not stack.headed for stack in main.stacks)
+    if only_repeated and crashed and (found := _evident(others, threads, crash)) is not None:
         main = others[found]
         del threads[found]
     if lacks_its_top(crash):

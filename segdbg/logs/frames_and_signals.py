@@ -27,7 +27,7 @@ _CODES = {
 }
 _SENDERS = {"SI_KERNEL": r"by the kernel|\(128\)", "SI_TKILL": r"by tkill|\(-6\)", "SI_USER": r"by kill|user function"}
 
-_NO_NAME = re.compile(r"\?+|n/a|[(<]unknown(?: function)?[)>]|Unknown|_+lldb_unnamed_symbol.*|0x[0-9a-f]+|")
+_NO_NAME = re.compile(r"\?+|n/a|[(<]unknown(?: function| binary)?[)>]|Unknown|_+lldb_unnamed_symbol.*|0x[0-9a-f]+|")
 _HUGE_OFFSET = 64 << 10
 """Hardly any function is this long, except those in `_HUGE_FUNCTIONS`."""
 _HUGE_FUNCTIONS = re.compile(r"PyEval_EvalFrame|__pyx_pymod_exec")

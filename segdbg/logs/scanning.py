@@ -84,7 +84,7 @@ def _cues(text: str, start: int) -> list[int]:
     absent = {character for character in _CUE_CHARACTERS if character not in text}
     for string, pattern in _CUES.items():
         position = start if absent.isdisjoint(string) and text.find(string, start) >= 0 else len(text)
-        while cue := re.compile(pattern).search(text, position):
+        while cue := position < len(text) and re.compile(pattern).search(text, position):
             positions.append(cue.start())
             position = cue.start() + _AFTER // 4
     return [*sorted(positions), len(text)]

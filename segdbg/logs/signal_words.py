@@ -56,7 +56,7 @@ _TRANSLATIONS = {
 }
 TRANSLATED = {words: name for name, all_words in _TRANSLATIONS.items() for words in all_words.split("|")}
 """A signal as glibc's strsignal puts it in other languages."""
-CORE_DUMPED = "core|dump|núcleo|Speicherabzug|zrzut|minnes|çekirdek|памят|пам.ят|转储|傾印|ダンプ|덤프"
+CORE_DUMPED = "core|geheugendump|núcleo|Speicherabzug|zrzut|minnes|çekirdek|памят|знімок|转储|傾印|ダンプ|덤프"
 """One of these is in each of bash's translations of "(core dumped)"."""
 
 WINDOWS_STATUSES = {

@@ -216,6 +216,7 @@ def test_a_nameless_frame_in_libc_may_be_the_trampoline_or_the_start_up(text, in
     [
         ("Process finished with exit code -1073741571 (0xC00000FD)", "0xC00000FD", ["stack-overflow"]),
         ("Disposing session as kernel process died ExitCode: 3221226356, Reason:", "0xC0000374", ["heap-corruption"]),
+        ("-1073741819", "0xC0000005", []),
         ("Command '['python']' returned non-zero exit status 3221225477.", "0xC0000005", []),
         ("#  EXCEPTION_ACCESS_VIOLATION (0xc0000005) at pc=0x00007ffb00001000, pid=41", "0xC0000005", []),
     ],
@@ -252,6 +253,7 @@ def test_the_arm64_kernel_tells_the_access_and_perhaps_not_the_signal():
     "words",
     [
         "/src/ggml/ggml.c:41: GGML_ASSERT(n > 0) failed",
+        "ggml/src/ggml-backend.cpp:41: no buffer can hold it",
         "GGML_ASSERT: ggml.c:41: n > 0",
         "/src/llama-graph.cpp:41: fatal error",
         "geo/plan.cc:41] Non-OK-status: plan.status()\nStatus: INTERNAL: no leaf",

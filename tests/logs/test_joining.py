@@ -164,3 +164,19 @@ def test_a_stack_without_its_top_blames_nothing():
 def test_a_lost_worker_is_not_called_a_python_error():
     with pytest.raises(SegdbgError, match="a process died"):
         explain("Traceback (most recent call last):\nconcurrent.futures.process.BrokenProcessPool: A process ended\n")
+
+
+def test_a_traceback_after_tvms_frames_is_not_more_of_them():
+    traceback = 'Traceback (most recent call last):\n  File "/venv/bin/serve", line 8, in <module>\n'
+    assert essence(explain(LOGS["tvm_ffi"] + traceback)) == essence(explain(LOGS["tvm_ffi"]))
+
+
+def test_roots_repeated_frames_are_no_other_thread():
+    frame = "#2  0x00007f0000001000 in walk () from /l/a.so\n"
+    thread = "Thread 1 (Thread 0x7f0000000740 (LWP 41)):\n#0  waitpid () at w.c:3\n#1  <signal handler called>\n"
+    report = explain(f" *** Break *** segmentation violation\n{thread}{frame}The lines below might hint\n{frame}")
+    assert ([thread.tid for thread in report.threads], report.culprit.function) == ([41], "walk")
+
+
+def test_a_bus_error_on_macos_is_not_put_down_to_dev_shm():
+    assert explain("/Users/me/job.py\nBus error: 10\n").findings == []

@@ -3,6 +3,7 @@
 from segdbg.analysis import faults, wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
+from segdbg.model.environment import MACOS
 from segdbg.model.facts import Facts
 
 _LITTLE_SPACE = 1 << 20  # a file system with fewer bytes free counts as full
@@ -18,6 +19,8 @@ _KEEP_THE_FILE = (
 def truncated_mapping(facts: Facts) -> Diagnosis | None:
     signal, address = facts.signal, facts.fault_address
     if signal is None or signal.name != "SIGBUS" or faults.was_sent(facts) or signal.code not in ("BUS_ADRERR", None):
+        return None
+    if facts.environment.os == MACOS:  # it sends SIGBUS for many a bad pointer too
         return None
     mapping = facts.mapping_at(address)
     if address is None or not facts.mappings:

@@ -67,7 +67,8 @@ def _rows(number: int, line: str) -> Iterator[Row]:
             if bars := list(_PROGRESS_BAR.finditer(row.text)):
                 row.text, row.prefixed = row.text[bars[-1].end() :], True
                 prefixes.strip_known(row)
-            row.text = _RAY_REPEATS.sub("", _PAGER.sub("", row.text))
+            if "-Type <" in row.text or "[repeated " in row.text:
+                row.text = _RAY_REPEATS.sub("", _PAGER.sub("", row.text))
             if code := _INLINE_CODE.match(row.text):
                 row.text = code[1]
             if row.text or not (bars or "\r" in pasted or "-Type <" in visible):

@@ -51,7 +51,12 @@ def plain(text: str) -> str:
     text = _ENTITY.sub(lambda entity: html.unescape(entity[0]).replace("\u00a0", " "), text)
     if "\\" in text and ("\\#" in text or "\\*" in text or "\\<" in text or text.count("\\_") == text.count("_")):
         text = _MARKDOWN_ESCAPE.sub(r"\1", text)
-    return _LINKED_NUMBER.sub(r"\1", _HTML.sub("", _INVISIBLE.sub("", text)))
+    # Most lines have nothing to undo, and these tests are faster than the patterns.
+    if not text.isprintable():
+        text = _INVISIBLE.sub("", text)
+    if "<" in text or "```" in text:
+        text = _HTML.sub("", text)
+    return _LINKED_NUMBER.sub(r"\1", text)
 
 
 def unboxed(text: str) -> str:
@@ -71,8 +76,9 @@ def unpacked(line: str) -> list[str]:
     if line.startswith('{"') and (message := _json_message(line)) is not None:
         return [part for inner in message.removesuffix("\n").split("\n") for part in _bounded(inner.rstrip("\r"))]
     # A blank line keeps the prose beside a fence from being taken for the rest of a frame.
-    broken = _FENCE_WITHIN.sub("\n\n", _BREAK.sub("\n", line)).removesuffix("\n")
-    return [part for inner in broken.split("\n") for part in _unflattened(inner)]
+    broken = _BREAK.sub("\n", line)
+    broken = _FENCE_WITHIN.sub("\n\n", broken) if "```" in broken else broken
+    return [part for inner in broken.removesuffix("\n").split("\n") for part in _unflattened(inner)]
 
 
 def _unflattened(line: str) -> list[str]:

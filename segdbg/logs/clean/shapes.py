@@ -19,7 +19,7 @@ def _spaced(pattern: str) -> str:
     return re.sub(r" (?![^\[]*(?<!\\)\])", r"\\s{1,40}", pattern)
 
 
-_STARTS = [(re.compile(_spaced(shape.start)), re.compile(shape.whole)) for shape in _SHAPES]
+_STARTS = [(re.compile(_spaced(shape.start)), shape.whole) for shape in _SHAPES]
 _START = re.compile("|".join(start.pattern for start, _ in _STARTS))
 ANY_START = re.compile(rf"(?<![^\s|:\]>])(?=\S)(?:{_START.pattern})")
 """Finds the start of a known line behind a prefix."""
@@ -38,4 +38,4 @@ def is_broken(text: str) -> bool:
     flat = " ".join(text.split())
     wholes = [whole for start, whole in _STARTS if start.match(flat)]
     is_open = flat.count("(") > flat.count(")")
-    return bool(wholes) and (is_open or not any(whole.match(flat) for whole in wholes))
+    return bool(wholes) and (is_open or not any(re.match(whole, flat) for whole in wholes))

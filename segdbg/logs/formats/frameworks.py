@@ -38,7 +38,8 @@ TVM_FFI = Format(
             start=r"!!!!+ \w",
             cue="! Segfault encountered",
         ),
-        Rule(r'File "<unknown>", line 0, in 0xf{16}'),  # marks the end of the stack
+        # Either ends the stack.
+        Rule(r'File "<unknown>", line 0, in 0xf{16}|Traceback \(most', [Heading(unrelated=True)], in_stack=True),
         Rule(
             rf'File "(?P<file><unknown>|[^"<]*(?<!\.py))"(?:, line (?P<line>{NUMBER}))?, in (?:{PC}$|(?P<function>.+))',
             [NATIVE],

@@ -118,5 +118,6 @@ TRANSLATED_SHELL = Format(
         Rule(rf"(?:{_JOB})?{_IN_ANY_LANGUAGE}{_DUMPED}(?: ?{_COMMAND})?$", [Death("shell", _SHELL | Trait.BRIEF)]),
         Rule(rf"{_JOB}(?<=\d )(?P<signal>{_TRANSLATED})(?: {_COMMAND})?$", [Death("shell", _SHELL | Trait.BRIEF)]),
         Rule(rf"(?P<signal>{_TRANSLATED})$", [Death("other", _MENTION | Trait.BRIEF)]),
-    ]
+    ],
+    signs=[*TRANSLATED, *CORE_DUMPED.split("|")],
 )

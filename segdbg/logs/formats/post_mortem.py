@@ -97,7 +97,7 @@ DMESG = Format(
     ],
     shapes=[Shape(r"Code: [0-9a-fU]")],
     from_outside=True,
-    signs=["error", "unhandled", "fatal signal", "Killed process"],
+    signs=["segfault", *_TRAPS, "unhandled", "fatal signal", "Killed process"],
 )
 
 _PROCESS = rf"Process {PID} \(.{{0,40}}\) of user \d+ "

@@ -9,9 +9,10 @@ from segdbg.logs.signal_words import WINDOWS_STATUSES
 
 _WORD = 1 << 32
 # Programs print a status in hex, unsigned or signed.
-_SPELLINGS = (f"(?:0x)?{code:x}|{code}" + f"|{code - _WORD}" * (code > _WORD // 2) for code in WINDOWS_STATUSES)
-_STATUS = rf"(?<![\w-])(?P<code>(?i:{'|'.join(_SPELLINGS)}))\b(?: \(0x\w{{8}}\))?"
-_PART_OF_A_STATUS = re.compile(r"[cC]0[06]|[48]0000|06[dD]7|1073|322|2147|3765|10665|5296|Windows f")
+_SPELLINGS = [text for code in WINDOWS_STATUSES for text in (f"{code:x}", f"{code:X}", str(code))]
+_SPELLINGS += [str(code - _WORD) for code in WINDOWS_STATUSES if code > _WORD // 2]
+_STATUS = rf"(?<![\w-])(?P<code>(?:0[xX])?(?:{'|'.join(_SPELLINGS)}))\b(?: \(0x\w{{8}}\))?"
+_SIGNS = [*_SPELLINGS, "Windows fatal"]
 _CODE = r"(?i:exit|return|status|exception|ausnahme|code|código|代码|コード|코드|код)"
 _DIED = Trait.AFTERWARDS | Trait.WINDOWS
 _LATE = Words(follow_up=True, late=True)
@@ -19,13 +20,14 @@ _MODULE = r"(?P<module>[^\s,]+\.(?i:dll|pyd|exe))"
 
 
 def _end_with_a_status(text: str) -> str:
-    return text[-600:] if _PART_OF_A_STATUS.search(text) else ""
+    return text[-600:] if any(sign in text for sign in _SIGNS) else ""
 
 
 def _with_its_meaning(found: re.Match[str]) -> Groups:
     text = found["code"]
     code = int(text) % _WORD if re.fullmatch(r"-?\d{10}", text) else int(text, 16)
-    return {"words": f"{found[0]}: Windows status 0x{code:08X}, {WINDOWS_STATUSES[code]}"}
+    said = found[0] + ")" * (found[0].count("(") - found[0].count(")"))
+    return {"words": f"{said}: Windows status 0x{code:08X}, {WINDOWS_STATUSES[code]}"}
 
 
 def _fault_offset(found: re.Match[str]) -> Groups:
@@ -63,7 +65,7 @@ EXIT_CODE = Format(
         Rule(rf"Windows fatal exception: code {_STATUS}", [Words()], anywhere=True, adjust=_with_its_meaning),
         Rule(r"Windows fatal exception: .+", [Words()], anywhere=True),
         Rule(
-            rf"(?<!\w)\w{{0,20}}?{_CODE}[^\d]{{0,30}}?{_STATUS}",
+            rf"(?:(?<!\w)\w{{0,20}}?{_CODE}[^\d]{{0,30}}?|^(?=-\d+$)){_STATUS}",
             [Death("windows", _DIED), _LATE],
             anywhere=True,
             once=True,  # each layer of a launcher repeats it
@@ -71,5 +73,6 @@ EXIT_CODE = Format(
             adjust=_with_its_meaning,
         ),
     ],
+    signs=_SIGNS,
     narrow=_end_with_a_status,
 )
