@@ -1,6 +1,7 @@
 """A command's errors become a message and an exit status."""
 
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,10 @@ from segdbg.model.printable import printable
 
 FAILED = 1
 CANNOT_START = 125
+_OUT_OF_MEMORY = SegdbgError(
+    "there is not enough memory for this command",
+    "Raise the limit (see `ulimit -v`), or use a machine with more. A saved report's report.txt opens in any viewer.",
+)
 
 
 @contextmanager
@@ -17,7 +22,10 @@ def explained(status: int = FAILED) -> Iterator[None]:
     """End with the error's cause and remedy, and with `status`."""
     try:
         yield
-    except SegdbgError as error:
+    except (SegdbgError, MemoryError) as failure:
+        if isinstance(failure, MemoryError):
+            traceback.clear_frames(failure.__traceback__)  # frees what filled the memory
+        error = failure if isinstance(failure, SegdbgError) else _OUT_OF_MEMORY
         debug_log.note_failure("the command")
         print(f"segdbg: {printable(error.cause)}", file=sys.stderr)
         for line in error.remedy.splitlines():

@@ -188,3 +188,13 @@ def test_a_list_that_is_read_on_several_cores_is_the_same(tmp_path, monkeypatch,
     assert capsys.readouterr() == on_one_core
     assert on_one_core.out.startswith("6 reports, 2 signatures")
     assert "other.zip" in on_one_core.err
+
+
+def test_running_out_of_memory_is_a_clear_error(segdbg):
+    data = json.loads(GOOD)
+    data["threads"][0]["frames"] = [{"kind": "native"}] * 990_000
+    (segdbg.folder / "report.json").write_text(json.dumps(data))
+    limited = ["sh", "-c", 'ulimit -v 200000; exec "$0" show --format json report.json', SEGDBG]
+    done = subprocess.run(limited, cwd=segdbg.folder, capture_output=True, text=True)
+    assert done.returncode == 1 and done.stderr.startswith("segdbg: there is not enough memory")
+    assert "Traceback" not in done.stderr
