@@ -57,6 +57,9 @@ class CrashPolicy:
     def has_handled_fault(self, tid: int) -> bool:
         return tid in self._faults
 
+    def time_handler(self, tid: int) -> None:
+        self._deadlines[tid] = time.monotonic() + HANDLER_PATIENCE
+
     def is_timing(self, tid: int) -> bool:
         return tid in self._deadlines
 
@@ -91,6 +94,8 @@ class CrashPolicy:
         if fatal.number in self._children_died_of.get(pid, ()):
             with suppress(OSError):
                 is_echo = fatal.sender == proc.own_id(proc.status(fatal.tid), "tgid")
+        if is_echo and fatal.number != SIGABRT:  # a handler such as faulthandler may have caught the echo first
+            found = [fault for fault in found if (fault.number, fault.sender) != (fatal.number, fatal.sender)]
         contexts = {**contexts, fatal.tid: fatal.context}
         return Stop(pid, Reason.FATAL, when, contexts, fatal, tuple(found), self.reported, is_echo)
 
@@ -118,7 +123,7 @@ class CrashPolicy:
         for earlier in [earlier for earlier in kept if earlier.context.position == fault.context.position]:
             kept.remove(earlier)
         kept.append(fault)
-        self._deadlines[fault.tid] = time.monotonic() + HANDLER_PATIENCE
+        self.time_handler(fault.tid)
 
     def _on_stack(self, tid: int, sp: int) -> list[Fault]:
         """The faults whose signal frames lie above `sp`.

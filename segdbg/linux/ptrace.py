@@ -11,7 +11,7 @@ from segdbg.native.arch import cpus
 
 CONT, DETACH, SYSCALL, LISTEN = 7, 17, 24, 0x4208
 _GETREGS, _GETEVENTMSG, _GETSIGINFO, _SEIZE, _INTERRUPT = 12, 0x4201, 0x4202, 0x4206, 0x4207
-_POKEDATA, _SETREGS = 5, 13
+_PEEKUSER, _POKEDATA, _SETREGS = 3, 5, 13
 MARK_SYSCALLS, FOLLOW_THREADS, FOLLOW_CHILDREN, STOP_AT_EXIT = 0x1, 0x8, 0x2 | 0x4, 0x40
 EVENT_FORK, EVENT_VFORK, EVENT_EXIT, EVENT_STOP = 1, 2, 6, 128
 INTERRUPTED = EVENT_STOP << 8 | signal.SIGTRAP
@@ -55,6 +55,11 @@ def interrupt(tid: int) -> None:
 
 def context(tid: int) -> Context:
     return _CPU.context_from_kernel(_fetch(_GETREGS, tid, _CPU.kernel_registers_size))
+
+
+def call_number(tid: int) -> int:
+    """The system call that a stopped thread is in, or -1. This is much quicker than `context`."""
+    return int(_libc.ptrace(_PEEKUSER, tid, _CPU.call_number_offset, None))
 
 
 def set_context(tid: int, new: Context) -> None:

@@ -6,9 +6,13 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from segdbg.launch.watch import cut_calls
+from segdbg.linux import proc
+from segdbg.native.arch import cpus
 from tests.harness import PROGRAMS, SEGDBG, functions, status_of, wait_until
 
 SIZE, PIPE_SIZE = 1_000_000, 65536
@@ -118,3 +122,19 @@ def test_a_write_that_outlasts_segdbg_gives_a_true_count(segdbg):
     assert waiting.wait() == 0
     printed, count = process.communicate()
     assert len(printed) == int(count)
+
+
+def test_a_slow_look_at_a_sleeper_does_not_shorten_its_timeout(monkeypatch):
+    clock = [100.0]
+
+    def seconds_asleep(_):
+        clock[0] += 1  # segdbg lost its CPU before it could read the time
+        return clock[0] - 90
+
+    waiting = proc.Blocked(cpus.of_kernel().call_numbers["epoll_wait"], (), 0, 0)
+    monkeypatch.setattr(proc, "blocked_at", lambda _: waiting)
+    monkeypatch.setattr(proc, "seconds_asleep", seconds_asleep)
+    monkeypatch.setattr(cut_calls, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    calls = cut_calls.CutCalls()
+    calls.before_waking(os.getpid())
+    assert calls._sleeps[os.getpid()][0] == 90

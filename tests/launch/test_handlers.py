@@ -43,6 +43,27 @@ def test_faulthandler(segdbg, job, launcher):
     assert_original(segdbg.report(), "re-raised")
 
 
+def test_a_handler_that_prints_a_lot_is_not_stopped_at_every_write(segdbg, job):
+    source = """
+import faulthandler, resource
+def deep(depth):
+    return deep(depth - 1) if depth else (ready.wait(), threading.Event().wait())
+def crash():
+    faulthandler.enable(open(os.devnull, "w"))
+    for _ in range(20):
+        threading.Thread(target=deep, args=(90,)).start()
+    ready.wait()
+    lib.read_at(0x30)
+ready = threading.Barrier(21)
+if not os.fork():
+    crash()
+print(os.wait3(0)[2].ru_nvcsw)
+"""
+    # Each stop is a context switch, and faulthandler makes several writes for each of these 1,800 frames.
+    assert int(segdbg("run", *job(source)).stdout) < 3600
+    assert segdbg.report()["signal"]["handler"] == "re-raised"
+
+
 @pytest.mark.parametrize("style", ["hang", "spin"])
 def test_a_handler_that_hangs_is_reported_and_left_alone(segdbg, job, launcher, style):
     command = job(f"lib.install_handler(b'{style}')\nlib.read_at(0x30)")

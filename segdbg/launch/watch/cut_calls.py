@@ -30,6 +30,7 @@ _MILLISECONDS_AT = {"epoll_wait": 3, "epoll_pwait": 3}
 _TIMESPEC_AT = {"epoll_pwait2": 3, "rt_sigtimedwait": 2, "semtimedop": 3, "io_getevents": 4}
 _WAITS = {*_MILLISECONDS_AT, *_TIMESPEC_AT, "semop", "io_uring_enter"}
 _SOCKET_CALLS = {*TRANSFERS, "accept", "accept4", "connect", "recvmmsg", "sendmmsg"}
+_CALL_NUMBERS = {number for name, number in _CPU.call_numbers.items() if name in _WAITS | _SOCKET_CALLS}
 _IO_URING_HAS_TIMEOUT = 0x8  # IORING_ENTER_EXT_ARG, among the flags in the fourth argument
 _FINISH_PATIENCE = 5.0
 """Seconds for which segdbg stays with an unfinished transfer when it has nothing else left to do."""
@@ -59,8 +60,9 @@ class CutCalls:
         with suppress(OSError, ValueError, IndexError):
             blocked = proc.blocked_at(tid)
             if blocked and _CPU.call_name(blocked.call) in (*_MILLISECONDS_AT, *_TIMESPEC_AT):
-                count = proc.times_asleep(tid)
-                self._sleeps[tid] = time.monotonic() - proc.seconds_asleep(tid), count
+                count, asleep = proc.times_asleep(tid), proc.seconds_asleep(tid)
+                # The clock is read last, so that a delay in between cannot make the wait end early.
+                self._sleeps[tid] = time.monotonic() - asleep, count
 
     def restore(self, tid: int, status: int) -> None:
         """Give the thread back its own call, with the count so far, so that a signal's handler sees only that."""
@@ -82,7 +84,9 @@ class CutCalls:
     def mend(self, tid: int, status: int) -> bool:
         """Returns whether the thread must stop again at its system calls."""
         is_signal = status < signal.NSIG
-        if tid not in self._transfers and (is_signal or status in (ptrace.INTERRUPTED, ptrace.SYSCALL_STOP)):
+        was_woken = is_signal or status in (ptrace.INTERRUPTED, ptrace.SYSCALL_STOP)
+        # Most signals come outside these calls, and a timer may send thousands a second, so that is checked first.
+        if was_woken and tid not in self._transfers and ptrace.call_number(tid) in _CALL_NUMBERS:
             with suppress(OSError):
                 context = ptrace.context(tid)
                 call = _CPU.system_call(context)

@@ -23,7 +23,9 @@ _PAUSE_PER_SLOW_YIELD = 30
 _TURN = 0.01
 """The longest that events are handled before the wait loop gets to look at signals and deadlines."""
 _DEADLINE_CHECK = 0.1
-_CALLS_BETWEEN_LOOKS = 50
+_STOPS_BETWEEN_LOOKS = 50
+_MOST_STOPS_IN_HANDLER = 1000
+"""Two for each system call. faulthandler can make 100,000, and following them all would delay the death by seconds."""
 
 
 class Tracer:
@@ -39,7 +41,7 @@ class Tracer:
         self._forkers: dict[int, int] = {}
         """By process: the thread that started it, which is the first that the kernel tries to give its SIGCHLD to."""
         self._in_handlers: dict[int, int] = {}
-        """By thread that may be in a fault's handler: how many of its system calls have been followed."""
+        """By thread that may be in a fault's handler: how often it has stopped at a system call."""
         self._streaks: dict[int, Streak] = {}
         self._holds: dict[int, Hold] = {}
         self._settling: list[Hold] = []
@@ -82,6 +84,9 @@ class Tracer:
                 break
             now = time.monotonic()
         for tid in self.policy.take_overdue():
+            if tid in self._in_handlers and ptrace.peek(tid):
+                self.policy.time_handler(tid)  # it is waiting for segdbg, which is busy with others
+                continue
             with suppress(OSError):
                 self._interrupt(tid)
                 self._to_inspect.add(tid)
@@ -177,13 +182,16 @@ class Tracer:
             del self._in_handlers[tid]
             return self._holds_in_handler(tid, ptrace.SYSCALL_STOP, Reason.HANDLER_EXECS)
         # A handler that leaves by longjmp does not say so.
-        may_have_jumped = self._in_handlers[tid] % _CALLS_BETWEEN_LOOKS == 0
+        may_have_jumped = self._in_handlers[tid] % _STOPS_BETWEEN_LOOKS == 0
         if (
             (call and call.name == "rt_sigreturn")
             or not self.policy.is_timing(tid)
             or (may_have_jumped and not self.policy.unfinished(tid, context.sp))
         ):
             del self._in_handlers[tid]
+        elif self._in_handlers[tid] >= _MOST_STOPS_IN_HANDLER:
+            del self._in_handlers[tid]
+            self.policy.time_handler(tid)  # the time so far was mostly segdbg's
         return False
 
     def _interrupt(self, tid: int) -> None:

@@ -29,9 +29,8 @@ def rest_of(call: SystemCall, done: int, tid: int, memory: Memory) -> SystemCall
         return call._replace(arguments=(first, second, third, fourth - done)) if done < fourth else None
     name, descriptor, flags, buffers = _ONE_BUFFER_FORM.get(call.name, call.name), first, fourth, [(second, third)]
     if call.name in ("sendmsg", "recvmsg"):
-        header = read_words(
-            memory, second, 5
-        )  # msghdr: the address and its length, the buffers and their count, control
+        # A msghdr begins with the address and its length, the buffers and their count, and the control buffer.
+        header = read_words(memory, second, 5)
         if len(header) < 5 or (call.name == "recvmsg" and header[4]):
             return None  # descriptors that came with the rest would be lost
         flags, buffers = third, _buffers(memory, *header[2:4])

@@ -53,6 +53,7 @@ class Cpu:
     wanted_registers: tuple[str, ...] = ()
     """Those that the methods below need in a `Context`."""
     kernel_registers_size = 0
+    call_number_offset = 0
     call_numbers: Mapping[str, int] = {}
     page_size = SMALLEST_PAGE
     kept_registers: tuple[str, ...] = ()

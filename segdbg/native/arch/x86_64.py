@@ -118,6 +118,7 @@ class X86_64(Cpu):
     general_registers = (*_GDB_ORDER, "eflags")
     wanted_registers = (*general_registers, "orig_rax", _THREAD_POINTER, "gs_base")
     kernel_registers_size = WORD * len(_KERNEL_ORDER)
+    call_number_offset = WORD * _KERNEL_ORDER.index("orig_rax")
     call_numbers = _CALL_NUMBERS
     red_zone = 128
     kept_registers = ("rbx", "rbp", "r12", "r13", "r14", "r15")
