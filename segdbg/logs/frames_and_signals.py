@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from functools import lru_cache
 
 from segdbg.logs.signal_words import DESCRIPTIONS, TRANSLATED
 from segdbg.model.facts import Frame, Signal
@@ -33,6 +34,7 @@ _HUGE_OFFSET = 64 << 10
 _HUGE_FUNCTIONS = re.compile(r"PyEval_EvalFrame|__pyx_pymod_exec")
 
 
+@lru_cache(maxsize=4096)  # threads and ranks repeat each other's frames
 def native(
     name: str | None = None,
     *,

@@ -51,6 +51,8 @@ def _decoded(string: str) -> list[str]:
 
 def _from_logfmt(line: str) -> list[str] | None:
     """The whole line must be `key=value` pairs, because a frame's arguments may have a `msg` too."""
+    if "=" not in line:
+        return None
     values, position = {}, 0
     while pair := _PAIR.match(line, position):
         values[pair[1]], position = pair[2], pair.end()

@@ -48,7 +48,8 @@ def without_colours(text: str) -> str:
 def plain(text: str) -> str:
     if not text.isascii():
         text = text.translate(_TYPOGRAPHY)
-    text = _ENTITY.sub(lambda entity: html.unescape(entity[0]).replace("\u00a0", " "), text)
+    if "&" in text:
+        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]).replace("\u00a0", " "), text)
     if "\\" in text and ("\\#" in text or "\\*" in text or "\\<" in text or text.count("\\_") == text.count("_")):
         text = _MARKDOWN_ESCAPE.sub(r"\1", text)
     # Most lines have nothing to undo, and these tests are faster than the patterns.

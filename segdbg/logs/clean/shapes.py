@@ -31,6 +31,7 @@ def opens(text: str) -> bool:
     return _START.match(text.lstrip()) is not None
 
 
+@lru_cache(maxsize=2048)
 def is_broken(text: str) -> bool:
     """Whether the text begins like a line of a known format, but lacks that line's end."""
     if not opens(text):
