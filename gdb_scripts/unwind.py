@@ -53,6 +53,35 @@ def stacks(tids: List[int], limit: int, unloaded: List[Tuple[int, int]]) -> List
     return found
 
 
+def calls_at(addresses: List[int]) -> List[Dict[str, Any]]:
+    """Frames for return addresses that are on no stack now."""
+    frames = []
+    for address in addresses:
+        calls: List[Dict[str, Any]] = [{}]
+        with contextlib.suppress(RuntimeError, UnicodeError):  # a frame without its name is still a frame
+            calls = _calls_with_debug_info(address - 1) or [_call_without(address - 1)]
+        calls[-1]["kind"] = "call"
+        frames += [dict({"pc": address, "sp": 0, "kind": "inline"}, **call) for call in calls]
+    return frames
+
+
+def _calls_with_debug_info(address: int) -> List[Dict[str, Any]]:
+    calls = []
+    place = gdb.find_pc_line(address)
+    block = gdb.block_for_pc(address) if place.symtab else None
+    while block:
+        if block.function:
+            calls.append(dict(_source(place), symbol=block.function.linkage_name))
+            place = block.function  # that of an inlined function is where it was called
+        block = block.superblock
+    return calls
+
+
+def _call_without(address: int) -> Dict[str, Any]:
+    symbol, start = _nearest_symbol(address)
+    return {"symbol": symbol, "symbol_start": start} if symbol else {}
+
+
 def _ending(frame: Any) -> str:
     return "outermost" if frame.unwind_stop_reason() == gdb.FRAME_UNWIND_OUTERMOST else "broken"
 
@@ -76,15 +105,19 @@ def _names(frame: Any) -> Dict[str, Any]:
     function, place = frame.function(), frame.find_sal()
     names = {"symbol": function.linkage_name if function else frame.name()}
     if function is None and names["symbol"]:
-        names["symbol_start"] = _nearest_symbol(frame)[1]
+        names["symbol_start"] = _nearest_symbol(_code_address(frame))[1]
     elif function and frame.type() == gdb.NORMAL_FRAME and "(" in names["symbol"]:
         # Debug info has no symbol for an extern "C" or a static function, so gdb has made up a C++ name.
-        symbol, start = _nearest_symbol(frame)
+        symbol, start = _nearest_symbol(_code_address(frame))
         if start == int(function.value().address):
             names["symbol"] = symbol
-    if place.symtab and place.line:
-        names.update(file=place.symtab.filename if _knows_file(place.symtab) else None, line=place.line)
-    return names
+    return dict(names, **_source(place))
+
+
+def _source(place: Any) -> Dict[str, Any]:
+    if not (place.symtab and place.line):
+        return {}
+    return {"file": place.symtab.filename if _knows_file(place.symtab) else None, "line": place.line}
 
 
 def _knows_file(symtab: Any) -> bool:
@@ -93,11 +126,15 @@ def _knows_file(symtab: Any) -> bool:
     return not _IS_GDB_8 or bool(_DWARF_4_COMPILER.match(producer) and "-gdwarf-5" not in producer)
 
 
-def _nearest_symbol(frame: Any) -> Tuple[str, int]:
-    """The ELF symbol before the frame's code, and where it begins, so that segdbg can tell a neighbour's name."""
+def _code_address(frame: Any) -> int:
     newer = frame.newer()
     is_caller = newer is not None and newer.type() != gdb.SIGTRAMP_FRAME and frame.type() != gdb.SIGTRAMP_FRAME
     address: int = frame.pc() - is_caller
+    return address
+
+
+def _nearest_symbol(address: int) -> Tuple[str, int]:
+    """The ELF symbol before the address, and where it begins, so that segdbg can tell a neighbour's name."""
     words = console.output_of("info symbol {:#x}".format(address)).partition(" in section ")[0].split()
     if words[0] == "No":
         return "", 0

@@ -4,7 +4,7 @@ from itertools import islice
 
 from segdbg.frames import dying_words, functions
 from segdbg.frames.functions import ENDINGS
-from segdbg.frames.libraries import C_RUNTIME, FOREIGN_CALLERS, any_of, belongs_to
+from segdbg.frames.libraries import C_RUNTIME, FOREIGN_CALLERS, SANITIZERS, any_of, belongs_to
 from segdbg.frames.plumbing import is_foreign_call
 from segdbg.frames.stacks import crashed_call, native_frames, own_frames, passes_through
 from segdbg.model.causes import CERTAIN, LIKELY, Confidence
@@ -14,7 +14,6 @@ from segdbg.native.arch.cpu import Cpu, Instruction
 
 # The kernel maps nothing below vm.mmap_min_addr, which is this by default.
 FIRST_PAGES = 0x10000
-_SANITIZERS = any_of(r"lib(?:[amtl]|hwa|ub)san libclang_rt\S*")
 _SANITIZER_REPORTS = any_of(r"[amt]san_report_\w+ [amt]san::Report\w+ sanitizer::(?:Die|Abort)")
 _SENT_CODES = ("SI_USER", "SI_TKILL", "SI_QUEUE")
 
@@ -133,5 +132,5 @@ def reporting_sanitizer(facts: Facts) -> Frame | None:
     """The frame by which a sanitizer was ending the process."""
     call = crashed_call(facts) if ended_itself(facts) else []
     callers_of_abort = (frame for frame in call if not belongs_to(frame.module, C_RUNTIME))
-    stripped = (frame for frame in islice(callers_of_abort, 1) if belongs_to(frame.module, _SANITIZERS))
+    stripped = (frame for frame in islice(callers_of_abort, 1) if belongs_to(frame.module, SANITIZERS))
     return passes_through(call[::-1], _SANITIZER_REPORTS) or next(stripped, None)

@@ -6,12 +6,11 @@ from segdbg.analysis import faults
 from segdbg.analysis.culprit import culprit_frame
 from segdbg.frames.libraries import base_name
 from segdbg.frames.plumbing import is_interpreter
-from segdbg.model.environment import MACOS, WINDOWS
 from segdbg.model.facts import Facts, Frame, Mapping, Thread
 from segdbg.native.symbols.shorten import bare_name, inner_scopes
 
 STOP_THE_THREAD = "Stop that thread, and wait for it, before the program ends."
-_LONGEST_COMMAND = 60
+_LONGEST_COMMAND = 200
 _LONGEST_NAME = 48
 
 
@@ -58,13 +57,13 @@ def can_be_in_a_command(text: str) -> bool:
 
 
 def job_command(facts: Facts) -> str:
-    """The job's command where it is short enough to repeat, and a stand-in where it is not."""
-    argv = facts.process.argv
-    if argv and not facts.process.is_child:
-        command = shlex.join([base_name(argv[0]) if base_name(argv[0]).startswith("python") else argv[0], *argv[1:]])
-        if len(command) <= _LONGEST_COMMAND and can_be_in_a_command(command):
-            return command
-    return "python YOUR_SCRIPT.py"
+    """The job's command where it is known and short enough to repeat, and a stand-in where it is not."""
+    process = facts.process
+    argv = process.job_argv or ([] if process.is_child else process.argv)
+    command = shlex.join(argv)
+    if len(command) > _LONGEST_COMMAND or not can_be_in_a_command(command):
+        return "THE SAME COMMAND"
+    return command or "python YOUR_SCRIPT.py"
 
 
 def report_it(facts: Facts) -> str:
@@ -85,13 +84,6 @@ def report_it(facts: Facts) -> str:
 
 
 def find_the_bad_write(facts: Facts) -> str:
-    if facts.environment.os == MACOS:
-        command = f"PYTHONMALLOC=malloc DYLD_INSERT_LIBRARIES=/usr/lib/libgmalloc.dylib {job_command(facts)}"
-        return f"Guard Malloc is slow, but stops at the first bad access: `{command}`"
-    if facts.environment.os == WINDOWS:
-        return "Python's own checks may stop it nearer to the cause: `python -X dev YOUR_SCRIPT.py`"
-    variables = facts.environment.variables
-    is_checking = variables.get("PYTHONDEVMODE") or "debug" in variables.get("PYTHONMALLOC", "")
-    first = "" if is_checking else "PYTHONMALLOC=debug makes Python check its own allocations. "
-    command = f"PYTHONMALLOC=malloc valgrind -q {job_command(facts)}"
-    return f"{first}valgrind is slow, but finds the first bad access: `{command}`"
+    if facts.guard:  # a gap says what to run next
+        return report_it(facts)
+    return f"The guard stops at the first misuse of memory: `segdbg run --guard -- {job_command(facts)}`"

@@ -16,6 +16,8 @@ from segdbg.capture.after_death import CodeFromFiles, files_outlive_it
 from segdbg.capture.first_fault import original_fault
 from segdbg.capture.gdb.session import Session
 from segdbg.capture.gdb.unwinder import FrameKind, StackEnd, Unwinder
+from segdbg.capture.guard.history import with_history
+from segdbg.capture.guard.records import Records
 from segdbg.capture.signal_facts import describe_signal
 from segdbg.capture.target import Target
 from segdbg.capture.threads.python_frames import Python
@@ -53,7 +55,7 @@ class Capture:
         from segdbg.capture.dying_message import copy_words
 
         target, stop = self.target, self.target.stop
-        if stop.fatal is None or not files_outlive_it(target) or not self.copy_stacks():
+        if stop.fatal is None or self._guard or not files_outlive_it(target) or not self.copy_stacks():
             return False
         for fault in (stop.fatal, *stop.suspects):
             copy_words(fault, target)
@@ -89,6 +91,9 @@ class Capture:
             if fault:
                 with self._step("the signal's details"):
                     facts = replace(facts, signal=describe_signal(fault, target, self._unwinder))
+            with self._step("the guard's records"):
+                if self._guard:
+                    facts = with_history(facts, self._guard, target, self._threads, self._unwinder)
         facts = replace(facts, output_tail=self._tail.lines)
         with self._step("the dying words"):
             from segdbg.capture.dying_message import dying_message
@@ -104,6 +109,12 @@ class Capture:
     @cached_property
     def _threads(self) -> Threads:
         return Threads(self.target, self._python)
+
+    @cached_property
+    def _guard(self) -> Records | None:
+        with self._step("the guard's records"):
+            return Records.of(self.target)
+        return None
 
     @cached_property
     def _from_proc(self) -> tuple[list[Mapping], Environment]:
@@ -167,11 +178,11 @@ class Capture:
 
         target = self.target
         mappings, machine = self._from_proc
-        on_stack = {frame.module for thread in facts.threads for frame in thread.frames if frame.module}
+        on_stack = {frame.module for frame in facts.all_frames if frame.module}
         facts = replace(facts, modules=process_facts.bare_modules(target), mappings=mappings, environment=machine)
         with self._step("the packages and the environment"):
             facts = replace(facts, process=process_facts.placed_in_job(facts.process, target.environ))
-            installation = process_facts.installation_of(target, facts.threads, self._search_path)
+            installation = process_facts.installation_of(target, facts.all_frames, self._search_path)
             facts = replace(facts, modules=process_facts.describe_modules(target, installation, on_stack))
             environment = process_facts.describe_environment(target, machine, installation, facts.modules)
             facts = replace(facts, environment=environment)

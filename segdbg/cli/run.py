@@ -8,7 +8,7 @@ from typer.core import TyperCommand
 from segdbg.cli.arguments import BundleOption, GdbOption, LocalsOption, OutOption, PythonFramesOption, SymbolsOption
 from segdbg.cli.exit_status import CANNOT_START
 from segdbg.cli.plain_run import run_job
-from segdbg.model.options import Launcher, PythonFrames, ReportOptions, RunOptions
+from segdbg.model.options import Guard, Launcher, PythonFrames, ReportOptions, RunOptions
 
 
 class RunCommand(TyperCommand):
@@ -51,6 +51,12 @@ def run(
     best_effort: Annotated[
         bool, typer.Option("--best-effort", help="Where tracing is impossible, warn and run the job anyway.")
     ] = False,
+    guard: Annotated[
+        bool, typer.Option("--guard", help="Stop at the first misuse of native memory, and say who freed and made it.")
+    ] = False,
+    guard_all: Annotated[
+        bool, typer.Option("--guard-all", help="The same, for Python's own objects and buffers too. Slower.")
+    ] = False,
     with_locals: LocalsOption = False,
     bundle: BundleOption = False,
     symbols: SymbolsOption = None,
@@ -65,5 +71,6 @@ def run(
       segdbg run --repeat 50 -- python train.py --epochs 1
     """
     reporting = ReportOptions(out, python_frames, with_locals, bundle, symbols, gdb)
-    running = RunOptions(launcher, not no_capture, repeat, timeout, debug, fail_on_crash, best_effort)
+    guarding = Guard.ALL if guard_all else Guard.NATIVE if guard else None
+    running = RunOptions(launcher, not no_capture, repeat, timeout, debug, fail_on_crash, best_effort, guarding)
     raise typer.Exit(run_job(command, running, reporting))

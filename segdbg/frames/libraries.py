@@ -24,6 +24,8 @@ C_RUNTIME = any_of(
     r"(?:com\.apple\.)?(?:Core)?Foundation (?i:ntdll|ucrtbase|kernelbase|kernel32|msvcrt|vcruntime\w+|msvcp\w+)"
 )
 CXX_RUNTIME = any_of(r"libstdc\+\+ libc\+\+ libc\+\+abi libgcc_s libunwind\S* libobjc\S*")
+GUARD = any_of(r"libsegdbg_guard")
+SANITIZERS = any_of(r"lib(?:[amtl]|hwa|ub)san libclang_rt\S*")
 ALLOCATORS = any_of(r"libjemalloc\w* libtcmalloc\w* libmimalloc\w* libtbbmalloc\w* libsystem_malloc")
 CRASH_REPORTERS = any_of(
     r"lib[atl]san libubsan libclang_rt\S* vgpreload_\S+ libSegFault libglog libabsl_(?:log|raw_log|failure)\w*"

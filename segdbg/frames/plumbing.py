@@ -6,7 +6,13 @@ from segdbg.frames import functions, libraries
 from segdbg.frames.functions import is_named
 from segdbg.model.facts import Facts, Frame
 
-_RUNTIME_LIBRARIES = (libraries.C_RUNTIME, libraries.CXX_RUNTIME, libraries.ALLOCATORS, libraries.CRASH_REPORTERS)
+_RUNTIME_LIBRARIES = (
+    libraries.C_RUNTIME,
+    libraries.CXX_RUNTIME,
+    libraries.ALLOCATORS,
+    libraries.GUARD,
+    libraries.CRASH_REPORTERS,
+)
 _RUNTIME_FUNCTIONS = (
     *functions.ENDINGS,
     functions.SIGNAL_TRAMPOLINES,

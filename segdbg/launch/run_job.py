@@ -32,12 +32,17 @@ def run(command: list[str], options: RunOptions, reporting: ReportOptions) -> in
         _become_job(command, refusal)
     streams = Streams.inherited()
     _check(options)
-    setup = ReportSetup(reporting, _gdb(reporting.gdb, options), debug=options.debug)
+    environment = proc.strings("self", "environ")  # not os.environ: Python's locale coercion adds LC_CTYPE to it
+    if options.guard:
+        from segdbg.launch.guarding import guarded
+
+        environment = guarded(environment, options.guard)
+    gdb = _gdb(reporting.gdb, options)
+    setup = ReportSetup(reporting, gdb, command, debug=options.debug, is_guarded=options.guard is not None)
     with closing(Runner(options, setup)) as runner:
         output = JobOutput(streams, relays=options.relay_output)
         announcer = Announcer(output, sys.stderr)
-        # Not os.environ: Python's locale coercion adds LC_CTYPE to it.
-        job = Job(command, proc.strings("self", "environ"), streams, output)
+        job = Job(command, environment, streams, output)
         try:
             outcome = _repeat(runner, job, announcer, options)
         except SegdbgError:

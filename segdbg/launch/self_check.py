@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from segdbg.capture.gdb.locate import check_gdb, gdb_path
 from segdbg.errors import GdbError, SegdbgError, TracingRefused
+from segdbg.launch.guarding import guard_library
 from segdbg.launch.watch.seize import check_tracing
 from segdbg.linux import permission, proc
 from segdbg.model.printable import printable
@@ -74,6 +75,7 @@ def _checks(gdb: str | None, python: str | None) -> Iterator[Check]:
         yield _python_frames(report, interpreter)
         yield _py_bt(_capture(gdb, interpreter, "py-bt"))
         yield _native_frames(report)
+        yield _guard()
     except SegdbgError as error:
         yield Check(Verdict.FAIL, "a real crash", error.cause, error.remedy)
 
@@ -110,6 +112,14 @@ def _other_users() -> Check:
         return Check(Verdict.OK, "other users", "a worker that drops privileges can be read")
     result = "a worker that changes its user, or is marked not dumpable, gets a report without stacks"
     return Check(Verdict.NOTE, "other users", result, permission.privilege_remedy(own))
+
+
+def _guard() -> Check:
+    try:
+        guard_library()
+    except SegdbgError as error:
+        return Check(Verdict.NOTE, "--guard", error.cause, error.remedy)
+    return Check(Verdict.OK, "--guard", "its library is installed")
 
 
 def _capture(gdb: str | None, interpreter: str, source: str) -> Report:

@@ -19,6 +19,8 @@ class Process(Struct, frozen=True, kw_only=True):
     pid: int | None = None
     parent_pid: int | None = None
     argv: list[str] = []
+    job_argv: list[str] = []
+    """The command that `segdbg run` was given."""
     executable: str | None = None
     cwd: str | None = None
     python_version: str | None = None
@@ -123,6 +125,13 @@ class MemoryMisuse(Struct, frozen=True, kw_only=True):
     """From the start of the block to the address. It is negative for an underflow."""
     allocated: PastStack | None = None
     freed: PastStack | None = None
+    found_later: bool = False
+    """Whether only the damage was seen, so that the crashed thread's stack is not that of the bad write."""
+
+    @property
+    def stacks(self) -> dict[str, PastStack]:
+        """Those that are known, by their fields' names."""
+        return {name: stack for name, stack in (("freed", self.freed), ("allocated", self.allocated)) if stack}
 
 
 class Interpreter(Struct, frozen=True, kw_only=True):
@@ -205,6 +214,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     message: str | None = None
     threads: list[Thread] = []
     memory_error: MemoryMisuse | None = None
+    guard: str | None = None
+    """What the guard was checking: `native` memory, or `all`."""
     python_frames_from: str | None = None
     interpreter: Interpreter | None = None
     repeats: Repeats | None = None
@@ -226,8 +237,10 @@ class Facts(Struct, frozen=True, kw_only=True):
     @property
     def all_frames(self) -> list[Frame]:
         """Those of the threads, and of where misused memory was allocated and freed."""
-        past = (self.memory_error.allocated, self.memory_error.freed) if self.memory_error else ()
-        stacks: list[Thread | PastStack] = [*self.threads, *filter(None, past)]
+        stacks: list[Thread | PastStack] = [
+            *self.threads,
+            *(self.memory_error.stacks.values() if self.memory_error else ()),
+        ]
         return [frame for stack in stacks for frame in stack.frames]
 
     @property

@@ -18,6 +18,11 @@ class PythonFrames(str, Enum):
     py_bt = "py-bt"
 
 
+class Guard(Enum):
+    NATIVE = "--guard"
+    ALL = "--guard-all"
+
+
 class ReportOptions(NamedTuple):
     """How reports are made and kept: the same for run, attach and core."""
 
@@ -37,3 +42,4 @@ class RunOptions(NamedTuple):
     debug: bool = False
     fail_on_crash: bool = False
     best_effort: bool = False
+    guard: Guard | None = None

@@ -21,7 +21,10 @@ def sections(report: Report) -> dict[str, list[str]]:
     """Empty sections are left out."""
     environment = msgspec.to_builtins(report.environment)
     packages, variables = environment.pop("packages"), environment.pop("variables")
-    process = msgspec.to_builtins(report.process) | {"argv": command_line(report)}
+    process = msgspec.to_builtins(report.process) | {"argv": command_line(report.process.argv)}
+    process["job_argv"] = (
+        command_line(report.process.job_argv) if report.process.job_argv != report.process.argv else None
+    )
     signal = msgspec.to_builtins(report.signal) or {}
     about = {"time": report.time, "signature": report.signature, "segdbg": report.segdbg_version}
     everything = {
@@ -33,16 +36,14 @@ def sections(report: Report) -> dict[str, list[str]]:
         "Packages": [f"{name}=={version}" if version else name for name, version in packages.items()],
         "Libraries": [library_line(module) for module in report.modules],
         "Last output": report.output_tail,
-        "Report": list(_fields(about | {"python_frames_from": report.python_frames_from})),
+        "Report": list(_fields(about | {"python_frames_from": report.python_frames_from, "guard": report.guard})),
     }
     return {title: [clean(line.expandtabs()) for line in lines] for title, lines in everything.items() if lines}
 
 
-def command_line(report: Report) -> str:
+def command_line(argv: list[str]) -> str:
     """A `~` that redaction left stays outside the quotes, where a shell expands it."""
-    return " ".join(
-        f"~{shlex.quote(word[1:])}" if word.startswith("~/") else shlex.quote(word) for word in report.process.argv
-    )
+    return " ".join(f"~{shlex.quote(word[1:])}" if word.startswith("~/") else shlex.quote(word) for word in argv)
 
 
 def library_line(module: Module) -> str:

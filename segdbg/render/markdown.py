@@ -96,7 +96,7 @@ def _versions(report: Report) -> Iterator[str]:
         "Python": [report.process.python_version and report.process.python_version + threaded],
         "System": [environment.os, environment.libc, environment.machine, environment.cpu],
         "GPU": toolkits[:6],
-        "Command": [command_line(report)],
+        "Command": [command_line(report.process.argv)],
         "segdbg": [report.segdbg_version],
         "Signature": [report.signature],
     }

@@ -68,6 +68,8 @@ def no_known_cause(report: Report) -> str:
 
 def culprit_label(report: Report) -> str:
     error, signal = report.memory_error, report.signal
+    if error and error.found_later:
+        return "Noticed in"
     if error and (signal is None or report.kind != "log" or signal.address == error.address):
         verb = "Bad free" if error.kind in ("double-free", "invalid-free") else _VERBS.get(signal and signal.access)
         return f"{verb or 'Used'} in"

@@ -112,6 +112,6 @@ def _order(time: str | None) -> tuple[bool, str]:
 
 def _as_report(summary: Summary) -> Report:
     signal = summary.signal and msgspec.structs.replace(summary.signal, registers=None)
-    process = msgspec.structs.replace(summary.process, argv=[])
+    process = msgspec.structs.replace(summary.process, argv=[], job_argv=[])
     slim: dict[str, Any] = {"signal": signal, "threads": [], "process": process, "findings": summary.findings[:2]}
     return Report(**msgspec.structs.asdict(summary) | slim)

@@ -1,6 +1,7 @@
 """What the fault was: each rule beside the things that only look like it."""
 
 import pytest
+from msgspec.structs import replace
 
 from segdbg.model.environment import Environment, Usage
 from segdbg.model.facts import Facts, Frame, Process, Signal
@@ -271,10 +272,17 @@ def test_a_refused_pointer_is_not_put_down_to_earlier_damage(message, earlier):
     assert ("earlier" in finding.summary) == earlier
 
 
-@pytest.mark.parametrize(("variables", "advised"), [({}, True), ({"PYTHONDEVMODE": "1"}, False)])
-def test_allocator_checks_are_advised_unless_they_are_on(variables, advised):
-    (finding,) = conclude(crash(segv(FILE), environment=Environment(variables=variables))).findings
-    assert ("PYTHONMALLOC=debug" in finding.advice) == advised
+@pytest.mark.parametrize(
+    ("process", "command"),
+    [
+        (Process(argv=["worker"], job_argv=["make", "a b"], is_child=True), "make 'a b'"),
+        (Process(argv=["venv/bin/python", "job.py"]), "venv/bin/python job.py"),
+        (Process(job_argv=["python", "-c", "import x\nx.run()"]), "THE SAME COMMAND"),
+    ],
+)
+def test_the_guard_is_advised_with_the_users_own_command(process, command):
+    (finding,) = conclude(replace(crash(segv(FILE)), process=process)).findings
+    assert f"`segdbg run --guard -- {command}`" in finding.advice
 
 
 @pytest.mark.parametrize(("between", "who"), [([], "pkg::work"), (interpreter("PyMutex_Unlock"), "the interpreter")])

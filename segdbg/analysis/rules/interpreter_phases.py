@@ -53,8 +53,8 @@ def during_gc(facts: Facts) -> Diagnosis | None:
     else:
         return None
     summary += ". The collector often only finds damage that was done earlier"
-    command = f"PYTHONMALLOC=debug {wording.job_command(facts)}"
-    advice = f"Call gc.collect() after each suspect call, to bring the crash nearer to its cause, and run `{command}`"
+    advice = "Call gc.collect() after each suspect call, to bring the crash nearer to its cause"
+    advice += "." if facts.guard else f", and run `segdbg run --guard-all -- {wording.job_command(facts)}`"
     return Diagnosis(confidence, summary, advice=advice)
 
 

@@ -6,6 +6,14 @@ from segdbg.frames.dying_words import Kind
 from segdbg.model.causes import CERTAIN, LIKELY, Cause
 from segdbg.model.facts import Facts, MemoryMisuse
 
+_DAMAGE = {
+    "use-after-free": "memory was written to after it had been freed",
+    "overflow": "something has written past the end of a block of memory",
+    "underflow": "something has written before the start of a block of memory",
+}
+_FIND_THE_WRITE = "Look at the native code that is given this block after the line that made it, and at its sizes."
+_NEAR = 4096
+
 
 @finds(Cause.USE_AFTER_FREE)
 def use_after_free(facts: Facts) -> Diagnosis | None:
@@ -40,6 +48,14 @@ def _caught(facts: Facts, summaries: dict[str, str], advice: str) -> Diagnosis |
     if error is None or error.kind not in summaries or faults.kind_of_words(facts) is Kind.SANITIZER:
         return None
     evidence = [_place_in_block(error)] if error.size is not None and error.offset is not None else []
+    if error.found_later:
+        evidence.append("only the damage was seen, at a free or at exit: the stack below is not of the bad write")
+        return Diagnosis(CERTAIN, _DAMAGE[error.kind], evidence, _FIND_THE_WRITE)
+    if facts.guard and error.address is None:
+        evidence.append(f"a pointer was read from a freed block of {wording.size(error.size or 0)}, and was followed")
+    elif facts.guard and not -_NEAR <= (error.offset or 0) <= (error.size or 0) + _NEAR:
+        evidence.append("that is far from it, so the block may not be the one that was meant")
+        return Diagnosis(LIKELY, summaries[error.kind], evidence, advice)
     # valgrind lets the process go on after an error, so the signal may have come much later.
     if facts.kind == "log" and facts.signal and facts.signal.address != error.address:
         evidence.append("the process lived on after it, and the stack below is of the later signal")

@@ -123,7 +123,8 @@ def wild_address(facts: Facts) -> Diagnosis | None:
 
 def _find_the_wild_pointer(facts: Facts) -> str:
     if faults.is_straight_from_ctypes(facts):
-        return wording.report_it(facts)
+        command = f"segdbg run --guard-all -- {wording.job_command(facts)}"
+        return wording.report_it(facts) + ("" if facts.guard else f" To see who freed it: `{command}`")
     frame = culprit_frame(facts)
     if frame and frame.module is None:  # code that was compiled at run time is in no file
         for package, setting in _BOUNDS_CHECKS.items():

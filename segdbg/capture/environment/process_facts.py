@@ -14,7 +14,7 @@ from segdbg.capture.environment.variables import allowed_variables
 from segdbg.capture.target import Target
 from segdbg.linux import proc
 from segdbg.model.environment import Environment
-from segdbg.model.facts import Mapping, Module, Process, Thread
+from segdbg.model.facts import Frame, Mapping, Module, Process
 from segdbg.model.stop import FatalSignal
 from segdbg.native.elf.images import DELETED, VDSO
 from segdbg.native.memory import WORD, Region, read_c_string, read_words
@@ -84,9 +84,9 @@ def bare_modules(target: Target) -> list[Module]:
     return [Module(path=image.path, build_id=image.build_id) for image in target.libraries.images]
 
 
-def installation_of(target: Target, threads: list[Thread], search_path: list[str]) -> Installation:
+def installation_of(target: Target, frames: list[Frame], search_path: list[str]) -> Installation:
     files = [image.path for image in target.libraries.images if image.path != VDSO]
-    files += {frame.file for thread in threads for frame in thread.frames if frame.kind == "python" and frame.file}
+    files += {frame.file for frame in frames if frame.kind == "python" and frame.file}
     process = target.process
     return Installation(
         target.root,

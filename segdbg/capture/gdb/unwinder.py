@@ -106,6 +106,15 @@ class Unwinder:
             for address in {stack.needs for stack in stacks if stack.needs is not None}:
                 self._load_code_at(address)
 
+    def calls_at(self, return_addresses: list[int]) -> list[RawFrame]:
+        """The frames that these would be in a stack, with the calls that were inlined into them."""
+        for address in return_addresses:
+            self._load_code_at(address - 1)
+        answer = self.ask("unwind.calls_at", addresses=return_addresses)
+        frames = msgspec.convert(answer, list[RawFrame]) if answer else [RawFrame(pc, 0) for pc in return_addresses]
+        self._name_trimmed([RawStack(0, StackEnd.LIMIT, frames)])
+        return frames
+
     def ask(self, name: str, **arguments: object) -> object:
         """Call one of gdb_scripts. None, with `failure` set, if gdb cannot answer."""
         if isinstance(self._session, GdbError):
@@ -123,16 +132,18 @@ class Unwinder:
 
     def name_trimmed_frames(self) -> None:
         """Call it once all the stacks are unwound: each library's table is then read only once."""
+        self._name_trimmed(list(self._stacks.values()))
+
+    def _name_trimmed(self, stacks: list[RawStack]) -> None:
         for image, file in self._trimmed:
-            inside = {
-                (tid, position): stack.code_address(position) - image.bias
-                for tid, stack in self._stacks.items()
+            inside = [
+                (stack.frames, position, stack.code_address(position) - image.bias)
+                for stack in stacks
                 for position, frame in enumerate(stack.frames)
                 if image.start <= frame.pc < image.end
-            }
-            names = file.function_names(set(inside.values()))
-            for (tid, position), address in inside.items():
-                frames = self._stacks[tid].frames
+            ]
+            names = file.function_names({address for _, _, address in inside}) if inside else {}
+            for frames, position, address in inside:
                 frames[position] = replace(frames[position], symbol=names[address][0] if address in names else None)
 
     def _load(self, image: Image) -> None:

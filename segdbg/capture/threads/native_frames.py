@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from segdbg.capture.gdb.unwinder import FRAME_LIMIT, FrameKind, RawFrame, RawStack, StackEnd
 from segdbg.capture.target import Target
 from segdbg.model.facts import SIGNAL_FRAME, Frame
@@ -15,6 +17,7 @@ _ENDINGS = {
 }
 _GENERATED = "the native stack ends in code that was generated at run time, as by a JIT, with no unwind information"
 _UNREADABLE = "the native stack cannot be followed without the process's memory"
+_OUTERMOST = ("_start", "clone", "clone3", "__clone", "__clone3")
 _GUESSED = "frames may be missing: the code above has no unwind information"
 
 
@@ -49,6 +52,13 @@ def believable_frames(stack: RawStack, target: Target) -> list[Frame]:
         callee_has_unwind_info, callee_is_code = is_code and has_unwind_info, is_code
     ending = broken if stack.end is StackEnd.BROKEN else _ENDINGS.get(stack.end)
     return [*frames, gap(ending)] if ending else frames
+
+
+def recorded_frames(calls: list[RawFrame], target: Target) -> list[Frame]:
+    """Frames of which only the return addresses were kept. They seldom reach to the start of the thread."""
+    frames = [replace(_frame(raw, raw.pc - 1, target), sp=None) for raw in calls]
+    is_whole = any(frame.function in _OUTERMOST for frame in frames[-1:])
+    return frames if is_whole else [*frames, gap("outer native frames were not recorded")]
 
 
 def _physical_frames(frames: list[RawFrame]) -> Iterator[tuple[int, list[RawFrame]]]:

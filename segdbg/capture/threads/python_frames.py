@@ -76,6 +76,9 @@ class Python:
                 return merge(native, groups, places_by_anchor(native, groups, module)), PythonFrames.py_bt.value
         return native, None
 
+    def merged_by_count(self, native: list[Frame], groups: list[FrameGroup]) -> list[Frame]:
+        return merge(native, groups, places_by_count(native, groups, self._is_eval_loop))
+
     def _is_eval_loop(self, frame: Frame) -> bool:
         if not self.image or frame.module != self.image.path or not frame.pc:
             return False

@@ -2,10 +2,11 @@
 
 from msgspec.structs import replace
 
+from segdbg.capture.cpython.stack.frame_groups import FrameGroup
 from segdbg.capture.gdb.unwinder import RawFrame, RawStack, StackEnd, Unwinder
 from segdbg.capture.target import Target
 from segdbg.capture.threads.blocking_calls import wait_of
-from segdbg.capture.threads.native_frames import believable_frames, gap
+from segdbg.capture.threads.native_frames import believable_frames, gap, recorded_frames
 from segdbg.capture.threads.python_frames import Python
 from segdbg.capture.threads.source_lines import Sources
 from segdbg.capture.threads.stack_bounds import stack_region
@@ -56,6 +57,11 @@ class Threads:
             if frames := [frame for group in stray.groups for frame in group.frames]:
                 described.append(Thread(frames=[gap(_NOT_STOPPED), *self._sources.fill(frames)]))
         return described
+
+    def past_frames(self, unwinder: Unwinder, addresses: list[int], groups: list[FrameGroup]) -> list[Frame]:
+        """A stack that the guard recorded, from its return addresses and its Python frames."""
+        native = recorded_frames(unwinder.calls_at(addresses), self._target)
+        return self._sources.fill(self._python.merged_by_count(native, groups))
 
     def _thread(self, tid: int, fault: Fault | None) -> Thread:
         target, python = self._target, self._python

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from importlib import import_module
@@ -36,10 +36,19 @@ _NEEDED_AFTER_UNWINDING = (
 class ReportSetup:
     """What the reports of one command share. `gdb` may be the reason why there is none."""
 
-    def __init__(self, options: ReportOptions, gdb: str | GdbError, *, debug: bool = False) -> None:
+    def __init__(
+        self,
+        options: ReportOptions,
+        gdb: str | GdbError,
+        command: Sequence[str] = (),
+        *,
+        debug: bool = False,
+        is_guarded: bool = False,
+    ) -> None:
         if options.symbols and not options.symbols.is_dir():
             raise SegdbgError(f"{options.symbols} is not a folder", "Give --symbols the folder that holds the files.")
         self.options, self.gdb, self.debug = options, gdb, debug
+        self.command, self.is_guarded = list(command), is_guarded
         self.out = choose_out(options.out)
         self.ledger = SharedValue()
         """For each place that has crashed: the folders of its reports."""
@@ -131,10 +140,10 @@ class Reporter:
         return Capture(live_target(stop, memory, self.first_pid), self.options, tail)
 
     def _save(self, facts: "Facts", environ: dict[str, str], uid: int | None) -> Notice:
-        from segdbg.launch.reporting.saved_report import conclude, save_and_describe
+        from segdbg.launch.reporting.saved_report import conclude, save_and_describe, with_run
         from segdbg.render.printing import wants_colour
 
         with debug_log.step("the analysis"):
-            report = conclude(facts, environ, uid, self.options.symbols)
+            report = conclude(with_run(facts, self._setup), environ, uid, self.options.symbols)
         with debug_log.step("saving the report"):
             return save_and_describe(report, self._setup, colour=wants_colour(self._stream))

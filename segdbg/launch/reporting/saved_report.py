@@ -10,8 +10,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from segdbg import debug_log
+from segdbg.analysis.blind_spots import unseen_by_guard
 from segdbg.analysis.conclude import analyse
 from segdbg.errors import SegdbgError
+from segdbg.frames.libraries import GUARD, belongs_to
 from segdbg.launch.reporting.notice import Notice
 from segdbg.launch.reporting.other_ranks import said_by_another_rank
 from segdbg.launch.reporting.reporter import ReportSetup
@@ -25,6 +27,16 @@ from segdbg.render.headline import headline
 from segdbg.render.text import render_text
 from segdbg.share.redact.private_values import Invocation, note_private
 from segdbg.storage import folders, saving
+
+
+def with_run(facts: Facts, setup: ReportSetup) -> Facts:
+    """Add what only segdbg's own command line tells."""
+    facts = replace(facts, process=replace(facts.process, job_argv=setup.command))
+    gap = unseen_by_guard(facts)
+    if setup.is_guarded and facts.modules and not any(belongs_to(module.path, GUARD) for module in facts.modules):
+        why = "it was not in this process, which is linked statically, is setuid, or was started without LD_PRELOAD"
+        gap = Gap(what="all checks by the guard", why=why)
+    return replace(facts, gaps=[gap, *facts.gaps]) if gap else facts
 
 
 def conclude(facts: Facts, environ: Mapping[str, str], uid: int | None, symbols: Path | None) -> Report:

@@ -11,12 +11,13 @@ from msgspec.structs import replace
 
 from segdbg import debug_log
 from segdbg.errors import SegdbgError
-from segdbg.model.facts import SIGNAL_FRAME, Facts, Frame, Gap, Thread
+from segdbg.model.facts import SIGNAL_FRAME, Facts, Frame, Gap, PastStack, Thread
 from segdbg.model.printable import storable
 from segdbg.native.debug_info.dwarf import Dwarf, Source
 from segdbg.native.elf.elf_file import Elf, ElfFile
 from segdbg.native.symbols.demangle import readable_name
 
+S = TypeVar("S", Thread, PastStack)
 F = TypeVar("F", bound=Facts)
 Key = tuple[str, int]
 """A build id, and the address of an instruction in that file."""
@@ -38,9 +39,10 @@ def name_frames(facts: F, folder: Path) -> F:
     if not folder.exists():
         raise SegdbgError(f"{folder} does not exist", "Point --symbols at a folder of unstripped or debug files.")
     build_ids = {module.path: module.build_id.lower() for module in facts.modules if module.build_id}
-    calls = [list(_calls(thread, build_ids)) for thread in facts.threads]
+    error = facts.memory_error
+    stacks: list[Thread | PastStack] = [*facts.threads, *(error.stacks.values() if error else ())]
     wanted = defaultdict(set)
-    for build_id, address in (key for thread in calls for _, key in thread if key):
+    for build_id, address in (key for stack in stacks for _, key in _calls(stack, build_ids) if key):
         wanted[build_id].add(address)
 
     gaps = [gap for gap in facts.gaps if gap.what != _GAP]
@@ -55,18 +57,19 @@ def name_frames(facts: F, folder: Path) -> F:
         why = storable(f"no file in {folder} has the build id of a library on the stack")
         gaps.append(Gap(what=_GAP, why=why, remedy=_KEEP_DEBUG_FILES))
 
-    threads = []
-    for thread, its_calls in zip(facts.threads, calls, strict=True):
-        named = (_named(frames, places[key]) if key in places else frames for frames, key in its_calls)
-        threads.append(replace(thread, frames=[frame for frames in named for frame in frames]))
-    return replace(facts, threads=threads, gaps=gaps)
+    def named(stack: S) -> S:
+        calls = (_named(frames, places[key]) if key in places else frames for frames, key in _calls(stack, build_ids))
+        return replace(stack, frames=[frame for frames in calls for frame in frames])
+
+    error = error and replace(error, **{name: named(stack) for name, stack in error.stacks.items()})
+    return replace(facts, threads=[named(thread) for thread in facts.threads], memory_error=error, gaps=gaps)
 
 
-def _calls(thread: Thread, build_ids: dict[str, str]) -> Iterator[tuple[list[Frame], Key | None]]:
+def _calls(stack: Thread | PastStack, build_ids: dict[str, str]) -> Iterator[tuple[list[Frame], Key | None]]:
     """Each frame together with those inlined into it, and the instruction that it was at."""
-    interrupted = True
+    interrupted = isinstance(stack, Thread)
     frames: list[Frame] = []
-    for frame in thread.frames:
+    for frame in stack.frames:
         frames.append(frame)
         if frame.kind != "native":
             yield frames, None

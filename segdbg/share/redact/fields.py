@@ -24,7 +24,7 @@ class Role(Enum):
 
 _FIELDS: dict[Role, dict[type, str]] = {
     Role.KEYWORD: {
-        Report: "kind time segdbg_version python_frames_from signature",
+        Report: "kind time segdbg_version guard python_frames_from signature",
         Signal: "name code access handler registers instruction",
         Thread: "gil",
         Wait: "on call",

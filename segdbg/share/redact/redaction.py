@@ -48,7 +48,7 @@ class Redactor:
         self._note_shapes(script, Role.CODE)
         self._identity = Identity(report, {text for text, _ in self._shapes})
         job_texts = [text for text, role in self._shapes if role is not Role.SENTENCE]
-        self._sentences = OwnSentences([*job_texts, " ".join(report.process.argv)])
+        self._sentences = OwnSentences([*job_texts, *map(" ".join, (report.process.argv, report.process.job_argv))])
         noted = report.private.secrets if report.private else []
         values = [*noted, *list(dict.fromkeys(self._learned()))[:_MOST_LEARNED]]
         self._values = sorted({spelling for value in values for spelling in spellings(value)})
@@ -96,8 +96,8 @@ class Redactor:
     def _learned(self) -> Iterator[str]:
         """A value that is named as a secret in one place is hidden in the others too."""
         report = self._report
-        argv = report.process.argv
-        yield from (argv[index][start:] for index, start in secret_arguments(argv).items())
+        for argv in (report.process.argv, report.process.job_argv):
+            yield from (argv[index][start:] for index, start in secret_arguments(argv).items())
         yield from _secret_items(report.environment.variables).values()
         guesses = [
             literal[1]
@@ -116,23 +116,22 @@ class Redactor:
     def _without_named_values(self) -> Report:
         """Secrets whose name and value are separate strings in the report."""
         report = self._report
-        starts = secret_arguments(report.process.argv)
-        argv = list(report.process.argv)
-        for index, start in starts.items():
-            argv[index] = argv[index][:start] + SECRET
-        self.hidden.update(
-            ["secret arguments"] * len(starts) + ["host name"] * (report.process.host not in (None, HOST))
-        )
+        self.hidden.update(["host name"] * (report.process.host not in (None, HOST)))
+        argv, job_argv = map(self._without_secret_arguments, (report.process.argv, report.process.job_argv))
         if error := report.memory_error:
-            allocated = error.allocated and self._without_secret_locals(error.allocated)
-            error = replace(error, allocated=allocated, freed=error.freed and self._without_secret_locals(error.freed))
+            error = replace(error, **{name: self._without_secret_locals(stack) for name, stack in error.stacks.items()})
         return replace(
             report,
-            process=replace(report.process, argv=argv, host=report.process.host and HOST),
+            process=replace(report.process, argv=argv, job_argv=job_argv, host=report.process.host and HOST),
             environment=replace(report.environment, variables=self._without_secrets(report.environment.variables)),
             threads=[self._without_secret_locals(thread) for thread in report.threads],
             memory_error=error,
         )
+
+    def _without_secret_arguments(self, argv: list[str]) -> list[str]:
+        starts = secret_arguments(argv)
+        self.hidden.update(["secret arguments"] * len(starts))
+        return [word[: starts[index]] + SECRET if index in starts else word for index, word in enumerate(argv)]
 
     def _without_secret_locals(self, stack: S) -> S:
         frames = [replace(f, locals=self._without_secrets(f.locals)) if f.locals else f for f in stack.frames]

@@ -8,7 +8,7 @@ import msgspec
 from segdbg.native.memory import Memory, read_word
 
 ABSENT = -1
-_PUBLISHED = "published."
+PUBLISHED = "published."
 
 
 class Layout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -116,8 +116,8 @@ def known_builds() -> dict[str, dict[str, int]]:
 def layout_of(build: str, memory: Memory, runtime: int) -> Layout:
     """The generated offsets, corrected by those that the running interpreter publishes in `_PyRuntime`."""
     generated = known_builds()[build]
-    offsets = {name: offset for name, offset in generated.items() if not name.startswith(_PUBLISHED)}
+    offsets = {name: offset for name, offset in generated.items() if not name.startswith(PUBLISHED)}
     for name in offsets:
-        if _PUBLISHED + name in generated:
-            offsets[name] = read_word(memory, runtime + generated[_PUBLISHED + name])
+        if PUBLISHED + name in generated:
+            offsets[name] = read_word(memory, runtime + generated[PUBLISHED + name])
     return msgspec.convert(offsets, Layout)

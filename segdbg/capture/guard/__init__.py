@@ -1,0 +1,1 @@
+"""Reads what the guard has recorded in a stopped process."""

@@ -1,0 +1,63 @@
+"""Which block a crash under the guard has misused, and how."""
+
+from typing import NamedTuple
+
+from segdbg.capture.guard.records import Block, Records, State
+from segdbg.capture.target import Target
+from segdbg.frames.libraries import GUARD, belongs_to
+from segdbg.model.facts import Signal, Thread
+from segdbg.native.memory import SMALLEST_PAGE
+
+_KINDS = (None, "use-after-free", "double-free", "invalid-free", "overflow", "underflow")  # enum misuse in guard.h
+_WIDEST_ACCESS = 64
+
+
+class Misuse(NamedTuple):
+    kind: str
+    address: int | None
+    """None if only a pointer that was read from the block is known."""
+    block: Block | None
+    found_later: bool = False
+
+
+def find_misuse(records: Records, signal: Signal, thread: Thread, target: Target) -> Misuse | None:
+    header = records.header
+    if header.misuse and target.tid_known_as(header.misuse_tid) == thread.tid:
+        kind = str(_KINDS[header.misuse])
+        block = records.block(header.misused_block) if header.misused_block else None
+        if kind == "invalid-free" and (poisoned := records.source_of_poison(header.misused_address)):
+            return Misuse("use-after-free", None, poisoned)
+        return Misuse(kind, header.misused_address, block, found_later=kind not in ("double-free", "invalid-free"))
+    if signal.name != "SIGSEGV" or signal.address is None or _is_guards_own_fault(thread):
+        return None
+    address = int(signal.address, 16)
+    registers = {name: int(value, 16) for name, value in (signal.registers or {}).items()}
+    pointers = target.cpu.pointers_to(address, target.cpu.decode(signal.instruction or ""), registers)
+    # A field's offset or an index may have taken the address far from the poison itself.
+    if poisoned := next(filter(None, map(records.source_of_poison, pointers or [address])), None):
+        return Misuse("use-after-free", None, poisoned)
+    block = records.unmapped_at(address) or _block_meant(records, address, pointers)
+    if block is None:
+        return None
+    if block.state == State.FREED:
+        return Misuse("use-after-free", address, block)
+    return Misuse("underflow" if address < block.address else "overflow", address, block)
+
+
+def _block_meant(records: Records, address: int, pointers: list[int]) -> Block | None:
+    """None if the address may as well be a wild one, or if the job has protected a block of its own."""
+    around = records.blocks_around(address)
+    if any(block.state == State.LIVE and not block.distance_to(address) for block in around):
+        return None
+    # A large index may lead anywhere, even into a freed block. The pointer that it was added to says which is meant.
+    for pointer in pointers:
+        for block in records.blocks_around(pointer):
+            if not block.distance_to(pointer):
+                return block
+    reach = {State.LIVE: 2 * SMALLEST_PAGE, State.FREED: _WIDEST_ACCESS}
+    near = [block for block in around if block.distance_to(address) <= reach[State(block.state)]]
+    return min(near, key=lambda block: block.distance_to(address), default=None)
+
+
+def _is_guards_own_fault(thread: Thread) -> bool:
+    return any(belongs_to(frame.module, GUARD) for frame in thread.frames[:1])

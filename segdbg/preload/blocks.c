@@ -1,0 +1,264 @@
+// The life of a block, and the checks on it.
+//
+// A paged block has pages of its own, and ends at a closed one. When it is freed, its pages are closed too. So a bad
+// access faults at once. A pooled block shares its pages. When it is freed, it is filled with a pointer that faults if
+// it is followed, and that tells which block it came from. Both have canaries, and wait in quarantine before reuse.
+#include "guard.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { CANARY = 0xAB, CANARY_SIZE = 16, MOST_CANARY = 64, LARGEST_POOLED = 16384, LARGEST_SMALL_OBJECT = 512 };
+// Vector code may read this far past a block and never use what it read.
+enum { TOLERATED_READ = 128 };
+// Each page that is opened for such a read is a mapping of its own.
+enum { MOST_READ_ONLY = 2000 };
+// A block that keeps growing by a little is left to glibc, which need not copy it each time.
+enum { MANY_RESIZES = 32, SMALL_GROWTH = 16 };
+// Imports make most blocks and few of the bugs. So past the first few, what packages make as they load is pooled.
+enum { PAGED_IN_IMPORTS = 10000 };
+// With mprotect each block is two mappings. This leaves half of the usual vm.max_map_count to the job.
+enum { MOST_WITH_MPROTECT = 16000 };
+
+struct quarantine {
+    struct block *oldest, *newest;
+    size_t count, bytes, most_count, most_bytes;
+};
+
+// Pooled blocks keep their memory, while paged ones keep only their addresses.
+static struct quarantine pooled = {.most_count = 1 << 19, .most_bytes = (size_t)64 << 20};
+static struct quarantine paged = {.most_count = 1 << 18, .most_bytes = (size_t)16 << 30};
+static size_t paged_blocks, paged_in_imports, blocks_read_past;
+
+static size_t least(size_t one, size_t other) { return one < other ? one : other; }
+
+static char* page_of(const char* address) { return (char*)((uintptr_t)address & ~(page_size - 1)); }
+
+static bool has_own_chunk(const struct block* block) { return block == &chunk_of(block->address)->only; }
+
+static size_t canary_before(const struct block* block) {
+    if (!chunk_of(block->address)->is_paged) return CANARY_SIZE;
+    return least((size_t)(block->address - page_of(block->address)), MOST_CANARY);
+}
+
+static size_t canary_after(const struct block* block) {
+    return least((size_t)(end_of_slot(block) - block->address) - block->size, MOST_CANARY);
+}
+
+// An address in the kernel's half, made of the chunk's number, the slot's number, and room for a field's offset.
+static uint64_t poison_of(const struct block* block) {
+    const struct chunk* chunk = chunk_of(block->address);
+    return 0xFFFFC00000000400 | (uint64_t)(chunk - segdbg_guard.chunks) << 31 | (uint64_t)(block - chunk->blocks) << 12;
+}
+
+static void expect(struct block* block, const char* start, size_t size, int byte, enum misuse misuse) {
+    for (size_t at = 0; at < size; at++) {
+        if (start[at] != (char)byte) {
+            note_misuse(misuse, start + at, block);
+            return;
+        }
+    }
+}
+
+static void check_live(struct block* block) {
+    expect(block, block->address + block->size, canary_after(block), CANARY, OVERFLOW);
+    expect(block, block->address - canary_before(block), canary_before(block), CANARY, UNDERFLOW);
+    if (block->was_read_past) expect(block, end_of_slot(block), page_size, 0, OVERFLOW);
+}
+
+static void check_poison(struct block* block) {
+    const uint64_t *words = (const uint64_t*)block->address, poison = poison_of(block);
+    for (size_t at = 0; at < (block->size + 7) / 8; at++) {
+        if (words[at] != poison) note_misuse(USE_AFTER_FREE, (const char*)&words[at], block);
+    }
+}
+
+static bool gets_pages(size_t size, enum content content, const struct stack* stack) {
+    if (content == PYTHON_OBJECT && size <= LARGEST_SMALL_OBJECT) return false;
+    bool is_small = size <= LARGEST_POOLED;
+    if (stack->is_in_package_import && is_small && ++paged_in_imports > PAGED_IN_IMPORTS) {
+        segdbg_guard.shortfalls |= IMPORTS_POOLED;
+        return false;
+    }
+    bool has_no_memory = is_small && paged_blocks >= most_paged_blocks;
+    // Large blocks may have the last quarter of the mappings, since they cannot be pooled.
+    size_t most_mapped = is_small ? MOST_WITH_MPROTECT / 4 * 3 : MOST_WITH_MPROTECT;
+    if (has_no_memory || (!has_guard_regions && paged_blocks >= most_mapped)) {
+        segdbg_guard.shortfalls |= OUT_OF_PAGES;
+        return false;
+    }
+    return true;
+}
+
+static struct block* new_block(size_t size, size_t alignment, bool is_paged) {
+    if (!is_paged && size + alignment > LARGEST_POOLED * 2) return NULL;
+    struct block* block = take_slot(is_paged ? size : size + CANARY_SIZE, alignment, is_paged);
+    if (!block) return NULL;
+    char* end = end_of_slot(block);
+    char* address = (char*)((uintptr_t)(end - size - (is_paged ? 0 : CANARY_SIZE)) & ~(alignment - 1));
+    if (!is_paged) {
+        char* start = end - chunk_of(block->address)->slot_size;
+        address = (char*)((uintptr_t)(start + alignment) & ~(alignment - 1));
+        memset(address, 0, size);  // or poison that was left here would pass for a use after free
+    } else if (!open_pages(page_of(address), (size_t)(end - page_of(address)), has_own_chunk(block))) {
+        give_slot_back(block);
+        return NULL;
+    }
+    *block = (struct block){.address = address, .size = size, .state = LIVE};
+    memset(address - canary_before(block), CANARY, canary_before(block));
+    memset(address + size, CANARY, canary_after(block));
+    paged_blocks += is_paged;
+    return block;
+}
+
+static uint32_t depth_for(size_t size, enum content content) {
+    return content == PYTHON_OBJECT && size <= LARGEST_SMALL_OBJECT ? FEW_FRAMES : MOST_NATIVE_FRAMES;
+}
+
+static void* unchecked(size_t size, size_t alignment) {
+    void* address = __libc_memalign(alignment, size);
+    if (address) segdbg_guard.shortfalls |= UNCHECKED_BLOCKS;
+    return address;
+}
+
+// A block that the guard checks starts as zeros.
+void* allocate(size_t size, size_t alignment, enum content content, const void* caller) {
+    int error = errno;
+    struct stack stack;
+    struct block* block = NULL;
+    size = size ? size : 1;
+    bool is_possible = size < PTRDIFF_MAX / 4 && alignment < PTRDIFF_MAX / 4;
+    if (is_possible && enter(&stack, caller, depth_for(size, content))) {
+        block = gets_pages(size, content, &stack) ? new_block(size, alignment, true) : NULL;
+        block = block ? block : new_block(size, alignment, false);
+        if (block) block->made = event_of(&stack);
+        leave();
+    }
+    errno = error;
+    return block ? block->address : unchecked(size, alignment);
+}
+
+static void hold(struct quarantine* held, struct block* block) {
+    block->next = NULL;
+    *(held->oldest ? &held->newest->next : &held->oldest) = block;
+    held->newest = block;
+    held->count++;
+    held->bytes += block->size;
+    while (held->oldest != block && (held->count > held->most_count || held->bytes > held->most_bytes)) {
+        struct block* oldest = held->oldest;
+        held->oldest = oldest->next;
+        held->count--;
+        held->bytes -= oldest->size;
+        if (held == &pooled) check_poison(oldest);
+        if (!segdbg_guard.misuse) give_slot_back(oldest);
+    }
+}
+
+static void retire(struct block* block, const struct stack* stack) {
+    check_live(block);
+    if (block == segdbg_guard.misused_block) return;
+    block->state = FREED;
+    block->freed = event_of(stack);
+    if (chunk_of(block->address)->is_paged) {
+        char* start = page_of(block->address);
+        if (block->was_read_past) mprotect(end_of_slot(block), page_size, PROT_READ | PROT_WRITE);
+        blocks_read_past -= block->was_read_past;
+        close_pages(start, (size_t)(end_of_slot(block) - start) + block->was_read_past * page_size, has_own_chunk(block));
+        paged_blocks--;
+        hold(&paged, block);
+    } else {
+        uint64_t *words = (uint64_t*)block->address, poison = poison_of(block);
+        for (size_t at = 0; at < (block->size + 7) / 8; at++) words[at] = poison;
+        hold(&pooled, block);
+    }
+}
+
+// A pointer from outside the guard's chunks can be valid only if glibc has handed one out.
+static bool may_be_from_glibc(const char* address) {
+    static bool is_in_use;
+    if (chunk_of(address) || (intptr_t)address < 0) return false;
+    if (!is_in_use) {
+        _Pragma("GCC diagnostic ignored \"-Wdeprecated-declarations\"") struct mallinfo usage = mallinfo();
+        is_in_use = usage.arena || usage.hblks;
+    }
+    return is_in_use;
+}
+
+// The block that starts at `address`. NULL if there is none, or if it is glibc's.
+static struct block* live_block(const char* address) {
+    struct block* block = block_at(address);
+    if (block && block->address == address && block->state == LIVE) return block;
+    if (enter(NULL, NULL, 0)) {
+        note_misuse(block && block->address == address ? DOUBLE_FREE : INVALID_FREE, address, block);
+        leave();
+    }
+    return NULL;
+}
+
+void release(void* address, enum content content, const void* caller) {
+    if (!address) return;
+    if (may_be_from_glibc(address) || !is_on()) {
+        __libc_free(address);
+        return;
+    }
+    int error = errno;
+    struct stack stack;
+    struct block* block = live_block(address);
+    if (block && enter(&stack, caller, depth_for(block->size, content))) {
+        if (block->state == LIVE) {
+            retire(block, &stack);
+        } else {  // another thread has freed it in this very moment
+            note_misuse(DOUBLE_FREE, address, block);
+        }
+        leave();
+    }
+    errno = error;
+}
+
+// A block always moves, so that a pointer that was kept from before is caught.
+void* resize(void* address, size_t size, enum content content, const void* caller) {
+    if (!address) return allocate(size, 16, content, caller);
+    if (may_be_from_glibc(address) || !is_on()) return __libc_realloc(address, size ? size : 1);
+    const struct block* old = live_block(address);
+    if (!old) return NULL;
+    bool creeps = size > LARGEST_POOLED && size - old->size < old->size / SMALL_GROWTH;
+    void* moved = creeps && old->resizes >= MANY_RESIZES ? unchecked(size, 16) : allocate(size, 16, content, caller);
+    if (!moved) return NULL;
+    memcpy(moved, address, least(size, old->size));
+    struct block* block = block_at(moved);
+    if (block) block->resizes = (uint8_t)least(old->resizes + 1U, MANY_RESIZES);
+    release(address, content, caller);
+    return moved;
+}
+
+// Opens the first closed page after a block, for reading. The second still stops a read that goes on.
+bool tolerate_read(const char* address) {
+    struct block* block = block_at(address);
+    if (!block || block->state != LIVE || !chunk_of(address)->is_paged) return false;
+    char* end = end_of_slot(block);
+    if (address < end || address >= block->address + block->size + TOLERATED_READ || !enter(NULL, NULL, 0)) return false;
+    if (!block->was_read_past && open_pages(end, page_size, has_own_chunk(block))) {
+        block->was_read_past = true;
+        // Otherwise a write is found when the block is freed.
+        if (blocks_read_past++ < MOST_READ_ONLY && CAN_TELL_WRITES) mprotect(end, page_size, PROT_READ);
+    }
+    leave();
+    return block->was_read_past;
+}
+
+// Damage to a block that is never freed, or never leaves quarantine, can be found only now.
+__attribute__((destructor)) static void check_all(void) {
+    if (!enter(NULL, NULL, 0)) return;
+    for (size_t number = 1; number <= segdbg_guard.chunk_count; number++) {
+        struct chunk* chunk = &segdbg_guard.chunks[number];
+        for (struct block* block = chunk->blocks; chunk->length && block < chunk->blocks + chunk->used; block++) {
+            // The job may have protected a block's pages by itself.
+            bool is_open = block->state == LIVE && is_readable((uintptr_t)block->address, 1);
+            if (is_open && is_readable((uintptr_t)block->address + block->size - 1, 1)) check_live(block);
+        }
+    }
+    for (struct block* block = pooled.oldest; block; block = block->next) check_poison(block);
+    leave();
+}

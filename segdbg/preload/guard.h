@@ -1,0 +1,118 @@
+// The guard: an allocator that stops a job at its first misuse of memory, and remembers who made and freed each block.
+// It only keeps records. segdbg reads them from the stopped process, in capture/guard/records.py, which must agree with
+// the structs here.
+#pragma once
+#define _GNU_SOURCE
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifndef __GLIBC__
+#error "The guard needs glibc."
+#endif
+
+#define EXPORT __attribute__((visibility("default")))
+// The frame of the exported function that the job called. The stack is recorded from its caller on.
+#define CALLER __builtin_frame_address(0)
+#ifdef __x86_64__
+#define CAN_TELL_WRITES true
+#else
+#define CAN_TELL_WRITES false
+#endif
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+enum state { UNUSED, LIVE, FREED };
+enum misuse { NO_MISUSE, USE_AFTER_FREE, DOUBLE_FREE, INVALID_FREE, OVERFLOW, UNDERFLOW };
+// The ways in which the guard has checked less than it would like to.
+enum shortfall { OUT_OF_PAGES = 1, OUT_OF_STACKS = 2, UNCHECKED_BLOCKS = 4, TURNED_OFF = 8, IMPORTS_POOLED = 16 };
+// Python's small objects are too many to get a page each.
+enum content { BUFFER, PYTHON_OBJECT };
+
+struct event {
+    uint32_t stack, tid;
+};
+
+// A block of the heap, or a mapping.
+struct block {
+    char* address;
+    size_t size;
+    struct block* next;
+    struct event made, freed;
+    uint8_t state, resizes, was_read_past;
+};
+
+// A row of slots of one size. A paged slot ends in two closed pages. A pooled one has only canaries and poison.
+struct chunk {
+    char* base;
+    size_t length, slot_size;
+    struct block* blocks;
+    uint32_t used, is_paged;
+    struct block only;  // the record of a block that is large enough to have a chunk to itself
+};
+
+struct guard {
+    uint32_t format, shortfalls, covers_python, python_minor;
+    struct chunk* chunks;
+    size_t chunk_count;
+    struct block* mappings;
+    size_t mapping_count;
+    uint64_t* depot;
+    // A misuse that the guard found by itself, with no fault.
+    uint32_t misuse, misuse_tid;
+    char* misused_address;
+    struct block* misused_block;
+};
+extern EXPORT struct guard segdbg_guard;
+
+// Python's small objects, and what packages make as they load, are too many for long native stacks.
+enum { MOST_NATIVE_FRAMES = 32, FEW_FRAMES = 6, MOST_PYTHON_WORDS = 96 };
+struct stack {
+    uint32_t native_count, python_count;
+    bool is_in_package_import;
+    // Return addresses, then Python's frames. See python_stack.c for those.
+    uint64_t words[MOST_NATIVE_FRAMES + MOST_PYTHON_WORDS];
+};
+
+// start.c
+extern size_t page_size, most_paged_blocks;
+extern bool has_guard_regions;
+bool is_on(void);
+bool enter(struct stack* stack, const void* caller, uint32_t depth);
+void leave(void);
+struct event event_of(const struct stack* stack);
+void note_misuse(enum misuse misuse, const char* address, struct block* block);
+// pages.c
+void* map(void* address, size_t length, int protection, int flags);
+bool open_pages(char* start, size_t length, bool is_own_mapping);
+void close_pages(char* start, size_t length, bool is_own_mapping);
+bool is_readable(uintptr_t address, size_t size);
+void forget_readable(const char* start, size_t length);
+// slots.c
+struct block* take_slot(size_t size, size_t alignment, bool is_paged);
+void give_slot_back(struct block* block);
+struct chunk* chunk_of(const char* address);
+struct block* block_at(const char* address);
+char* end_of_slot(const struct block* block);
+// blocks.c
+void* allocate(size_t size, size_t alignment, enum content content, const void* caller);
+void* resize(void* address, size_t size, enum content content, const void* caller);
+void release(void* address, enum content content, const void* caller);
+bool tolerate_read(const char* address);
+// malloc_family.c
+void* allocate_zeros(size_t count, size_t size, enum content content, const void* caller);
+// depot.c
+uint64_t* depot_room(size_t count);
+uint32_t keep(const uint64_t* words, size_t count, uint32_t shape);
+// native_stack.c, python_stack.c, python_allocators.c
+void record_native_stack(struct stack* stack, const void* caller, uint32_t depth);
+void find_python(const char* layouts);
+void record_python_stack(struct stack* stack);
+void guard_python_allocators(void);
+bool is_free_threaded(void);
+// faults.c
+void catch_faults(void);
+
+// glibc's own allocator, for the blocks that the guard does not check.
+void* __libc_memalign(size_t alignment, size_t size);
+void* __libc_realloc(void* address, size_t size);
+void __libc_free(void* address);
