@@ -43,25 +43,29 @@ def test_faulthandler(segdbg, job, launcher):
     assert_original(segdbg.report(), "re-raised")
 
 
-def test_a_handler_that_prints_a_lot_is_not_stopped_at_every_write(segdbg, job):
-    source = """
-import faulthandler, resource
+@pytest.mark.parametrize(
+    ("handler", "most_stops"),
+    [
+        ("import faulthandler; faulthandler.enable(open(os.devnull, 'w'))", 200),
+        ("lib.install_handler(b'chatter')", 2000),
+    ],
+)
+def test_a_handler_that_prints_a_lot_is_not_stopped_at_every_write(segdbg, job, handler, most_stops):
+    source = f"""
 def deep(depth):
-    return deep(depth - 1) if depth else (ready.wait(), threading.Event().wait())
-def crash():
-    faulthandler.enable(open(os.devnull, "w"))
-    for _ in range(20):
-        threading.Thread(target=deep, args=(90,)).start()
-    ready.wait()
-    lib.read_at(0x30)
-ready = threading.Barrier(21)
+    return deep(depth - 1) if depth else lib.read_at(0x30)
 if not os.fork():
-    crash()
+    {handler}
+    deep(90)
 print(os.wait3(0)[2].ru_nvcsw)
 """
-    # Each stop is a context switch, and faulthandler makes several writes for each of these 1,800 frames.
-    assert int(segdbg("run", *job(source)).stdout) < 3600
+    assert int(segdbg("run", *job(source)).stdout) < most_stops  # each stop is a context switch
     assert segdbg.report()["signal"]["handler"] == "re-raised"
+
+
+def test_a_handler_that_execs_after_faulthandler(segdbg, job):
+    segdbg("run", *job("lib.install_handler(b'exec')\nimport faulthandler\nfaulthandler.enable()\nlib.read_at(0x30)"))
+    assert_original(segdbg.report(), "exec")
 
 
 @pytest.mark.parametrize("style", ["hang", "spin"])

@@ -116,6 +116,10 @@ static void on_fault(int number, siginfo_t* info, void*) {
     }
     if (style == "exit") _exit(3);
     if (style == "abort") abort();
+    if (style == "chatter") {
+        for (int line = 0; line < 5000; line++) write(-1, "", 0);
+        abort();
+    }
     if (style == "exec") {
         for (int line = 0; line < 300; line++) write(-1, "", 0);
         execlp("sh", "sh", "-c", "exit 4", nullptr);

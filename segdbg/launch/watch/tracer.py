@@ -4,15 +4,18 @@ import os
 import signal
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from segdbg.launch.crash_policy import CrashPolicy, Effect
 from segdbg.launch.watch.cut_calls import CutCalls
 from segdbg.launch.watch.fault_loops import Streak
 from segdbg.launch.watch.hold import Hold
 from segdbg.linux import proc, ptrace
+from segdbg.linux.process_memory import ProcessMemory
 from segdbg.model.stop import DELIBERATE_SIGNALS, FATAL_SIGNALS, SYS_SECCOMP, Fault, Reason, Stop
 from segdbg.native.arch import cpus
+from segdbg.native.arch.cpu import SystemCall
+from segdbg.native.memory import read_available
 
 _POLL_AFTER_EVENT = 0.0003
 """Seconds to poll for the next event. On some virtual machines, waking a sleeping tracer takes over 100 µs."""
@@ -25,7 +28,8 @@ _TURN = 0.01
 _DEADLINE_CHECK = 0.1
 _STOPS_BETWEEN_LOOKS = 50
 _MOST_STOPS_IN_HANDLER = 1000
-"""Two for each system call. faulthandler can make 100,000, and following them all would delay the death by seconds."""
+"""Two for each system call. Following more would delay the death by seconds."""
+_FAULTHANDLER_BEGINS = b"Fatal Python error: "
 
 
 class Tracer:
@@ -184,7 +188,7 @@ class Tracer:
         # A handler that leaves by longjmp does not say so.
         may_have_jumped = self._in_handlers[tid] % _STOPS_BETWEEN_LOOKS == 0
         if (
-            (call and call.name == "rt_sigreturn")
+            (call and (call.name == "rt_sigreturn" or _is_faulthandler(tid, call)))
             or not self.policy.is_timing(tid)
             or (may_have_jumped and not self.policy.unfinished(tid, context.sp))
         ):
@@ -258,3 +262,11 @@ class Tracer:
         if hold.fatal:
             return self.policy.fatal_stop(hold.pid, hold.time, hold.contexts, hold.fatal)
         return Stop(hold.pid, hold.reason, hold.time, dict(hold.contexts), None, hold.suspects, self.policy.reported)
+
+
+def _is_faulthandler(tid: int, call: SystemCall) -> bool:
+    """It makes thousands of tiny writes, and ends by raising the signal again, so it need not be followed."""
+    if call.name != "write" or call.arguments[2] != len(_FAULTHANDLER_BEGINS):
+        return False
+    with closing(ProcessMemory(tid)) as memory:
+        return read_available(memory, *call.arguments[1:3]) == _FAULTHANDLER_BEGINS
