@@ -20,6 +20,8 @@ from segdbg.native.memory import read_available
 
 HANDLER_PATIENCE = 3.0
 """Seconds after which a handler that has not returned counts as stuck."""
+_ECHO_WITHIN = 10.0
+"""Seconds after a child's death in which the same signal, raised by its parent, is taken to be passed on."""
 _FAULTS_KEPT = 16
 """For each thread. A handler may itself fault and recover, so the last fault alone is not enough."""
 _HANDLER_STACK = 1 << 20
@@ -38,7 +40,8 @@ class CrashPolicy:
     def __init__(self) -> None:
         self._faults: dict[int, deque[Fault]] = {}
         self._deadlines: dict[int, float] = {}
-        self._children_died_of: dict[int, set[int]] = {}
+        self._children_died_of: dict[int, dict[int, float]] = {}
+        """By parent and signal: when a child last died of it."""
         self.dying: set[int] = set()
         """Processes whose end has been captured. Their later faults are part of the same crash."""
         self.reported: tuple[Fault, ...] = ()
@@ -91,7 +94,8 @@ class CrashPolicy:
             others = (self._open_faults(tid, context) for tid, context in contexts.items() if tid != fatal.tid)
             found = [fault for faults in others for fault in faults if fault.number == fatal.number]
         is_echo = False
-        if fatal.number in self._children_died_of.get(pid, ()):
+        child_died_at = self._children_died_of.get(pid, {}).get(fatal.number)
+        if child_died_at is not None and time.monotonic() - child_died_at < _ECHO_WITHIN:
             with suppress(OSError):
                 is_echo = fatal.sender == proc.own_id(proc.status(fatal.tid), "tgid")
         if is_echo and fatal.number != SIGABRT:  # a handler such as faulthandler may have caught the echo first
@@ -100,7 +104,7 @@ class CrashPolicy:
         return Stop(pid, Reason.FATAL, when, contexts, fatal, tuple(found), self.reported, is_echo)
 
     def note_child_died(self, parent: int, number: int) -> None:
-        self._children_died_of.setdefault(parent, set()).add(number)
+        self._children_died_of.setdefault(parent, {})[number] = time.monotonic()
 
     def note_captured(self, stop: Stop, *, was_crash: bool) -> None:
         if stop.fatal or (was_crash and stop.reason is Reason.HANDLER_EXITED):
