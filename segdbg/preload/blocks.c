@@ -10,17 +10,13 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { CANARY = 0xAB, CANARY_SIZE = 16, MOST_CANARY = 64, LARGEST_POOLED = 16384, LARGEST_SMALL_OBJECT = 512 };
+enum { CANARY = 0xAB, CANARY_SIZE = 16, MOST_CANARY = 64, LARGEST_SMALL_OBJECT = 512 };
 // Vector code may read this far past a block and never use what it read.
 enum { TOLERATED_READ = 128 };
 // Each page that is opened for such a read is a mapping of its own.
 enum { MOST_READ_ONLY = 2000 };
 // A block that keeps growing by a little is left to glibc, which need not copy it each time.
 enum { MANY_RESIZES = 32, SMALL_GROWTH = 16 };
-// Imports make most blocks and few of the bugs. So past the first few, what packages make as they load is pooled.
-enum { PAGED_IN_IMPORTS = 10000 };
-// With mprotect each block is two mappings. This leaves half of the usual vm.max_map_count to the job.
-enum { MOST_WITH_MPROTECT = 16000 };
 
 struct quarantine {
     struct block *oldest, *newest;
@@ -30,7 +26,9 @@ struct quarantine {
 // Pooled blocks keep their memory, while paged ones keep only their addresses.
 static struct quarantine pooled = {.most_count = 1 << 19, .most_bytes = (size_t)64 << 20};
 static struct quarantine paged = {.most_count = 1 << 18, .most_bytes = (size_t)16 << 30};
-static size_t paged_blocks, paged_in_imports, blocks_read_past;
+// What is freed in an import is soon used again, so that it stays in the CPU's cache.
+static struct quarantine pooled_in_imports = {.most_count = 1 << 11, .most_bytes = (size_t)1 << 20};
+static size_t blocks_read_past;
 
 static size_t least(size_t one, size_t other) { return one < other ? one : other; }
 
@@ -54,6 +52,7 @@ static uint64_t poison_of(const struct block* block) {
 }
 
 static void expect(struct block* block, const char* start, size_t size, int byte, enum misuse misuse) {
+    if (size == 0 || (*start == (char)byte && memcmp(start, start + 1, size - 1) == 0)) return;
     for (size_t at = 0; at < size; at++) {
         if (start[at] != (char)byte) {
             note_misuse(misuse, start + at, block);
@@ -73,23 +72,6 @@ static void check_poison(struct block* block) {
     for (size_t at = 0; at < (block->size + 7) / 8; at++) {
         if (words[at] != poison) note_misuse(USE_AFTER_FREE, (const char*)&words[at], block);
     }
-}
-
-static bool gets_pages(size_t size, enum content content, const struct stack* stack) {
-    if (content == PYTHON_OBJECT && size <= LARGEST_SMALL_OBJECT) return false;
-    bool is_small = size <= LARGEST_POOLED;
-    if (stack->is_in_package_import && is_small && ++paged_in_imports > PAGED_IN_IMPORTS) {
-        segdbg_guard.shortfalls |= IMPORTS_POOLED;
-        return false;
-    }
-    bool has_no_memory = is_small && paged_blocks >= most_paged_blocks;
-    // Large blocks may have the last quarter of the mappings, since they cannot be pooled.
-    size_t most_mapped = is_small ? MOST_WITH_MPROTECT / 4 * 3 : MOST_WITH_MPROTECT;
-    if (has_no_memory || (!has_guard_regions && paged_blocks >= most_mapped)) {
-        segdbg_guard.shortfalls |= OUT_OF_PAGES;
-        return false;
-    }
-    return true;
 }
 
 static struct block* new_block(size_t size, size_t alignment, bool is_paged) {
@@ -113,8 +95,12 @@ static struct block* new_block(size_t size, size_t alignment, bool is_paged) {
     return block;
 }
 
+static bool is_small_object(size_t size, enum content content) {
+    return content == PYTHON_OBJECT && size <= LARGEST_SMALL_OBJECT;
+}
+
 static uint32_t depth_for(size_t size, enum content content) {
-    return content == PYTHON_OBJECT && size <= LARGEST_SMALL_OBJECT ? FEW_FRAMES : MOST_NATIVE_FRAMES;
+    return is_small_object(size, content) ? FEW_FRAMES : MOST_NATIVE_FRAMES;
 }
 
 static void* unchecked(size_t size, size_t alignment) {
@@ -131,9 +117,11 @@ void* allocate(size_t size, size_t alignment, enum content content, const void* 
     size = size ? size : 1;
     bool is_possible = size < PTRDIFF_MAX / 4 && alignment < PTRDIFF_MAX / 4;
     if (is_possible && enter(&stack, caller, depth_for(size, content))) {
-        block = gets_pages(size, content, &stack) ? new_block(size, alignment, true) : NULL;
+        struct event made = event_of(&stack);
+        bool is_paged = !is_small_object(size, content) && gets_pages(size, made.stack, stack.is_in_package_import);
+        block = is_paged ? new_block(size, alignment, true) : NULL;
         block = block ? block : new_block(size, alignment, false);
-        if (block) block->made = event_of(&stack);
+        if (block) block->made = made;
         leave();
     }
     errno = error;
@@ -149,9 +137,12 @@ static void hold(struct quarantine* held, struct block* block) {
     while (held->oldest != block && (held->count > held->most_count || held->bytes > held->most_bytes)) {
         struct block* oldest = held->oldest;
         held->oldest = oldest->next;
+        // These are the next two to leave, and have long since left the CPU's cache.
+        __builtin_prefetch(held->oldest->next);
+        __builtin_prefetch(held->oldest->address);
         held->count--;
         held->bytes -= oldest->size;
-        if (held == &pooled) check_poison(oldest);
+        if (held != &paged) check_poison(oldest);
         if (!segdbg_guard.misuse) give_slot_back(oldest);
     }
 }
@@ -171,7 +162,7 @@ static void retire(struct block* block, const struct stack* stack) {
     } else {
         uint64_t *words = (uint64_t*)block->address, poison = poison_of(block);
         for (size_t at = 0; at < (block->size + 7) / 8; at++) words[at] = poison;
-        hold(&pooled, block);
+        hold(stack->is_in_package_import ? &pooled_in_imports : &pooled, block);
     }
 }
 
@@ -260,5 +251,6 @@ __attribute__((destructor)) static void check_all(void) {
         }
     }
     for (struct block* block = pooled.oldest; block; block = block->next) check_poison(block);
+    for (struct block* block = pooled_in_imports.oldest; block; block = block->next) check_poison(block);
     leave();
 }

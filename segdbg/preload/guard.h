@@ -24,7 +24,14 @@
 enum state { UNUSED, LIVE, FREED };
 enum misuse { NO_MISUSE, USE_AFTER_FREE, DOUBLE_FREE, INVALID_FREE, OVERFLOW, UNDERFLOW };
 // The ways in which the guard has checked less than it would like to.
-enum shortfall { OUT_OF_PAGES = 1, OUT_OF_STACKS = 2, UNCHECKED_BLOCKS = 4, TURNED_OFF = 8, IMPORTS_POOLED = 16 };
+enum shortfall {
+    OUT_OF_PAGES = 1,
+    OUT_OF_STACKS = 2,
+    UNCHECKED_BLOCKS = 4,
+    TURNED_OFF = 8,
+    IMPORTS_POOLED = 16,
+    COMMON_POOLED = 32
+};
 // Python's small objects are too many to get a page each.
 enum content { BUFFER, PYTHON_OBJECT };
 
@@ -74,7 +81,7 @@ struct stack {
 };
 
 // start.c
-extern size_t page_size, most_paged_blocks;
+extern size_t page_size;
 extern bool has_guard_regions;
 bool is_on(void);
 bool enter(struct stack* stack, const void* caller, uint32_t depth);
@@ -93,6 +100,10 @@ void give_slot_back(struct block* block);
 struct chunk* chunk_of(const char* address);
 struct block* block_at(const char* address);
 char* end_of_slot(const struct block* block);
+// rationing.c
+enum { LARGEST_POOLED = 16384 };
+extern size_t paged_blocks, most_paged_blocks;
+bool gets_pages(size_t size, uint32_t stack, bool is_in_package_import);
 // blocks.c
 void* allocate(size_t size, size_t alignment, enum content content, const void* caller);
 void* resize(void* address, size_t size, enum content content, const void* caller);

@@ -16,6 +16,7 @@ static struct {
     long str_length, str_state, str_kind_bit, str_compact_bit, str_ascii_bit, str_ascii_data, str_compact_data;
 } at;
 enum { ABSENT = -1, OWNED_BY_GENERATOR = 1, FIRST_ENTRY_OWNER = 3, LONGEST_TEXT = 1024, LONGEST_TABLE = 1 << 22 };
+enum { FEW_PYTHON_WORDS = 2 };
 enum origin { INSTALLED, USERS_OWN, IMPORTLIB };
 
 // The name, the file and the line table follow it, one after the other.
@@ -160,6 +161,7 @@ void record_python_stack(struct stack* stack) {
         if (at.minor <= 10 || (at.minor == 11 ? fields[at.frame_state - 1] : owner >= FIRST_ENTRY_OWNER)) *next++ = 0;
         frame = *(uintptr_t*)(fields + at.frame_previous);
     }
+    if (stack->is_in_package_import && next > words + FEW_PYTHON_WORDS) next = words + FEW_PYTHON_WORDS;
     if (frame) *next++ = UINT64_MAX;  // there were more
     stack->python_count = (uint32_t)(next - words);
 }

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 struct guard segdbg_guard = {.format = 1};
-size_t page_size, most_paged_blocks = 1 << 14;
+size_t page_size;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 // With any other model, the first use of these in a thread would call malloc.

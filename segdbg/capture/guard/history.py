@@ -28,6 +28,11 @@ _SHORTFALLS = {
         what="checks on some large blocks", why="they were too many, or were resized too often, and were left to glibc"
     ),
     Shortfall.OUT_OF_STACKS: Gap(what="the history of newer blocks", why="the guard's room for stacks was full"),
+    Shortfall.COMMON_POOLED: Gap(
+        what="checks on common blocks",
+        why=f"most small blocks from lines that make very many {_ONLY_CANARIES}",
+        remedy="--guard-all gives pages to all of them.",
+    ),
     Shortfall.IMPORTS_POOLED: Gap(
         what="checks on blocks from imports",
         why=f"most small blocks that packages made as they loaded {_ONLY_CANARIES}",
@@ -47,9 +52,9 @@ def with_history(facts: Facts, records: Records, target: Target, threads: Thread
         facts = replace(facts, guard="all" if records.header.covers_python else "native")
     misuse = find_misuse(records, signal, thread, target) if signal and thread else None
     facts = replace(facts, threads=[replace(each, frames=_without_insides(each.frames)) for each in facts.threads])
-    # Nearly every job's imports are pooled. That matters only if the guard did not see the access itself.
+    # Nearly every job has some pooled blocks. That matters only if the guard did not see the access itself.
     if misuse and not misuse.found_later:
-        shortfalls &= ~Shortfall.IMPORTS_POOLED
+        shortfalls &= ~(Shortfall.IMPORTS_POOLED | Shortfall.COMMON_POOLED)
     target.gaps += [gap for shortfall, gap in _SHORTFALLS.items() if shortfall in shortfalls]
     if misuse is None:
         return facts
