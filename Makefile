@@ -6,6 +6,8 @@ JOBS_VENV ?= .venv-jobs
 # Under PYTHONDONTWRITEBYTECODE an editable install would compile itself again at every start.
 COMPILE := $(BIN)/python -m compileall -q segdbg gdb_scripts
 
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard segdbg/preload/*.[ch])
+
 .PHONY: demo test test-all lint bench tools
 
 demo: tools $(VENV)/.ready
@@ -22,19 +24,23 @@ test-all: tools $(VENV)/.dev-ready $(JOBS_VENV)/.ready
 	PATH="$$PATH:$(abspath $(JOBS_VENV))/bin" SEGDBG_TEST_JOBS_VENV=$(abspath $(JOBS_VENV)) $(BIN)/pytest -n auto -m ""
 
 lint: $(VENV)/.dev-ready
+	@.ci/install-tools cppcheck
+	$(CC) -O2 -Wall -Wextra -Werror -shared -fPIC segdbg/preload/*.c -o /dev/null
+	cppcheck --quiet --error-exitcode=1 --enable=warning,portability,performance --inline-suppr -D__GLIBC__ -D__x86_64__ segdbg/preload
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 bench: tools $(JOBS_VENV)/.ready
+	.ci/install-tools valgrind
 	$(JOBS_VENV)/bin/pip install --quiet --force-reinstall --no-deps .
 	$(JOBS_VENV)/bin/python benchmarks/overhead.py $(BENCH)
 
 tools:
 	@.ci/install-tools gdb g++
 
-$(VENV)/.ready: pyproject.toml
+$(VENV)/.ready: $(BUILD_INPUTS) | tools
 	.ci/make-venv $(PYTHON) $(VENV)
 	$(BIN)/pip install --quiet --editable .
 	touch $@
@@ -43,7 +49,7 @@ $(VENV)/.dev-ready: $(VENV)/.ready
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-$(JOBS_VENV)/.ready: pyproject.toml tests/heavy/requirements.txt
+$(JOBS_VENV)/.ready: $(BUILD_INPUTS) tests/heavy/requirements.txt | tools
 	.ci/make-venv $(PYTHON) $(JOBS_VENV)
 	$(JOBS_VENV)/bin/pip install --quiet . --requirement tests/heavy/requirements.txt
 	touch $@

@@ -92,3 +92,22 @@ for _ in range({workers}):
     os.wait()
 print(time.monotonic() - began)
 """
+
+TORCH_TRAINING = """
+import torch
+torch.set_num_threads(1)
+model = torch.nn.Sequential(torch.nn.Linear(64, 128), torch.nn.ReLU(), torch.nn.Linear(128, 10))
+optimizer = torch.optim.Adam(model.parameters())
+for _ in range(500):
+    loss = torch.nn.functional.cross_entropy(model(torch.randn(64, 64)), torch.randint(10, (64,)))
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+"""
+
+JSON_ROUND_TRIPS = """
+import json
+rows = [{"id": n, "name": f"row {n}", "tags": ["a", "b", str(n)], "score": n / 7} for n in range(20_000)]
+for _ in range(15):
+    rows = json.loads(json.dumps(rows))
+"""

@@ -19,6 +19,7 @@ import jobs
 BIN = Path(sys.executable).parent
 SEGDBG, PYSTACK = str(BIN / "segdbg"), str(BIN / "pystack")
 ROUNDS = int(os.environ.get("ROUNDS", "7"))
+VALGRIND_PATIENCE = 150
 GDB = ["gdb", "-nx", "-batch", "-ex", "run", "-ex", "bt", "--args"]
 Rival = Callable[[], object]
 
@@ -126,6 +127,17 @@ def burst() -> None:
     )
 
 
+def guard() -> None:
+    """valgrind takes minutes, so it runs once."""
+    for title, source in {"torch training": jobs.TORCH_TRAINING, "JSON round trips": jobs.JSON_ROUND_TRIPS}.items():
+        job = python(source)
+        race(title, {"bare": job, "--guard": traced(job, "--guard"), "--guard-all": traced(job, "--guard-all")}, 3)
+        peaks = [execute(command) for command in (job, traced(job, "--guard"), traced(job, "--guard-all"))]
+        valgrind = ["env", "PYTHONMALLOC=malloc", "timeout", str(VALGRIND_PATIENCE), "valgrind", "-q", *job]
+        taken = seconds(lambda command=valgrind: execute(command))
+        print(f"  peak MB: {peaks}; valgrind {taken:.0f} s{', unfinished' * (taken > VALGRIND_PATIENCE)}", flush=True)
+
+
 def relay() -> None:
     job = python(jobs.LOUD.format(megabytes=1024))
     through_cat = ["sh", "-c", '"$@" 2>&1 >/dev/null | cat >/dev/null', "sh"]
@@ -184,7 +196,7 @@ def install_packages(count: int) -> None:
         (record / "RECORD").write_text("".join(f"package{number}/module{n}.py,,\n" for n in range(200)))
 
 
-PARTS = {part.__name__: part for part in (start, healthy, busy, crashes, threads, burst, relay, attach, cores)}
+PARTS = {part.__name__: part for part in (start, healthy, busy, crashes, threads, burst, guard, relay, attach, cores)}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:

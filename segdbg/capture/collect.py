@@ -86,7 +86,7 @@ class Capture:
                 facts = replace(facts, signal=Signal(name=signal_name(fault.number)))
             with self._step("the stacks"):
                 facts = self._with_stacks(facts, fault)
-            if fault is stop.fatal and stop.is_echo and _only_raised(facts):
+            if stop.is_echo and fault and fault.was_sent and _only_raised(facts):
                 return None
             if fault:
                 with self._step("the signal's details"):

@@ -60,7 +60,8 @@ void find_python(const char* layouts) {
         char* next = strstr(layouts, key);
         if (next) {
             next += strlen(key) - 1;
-            for (long* field = &at.minor; field < (long*)(&at + 1) && *next; field++) {
+            for (size_t index = 0; index < sizeof at / sizeof(long) && *next; index++) {
+                long* field = (long*)&at + index;
                 *field = strtol(next + 1, &next, 10);
                 if (*field < ABSENT) *field = (long)word(runtime - *field);
             }

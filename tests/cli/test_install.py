@@ -9,7 +9,7 @@ import pytest
 
 from tests.harness import ROOT, crashed_thread, functions
 
-SOURCES = ("pyproject.toml", "README.md", "segdbg", "gdb_scripts")
+SOURCES = ("pyproject.toml", "setup.py", "MANIFEST.in", "README.md", "segdbg", "gdb_scripts")
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def copy(tmp_path):
     folder.mkdir()
     for name in SOURCES:
         if (ROOT / name).is_dir():
-            shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+            shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", "*.so"))
         else:
             shutil.copy(ROOT / name, folder)
     return folder
@@ -40,11 +40,12 @@ def check_installed(segdbg, requirement, copy):
     shutil.rmtree(copy)
     script = segdbg.script("import ctypes\ndef load():\n    ctypes.string_at(0)\nload()\n", "crash.py")
     environ = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    command = [tool.with_name("segdbg"), "run", "--", job, script]
+    command = [tool.with_name("segdbg"), "run", "--guard", "--", job, script]
     done = subprocess.run(command, cwd=segdbg.folder, env=environ, capture_output=True, text=True)
     assert done.returncode == 139, done.stderr
     report = segdbg.report()
-    assert report["python_frames_from"] == "memory" and report["python_location"]["function"] == "load"
+    assert report["guard"] == "native" and report["python_frames_from"] == "memory"
+    assert report["python_location"]["function"] == "load"
     assert "ffi_call" in functions(crashed_thread(report), "native")
 
 
@@ -52,6 +53,17 @@ def test_from_a_wheel(segdbg, copy):
     pip("wheel", "--no-deps", "--wheel-dir", segdbg.folder / "wheels", copy)
     (wheel,) = (segdbg.folder / "wheels").iterdir()
     check_installed(segdbg, wheel, copy)
+
+
+def test_with_no_compiler_only_the_guard_is_missing(segdbg, copy, monkeypatch):
+    monkeypatch.setenv("CC", "/no/such/compiler")
+    built = segdbg.folder / "built"
+    pip("install", "--no-deps", "--no-compile", "--target", built, copy)
+    found_first = {"PYTHONPATH": str(built)}
+    refused = segdbg("run", "--guard", "--", "true", env=found_first)
+    assert refused.returncode == 125 and "Install gcc" in refused.stderr
+    doctor = segdbg("doctor", env=found_first)
+    assert doctor.returncode == 0 and "Install gcc" in doctor.stdout
 
 
 @pytest.mark.heavy

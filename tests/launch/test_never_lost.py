@@ -223,10 +223,11 @@ def test_a_parent_that_passes_its_childs_signal_on_is_no_new_crash(segdbg, job, 
     assert done.returncode == status and segdbg.report()["process"]["argv"] == list(map(str, command))
 
 
-def test_a_parent_with_faulthandler_that_passes_a_signal_on_is_no_new_crash(segdbg, job):
-    command = job("lib.write_at(0)")
+@pytest.mark.parametrize(("source", "status"), [("lib.write_at(0)", 139), ("os.abort()", 134)])
+def test_a_parent_with_faulthandler_that_passes_a_signal_on_is_no_new_crash(segdbg, job, source, status):
+    command = job(source)
     done = segdbg("run", "--", sys.executable, "-X", "faulthandler", "-c", RAISE_AGAIN, *command)
-    assert done.returncode == 139 and segdbg.report()["process"]["is_child"]
+    assert done.returncode == status and segdbg.report()["process"]["is_child"]
 
 
 @pytest.mark.parametrize("source", ["lib.write_at(0)", "lib.fail_assert()", "os.abort()"])
