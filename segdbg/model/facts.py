@@ -119,6 +119,7 @@ class MemoryMisuse(Struct, frozen=True, kw_only=True):
     kind: str
     """`use-after-free`, `double-free`, `invalid-free`, `overflow` or `underflow`."""
     address: Hex | None = None
+    """Null if only a pointer that was read from the block is known."""
     size: int | None = None
     """Of the block, in bytes."""
     offset: int | None = None

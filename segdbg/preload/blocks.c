@@ -61,8 +61,16 @@ static void expect(struct block* block, const char* start, size_t size, int byte
     }
 }
 
+static struct block* pooled_before(struct block* block) {
+    const struct chunk* chunk = chunk_of(block->address);
+    return !chunk->is_paged && block > chunk->blocks && block[-1].state == LIVE ? &block[-1] : NULL;
+}
+
 static void check_live(struct block* block) {
     expect(block, block->address + block->size, canary_after(block), CANARY, OVERFLOW);
+    // An overflow of the block before it comes through this canary too.
+    struct block* before = block->address[-(long)canary_before(block)] == (char)CANARY ? NULL : pooled_before(block);
+    if (before) expect(before, before->address + before->size, canary_after(before), CANARY, OVERFLOW);
     expect(block, block->address - canary_before(block), canary_before(block), CANARY, UNDERFLOW);
     if (block->was_read_past) expect(block, end_of_slot(block), page_size, 0, OVERFLOW);
 }

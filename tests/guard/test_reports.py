@@ -13,7 +13,7 @@ from segdbg import preload
 from segdbg.errors import SegdbgError
 from segdbg.launch import guarding
 from segdbg.model.options import Guard
-from tests.harness import PROGRAMS, crashed_thread, findings, frames, functions
+from tests.harness import PROGRAMS, SAMPLES, crashed_thread, findings, frames, functions
 from tests.interpreters import build_of, found_interpreters
 
 HEADER = """\
@@ -91,6 +91,17 @@ def test_each_kind(crash, source, kind, offset, found_later):
     assert ("not of the bad write" in " ".join(report["findings"][0]["evidence"])) == found_later
 
 
+def test_an_overflow_into_a_pooled_neighbour_is_put_down_to_the_block_that_it_came_from(crash):
+    source = """
+    blocks = sorted(make(3000) for _ in range(50))
+    first, second = next(pair for pair in zip(blocks, blocks[1:]) if pair[1] - pair[0] < 4000)
+    ctypes.memset(first, 1, second - first)
+    drop(second)
+    """
+    error = crash(source, env={"SEGDBG_GUARD_PAGES": "0"})["memory_error"]
+    assert (error["kind"], error["offset"]) == ("overflow", 3000)
+
+
 def test_use_after_munmap(crash):
     source = """
     pages = mmap.mmap(-1, 8192)
@@ -117,6 +128,12 @@ def test_a_free_on_another_thread_in_a_child_with_faulthandler(crash):
     error, process = report["memory_error"], report["process"]
     assert error["allocated"]["tid"] == process["parent_pid"] != error["freed"]["tid"] != process["pid"]
     assert functions(error["freed"], "python")[:2] == ["drop", "run"]
+
+
+def test_the_tutorial(segdbg):
+    report = segdbg.crash(sys.executable, SAMPLES / "heap_corruption.py", options=["--guard"])
+    assert report["python_location"]["source"].startswith("records.set_title(")
+    assert (report["culprit"]["function"], report["memory_error"]["kind"]) == ("set_title", "overflow")
 
 
 def test_under_gdb(crash):
