@@ -18,6 +18,8 @@ from segdbg.capture.gdb.session import Session
 from segdbg.capture.gdb.unwinder import FrameKind, StackEnd, Unwinder
 from segdbg.capture.guard.history import with_history
 from segdbg.capture.guard.records import Records
+from segdbg.capture.sanitizer_history import ReadMisuse, placed_in_process
+from segdbg.capture.sanitizer_text import may_be_sanitized, report_under_way
 from segdbg.capture.signal_facts import describe_signal
 from segdbg.capture.target import Target
 from segdbg.capture.threads.python_frames import Python
@@ -29,7 +31,7 @@ from segdbg.linux.signals import signal_name
 from segdbg.model.environment import Environment
 from segdbg.model.facts import Facts, Gap, Mapping, Signal
 from segdbg.model.options import ReportOptions
-from segdbg.model.stop import Fault, Tail
+from segdbg.model.stop import FatalSignal, Fault, Reason, Tail
 from segdbg.native.memory import SMALLEST_PAGE, CachedMemory, read_available
 
 
@@ -59,13 +61,16 @@ class Capture:
             return False
         for fault in (stop.fatal, *stop.suspects):
             copy_words(fault, target)
+            self._sanitizer_report(fault)
             for pointer in fault.context.registers.values():  # what the faulting instruction may have read
                 read_available(target.memory, pointer, SMALLEST_PAGE)
         _ = self._from_proc
         target.memory = CachedMemory(CodeFromFiles(target))
         return True
 
-    def facts(self, session: Session | GdbError, *, is_attached: bool = False) -> Facts | None:
+    def facts(
+        self, session: Session | GdbError, *, is_attached: bool = False, read_misuse: ReadMisuse | None = None
+    ) -> Facts | None:
         """None if the stop turns out to be no new crash.
 
         `session` may be the error that kept gdb from starting. `is_attached` says that gdb launched the process.
@@ -75,30 +80,37 @@ class Capture:
         facts = Facts(
             kind="crash" if is_crash else stop.reason.value, time=timestamp(stop.time), process=target.process
         )
-        fault = stop.fault
+        fault, has_signal = stop.fault, stop.reason is not Reason.SANITIZER_EXITED
         with ExitStack() as cleanup:
             self._unwinder = Unwinder(session, target, cleanup, is_attached=is_attached)
             with self._step("which fault came first"):
                 fault = self._original_fault()
             if is_crash and fault is None:
                 return None
-            if fault:
+            if fault and has_signal:
                 facts = replace(facts, signal=Signal(name=signal_name(fault.number)))
             with self._step("the stacks"):
                 facts = self._with_stacks(facts, fault)
             if stop.is_echo and fault and fault.was_sent and _only_raised(facts):
                 return None
-            if fault:
+            if fault and has_signal:
                 with self._step("the signal's details"):
                     facts = replace(facts, signal=describe_signal(fault, target, self._unwinder))
             with self._step("the guard's records"):
                 if self._guard:
                     facts = with_history(facts, self._guard, target, self._threads, self._unwinder)
+            sanitizer_said = self._sanitizer_report(fault) if fault else None
+            with self._step("the sanitizer's report"):
+                if sanitizer_said and read_misuse and (error := read_misuse(sanitizer_said)):
+                    facts = replace(facts, memory_error=placed_in_process(error, target, self._unwinder))
         facts = replace(facts, output_tail=self._tail.lines)
         with self._step("the dying words"):
             from segdbg.capture.dying_message import dying_message
+            from segdbg.frames import dying_words
 
-            if fault and facts.crashed_thread:
+            if sanitizer_said:
+                facts = replace(facts, message=dying_words.find(sanitizer_said.splitlines()))
+            elif fault and facts.crashed_thread:
                 facts = replace(facts, message=dying_message(fault, facts.crashed_thread.frames, self._tail, target))
         return self._with_environment(facts)
 
@@ -130,6 +142,13 @@ class Capture:
         with self._step("the machine"):
             machine = process_facts.machine_of(target)
         return mappings, machine
+
+    def _sanitizer_report(self, fault: Fault) -> str | None:
+        target, pid = self.target, self.target.stop.pid
+        with self._step("the sanitizer's report"):
+            if fault.number == FatalSignal.SIGABRT and may_be_sanitized(target.memory):
+                return report_under_way(target.memory, fault.context, target.own_ids.get(pid, pid))
+        return None
 
     def _original_fault(self) -> Fault | None:
         stop = self.target.stop

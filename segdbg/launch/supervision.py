@@ -14,6 +14,7 @@ from segdbg.launch.job.forwarding import SignalQueue
 from segdbg.launch.job.trampoline import Launch
 from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.notice import Notice
+from segdbg.launch.reporting.own_preloads import skip_own_leak_check
 from segdbg.launch.reporting.reporter import Reporter
 from segdbg.launch.reporting.workers import Task, Workers
 from segdbg.linux import proc
@@ -53,6 +54,7 @@ class Supervisor(ABC):
         """The first process's, as a shell would report it."""
         self.ended_at = float("inf")
         self.is_ending_job = False
+        skip_own_leak_check()
 
     @abstractmethod
     def start(self, launch: Launch, failure_pipe: int) -> int:

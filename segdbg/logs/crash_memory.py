@@ -1,8 +1,8 @@
 """What a memory checker's stacks say of the memory that was misused."""
 
-from segdbg.logs.clues import Block
+from segdbg.logs.clues import Block, Line
 from segdbg.logs.joining import Crash
-from segdbg.logs.parsing import Stack
+from segdbg.logs.parsing import Stack, parse
 from segdbg.model.facts import MemoryMisuse, PastStack
 
 
@@ -11,6 +11,13 @@ def memory_error_of(crash: Crash) -> MemoryMisuse | None:
     errors = [error for stack in crash.stacks if (error := _misuse(stack))]
     fatal = [error for error in errors if error.address and error.address == crash.signal.address]
     return next(iter(fatal or errors), None)
+
+
+def memory_error_in(report: str) -> MemoryMisuse | None:
+    """From one report, exactly as its checker wrote it."""
+    lines = [Line(number, text.strip(), " ".join(text.split())) for number, text in enumerate(report.split("\n"), 1)]
+    errors = (_misuse(item) for _, item in parse(lines) if isinstance(item, Stack))
+    return next(filter(None, errors), None)
 
 
 def _misuse(stack: Stack) -> MemoryMisuse | None:

@@ -62,6 +62,8 @@ class Reason(Enum):
     """The same, for a process that is about to become another program."""
     HANDLER_STUCK = "hung"
     """A fault's handler may have been running for too long."""
+    SANITIZER_EXITED = "sanitizer"
+    """AddressSanitizer is exiting after an error. There is no signal, and the stop's `fatal` is a stand-in abort."""
     TIMED_OUT = "hang"
     SNAPSHOT = "snapshot"
 

@@ -110,8 +110,9 @@ def test_nested_imports_are_not_recursion(segdbg):
     assert "recurs" not in str(finding)
 
 
-def test_a_sanitizer_whose_words_are_lost(segdbg):
+def test_a_sanitizer_whose_words_go_to_a_file(segdbg):
     source = segdbg.script("int main(int count, char **words) { int few[1] = {0}; return few[count]; }", "bad.c")
     subprocess.run(["gcc", "-fsanitize=address", source, "-o", segdbg.folder / "bad"], check=True)
     report = segdbg.crash("./bad", env={"ASAN_OPTIONS": "abort_on_error=1:symbolize=0:log_path=lost"})
-    assert (report["message"], findings(report)) == (None, {"failed-check": "certain"})
+    assert "stack-buffer-overflow" in report["message"]
+    assert findings(report) == {"failed-check": "certain"}

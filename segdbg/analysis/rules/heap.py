@@ -17,6 +17,7 @@ _DAMAGED = (
     "the heap is damaged. It was noticed here, but the reason may be a write out of bounds or a bad free that other "
     "code made earlier"
 )
+_COMPARE_STACKS = "Compare this use with the memory's history, whose stacks --all shows."
 # What PYTHONMALLOC=debug says when it finds a block damaged.
 _DEBUG_HOOKS = ("bad trailing pad byte", "bad leading pad byte", "bad ID: Allocated using API")
 # Where a PyThreadState keeps its interpreter. From Python 3.12 the allocator reads that field, so a fault at this
@@ -29,7 +30,8 @@ def heap_corruption(facts: Facts) -> Diagnosis | None:
     call, words, kind = crashed_call(facts), faults.last_words(facts), faults.kind_of_words(facts)
     sanitizer = faults.reporting_sanitizer(facts)
     if (sanitizer or kind is Kind.SANITIZER) and (caught := explain(known_messages.SANITIZER_HEAP_ERRORS, facts, call)):
-        return Diagnosis(faults.trust_in_words(facts, backed=bool(sanitizer)), caught[0], advice=caught[1])
+        advice = _COMPARE_STACKS if facts.memory_error and facts.memory_error.stacks else caught[1]
+        return Diagnosis(faults.trust_in_words(facts, backed=bool(sanitizer)), caught[0], advice=advice)
     if sanitizer:
         return None
     complained = kind is Kind.HEAP_CORRUPTION or any(text in words for text in _DEBUG_HOOKS)

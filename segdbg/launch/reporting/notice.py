@@ -13,7 +13,7 @@ class Notice(NamedTuple):
     """Lines that say where it was saved, or why it was not."""
     folder: str | None
     signal: int | None
-    """None unless a process died."""
+    """None unless a process died. A sanitizer's exit counts as SIGABRT."""
     is_python: bool = True
     only_counted: bool = False
     is_told_elsewhere: bool = False

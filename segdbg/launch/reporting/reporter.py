@@ -12,6 +12,7 @@ from segdbg import debug_log
 from segdbg.errors import GdbError, SegdbgError
 from segdbg.launch.job.output import JobOutput, Window
 from segdbg.launch.reporting.notice import Notice
+from segdbg.launch.reporting.own_preloads import demangle_with_own_free
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.linux.shared_value import SharedValue
 from segdbg.model.options import ReportOptions
@@ -21,7 +22,7 @@ from segdbg.storage.folders import choose_out
 if TYPE_CHECKING:
     from segdbg.capture.collect import Capture
     from segdbg.capture.gdb.session import Session
-    from segdbg.model.facts import Facts
+    from segdbg.model.facts import Facts, MemoryMisuse
 
 # These are imported while gdb is at work.
 _NEEDED_AFTER_UNWINDING = (
@@ -130,7 +131,8 @@ class Reporter:
         return self._save(facts_of_death(death, environ, self.output.tail(None)), environ, os.getuid())
 
     def report(self, capture: "Capture", session: "Session | GdbError", *, is_attached: bool = False) -> Notice | None:
-        facts = capture.facts(session, is_attached=is_attached)
+        demangle_with_own_free()
+        facts = capture.facts(session, is_attached=is_attached, read_misuse=_read_misuse)
         return self._save(facts, capture.target.environ, capture.target.uid) if facts else None
 
     def _capture(self, stop: Stop, memory: ProcessMemory, tail: Tail) -> "Capture":
@@ -147,3 +149,9 @@ class Reporter:
             report = conclude(with_run(facts, self._setup), environ, uid, self.options.symbols)
         with debug_log.step("saving the report"):
             return save_and_describe(report, self._setup, colour=wants_colour(self._stream))
+
+
+def _read_misuse(text: str) -> "MemoryMisuse | None":
+    from segdbg.logs.crash_memory import memory_error_in
+
+    return memory_error_in(text)

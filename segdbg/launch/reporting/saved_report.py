@@ -65,16 +65,18 @@ def save_and_describe(report: Report, setup: ReportSetup, *, colour: bool) -> No
     location = report.python_location
     place = f"{report.signature} {location and (location.file, location.line)}"
     number = signal.Signals.__members__.get(report.signal.name or "") if report.signal else None
+    if report.kind == "crash" and not report.signal:
+        number = signal.SIGABRT  # a sanitizer's exit counts as it would under abort_on_error
     notice = Notice("", headline(report), place, "", None, number and int(number), location is not None)
     with setup.ledger.locked():
         places = setup.ledger.get() or {}
         # Reports that have been cleaned away since make room for new ones.
         saved = [each for each in places.get(place, []) if os.path.exists(os.path.join(each, folders.REPORT_FILE))]
-        if report.signal and len(saved) >= REPORTS_PER_PLACE:
+        if number and len(saved) >= REPORTS_PER_PLACE:
             _count_repeat(saved[0], report.process.rank)
             return notice._replace(folder=saved[0], only_counted=True)
         folder, where = _save(report, setup.out)
-        if folder and report.signal:
+        if folder and number:
             setup.ledger.set(places | {place: [*saved, str(folder)]})
     if folder and setup.options.bundle:
         where += _bundle(report, folder)

@@ -10,6 +10,7 @@ from segdbg.launch.crash_policy import CrashPolicy, Effect
 from segdbg.launch.watch.cut_calls import CutCalls
 from segdbg.launch.watch.fault_loops import Streak
 from segdbg.launch.watch.hold import Hold
+from segdbg.launch.watch.sanitizer_exit import is_sanitizer_exit
 from segdbg.linux import proc, ptrace
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.model.stop import DELIBERATE_SIGNALS, FATAL_SIGNALS, SYS_SECCOMP, Fault, Reason, Stop
@@ -229,7 +230,11 @@ class Tracer:
         return False
 
     def _holds_at_exit(self, tid: int, status: int) -> bool:
-        """Two deaths come with no signal's stop: a seccomp filter's kill, and an exit from inside a handler."""
+        """These come with no signal's stop: a sanitizer's exit, a seccomp filter's kill, and a handler's exit."""
+        if is_sanitizer_exit(tid) and (pid := proc.process_of(tid)) not in {*self.policy.dying, *self._holds}:
+            abort = Fault(tid, ptrace.context(tid), signal.SIGABRT, None)
+            self._begin(Hold(pid, Reason.SANITIZER_EXITED, fatal=abort), tid, status)
+            return True
         ending = ptrace.event_message(tid)
         is_sigsys = os.WIFSIGNALED(ending) and os.WTERMSIG(ending) == signal.SIGSYS
         if not (is_sigsys or self.policy.has_handled_fault(tid)):
@@ -259,9 +264,10 @@ class Tracer:
         hold.stop_other_threads(self._interrupt)
 
     def _as_stop(self, hold: Hold) -> Stop:
-        if hold.fatal:
+        if hold.fatal and hold.reason is Reason.FATAL:
             return self.policy.fatal_stop(hold.pid, hold.time, hold.contexts, hold.fatal)
-        return Stop(hold.pid, hold.reason, hold.time, dict(hold.contexts), None, hold.suspects, self.policy.reported)
+        contexts = dict(hold.contexts)
+        return Stop(hold.pid, hold.reason, hold.time, contexts, hold.fatal, hold.suspects, self.policy.reported)
 
 
 def _is_faulthandler(tid: int, call: SystemCall) -> bool:

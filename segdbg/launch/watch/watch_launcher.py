@@ -124,7 +124,8 @@ def _bare_notice(stop: Stop) -> Notice | None:
     if fault is None:
         return None
     address = "" if fault.address is None else f" at address {fault.address:#x}"
-    headline = f"{signal_name(fault.number)}{address} in process {stop.pid}, thread {fault.tid}"
+    what = "AddressSanitizer found an error" if stop.reason is Reason.SANITIZER_EXITED else signal_name(fault.number)
+    headline = f"{what}{address} in process {stop.pid}, thread {fault.tid}"
     registers = " ".join(
         f"{name}={fault.context.registers[name]:#x}"
         for name in cpus.of_registers(fault.context.registers).general_registers

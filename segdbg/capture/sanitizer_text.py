@@ -1,0 +1,34 @@
+"""Finds the report that AddressSanitizer is ending a process with, in that process's memory.
+
+The sanitizer copies its report into pages of their own just before it exits or aborts, and the frame that does so still
+points to them. That needs no symbols, and holds wherever the report was printed.
+"""
+
+import re
+
+from segdbg.model.stop import Context
+from segdbg.native.memory import SMALLEST_PAGE, Memory, read_available, read_c_string, read_words
+
+_SHADOW = 0x7FFF8000
+"""Where the sanitizer's shadow memory starts on x86-64. Other processes seldom have anything there."""
+_STACK_WORDS = 512
+_LONGEST_REPORT = 1 << 16
+_COLOUR = r"\x1b\[[\d;]*m"
+# A signal that the sanitizer only tells of is reported as that signal.
+_OWN_ERROR = r"ERROR: AddressSanitizer:? (?!\w+ on unknown address|stack-overflow)"
+
+
+def may_be_sanitized(memory: Memory) -> bool:
+    return bool(read_available(memory, _SHADOW, 1))
+
+
+def report_under_way(memory: Memory, context: Context, own_pid: int) -> str | None:
+    """`context` is of the thread that is ending the process, which knows itself as `own_pid`."""
+    words = (*read_words(memory, context.sp, _STACK_WORDS), *context.registers.values())
+    for page in dict.fromkeys(word for word in words if word and word % SMALLEST_PAGE == 0):
+        text = re.sub(_COLOUR, "", read_c_string(memory, page, _LONGEST_REPORT))
+        # A process may hold its child's report too, and errors that it has recovered from come first.
+        start = text.rfind(f"=={own_pid}==ERROR: ")
+        if start >= 0 and re.match(rf"==\d+=={_OWN_ERROR}", text[start:]):
+            return text[start:]
+    return None
