@@ -4,12 +4,12 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
+from io import BufferedReader
 from itertools import chain
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import webencodings
-from xopen import xopen
 
 from segdbg import debug_log
 from segdbg.errors import SegdbgError
@@ -17,6 +17,7 @@ from segdbg.errors import SegdbgError
 LARGEST_LOG = 1 << 30
 _PIECE = 1 << 20
 _ELF_CORE_TYPES = (b"\x04\x00", b"\x00\x04")
+_COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")  # gzip, bzip2, xz, zstd
 _LEAST_TEXT = 0.95  # the share of a log's bytes that are not controls
 _CONTROLS = bytes(byte for byte in range(32) if byte not in b"\t\n\r\f\b\a\x1b")
 
@@ -49,7 +50,7 @@ def _pieces(stream: BinaryIO, file: str) -> Iterator[bytes]:
     """Unpacked, if the file is compressed."""
     total = 0
     try:
-        with xopen(stream, "rb", threads=0) as unpacked:
+        with _unpacking(stream) as unpacked:
             while total <= LARGEST_LOG and (piece := unpacked.read(_PIECE)):
                 total += len(piece)
                 yield piece
@@ -59,6 +60,14 @@ def _pieces(stream: BinaryIO, file: str) -> Iterator[bytes]:
         raise SegdbgError(f"cannot read {describe(file)}: {error}", remedy) from None
     if total > LARGEST_LOG:
         raise _too_large(file)
+
+
+def _unpacking(stream: BinaryIO) -> AbstractContextManager[BinaryIO]:
+    if not cast(BufferedReader, stream).peek().startswith(_COMPRESSED):
+        return nullcontext(stream)
+    from xopen import xopen  # importing it reads a file in /proc, which a plain log must not need
+
+    return xopen(stream, "rb", threads=0)
 
 
 def _too_large(file: str) -> SegdbgError:

@@ -10,6 +10,7 @@ from segdbg.render.lines import WIDTH, clean, columns, counted, cut_end
 _TITLES = {cause.id: cause.headline for cause in Cause if cause.headline}
 # `uncaught-exception` covers every way in which C++ gives up, and only the message tells whether one was thrown.
 _TERMINATIONS = {
+    "Terminating app due to|of type NSException": "uncaught Objective-C exception",
     "an instance of '|uncaught (?:exception|foreign)": "uncaught C++ exception",
     "virtual (?:method|function) called": "pure virtual method called",
     "without an active exception": "std::terminate with no exception",
