@@ -30,6 +30,14 @@ _USE_ONE_CUDNN = (
 )
 _WORKER = r"DataLoader worker \(pid \d+\) is killed by signal: "
 _TOLD = (
+    _Told(
+        Cause.TOOLKIT_MISMATCH,
+        LIKELY,
+        "cuDNN was found, but another CUDA library that it needs was not",
+        "Add the folder of the library that cannot be opened to LD_LIBRARY_PATH. Under WSL, libcuda.so is in "
+        "/usr/lib/wsl/lib.",
+        r"load library libcudnn\S* Error: lib(?:cuda|nv|cublas)\S*: cannot open",
+    ),
     _Told(Cause.TOOLKIT_MISMATCH, LIKELY, _CUDNN, _USE_ONE_CUDNN, r"(?:load library|any of) \{?libcudnn|symbol cudnn"),
     _Told(
         Cause.TOOLKIT_MISMATCH,
@@ -106,7 +114,7 @@ _SIGNALS = {
 
 
 def told_causes(facts: Facts, tried: dict[Cause, Diagnosis | None]) -> dict[Cause, Diagnosis]:
-    """Those that are surer than what the rules found, or as sure as a mere possibility."""
+    """Each replaces what a rule found if it is surer, or if that was only possible. A cause's first row wins."""
     words, told = faults.last_words(facts), {}
     output = "\n".join([*facts.output_tail[-_LINES_BEFORE:], words])
     for row in reversed(_TOLD):

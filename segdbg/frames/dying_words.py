@@ -202,6 +202,11 @@ def kind_of(message: str) -> Kind | None:
     return Kind.FAILED_CHECK if re.match(r"[^\s\]]+:\d+(?:\]|:) ", first) else None
 
 
+def is_always_fatal(message: str) -> bool:
+    """Whether no process lives on after these words, so that they tell of a crash even with no signal."""
+    return kind_of(message) is Kind.UNCAUGHT_EXCEPTION or message.startswith("OMP: Error #")
+
+
 def tells_of_exhaustion(message: str) -> bool:
     """Whether memory, threads or files ran out, even if that surfaced as an exception or a failed check."""
     return kind_of(message) is Kind.RESOURCE_LIMIT or bool(EXHAUSTED.search(message))

@@ -129,6 +129,8 @@ class Aside:
     module: Module | None = None
     collecting: bool | None = None
     finalizing: bool | None = None
+    had_memory_error: bool = False
+    """Whether a report of segdbg's own showed one."""
 
 
 @dataclass(frozen=True, kw_only=True)

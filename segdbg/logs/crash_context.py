@@ -9,7 +9,7 @@ from segdbg.model.environment import MACOS, WINDOWS, Environment
 _SYSTEMS = {
     None: r"\.so\.\d|-linux-|core dumped",  # any Linux, whose distribution a log does not tell
     MACOS: r"\.dylib|-darwin\.so|EXC_[A-Z]{3}|Python\.framework|/opt/homebrew|NSException|Abort trap|(?<![\w:])/Users/",
-    WINDOWS: r"\b[A-Za-z]:\\\w|\.pyd\b|Windows fatal|(?i:\b(?:0x)?c0000\w{3}\b)|-107374\d{4}|32212\d{5}",
+    WINDOWS: r"\b[A-Za-z]:\\\w|\.(?:pyd|dll)\b|Windows fatal|(?i:\b(?:0x)?c0000\w{3}\b)|-107374\d{4}|32212\d{5}",
 }
 _MACHINES = {
     "x86_64": r"x86_64-linux|linux-amd64|amd64-linux|X86-64|\(x86_64\)",
@@ -33,4 +33,11 @@ def environment_of(crash: Crash, lines: list[Line]) -> Environment:
 def output_before(crash: Crash, lines: list[Line]) -> list[str]:
     """Up to the crash's first line. A warning there often tells the cause of the dying words."""
     near = (line for line in lines if crash.first_line - _BEFORE <= line.number <= crash.first_line)
-    return [line.text[:_LONGEST_LINE] for line in near if line.text and crash.source.startswith(line.source)]
+    # A launcher's notice lacks the prefix, such as a rank, that the output of the dead process has.
+    only_a_notice = not (crash.stacks or crash.message) and crash.process.rank is None
+    own = (
+        line
+        for line in near
+        if crash.source.startswith(line.source) or (only_a_notice and line.source.startswith(crash.source))
+    )
+    return [line.text[:_LONGEST_LINE] for line in own if line.text]

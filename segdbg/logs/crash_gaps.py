@@ -1,9 +1,11 @@
 """What a log does not tell, and the command that would."""
 
+import re
 import shlex
 
 from segdbg.frames.origins import Origin, python_origin
-from segdbg.logs.clues import Trait
+from segdbg.logs.clean import records
+from segdbg.logs.clues import Line, Trait
 from segdbg.logs.crash_threads import lacks_its_top
 from segdbg.logs.joining import Crash
 from segdbg.model.environment import MACOS, WINDOWS
@@ -14,6 +16,7 @@ _DOUBTS = {
     Trait.PAGE_FAULT: "the kernel names only a page fault, which in a mapped file is a SIGBUS",
     Trait.GUESSED: "it is only mentioned above the stack",
 }
+_UNKNOWN_WINDOWS_CODE = re.compile(r"Windows fatal exception: code 0x\w+")
 # Where a system on which `segdbg run` does not work keeps the native side of a crash.
 _CRASH_RECORDS = {
     MACOS: "the newest report in ~/Library/Logs/DiagnosticReports",
@@ -21,11 +24,17 @@ _CRASH_RECORDS = {
 }
 
 
-def gaps_of(facts: Facts, crash: Crash, others: list[Crash], *, read_to: int | None, is_export: bool) -> list[Gap]:
+def gaps_of(
+    facts: Facts, crash: Crash, others: list[Crash], lines: list[Line], *, read_to: int | None, is_export: bool
+) -> list[Gap]:
     """The most serious gap comes first. `others` are the crashes that the report does not count as repeats."""
     missing = _stacks(facts, crash)
     if any(stack.format.guessed for stack in crash.trusted_stacks):
         missing.insert(0, ("proof of the stack", "its format is unknown, so segdbg guessed its frames and their order"))
+        if facts.environment.os == WINDOWS and not any(frame.file for frame in facts.all_frames):
+            missing.insert(1, ("proof of the names", "on Windows, a name may be only the nearest exported symbol"))
+    if not crash.deaths and _UNKNOWN_WINDOWS_CODE.fullmatch(facts.message or ""):
+        missing.insert(0, ("proof that it died", "Python also prints this for an exception that is then handled"))
     named = [death for death in crash.deaths if death.signal.name]
     if facts.signal:
         doubts = (why for trait, why in _DOUBTS.items() if all(trait in death.traits for death in named))
@@ -37,7 +46,13 @@ def gaps_of(facts: Facts, crash: Crash, others: list[Crash], *, read_to: int | N
     gaps = [Gap(what=what, why=why, remedy=remedy) for what, why in missing]
     if crash.has(Trait.OWN_REPORT):
         why = "its text leaves out facts, so the cause may be less sure here than it was there"
+        if any(aside.had_memory_error for aside in crash.asides):
+            why = "its memory error is not read back from text, so the cause may be missing or wrong here"
         gaps = [Gap(what="the rest of segdbg's report", why=why, remedy="Ask for the zip that `segdbg bundle` writes")]
+    near = (line for line in lines if crash.first_line - 2 <= line.number <= crash.last_line + 2)
+    if any(records.is_unread(line.text) for line in near):
+        why = "a JSON record there could not be read, so a frame may be lost"
+        gaps.insert(0, Gap(what="a line of the crash", why=why, remedy="Mend the record, or export the log as text."))
     if others or read_to:
         gaps.insert(1, _others(crash, others, read_to, is_export))
     if crash.run_again:
@@ -86,7 +101,8 @@ def _stacks(facts: Facts, crash: Crash) -> list[tuple[str, str]]:
 def _others(crash: Crash, others: list[Crash], read_to: int | None, is_export: bool) -> Gap:
     what = f"{len(others):,} more crash{'es' * (len(others) != 1)}" if others else "any other crash"
     if is_export:  # its lines are not those of the file
-        return Gap(what=what, why="this report is for the first found", remedy="For the next, export a later time.")
+        why = "this report is for the first found" + "; the log was not searched in full" * bool(read_to)
+        return Gap(what=what, why=why, remedy="For the next, export a later time.")
     why = f"this report is for the first found, at line {crash.first_line:,}"
     if read_to:
         why += f"; from line {read_to:,} on, the log was not searched in full"

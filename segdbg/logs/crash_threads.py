@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from segdbg.frames import functions, libraries
 from segdbg.frames.functions import is_named
 from segdbg.frames.idle_threads import is_idle
-from segdbg.frames.plumbing import is_blank
+from segdbg.frames.plumbing import is_blank, is_python_api
 from segdbg.frames.stacks import native_frames, passes_through
 from segdbg.logs.clues import Trait, tid_among
 from segdbg.logs.frames_and_signals import lost
@@ -52,8 +52,20 @@ def lacks_its_top(crash: Crash) -> bool:
     if not stacks or crash.has(Trait.STACK_FOLLOWS) or any(stack.format.survivable for stack in stacks):
         return False
     frames = [entry.frame for stack in stacks for entry in stack.entries]
-    is_cut = all((stack.entries[0].number or 0) > 1 and not stack.heading.outermost_first for stack in stacks)
+    is_cut = all(_starts_midway(stack, crash) for stack in stacks)
     return is_cut and not passes_through(frames, *_DYING, *functions.ENDINGS)
+
+
+def _starts_midway(stack: Stack, crash: Crash) -> bool:
+    top = stack.entries[0]
+    if stack.heading.outermost_first or top.at_fault:
+        return False
+    if top.number is not None:
+        return top.number > 1
+    # Most of a deep stack is the interpreter's, so that is where a cut falls. A whole one has its signal above it.
+    has_no_heading = stack.first_line == crash.first_line and (stack.format.guessed or not stack.headed)
+    in_python = libraries.is_python_library(top.frame.module) or is_python_api(top.frame.function)
+    return has_no_heading and in_python and not crash.has(Trait.GUESSED)
 
 
 def _by_thread(crash: Crash) -> tuple[_Listed, list[_Listed]]:

@@ -33,6 +33,7 @@ _DEAD_WORKER = re.compile(
     r"BrokenProcessPool|TerminatedWorkerError|WorkerLostError|WorkerCrashedError|KilledWorker|DeadKernelError"
     r"|[Kk]ernel (?:has )?(?:died|crashed)|worker '?\w+'? crashed|(?:exited|died) unexpectedly|EngineDeadError"
 )
+_PYTHON_TRACEBACK = "Traceback (most recent call last)"
 _EXCEPTION = re.compile(r"[\w.]*(?:Error|Exception|Exit|Interrupt)\b")
 
 
@@ -42,21 +43,29 @@ def read_log(pieces: Iterable[str], name: str = "the log") -> Facts:
     lines: list[Line] = []
     seen: list[Line] = []
     parsed, read_to, is_export = 0, None, False
+    backwards = 0  # by how many the excerpts that are newest first outnumber the others
+    excerpt_of: dict[Crash, int] = {}
     parts = excerpts(pieces)
     for first_line, text in parts:
         if parsed > MOST_PARSED:
             read_to = first_line
-            if any(_evidence(crash) == _Evidence.CERTAIN for crash in joiner.crashes):
+            if backwards <= 0 and any(_evidence(crash) == _Evidence.CERTAIN for crash in joiner.crashes):
                 break
             first_line, text = last_part(chain([(first_line, text)], parts))
         parsed += len(text)
-        unpacked = records.unpacked(text)
-        is_export |= unpacked is not None
-        lines = clean(unpacked or text, first_line)
+        export = records.unpacked(text)
+        is_export |= export is not None
+        backwards += 1 if export and export.was_newest_first else -1
+        lines = clean(export.text if export else text, first_line)
         seen += lines
         for line, item in parse(lines):
             joiner.add(line, item)
-    crashes = _worth_telling(joiner.crashes)
+        excerpt_of |= dict.fromkeys(joiner.crashes[len(excerpt_of) :], first_line)
+    # Each excerpt was turned round by itself, so in a newest-first log the last one is the oldest.
+    in_order = sorted(joiner.crashes, key=excerpt_of.__getitem__, reverse=backwards > 0)
+    if any(_PYTHON_TRACEBACK in line.text for line in seen):
+        in_order = [crash for crash in in_order if not crash.only_guessed]  # an exception may quote a native stack
+    crashes = _worth_telling(in_order)
     if not crashes and read_to:
         raise SegdbgError(
             f"{name} has no crash before line {read_to:,} or at its end, and too many false leads to search the rest",
@@ -65,7 +74,7 @@ def read_log(pieces: Iterable[str], name: str = "the log") -> Facts:
     if not crashes:
         raise _no_crash(lines, name)
     facts, others = _facts(crashes[0], crashes[1:], seen)
-    return replace(facts, gaps=gaps_of(facts, crashes[0], others, read_to=read_to, is_export=is_export))
+    return replace(facts, gaps=gaps_of(facts, crashes[0], others, seen, read_to=read_to, is_export=is_export))
 
 
 class _Evidence(IntEnum):
@@ -83,8 +92,8 @@ def _evidence(crash: Crash) -> _Evidence:
         return _Evidence.MAY_HAVE_LIVED if crash.stacks else _Evidence.NOTHING
     if crash.has(Trait.WINDOWS):
         return _Evidence.CERTAIN
-    if crash.only_words and dying_words.kind_of(crash.message or "") is dying_words.Kind.UNCAUGHT_EXCEPTION:
-        return _Evidence.HEARSAY  # std::terminate never returns, but the words may only be quoted
+    if crash.only_words and dying_words.is_always_fatal(crash.message or ""):
+        return _Evidence.HEARSAY  # the words may only be quoted
     if not name and all(stack.format.needs_a_death for stack in crash.stacks) and not (crash.stacks and crash.message):
         return _Evidence.NOTHING
     if not name:
@@ -157,7 +166,7 @@ def _no_crash(lines: list[Line], name: str) -> SegdbgError:
         return SegdbgError(f"{name} has no signal and no stack, only these words: {said}", _RUN)
     if lost_worker := next((found for text in texts if (found := _DEAD_WORKER.search(text))), None):
         return SegdbgError(f'{name} tells that a process died ("{lost_worker[0]}"), but not by what signal', _RUN)
-    if any("Traceback (most recent call last)" in text for text in texts):
+    if any(_PYTHON_TRACEBACK in text for text in texts):
         raised = next((f" ({found[0]})" for text in reversed(texts) if (found := _EXCEPTION.match(text))), "")
         return SegdbgError(
             f"{name} holds a Python traceback{raised}, not a native crash",

@@ -59,6 +59,10 @@ class Crash:
         return bool(self.deaths) and all(death.hearsay for death in self.deaths) and not (self.stacks or self.message)
 
     @property
+    def only_guessed(self) -> bool:
+        return not self.deaths and not self.message and all(stack.format.guessed for stack in self.stacks)
+
+    @property
     def only_words(self) -> bool:
         return not self.deaths and not self.stacks
 

@@ -27,7 +27,8 @@ class Stack:
     format: Format
     heading: Heading
     headed: bool
-    last_line: int
+    first_line: int
+    last_line: int = 0
     entries: list[Entry] = field(default_factory=list)
     block: Block | None = None
     past: dict[str, "Stack"] = field(default_factory=dict)
@@ -57,7 +58,8 @@ def parse(lines: Sequence[Line]) -> list[tuple[Line, Item]]:
             clues = [(line, clue) for line, clue in read if line not in claimed or isinstance(clue, Heading)]
             claimed.update(line for line, clue in clues if not (isinstance(clue, Death) and clue.hearsay))
             items += _with_stacks(clues, form, positions)
-    wanted = _lines_near(items) | {line.number for line in lines if "terminate called" in line.text}
+    fatal = {line.number for line in lines if "terminate called" in line.text or "OMP: Error" in line.text}
+    wanted = _lines_near(items) | fatal
     words = [each for own in sources.values() for each in _words(own, claimed, wanted)]
     items = [(line, item) for line, item in items if not (isinstance(item, Death) and item.hearsay and line in claimed)]
     order = {line: position for position, line in enumerate(lines)}

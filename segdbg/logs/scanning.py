@@ -28,6 +28,7 @@ _CUES = {
     "Sanitizer": r"ERROR: \w+Sanitizer",
     "traps: ": r"traps: \S+\[",
     "code=dumped": "code=dumped",
+    "OMP: Error": "OMP: Error",
     "ignal": r"ignal:? (?:number |\()?(?:[4-8]|11)\b",
     "exit": r"exit ?code[ :=]{1,3}(?:13\d|-\d|32\d{8})",
     ") File ": r"\((?:Python|C)\) File ",

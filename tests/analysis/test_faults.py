@@ -311,6 +311,7 @@ def test_the_reason_for_a_bad_call_is_only_offered(target):
         ("terminate called after throwing an instance of 'int'", "uncaught C++ exception"),
         ("terminate called without an active exception", "std::terminate with no exception"),
         ("pure virtual method called\nterminate called without an active exception", "pure virtual method called"),
+        ("Terminating app due to uncaught exception 'NSRangeException'", "uncaught Objective-C exception"),
         (None, "std::terminate was called"),
     ],
 )

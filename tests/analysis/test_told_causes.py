@@ -22,6 +22,7 @@ def aborted(message, *output):
         (THROWN.partition("\n")[0], WATCHDOG, "collective-timeout", "other ranks"),
         (THROWN + "CUDA error: an illegal memory access was encountered", "", "gpu-runtime", "CUDA_LAUNCH_BLOCKING"),
         ("Could not load library libcudnn_ops.so.9. Error: undefined symbol: x", "", "toolkit-mismatch", "cuDNN"),
+        ("Could not load library libcudnn.so.8. Error: libcuda.so: cannot open it", "", "toolkit-mismatch", "WSL"),
         ("OMP: Error #15: Initializing libomp.so, but found another", "", "duplicate-runtime", "one source"),
         (NO_PLUGIN, XCB.format("/v/site-packages/cv2/qt/plugins"), "duplicate-runtime", "headless"),
     ],
@@ -52,3 +53,16 @@ def test_a_dataloader_worker(signal, cause):
 def test_a_workers_bus_error_is_not_the_cause_of_another_fault():
     facts = crash(segv(8), output_tail=["ERROR: Unexpected bus error encountered in worker."])
     assert [finding.id for finding in conclude(facts).findings] == ["null-dereference"]
+
+
+def test_duplicate_openmp_needs_no_signal():
+    report = explain("OMP: Error #15: Initializing libiomp5md.dll, but found libiomp5md.dll already initialized.\n")
+    assert (report.signal, report.findings[0].id, report.environment.os) == (None, "duplicate-runtime", "Windows")
+
+
+@pytest.mark.parametrize("prefix", ["", "web-1 | "])
+def test_a_ranks_timeout_explains_the_launchers_notice(prefix):
+    report = explain(
+        f"{prefix}[rank1]:{WATCHDOG}\n{prefix}failed (exitcode: -6) local_rank: 1 (pid: 41) of binary: py\n"
+    )
+    assert report.findings[0].id == "collective-timeout"

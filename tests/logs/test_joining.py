@@ -180,3 +180,30 @@ def test_roots_repeated_frames_are_no_other_thread():
 
 def test_a_bus_error_on_macos_is_not_put_down_to_dev_shm():
     assert explain("/Users/me/job.py\nBus error: 10\n").findings == []
+
+
+def test_an_unnumbered_stack_that_starts_in_the_interpreter_lacks_its_top():
+    frames = "/l/libpython3.9.so.1.0(PyObject_Call+0x53)[0x7f0000001d23]\npython(Py_Main+0xca4)[0x55e000001b74]\n"
+    cut = explain(frames + "Unhandled SIGSEGV: A segmentation fault occurred.\n")
+    assert (cut.signal.name, cut.culprit, cut.gaps[0].what) == ("SIGSEGV", None, "the place of the crash")
+    assert explain("*** Segmentation fault\nBacktrace:\n" + frames).culprit.function == "PyObject_Call"
+
+
+def test_named_frames_among_glibcs_own_are_kept():
+    report = explain(
+        "[E 06/01/20 22:32:27.711] Received signal 11 (Segmentation fault)\n"
+        "/l/libc.so.6(+0x3ef20) [0x7f0000028f20]\n/l/libgeo.so: geo::walk(int)\n/l/libui.so(+0x5f) [0x7f0000105c5f]\n"
+    )
+    assert (report.signal.name, report.culprit.function) == ("SIGSEGV", "geo::walk(int)")
+
+
+def test_a_handlers_signal_is_known_by_its_number_in_any_language():
+    assert explain("signal (11): Erreur de segmentation\n").signal.name == "SIGSEGV"
+
+
+@pytest.mark.parametrize(("said", "is_doubted"), [("code 0x8001010d", True), ("access violation", False)])
+def test_a_windows_exception_that_may_have_been_handled(said, is_doubted):
+    stack = 'Current thread 0x1a2c (most recent call first):\n  File "C:\\app\\_main.py", line 5 in run\n'
+    report = explain(f"Windows fatal exception: {said}\n\n{stack}")
+    assert (report.gaps[0].what == "proof that it died") == is_doubted
+    assert report.python_location.file == "C:\\app\\_main.py"  # its `\_` is no Markdown escape

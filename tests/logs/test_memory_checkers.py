@@ -51,6 +51,13 @@ def test_each_misuse_under_the_real_checker(tmp_path, checker):
         assert explain(render_text(report)).culprit.function == report.culprit.function
 
 
+def test_a_pasted_report_says_that_it_lost_its_memory_error():
+    def says_so(name):
+        return "memory error" in explain(render_text(explain(LOGS[name]))).gaps[0].why
+
+    assert says_so("valgrind") and says_so("asan_stale") and not says_so("gdb")
+
+
 def test_a_misuse_that_the_process_outlived_is_not_the_stack_of_its_signal():
     report = explain(LOGS["valgrind"])
     assert [frame.line for frame in report.crashed_thread.frames] == [3, 6]

@@ -25,6 +25,7 @@ _SIDES = "│┃║"
 _LID = re.compile(r"\s*[╭╰┌└┏┗╔╚].*[╮╯┐┘┓┛╗╝]$")
 _LINKED_NUMBER = re.compile(r"\[(#\d+)\]\(https?://[^)\s]{1,300}\)")
 _MARKDOWN_ESCAPE = re.compile(r"\\([#*_\[\]<>`()])")
+_WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\\w")
 _SPELLED_NEWLINE = re.compile(r"(?:\\r)?\\n|#012")
 _RECORD = re.compile(
     r'(?<=\s)(?:(?:\* )?frame #\d|#\d+ +(?:0x|Object "|[\w:]+ \()|(?:\(\w+\) |Binary )?[Ff]ile "|(?:PC: )?@ +0x'
@@ -51,7 +52,7 @@ def plain(text: str) -> str:
     if "&" in text:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]).replace("\u00a0", " "), text)
     if "\\" in text and ("\\#" in text or "\\*" in text or "\\<" in text or text.count("\\_") == text.count("_")):
-        text = _MARKDOWN_ESCAPE.sub(r"\1", text)
+        text = text if _WINDOWS_PATH.search(text) else _MARKDOWN_ESCAPE.sub(r"\1", text)
     # Most lines have nothing to undo, and these tests are faster than the patterns.
     if not text.isprintable():
         text = _INVISIBLE.sub("", text)

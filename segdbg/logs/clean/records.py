@@ -9,7 +9,8 @@ from typing import NamedTuple
 _MESSAGE_KEYS = ("log", "message", "MESSAGE", "msg", "textPayload", "text", "line", "@message")
 _WRAPPERS = ("jsonPayload", "_source", "attributes")
 _TIME_KEYS = ("timestamp", "@timestamp", "time", "ts")
-_SIGN_OF_AN_EXPORT = re.compile(r'"(?:@?timestamp|time|ts|values)" ?:')
+_SIGN_OF_AN_EXPORT = re.compile(r'"(?:@?timestamp|time|ts|values|field)" ?:')
+_MESSAGE_KEY = re.compile(rf'"(?:{"|".join(_MESSAGE_KEYS)})": ?"')
 _OBJECT = re.compile(r'\{\s*"')
 _PUNCTUATION = ",[]{} \t\r\n"
 _MOST_FAILURES = 50
@@ -22,12 +23,22 @@ class _Record(NamedTuple):
     message: str
 
 
+class Export(NamedTuple):
+    text: str
+    was_newest_first: bool
+
+
+def is_unread(line: str) -> bool:
+    """Whether a cleaned line is still a JSON record, as one that is not valid would be."""
+    return '":' in line and _MESSAGE_KEY.search(line) is not None
+
+
 def message_of(record: dict[str, object]) -> str | None:
     holders = [record, *(inner for name in _WRAPPERS if isinstance(inner := record.get(name), dict))]
     return next((text for holder in holders for key in _MESSAGE_KEYS if isinstance(text := holder.get(key), str)), None)
 
 
-def unpacked(text: str) -> str | None:
+def unpacked(text: str) -> Export | None:
     """None if the text is no export, or has one record on each line and is in order already."""
     records: list[_Record] = []
     is_one_a_line = True
@@ -47,11 +58,12 @@ def unpacked(text: str) -> str | None:
     times = [record.time for record in records if record.time]
     rising = sum((before < after) - (before > after) for before, after in pairwise(times))
     # Lines that were written at once may share a time. gcloud puts the newest first unless told not to.
-    if rising < 0 or (rising == 0 and times and '"insertId"' in text):
+    newest_first = rising < 0 or (rising == 0 and bool(times) and '"insertId"' in text)
+    if newest_first:
         records.reverse()
     elif is_one_a_line:
         return None
-    return "\n".join(record.message.removesuffix("\n") for record in records)
+    return Export("\n".join(record.message.removesuffix("\n") for record in records), newest_first)
 
 
 def _objects(text: str) -> Iterator[tuple[int, object, int]]:
@@ -72,6 +84,9 @@ def _records(value: object, depth: int = 8) -> Iterator[_Record]:
             yield _Record(time, message)
         case dict() if (line := message_of(value)) is not None and (keys := [k for k in _TIME_KEYS if k in value]):
             yield _Record(str(value[keys[0]]).removesuffix("Z"), line)
+        case [{"field": _}, *_] if depth:  # CloudWatch Logs Insights
+            fields = {str(each.get("field")): each.get("value") for each in value if isinstance(each, dict)}
+            yield from _records(fields, depth - 1)
         case dict() if "insertId" in value:  # gcloud leaves out an empty message
             yield _Record("", "")
         case dict() | list() if depth:

@@ -112,10 +112,12 @@ def _cut_widths(paragraphs: list[list[Row]]) -> set[tuple[int, int]]:
             for _, row, following in breaks:
                 if row.widths[measure] != widest or following.widths[measure] > widest:
                     continue
+                if following.prefixed and not opens(row.text):
+                    continue  # two lines of an unknown format may be as long as each other
                 is_usual = widest in _USUAL_WIDTHS or (len(row.text) in _USUAL_WIDTHS and is_broken(row.text))
                 if is_usual or following.widths[measure] == widest or _is_cut_short(row, following):
                     evidence[measure, widest] |= {row.text, following.text}  # enough by itself
-                elif opens(row.text) or not following.prefixed:
+                else:
                     evidence[measure, widest].add(row.text)
     return {cut for cut, texts in evidence.items() if len(texts) > 1}
 

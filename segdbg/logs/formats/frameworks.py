@@ -32,7 +32,7 @@ PADDLE = Format(
 TVM_FFI = Format(
     [
         Rule(
-            r"!+ (?:TVM FFI encountered a )?Segfault (?:encountered )?!+",
+            r"! (?:TVM FFI encountered a )?Segfault (?:encountered )?!+",
             [Death("tvm", Trait.STACK_FOLLOWS, Signal(name="SIGSEGV")), _CRASHED],
             anywhere=True,
             start=r"!!!!+ \w",

@@ -6,10 +6,9 @@ a function's name or nothing.
 
 import re
 from collections.abc import Sequence
-from itertools import groupby
 
-from segdbg.logs.clues import Clues, Death, Entry, Heading, Line, Trait
-from segdbg.logs.frames_and_signals import HEX, NUMBER, integer, native, signal_named
+from segdbg.logs.clues import Clues, Death, Entry, Heading, Line, Shape, Trait
+from segdbg.logs.frames_and_signals import HEX, NUMBER, integer, lost, native, signal_named
 from segdbg.logs.line_rules import Format
 from segdbg.model.facts import Frame, Signal
 
@@ -20,7 +19,8 @@ _PARTS = [
     re.compile(pattern)
     for pattern in (
         r"\(BuildId: \w+\)|\(unknown line\)|\[inlined\]|unknown function|\(offset 0x\w+\)|ip: ",
-        rf"(?P<module>{_PATH}(?:\.so(?:\.\d+)*|\.dylib|\.dll|\.pyd|\.exe|/bin/[\w.-]+)(?![\w./])|\b[\w.]+(?=![\w?]))"
+        rf"(?P<module>{_PATH}(?:\.so(?:\.\d+)*|\.dylib|\.dll|\.pyd|\.exe|/bin/[\w.-]+)(?![\w./])"
+        r"|(?<![\w.])[\w.]+(?=![\w?]))"
         rf"(?: ?\+ ?(?P<offset>{HEX}))?",
         rf"(?P<file>{_PATH}\.(?:c|cc|cpp|cxx|cu|h|hpp|m|mm|rs|f|f90|F90|pyx|jl|S))(?::|\(| line )(?P<line>{NUMBER}|\?)"
         r"(?::\d+)?",
@@ -36,6 +36,8 @@ _NAME = re.compile(r"(?:(?:void|int|bool|long|auto|[\w:]+::\w+)[*&]* )?[A-Za-z_~
 _OUTERMOST = re.compile(r"_start|main|__libc_start\w+|Py_(?:Run|Bytes)?Main|_*clone3?|start_thread|RtlUserThreadStart")
 _SIGNAL = re.compile(r"\bSIG(?:SEGV|ABRT|BUS|ILL|FPE)\b|(?i:segmentation (?:fault|violation)|segfault|bus error)")
 _ANY_THREAD = re.compile(r"(?i)(?!.*(?:crash|current|fault|sig|trace|stack))\W*thread\b")
+_HEADING = re.compile(r"(?i:\b(?:thread|signal|stack|backtrace)\b)|:$")
+_UNREAD = Entry(lost("a line that segdbg cannot read as a frame"))
 _FEWEST_FRAMES = 3
 _LINES_OF_A_HEADING = 6
 _LONGEST = 2000
@@ -43,11 +45,10 @@ _LONGEST = 2000
 
 def parse(lines: Sequence[Line]) -> Clues:
     entries = [_entry(line.flat) for line in lines]
-    for is_run, group in groupby(range(len(lines)), key=lambda index: entries[index] is not None):
-        indices = list(group)
+    for indices in _runs(lines, entries):
         run = [entry for index in indices if (entry := entries[index])]
         # A list of addresses, or of libraries, is no stack.
-        if not is_run or len(run) < _FEWEST_FRAMES or not any(_is_telling(entry) for entry in run):
+        if len(run) < _FEWEST_FRAMES or not any(_is_telling(entry) for entry in run):
             continue
         first = lines[indices[0]]
         before = list(lines[max(indices[0] - _LINES_OF_A_HEADING, 0) : indices[0]])
@@ -57,9 +58,25 @@ def parse(lines: Sequence[Line]) -> Clues:
         backwards = _is_outermost_first(run, before)
         among_others = any(_ANY_THREAD.match(line.flat) for line in before[-1:])
         yield first, Heading(sketch=True, outermost_first=backwards, crashed=not among_others)
-        frames = _with_programs([entry.frame for entry in run])
+        frames = _with_programs([(entries[index] or _UNREAD).frame for index in indices])
         yield first, Entry(frames[0], None if backwards else run[0].number)
         yield from ((lines[index], Entry(frame)) for index, frame in zip(indices[1:], frames[1:], strict=True))
+
+
+def _runs(lines: Sequence[Line], entries: list[Entry | None]) -> list[list[int]]:
+    """One odd frame must not end a run, or the frame after it could be taken for the innermost."""
+    runs: list[list[int]] = []
+    for index in (index for index, entry in enumerate(entries) if entry):
+        unread = range(runs[-1][-1] + 1, index) if runs else range(0)
+        if runs and len(unread) <= 1 and all(_may_be_an_odd_frame(lines[at].flat) for at in unread):
+            runs[-1] += [*unread, index]
+        else:
+            runs.append([index])
+    return runs
+
+
+def _may_be_an_odd_frame(text: str) -> bool:
+    return bool(_NUMBER.match(text) or _MAY_BE_A_FRAME.search(text) or " at " in text) and not _HEADING.search(text)
 
 
 def _entry(text: str) -> Entry | None:
@@ -91,6 +108,8 @@ def _outline(name: str) -> str:
 def _frame(name: str, parts: dict[str, str]) -> Frame:
     get = parts.get
     line = get("line") if get("line") != "?" else None
+    if name.startswith("PyInit_") and get("module", "").endswith((".pyd", ".exe")) and not get("file"):
+        name = ""  # often the only name that the library exports, so Windows gives it to any address
     # Beside a name, an offset may be into the function and not the library.
     offset = None if name else get("offset")
     into = integer(get("into")) or 0
@@ -123,4 +142,5 @@ def _is_outermost_first(run: list[Entry], before: list[Line]) -> bool:
     return bool(numbers) and numbers[0] > numbers[-1]
 
 
-FORMAT = Format(parse=parse, guessed=True)
+# Android and Omniverse print their frames only behind a logger's prefix, which a shape lets cleaning find.
+FORMAT = Format(parse=parse, shapes=[Shape(r"#\d\d pc [0-9a-f]{8}|\d{3}: [\w.+-]{1,100}!")], guessed=True)

@@ -144,7 +144,12 @@ GLIBC = Format(
             r"(?:[\w./+-]{1,300}(?:\((?:\+0x|_Z|\)\s?\[|\w{1,200}\+0x)|\[0x[0-9a-f]{5})|^/[\w./+-]{40,300}(?:\(\w*)?$)"
             r"|\[\s{0,2}\d{1,3}\](?:\s*$| (?=[./]))",
         ),
-        # FreeCAD mixes these with glibc's own lines.
+        # Taichi and FreeCAD mix these with glibc's own lines.
+        Rule(
+            r"(?P<module>/\S+(?:\.so|/python)[.\d]*): (?P<function>[\w:~]+(?:[(<].*)?)$",
+            [NATIVE],
+            in_stack=True,
+        ),
         Rule(rf"(?:#\d+ )?{PC} in (?P<function>.+) from (?P<module>\S+)\+(?P<into>{HEX})$", [NATIVE]),
         Rule(
             rf"\d{{1,4}} 0x[0-9a-f]{{16}} (?P<function>.+?)\(\) (?P<file>\S*):(?P<line>{NUMBER})$",

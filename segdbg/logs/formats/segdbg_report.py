@@ -22,6 +22,7 @@ _NULL_ACCESS = re.compile(r"^(?:certain|likely): .{0,80}?NULL.{0,80}? (0x[0-9a-f
 _CULPRIT = "(?:Crashed|Stopped|Read|Written|Used|Bad free) in"
 _LABELS = f"Your code|Python|{_CULPRIT}|Freed at|Made at|Message|Test|Job|Repeats|Cause|Also|Try|Missing"
 _LABEL = re.compile(rf"({_LABELS}) (.*)")
+_MISUSE = re.compile("(?:Read|Written|Used|Bad free) in |(?:Freed|Made) at ")
 _PACKAGE = re.compile(r"(?P<module>\S+) (?:[·-] )?(?P<package>[A-Za-z][\w.-]*)(?: (?P<version>\d\S*))?$")
 _THREAD = re.compile(
     rf'(?:Thread(?: (?P<tid>{NUMBER}))?(?: "(?P<name>.*)")?|\d+ threads with the same stack[^(]*?)'
@@ -75,7 +76,8 @@ def _body(lines: Sequence[Line]) -> Clues:
     start = next((at for at, line in enumerate(lines) if line.flat), 0)
     verdict = lines[: next((at for at in range(start, end) if not lines[at].flat), end)]
     rows = _rows(verdict)
-    yield from ((line, Aside()) for line in verdict)  # a cause or a message may quote what other formats look for
+    # Every line is claimed, since a cause or a message may quote what other formats look for.
+    yield from ((line, Aside(had_memory_error=bool(_MISUSE.match(line.flat)))) for line in verdict)
     yield from ((verdict[0], clue) for clue in _verdict(rows))
     section = None
     for index, line in enumerate(lines[end:], end):
