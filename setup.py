@@ -16,7 +16,7 @@ GUARD = Extension(
     depends=["segdbg/preload/guard.h"],
     extra_compile_args=[*FLAGS, *NO_BUILTINS],
     # A job may bring its own libgcc_s, so the guard must not load the system's first.
-    extra_link_args=[*FLAGS, *NO_BUILTINS, "-static-libgcc", "-Wl,-z,now", "-ldl", "-pthread"],
+    extra_link_args=[*FLAGS, *NO_BUILTINS, "-static-libgcc", "-Wl,-z,now,-Bsymbolic-functions", "-ldl", "-pthread"],
     optional=True,
 )
 

@@ -15,8 +15,8 @@ enum { CANARY = 0xAB, CANARY_SIZE = 16, MOST_CANARY = 64, LARGEST_SMALL_OBJECT =
 enum { TOLERATED_READ = 128 };
 // Each page that is opened for such a read is a mapping of its own.
 enum { MOST_READ_ONLY = 2000 };
-// A block that keeps growing by a little is left to glibc, which need not copy it each time.
-enum { MANY_RESIZES = 32, SMALL_GROWTH = 16 };
+// A block that keeps growing or shrinking by a little is left to glibc, which need not copy it each time.
+enum { MANY_RESIZES = 32, SMALL_CHANGE = 16 };
 
 struct quarantine {
     struct block *oldest, *newest;
@@ -111,14 +111,14 @@ static uint32_t depth_for(size_t size, enum content content) {
     return is_small_object(size, content) ? FEW_FRAMES : MOST_NATIVE_FRAMES;
 }
 
-static void* unchecked(size_t size, size_t alignment) {
-    void* address = __libc_memalign(alignment, size);
-    if (address) segdbg_guard.shortfalls |= UNCHECKED_BLOCKS;
+static void* unchecked(void* address) {
+    bool is_explained = segdbg_guard.shortfalls & (TURNED_OFF | LIMITED_LATER);
+    if (address && !is_explained) __atomic_or_fetch(&segdbg_guard.shortfalls, UNCHECKED_BLOCKS, __ATOMIC_RELAXED);
     return address;
 }
 
-// A block that the guard checks starts as zeros.
-void* allocate(size_t size, size_t alignment, enum content content, const void* caller) {
+// It starts as zeros. NULL if the guard cannot take it on.
+static void* checked(size_t size, size_t alignment, enum content content, const void* caller) {
     int error = errno;
     struct stack stack;
     struct block* block = NULL;
@@ -133,7 +133,17 @@ void* allocate(size_t size, size_t alignment, enum content content, const void* 
         leave();
     }
     errno = error;
-    return block ? block->address : unchecked(size, alignment);
+    return block ? block->address : NULL;
+}
+
+void* allocate(size_t size, size_t alignment, enum content content, const void* caller) {
+    void* address = checked(size, alignment, content, caller);
+    return address ? address : unchecked(__libc_memalign(alignment, size));
+}
+
+void* allocate_zeros(size_t size, enum content content, const void* caller) {
+    void* address = checked(size, 16, content, caller);
+    return address ? address : unchecked(__libc_calloc(1, size));
 }
 
 static void hold(struct quarantine* held, struct block* block) {
@@ -222,8 +232,9 @@ void* resize(void* address, size_t size, enum content content, const void* calle
     if (may_be_from_glibc(address) || !is_on()) return __libc_realloc(address, size ? size : 1);
     const struct block* old = live_block(address);
     if (!old) return NULL;
-    bool creeps = size > LARGEST_POOLED && size - old->size < old->size / SMALL_GROWTH;
-    void* moved = creeps && old->resizes >= MANY_RESIZES ? unchecked(size, 16) : allocate(size, 16, content, caller);
+    size_t change = size > old->size ? size - old->size : old->size - size;
+    bool creeps = size > LARGEST_POOLED && change < old->size / SMALL_CHANGE && old->resizes >= MANY_RESIZES;
+    void* moved = creeps ? unchecked(__libc_memalign(16, size)) : allocate(size, 16, content, caller);
     if (!moved) return NULL;
     memcpy(moved, address, least(size, old->size));
     struct block* block = block_at(moved);

@@ -52,7 +52,8 @@ void catch_faults(void) {
 EXPORT int sigaction(int number, const struct sigaction* action, struct sigaction* old) {
     if (number != SIGSEGV || !is_catching) return __sigaction(number, action, old);
     struct sigaction before = jobs_action;
-    int result = action ? install(action) : 0;
+    // subprocess resets the handlers in a child of vfork, where `jobs_action` is still the parent's.
+    int result = !action ? 0 : is_vfork_child() ? __sigaction(number, action, NULL) : install(action);
     if (old) *old = before;
     return result;
 }

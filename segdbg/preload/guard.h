@@ -3,6 +3,7 @@
 // the structs here.
 #pragma once
 #define _GNU_SOURCE
+#include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -30,7 +31,8 @@ enum shortfall {
     UNCHECKED_BLOCKS = 4,
     TURNED_OFF = 8,
     IMPORTS_POOLED = 16,
-    COMMON_POOLED = 32
+    COMMON_POOLED = 32,
+    LIMITED_LATER = 64
 };
 // Python's small objects are too many to get a page each.
 enum content { BUFFER, PYTHON_OBJECT };
@@ -83,7 +85,10 @@ struct stack {
 // start.c
 extern size_t page_size;
 extern bool has_guard_regions;
+extern pthread_rwlock_t loader_use;
 bool is_on(void);
+bool may_take_addresses(void);
+bool is_vfork_child(void);
 bool enter(struct stack* stack, const void* caller, uint32_t depth);
 void leave(void);
 struct event event_of(const struct stack* stack);
@@ -106,11 +111,15 @@ extern size_t paged_blocks, most_paged_blocks;
 bool gets_pages(size_t size, uint32_t stack, bool is_in_package_import);
 // blocks.c
 void* allocate(size_t size, size_t alignment, enum content content, const void* caller);
+void* allocate_zeros(size_t size, enum content content, const void* caller);
 void* resize(void* address, size_t size, enum content content, const void* caller);
 void release(void* address, enum content content, const void* caller);
 bool tolerate_read(const char* address);
 // malloc_family.c
-void* allocate_zeros(size_t count, size_t size, enum content content, const void* caller);
+extern size_t (*glibc_usable_size)(void* address);
+size_t product(size_t count, size_t size);
+// libc_symbols.c
+void replace_libc_symbols(void);
 // depot.c
 uint64_t* depot_room(size_t count);
 uint32_t keep(const uint64_t* words, size_t count, uint32_t shape);
@@ -125,5 +134,6 @@ void catch_faults(void);
 
 // glibc's own allocator, for the blocks that the guard does not check.
 void* __libc_memalign(size_t alignment, size_t size);
+void* __libc_calloc(size_t count, size_t size);
 void* __libc_realloc(void* address, size_t size);
 void __libc_free(void* address);

@@ -5,22 +5,18 @@
 #include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
+
+size_t (*glibc_usable_size)(void* address);
 
 EXPORT void* malloc(size_t size) { return allocate(size, 16, BUFFER, CALLER); }
 
 EXPORT void free(void* address) { release(address, BUFFER, CALLER); }
 
 // A product that overflows becomes a size that cannot be had.
-static size_t product(size_t count, size_t size) { return __builtin_mul_overflow(count, size, &size) ? SIZE_MAX : size; }
+size_t product(size_t count, size_t size) { return __builtin_mul_overflow(count, size, &size) ? SIZE_MAX : size; }
 
-void* allocate_zeros(size_t count, size_t size, enum content content, const void* caller) {
-    void* address = allocate(product(count, size), 16, content, caller);
-    return address && !chunk_of(address) ? memset(address, 0, count * size) : address;
-}
-
-EXPORT void* calloc(size_t count, size_t size) { return allocate_zeros(count, size, BUFFER, CALLER); }
+EXPORT void* calloc(size_t count, size_t size) { return allocate_zeros(product(count, size), BUFFER, CALLER); }
 
 static void* resize_or_free(void* address, size_t size, const void* caller) {
     if (size || !address) return resize(address, size, BUFFER, caller);
@@ -67,6 +63,6 @@ EXPORT int posix_memalign(void** result, size_t alignment, size_t size) {
 EXPORT size_t malloc_usable_size(void* address) {
     const struct block* block = block_at(address);
     if (block || !address) return block ? block->size : 0;
-    size_t (*of_glibc)(void*) = dlsym(dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD), "malloc_usable_size");
-    return of_glibc(address);
+    if (!glibc_usable_size) glibc_usable_size = dlsym(dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD), "malloc_usable_size");
+    return glibc_usable_size(address);
 }

@@ -64,6 +64,7 @@ static bool reserve(char* start, size_t length, const struct stack* stack) {
     for (struct block* mapping = mappings; mapping < mappings + segdbg_guard.mapping_count; mapping++) {
         if (mapping->state != LIVE || mapping->address != start) continue;
         if (whole_pages(mapping->size) != whole_pages(length) || reserved + length > MOST_RESERVED) return false;
+        if (!may_take_addresses()) return false;
         mapping->freed = event_of(stack);
         forget_readable(start, length);
         if (!map(start, length, PROT_NONE, MAP_FIXED | MAP_NORESERVE)) return false;

@@ -97,7 +97,10 @@ static union rule rule_for(uintptr_t address) {
     if (rule.address == address >> INDEX_BITS) return rule;
     struct row row = {0};
     rule = (union rule){.address = address >> INDEX_BITS};
-    if (find_row(address, &row) && (row.base == RBP || row.base == RSP) && row.offset < 8 << 20 && row.rbp_depth < 256) {
+    if (pthread_rwlock_tryrdlock(&loader_use) != 0) return rule;
+    bool is_found = find_row(address, &row);
+    pthread_rwlock_unlock(&loader_use);
+    if (is_found && (row.base == RBP || row.base == RSP) && row.offset < 8 << 20 && row.rbp_depth < 256) {
         rule.frame_size = row.offset / 8;
         rule.is_from_rbp = row.base == RBP;
         rule.rbp_depth = row.rbp_depth;

@@ -11,6 +11,8 @@ enum { GUARD_INSTALL = 102, GUARD_REMOVE = 103 };
 enum { SMALLEST_PAGE_BITS = 12, ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS };
 
 bool has_guard_regions = true;
+// Even where there are guard regions, pages that the job has locked cannot take one.
+static bool has_protected;
 static uintptr_t readable_pages[1 << 14];
 
 // Anonymous memory, by the system call itself: mmap is the guard's own. NULL if it fails.
@@ -22,8 +24,8 @@ void* map(void* address, size_t length, int protection, int flags) {
 // They read as zeros. A large block is mapped as glibc would map it, so that the kernel refuses the same sizes.
 bool open_pages(char* start, size_t length, bool is_own_mapping) {
     if (is_own_mapping) return map(start, length, PROT_READ | PROT_WRITE, MAP_FIXED) != NULL;
-    if (has_guard_regions) return madvise(start, length, GUARD_REMOVE) == 0;
-    return mprotect(start, length, PROT_READ | PROT_WRITE) == 0;
+    if (has_guard_regions && madvise(start, length, GUARD_REMOVE) != 0) return false;
+    return !has_protected || mprotect(start, length, PROT_READ | PROT_WRITE) == 0;
 }
 
 // Any access now faults, and their memory goes back to the system.
@@ -38,6 +40,7 @@ void close_pages(char* start, size_t length, bool is_own_mapping) {
         }
         has_guard_regions = has_tried;
     }
+    has_protected |= !is_own_mapping;
     map(start, length, PROT_NONE, MAP_FIXED | MAP_NORESERVE);
 }
 

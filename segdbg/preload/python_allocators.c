@@ -20,7 +20,7 @@ static void* python_malloc(uintptr_t content, size_t size) {
 }
 
 static void* python_calloc(uintptr_t content, size_t count, size_t size) {
-    return allocate_zeros(count, size, content, CALLER);
+    return allocate_zeros(product(count, size), content, CALLER);
 }
 
 static void* python_realloc(uintptr_t content, void* address, size_t size) {

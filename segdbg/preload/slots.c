@@ -63,8 +63,12 @@ static struct chunk* next_chunk(void) {
 static struct chunk* new_shared_chunk(size_t slot_size, bool is_paged) {
     struct chunk* chunk = next_chunk();
     if (!chunk) return NULL;
-    if (!chunk->blocks) chunk->blocks = table(CHUNK_SIZE / 32 * sizeof(struct block));  // no slot is smaller
-    if (!chunk->blocks || !place(chunk, CHUNK_SIZE, PROT_READ | PROT_WRITE)) return NULL;
+    size_t table_size = CHUNK_SIZE / slot_size * sizeof(struct block);
+    if (!may_take_addresses() || !(chunk->blocks = table(table_size))) return NULL;
+    if (!place(chunk, CHUNK_SIZE, PROT_READ | PROT_WRITE)) {
+        syscall(SYS_munmap, chunk->blocks, table_size);
+        return NULL;
+    }
     if (is_paged) close_pages(chunk->base, CHUNK_SIZE, false);
     chunk->slot_size = slot_size;
     chunk->is_paged = is_paged;
@@ -75,7 +79,7 @@ static struct chunk* new_shared_chunk(size_t slot_size, bool is_paged) {
 static struct block* own_chunk(size_t slot_size) {
     struct block* unused = unused_own_chunks;
     struct chunk* chunk = unused ? (struct chunk*)((char*)unused - offsetof(struct chunk, only)) : next_chunk();
-    if (!chunk || !place(chunk, slot_size, PROT_NONE)) return NULL;
+    if (!chunk || !may_take_addresses() || !place(chunk, slot_size, PROT_NONE)) return NULL;
     if (unused) {
         unused_own_chunks = unused->next;
     } else {

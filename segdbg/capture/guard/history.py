@@ -19,6 +19,11 @@ _SHORTFALLS = {
         why="it needs much address space, and so stays off under a limit on that",
         remedy="Run it with `ulimit -v unlimited` and `ulimit -d unlimited`.",
     ),
+    Shortfall.LIMITED_LATER: Gap(
+        what="checks on newer blocks and mappings",
+        why="the job has limited its own address space, so the guard took no more of it",
+        remedy="Run it without its setrlimit of RLIMIT_AS or RLIMIT_DATA.",
+    ),
     Shortfall.OUT_OF_PAGES: Gap(
         what="checks on some blocks",
         why=f"more were live than the guard has pages for. The rest {_ONLY_CANARIES}",

@@ -27,6 +27,7 @@ class State(IntEnum):
 
 class Shortfall(IntFlag):
     OUT_OF_PAGES, OUT_OF_STACKS, UNCHECKED_BLOCKS, TURNED_OFF, IMPORTS_POOLED, COMMON_POOLED = 1, 2, 4, 8, 16, 32
+    LIMITED_LATER = 64
 
 
 class Header(NamedTuple):
