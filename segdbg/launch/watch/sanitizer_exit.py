@@ -2,19 +2,18 @@
 
 from contextlib import closing
 
-from segdbg.capture.sanitizer_text import may_be_sanitized, report_under_way
+from segdbg.capture.sanitizer_text import SHADOW, report_under_way
 from segdbg.linux import proc, ptrace
+from segdbg.linux.peeking import is_zero_at
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.native.arch import cpus
 
 
 def is_sanitizer_exit(tid: int) -> bool:
     """For a thread that is stopped at its exit. Every thread of every job comes here, so the cheap tests are first."""
-    if ptrace.call_number(tid) != cpus.of_kernel().call_numbers["exit_group"]:
+    if not is_zero_at(tid, SHADOW) or ptrace.call_number(tid) != cpus.of_kernel().call_numbers["exit_group"]:
         return False
     with closing(ProcessMemory(tid)) as memory:
-        if not may_be_sanitized(memory):
-            return False
         context = ptrace.context(tid)
         if not report_under_way(memory, context, proc.own_id(proc.status(tid), "tgid")):
             return False
