@@ -106,27 +106,33 @@ def test_fork_handlers_from_before_the_guards_start_may_allocate(segdbg):
     assert printed(segdbg, compiled(segdbg, source, "program", library)) == "22"
 
 
-def test_fork_beside_threads_that_allocate_inside_stdio(segdbg):
+def test_fork_beside_a_thread_that_allocates_under_stdios_lock(segdbg):
     source = """
+        #define _GNU_SOURCE
         #include <pthread.h>
+        #include <semaphore.h>
         #include <stdio.h>
         #include <stdlib.h>
         #include <unistd.h>
-        #include <sys/wait.h>
-        void* read_lines(void* file) {
-            for (;;) { char* line = 0; size_t size = 0; rewind(file); getline(&line, &size, file); free(line); }
+        sem_t flushing, forking;
+        ssize_t sink(void* unused, const char* data, size_t size) {
+            sem_post(&flushing);
+            sem_wait(&forking);
+            for (int count = 0; count < 5000; count++) free(malloc(1));
+            return size;
         }
-        void* flush_all(void* unused) { for (;;) fflush(0); }
+        void* flush_all(void* unused) { fflush(0); }
+        void before_fork(void) { sem_post(&forking); }
         int main(void) {
             pthread_t thread;
-            pthread_create(&thread, 0, read_lines, fmemopen("a line", 6, "r"));
+            fputs("text", fopencookie(0, "w", (cookie_io_functions_t){.write = sink}));
+            pthread_atfork(before_fork, 0, 0);
             pthread_create(&thread, 0, flush_all, 0);
-            for (int forks = 0; forks < 500; forks++) { if (!fork()) { free(malloc(1)); _exit(0); } wait(0); }
-            write(1, "done", 4);
-            _exit(0);
+            sem_wait(&flushing);
+            if (fork()) printf("forked");
         }
     """
-    assert printed(segdbg, compiled(segdbg, source, "program")) == "done"
+    assert printed(segdbg, compiled(segdbg, source, "program")) == "forked"
 
 
 def test_the_guard_leaves_a_job_the_address_space_that_it_limits_itself_to(segdbg, job):
