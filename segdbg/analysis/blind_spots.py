@@ -1,5 +1,6 @@
 """What a crash under the guard may have touched that the guard could not see, and what to run next."""
 
+import re
 from collections.abc import Iterator
 
 from segdbg.analysis import wording
@@ -10,6 +11,7 @@ from segdbg.model.facts import Facts, Gap
 # Packages that have an allocator linked in, and the setting that makes them use malloc.
 _OWN_ALLOCATORS = {"pyarrow": "ARROW_DEFAULT_MEMORY_POOL=system", "polars": None, "duckdb": None}
 _ALLOCATOR_PREFIXES = ("mi_", "_mi_", "je_", "_rjem_", "tc_")
+_DEV_MODE = re.compile(r" -X ?dev\b")
 
 
 def unseen_by_guard(facts: Facts) -> Gap | None:
@@ -19,15 +21,20 @@ def unseen_by_guard(facts: Facts) -> Gap | None:
     setting = next(filter(None, map(_OWN_ALLOCATORS.get, _own_allocators(facts))), "")
     if setting.partition("=")[0] in facts.environment.variables:
         setting = ""
-    if facts.guard == "native":
+    variables = facts.environment.variables
+    misses_python = facts.guard == "native" and not variables.get("PYTHONMALLOC", "").startswith("malloc")
+    if misses_python:
         unseen.append("Python's own objects and buffers")
     elif facts.interpreter and facts.interpreter.free_threaded:
         unseen.append("a free-threaded Python's objects")
     unseen.append("the stack, static data, or a package's own cache or allocator")
-    if facts.guard == "native" or setting:
+    if misses_python or setting:
         remedy = f"`{f'{setting} ' if setting else ''}segdbg run --guard-all -- {wording.job_command(facts)}`"
-        if facts.environment.variables.keys() & {"PYTHONMALLOC", "PYTHONDEVMODE"}:
-            remedy = f"Unset PYTHONMALLOC and PYTHONDEVMODE, and run {remedy}"
+        # Each of these makes Python put its own allocator back.
+        obstacles = sorted(variables.keys() & {"PYTHONMALLOC", "PYTHONDEVMODE"})
+        obstacles += ["-X dev"] if _DEV_MODE.search(" ".join(facts.process.argv)) else []
+        if misses_python and obstacles:
+            remedy = f"Leave out {' and '.join(obstacles)}, and run {remedy}"
     else:
         remedy = f"valgrind also finds unset values: `PYTHONMALLOC=malloc valgrind -q {wording.job_command(facts)}`"
     return Gap(what="the guard saw no misuse", why="it cannot see " + ", ".join(unseen), remedy=remedy)

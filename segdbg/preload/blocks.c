@@ -29,6 +29,7 @@ static struct quarantine paged = {.most_count = 1 << 18, .most_bytes = (size_t)1
 // What is freed in an import is soon used again, so that it stays in the CPU's cache.
 static struct quarantine pooled_in_imports = {.most_count = 1 << 11, .most_bytes = (size_t)1 << 20};
 static size_t blocks_read_past;
+static bool is_glibc_in_use;
 
 static size_t least(size_t one, size_t other) { return one < other ? one : other; }
 
@@ -112,6 +113,7 @@ static uint32_t depth_for(size_t size, enum content content) {
 }
 
 static void* unchecked(void* address) {
+    is_glibc_in_use = true;  // mallinfo would not tell, if an allocator such as tcmalloc stands in for glibc's
     bool is_explained = segdbg_guard.shortfalls & (TURNED_OFF | LIMITED_LATER);
     if (address && !is_explained) __atomic_or_fetch(&segdbg_guard.shortfalls, UNCHECKED_BLOCKS, __ATOMIC_RELAXED);
     return address;
@@ -186,13 +188,12 @@ static void retire(struct block* block, const struct stack* stack) {
 
 // A pointer from outside the guard's chunks can be valid only if glibc has handed one out.
 static bool may_be_from_glibc(const char* address) {
-    static bool is_in_use;
     if (chunk_of(address) || (intptr_t)address < 0) return false;
-    if (!is_in_use) {
+    if (!is_glibc_in_use) {
         _Pragma("GCC diagnostic ignored \"-Wdeprecated-declarations\"") struct mallinfo usage = mallinfo();
-        is_in_use = usage.arena || usage.hblks;
+        if (usage.arena || usage.hblks) is_glibc_in_use = true;
     }
-    return is_in_use;
+    return is_glibc_in_use;
 }
 
 // The block that starts at `address`. NULL if there is none, or if it is glibc's.

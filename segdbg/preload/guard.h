@@ -116,10 +116,10 @@ void* resize(void* address, size_t size, enum content content, const void* calle
 void release(void* address, enum content content, const void* caller);
 bool tolerate_read(const char* address);
 // malloc_family.c
-extern size_t (*glibc_usable_size)(void* address);
 size_t product(size_t count, size_t size);
 // libc_symbols.c
 void replace_libc_symbols(void);
+size_t usable_size_in_glibc(void* address);
 // depot.c
 uint64_t* depot_room(size_t count);
 uint32_t keep(const uint64_t* words, size_t count, uint32_t shape);

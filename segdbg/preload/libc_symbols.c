@@ -1,5 +1,5 @@
 // ctypes.CDLL("libc.so.6").free and a library loaded with RTLD_DEEPBIND look in glibc itself, and so pass over
-// LD_PRELOAD. glibc's free would then abort on the guard's blocks. So its symbol table is made to name the guard's functions.
+// LD_PRELOAD. glibc's free would abort on the guard's blocks. So glibc's symbols are pointed at the guard's functions.
 #include "guard.h"
 
 #include <dlfcn.h>
@@ -38,11 +38,21 @@ static void rewrite(const struct link_map* libc, ElfW(Sym)* symbol, uintptr_t ad
     mprotect(page, page_size, protection);
 }
 
+// It must come from the library that has __libc_memalign. That may be one that stands in for glibc, such as tcmalloc.
+size_t usable_size_in_glibc(void* address) {
+    static size_t (*usable_size)(void*);
+    Dl_info owner;
+    if (!usable_size && dladdr(dlsym(RTLD_NEXT, "__libc_memalign"), &owner)) {
+        usable_size = dlsym(dlopen(owner.dli_fname, RTLD_LAZY | RTLD_NOLOAD), "malloc_usable_size");
+    }
+    return address && usable_size ? usable_size(address) : 0;
+}
+
 void replace_libc_symbols(void) {
     void* handle = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
     struct link_map* libc;
     if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &libc) != 0) return;
-    glibc_usable_size = dlsym(handle, "malloc_usable_size");
+    usable_size_in_glibc(NULL);  // while its name still leads to it
     ElfW(Sym)* symbols = table_of(libc, DT_SYMTAB);
     const char* names = table_of(libc, DT_STRTAB);
     const uint32_t* header = table_of(libc, DT_GNU_HASH);

@@ -1,13 +1,10 @@
 // malloc and its relatives, with glibc's behaviour at the edges. C++'s `new` and `delete` call these.
 #include "guard.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-size_t (*glibc_usable_size)(void* address);
 
 EXPORT void* malloc(size_t size) { return allocate(size, 16, BUFFER, CALLER); }
 
@@ -63,6 +60,5 @@ EXPORT int posix_memalign(void** result, size_t alignment, size_t size) {
 EXPORT size_t malloc_usable_size(void* address) {
     const struct block* block = block_at(address);
     if (block || !address) return block ? block->size : 0;
-    if (!glibc_usable_size) glibc_usable_size = dlsym(dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD), "malloc_usable_size");
-    return glibc_usable_size(address);
+    return usable_size_in_glibc(address);
 }

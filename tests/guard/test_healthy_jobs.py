@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 from tests.harness import SEGDBG
 
@@ -153,3 +154,36 @@ def test_zeros_that_are_left_to_glibc_take_no_memory(segdbg, job):
     """)
     pages = printed(segdbg, "sh", "-c", 'ulimit -v 4000000; exec "$@"', "sh", *command)
     assert int(pages) * os.sysconf("SC_PAGE_SIZE") < 1 << 29
+
+
+def test_large_blocks_may_be_left_to_an_allocator_that_stands_in_for_glibc(segdbg):
+    source = """
+        static _Alignas(16) char heap[1 << 20];
+        void* __libc_memalign(long alignment, long size) { return heap; }
+        void __libc_free(void* address) {}
+        long malloc_usable_size(void* address) { return sizeof heap; }
+    """
+    library = compiled(segdbg, source, "libother.so", "-shared", "-fPIC")
+    source = """
+        #include <malloc.h>
+        int main(void) {
+            char* block = 0;
+            for (int size = 50000; size < 50100 && malloc_usable_size(block) < 1 << 20; size++) {
+                block = realloc(block, size);
+            }
+            printf("%zu", malloc_usable_size(block));
+            free(block);
+        }
+    """
+    program = compiled(segdbg, source, "program", "-Wl,--no-as-needed", library)
+    assert printed(segdbg, program) == str(1 << 20)
+
+
+def test_advice_knows_the_settings_that_choose_pythons_allocator(segdbg):
+    def gap(*options, env=None):
+        command = [sys.executable, *options, "-c", "import ctypes; ctypes.string_at(1 << 40, 2)"]
+        segdbg("run", "--guard-all", "--", *command, env=env)
+        return next(gap for gap in segdbg.reports()[-1]["gaps"] if gap["what"] == "the guard saw no misuse")
+
+    assert gap("-X", "dev")["remedy"].startswith("Leave out -X dev")
+    assert "Python's own objects" not in gap(env={"PYTHONMALLOC": "malloc"})["why"]
