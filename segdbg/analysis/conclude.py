@@ -14,7 +14,7 @@ from segdbg.analysis.location import find_python_location
 from segdbg.analysis.signature import find_signature
 from segdbg.analysis.told_causes import told_causes
 from segdbg.model.causes import LIKELY, Cause, Trait
-from segdbg.model.facts import Facts, Gap
+from segdbg.model.facts import GUESSED_STACK, Facts, Gap
 from segdbg.model.printable import storable
 from segdbg.model.report import Finding, Report
 
@@ -39,6 +39,8 @@ def analyse(facts: Facts) -> Report:
     tried = {cause: attempt(RULES[cause].__name__.replace("_", " "), RULES[cause]) for cause in Cause}
     tried |= attempt("told causes", partial(told_causes, tried=tried)) or {}
     found = _with_one_fault({cause: diagnosis for cause, diagnosis in tried.items() if diagnosis})
+    if any(gap.what == GUESSED_STACK for gap in gaps):
+        found = {cause: each._replace(confidence=min(each.confidence, LIKELY)) for cause, each in found.items()}
     confident = {cause for cause in found if found[cause].confidence >= LIKELY}
     findings = _findings(found, is_explained=any(Trait.EXPLAINS in cause.traits for cause in confident))
     location = attempt("Python location", find_python_location)

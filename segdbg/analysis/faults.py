@@ -100,9 +100,9 @@ def _register(facts: Facts, name: str, general_name: str) -> int | None:
 
 
 def ended_itself(facts: Facts) -> bool:
-    """Whether the process chose to die. A log may give the words and no signal."""
+    """Whether the process chose to die. A log may give the words and no signal, and a sanitizer exits with none."""
     if signal_name(facts) is None:
-        return facts.kind == "log"
+        return facts.kind == "log" or (facts.kind == "crash" and facts.signal is None)
     if signal_name(facts) == "SIGABRT" or is_deliberate_trap(facts):
         return True
     if facts.kind == "log" and signal_name(facts) == "SIGILL":

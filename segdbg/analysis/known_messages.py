@@ -123,7 +123,7 @@ FATAL_PYTHON_ERRORS = (
 SANITIZER_CHECKS = (
     Known(
         "the sanitizer caught a bad access to memory, which it calls {0}",
-        "Its report in the job's output names the variable or the range. {report_it}",
+        "Its own report names the variable or the range. {report_it}",
         r"(?:(?:dynamic-)?stack|global)-buffer-(?:over|under)flow|container-overflow|negative-size-param"
         r"|\w+-param-overlap|stack-use-after-(?:return|scope)|use-after-poison",
     ),
@@ -131,7 +131,7 @@ SANITIZER_CHECKS = (
 SANITIZER_HEAP_ERRORS = tuple(
     Known(
         f"the sanitizer caught {what}",
-        "Its report in the job's output shows where the memory was allocated and freed.",
+        "Its own report shows where the memory was allocated and freed.",
         name,
         function=reporter,
     )

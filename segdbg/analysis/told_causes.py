@@ -104,8 +104,16 @@ _TOLD = (
         "Look for an empty input, or a size, step or divisor of 0.",
         rf"{_WINDOWS}int(?:eger division| divide)",
     ),
+    _Told(
+        Cause.SENT_BY_PROCESS,
+        LIKELY,
+        "gunicorn ended a worker that had not answered in time",
+        "Find what the worker was waiting for, or raise gunicorn's --timeout.",
+        output=r"WORKER TIMEOUT \(pid: ?\d+\)",
+    ),
 )
 _SIGNALS = {
+    Cause.SENT_BY_PROCESS: ("SIGKILL", "SIGABRT"),
     Cause.TRUNCATED_MAPPING: ("SIGBUS",),
     Cause.OUT_OF_MEMORY: ("SIGKILL",),
     Cause.AFTER_FORK: ("SIGSEGV", "SIGABRT"),

@@ -11,7 +11,7 @@ from segdbg.native.arch import cpus
 
 CONT, DETACH, SYSCALL, LISTEN = 7, 17, 24, 0x4208
 _GETREGS, _GETEVENTMSG, _GETSIGINFO, _SEIZE, _INTERRUPT = 12, 0x4201, 0x4202, 0x4206, 0x4207
-_PEEKUSER, _POKEDATA, _SETREGS = 3, 5, 13
+_PEEKDATA, _PEEKUSER, _POKEDATA, _SETREGS = 2, 3, 5, 13
 MARK_SYSCALLS, FOLLOW_THREADS, FOLLOW_CHILDREN, STOP_AT_EXIT = 0x1, 0x8, 0x2 | 0x4, 0x40
 EVENT_FORK, EVENT_VFORK, EVENT_EXIT, EVENT_STOP = 1, 2, 6, 128
 INTERRUPTED = EVENT_STOP << 8 | signal.SIGTRAP
@@ -90,6 +90,11 @@ def peek(tid: int | None = None) -> os.waitid_result | None:
         return os.waitid(os.P_ALL, 0, flags) if tid is None else os.waitid(os.P_PID, tid, flags)
     except ChildProcessError:
         return None
+
+
+def is_zero_at(tid: int, address: int) -> bool:
+    """One system call, where opening the tracee's memory would cost too much. False if nothing is mapped there."""
+    return bool(_libc.ptrace(_PEEKDATA, tid, address, None) == 0)
 
 
 def exit_status(event: os.waitid_result) -> int:

@@ -9,7 +9,7 @@ from segdbg.logs.clues import Line, Trait
 from segdbg.logs.crash_threads import lacks_its_top
 from segdbg.logs.joining import Crash
 from segdbg.model.environment import MACOS, WINDOWS
-from segdbg.model.facts import Facts, Gap
+from segdbg.model.facts import GUESSED_STACK, Facts, Gap
 
 _DOUBTS = {
     Trait.EXIT_STATUS: "it is read from an exit status, which a program can also choose",
@@ -30,7 +30,7 @@ def gaps_of(
     """The most serious gap comes first. `others` are the crashes that the report does not count as repeats."""
     missing = _stacks(facts, crash)
     if any(stack.format.guessed for stack in crash.trusted_stacks):
-        missing.insert(0, ("proof of the stack", "its format is unknown, so segdbg guessed its frames and their order"))
+        missing.insert(0, (GUESSED_STACK, "its format is unknown, so segdbg guessed its frames and their order"))
         if facts.environment.os == WINDOWS and not any(frame.file for frame in facts.all_frames):
             missing.insert(1, ("proof of the names", "on Windows, a name may be only the nearest exported symbol"))
     if not crash.deaths and _UNKNOWN_WINDOWS_CODE.fullmatch(facts.message or ""):

@@ -13,6 +13,8 @@ Hex = Annotated[str, Meta(pattern=r"^0x[0-9a-f]{1,16}$")]
 
 SIGNAL_FRAME = "<signal handler called>"
 """The function of the frame that a signal handler returns to, as gdb names it."""
+GUESSED_STACK = "proof of the stack"
+"""The gap of a log whose stack is in an unknown format."""
 
 
 class Process(Struct, frozen=True, kw_only=True):

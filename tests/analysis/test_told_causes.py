@@ -66,3 +66,8 @@ def test_a_ranks_timeout_explains_the_launchers_notice(prefix):
         f"{prefix}[rank1]:{WATCHDOG}\n{prefix}failed (exitcode: -6) local_rank: 1 (pid: 41) of binary: py\n"
     )
     assert report.findings[0].id == "collective-timeout"
+
+
+def test_a_gunicorn_timeout_is_not_put_down_to_memory():
+    report = explain("[7] [CRITICAL] WORKER TIMEOUT (pid:12)\n[7] [ERROR] Worker (pid:12) was sent SIGKILL!")
+    assert [finding.id for finding in report.findings] == ["sent-by-process"]

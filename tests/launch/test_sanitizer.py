@@ -54,6 +54,7 @@ def test_an_exit_with_no_signal_is_a_crash_with_the_python_line(segdbg, sanitize
     report = segdbg.report()
     error = report["memory_error"]
     assert (done.returncode, report["kind"], report["signal"]) == (1, "crash", None)
+    assert findings(report) == {"heap-corruption": "certain"}
     assert "it crashed in run 1 of 3" in done.stderr
     assert [frame["line"] for frame in frames(crashed_thread(report), "python")] == [3]
     assert (error["kind"], error["size"], error["offset"]) == ("use-after-free", 24, 3)

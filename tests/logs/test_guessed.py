@@ -83,3 +83,9 @@ def test_names_on_windows_may_be_the_nearest_export():
     report = explain(stack("geo.pyd :0x00007FFF63EEE850 {name}", [("geo_open", 0), ("PyInit_geo", 0), ("geo_open", 0)]))
     assert report.findings == []
     assert "proof of the names" in [gap.what for gap in report.gaps]
+
+
+def test_nothing_is_certain_on_a_guessed_stack():
+    calls = [("geo::init()", 3), ("PyInit_geo", 9), ("PyImport_ImportModuleLevelObject", 1)]
+    report = explain("engine: dying of SIGSEGV\n" + stack(LAYOUTS[0], calls))
+    assert [(finding.id, finding.confidence) for finding in report.findings] == [("during-import", "likely")]

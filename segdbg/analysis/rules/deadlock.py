@@ -19,7 +19,7 @@ _RELEASE_THE_GIL = (
 
 @finds(Cause.DEADLOCK)
 def deadlock(facts: Facts) -> Diagnosis | None:
-    if facts.signal is not None and facts.kind != "log":
+    if facts.kind == "crash" or (facts.signal is not None and facts.kind != "log"):
         return None
     cycle = find_cycle(facts)
     if not cycle:

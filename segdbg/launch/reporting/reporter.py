@@ -12,7 +12,6 @@ from segdbg import debug_log
 from segdbg.errors import GdbError, SegdbgError
 from segdbg.launch.job.output import JobOutput, Window
 from segdbg.launch.reporting.notice import Notice
-from segdbg.launch.reporting.own_preloads import demangle_with_own_free
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.linux.shared_value import SharedValue
 from segdbg.model.options import ReportOptions
@@ -131,7 +130,6 @@ class Reporter:
         return self._save(facts_of_death(death, environ, self.output.tail(None)), environ, os.getuid())
 
     def report(self, capture: "Capture", session: "Session | GdbError", *, is_attached: bool = False) -> Notice | None:
-        demangle_with_own_free()
         facts = capture.facts(session, is_attached=is_attached, read_misuse=_read_misuse)
         return self._save(facts, capture.target.environ, capture.target.uid) if facts else None
 

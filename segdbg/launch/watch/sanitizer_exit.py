@@ -4,8 +4,8 @@ from contextlib import closing
 
 from segdbg.capture.sanitizer_text import SHADOW, report_under_way
 from segdbg.linux import proc, ptrace
-from segdbg.linux.peeking import is_zero_at
 from segdbg.linux.process_memory import ProcessMemory
+from segdbg.linux.ptrace import is_zero_at
 from segdbg.native.arch import cpus
 
 

@@ -1,6 +1,9 @@
 """C++ names, through the C++ runtime's own demangler."""
 
+import os
 import re
+from functools import cache
+from typing import Any
 
 _MANGLED = re.compile(r"_?(_Z[\w$]+)((?:\.[\w$]+)*)", re.ASCII)
 _BACK_REFERENCE = re.compile(r"(?=(S[0-9A-Z]{0,3}_|T[0-9]{0,3}_))")
@@ -19,12 +22,21 @@ def demangle(symbol: str, *, trusted: bool = False) -> str | None:
 
     mangled, clone = found.groups()
     try:
-        name: str = cxxfilt.demangle(mangled)
+        name: str = (_beside_preloads() if os.environ.get("LD_PRELOAD") else cxxfilt).demangle(mangled)
     except cxxfilt.Error:  # a name that it refuses, or no C++ runtime on this system
         return None
     if len(name) > _LONGEST_DECODED:
         return None
     return f"{name} [clone {clone}]" if clone else name
+
+
+@cache
+def _beside_preloads() -> Any:
+    """cxxfilt gives each name to libc's `free`, which aborts if a preloaded `malloc` made it."""
+    import cxxfilt
+
+    whole_process = ""
+    return cxxfilt.Demangler(whole_process, cxxfilt.find_any_library("stdc++", "c++"))
 
 
 def _might_explode(mangled: str) -> bool:
