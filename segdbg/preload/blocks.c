@@ -92,7 +92,7 @@ static struct block* new_block(size_t size, size_t alignment, bool is_paged) {
     if (!is_paged) {
         char* start = end - chunk_of(block->address)->slot_size;
         address = (char*)((uintptr_t)(start + alignment) & ~(alignment - 1));
-        memset(address, 0, size);  // or poison that was left here would pass for a use after free
+        memset(address, 0, size);  // old poison in a new block would look like a use after free
     } else if (!open_pages(page_of(address), (size_t)(end - page_of(address)), has_own_chunk(block))) {
         give_slot_back(block);
         return NULL;
@@ -252,7 +252,7 @@ bool tolerate_read(const char* address) {
     if (address < end || address >= block->address + block->size + TOLERATED_READ || !enter(NULL, NULL, 0)) return false;
     if (!block->was_read_past && open_pages(end, page_size, has_own_chunk(block))) {
         block->was_read_past = true;
-        // Otherwise a write is found when the block is freed.
+        // Where the page is left writable, a write to it is found only when the block is freed.
         if (blocks_read_past++ < MOST_READ_ONLY && CAN_TELL_WRITES) mprotect(end, page_size, PROT_READ);
     }
     leave();

@@ -1,4 +1,4 @@
-// Settings, and the one lock under which all of the guard's records are changed.
+// Settings, and the one lock under which all of the guard's records are changed. It is held across a fork.
 #include "guard.h"
 
 #include <dlfcn.h>

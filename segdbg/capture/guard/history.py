@@ -36,7 +36,7 @@ _SHORTFALLS = {
     Shortfall.COMMON_POOLED: Gap(
         what="checks on common blocks",
         why=f"most small blocks from lines that make very many {_ONLY_CANARIES}",
-        remedy="--guard-all gives pages to all of them.",
+        remedy="--guard-all gives them pages, for as long as it has any.",
     ),
     Shortfall.IMPORTS_POOLED: Gap(
         what="checks on blocks from imports",
