@@ -19,7 +19,7 @@ import jobs
 BIN = Path(sys.executable).parent
 SEGDBG, PYSTACK = str(BIN / "segdbg"), str(BIN / "pystack")
 ROUNDS = int(os.environ.get("ROUNDS", "7"))
-VALGRIND_PATIENCE = 150
+VALGRIND_PATIENCE = 120
 GDB = ["gdb", "-nx", "-batch", "-ex", "run", "-ex", "bt", "--args"]
 Rival = Callable[[], object]
 

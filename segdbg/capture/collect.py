@@ -16,8 +16,8 @@ from segdbg.capture.after_death import CodeFromFiles, files_outlive_it
 from segdbg.capture.first_fault import original_fault
 from segdbg.capture.gdb.session import Session
 from segdbg.capture.gdb.unwinder import FrameKind, StackEnd, Unwinder
+from segdbg.capture.guard.guard_records import Records
 from segdbg.capture.guard.history import with_history
-from segdbg.capture.guard.records import Records
 from segdbg.capture.sanitizer_history import ReadMisuse, placed_in_process
 from segdbg.capture.sanitizer_text import may_be_sanitized, report_under_way
 from segdbg.capture.signal_facts import describe_signal

@@ -25,7 +25,7 @@ struct quarantine {
 
 // Pooled blocks keep their memory, while paged ones keep only their addresses.
 static struct quarantine pooled = {.most_count = 1 << 19, .most_bytes = (size_t)64 << 20};
-static struct quarantine paged = {.most_count = 1 << 18, .most_bytes = (size_t)16 << 30};
+static struct quarantine paged = {.most_count = 1 << 18, .most_bytes = (size_t)8 << 30};
 // What is freed in an import is soon used again, so that it stays in the CPU's cache.
 static struct quarantine pooled_in_imports = {.most_count = 1 << 11, .most_bytes = (size_t)1 << 20};
 static size_t blocks_read_past;

@@ -1,6 +1,6 @@
 // The guard: an allocator that stops a job at its first misuse of memory, and remembers who made and freed each block.
-// It only keeps records. segdbg reads them from the stopped process, in capture/guard/records.py, which must agree with
-// the structs here.
+// It only keeps records. segdbg reads them from the stopped process, in capture/guard/guard_records.py, which must
+// agree with the structs here.
 #pragma once
 #define _GNU_SOURCE
 #include <pthread.h>

@@ -79,6 +79,8 @@ static struct chunk* new_shared_chunk(size_t slot_size, bool is_paged) {
 static struct block* own_chunk(size_t slot_size) {
     struct block* unused = unused_own_chunks;
     struct chunk* chunk = unused ? (struct chunk*)((char*)unused - offsetof(struct chunk, only)) : next_chunk();
+    // Each is up to three of the kernel's mappings, and small blocks need chunks too.
+    if (!unused && segdbg_guard.chunk_count >= MOST_CHUNKS / 2) return NULL;
     if (!chunk || !may_take_addresses() || !place(chunk, slot_size, PROT_NONE)) return NULL;
     if (unused) {
         unused_own_chunks = unused->next;

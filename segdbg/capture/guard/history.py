@@ -5,8 +5,8 @@ from itertools import zip_longest
 from msgspec.structs import replace
 
 from segdbg.capture.gdb.unwinder import Unwinder
+from segdbg.capture.guard.guard_records import Records, Shortfall, State
 from segdbg.capture.guard.misuse import find_misuse
-from segdbg.capture.guard.records import Records, Shortfall, State
 from segdbg.capture.target import Target
 from segdbg.capture.threads.thread_facts import Threads
 from segdbg.frames.libraries import GUARD, belongs_to

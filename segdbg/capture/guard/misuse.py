@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from segdbg.capture.guard.records import Block, Records, State
+from segdbg.capture.guard.guard_records import Block, Records, State
 from segdbg.capture.target import Target
 from segdbg.frames.libraries import GUARD, belongs_to
 from segdbg.model.facts import Signal, Thread
