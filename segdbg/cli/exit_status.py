@@ -1,9 +1,9 @@
 """A command's errors become a message and an exit status."""
 
 import sys
-import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from types import TracebackType
 
 from segdbg import debug_log
 from segdbg.errors import SegdbgError
@@ -24,7 +24,7 @@ def explained(status: int = FAILED) -> Iterator[None]:
         yield
     except (SegdbgError, MemoryError) as failure:
         if isinstance(failure, MemoryError):
-            traceback.clear_frames(failure.__traceback__)  # frees what filled the memory
+            _free_locals(failure.__traceback__)
         error = failure if isinstance(failure, SegdbgError) else _OUT_OF_MEMORY
         debug_log.note_failure("the command")
         print(f"segdbg: {printable(error.cause)}", file=sys.stderr)
@@ -40,3 +40,11 @@ def require_linux(command: str) -> None:
             "Use it in a Linux container or WSL 2. Here, `segdbg explain LOG` reads a crash log "
             "(`python -X faulthandler` prints one), and `segdbg show` opens a bundle.",
         )
+
+
+def _free_locals(trace: TracebackType | None) -> None:
+    """As `traceback.clear_frames`, which is slow to import at every start, and may fail to once memory is full."""
+    while trace:
+        with suppress(RuntimeError):  # the frame is still running
+            trace.tb_frame.clear()
+        trace = trace.tb_next

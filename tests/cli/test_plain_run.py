@@ -26,3 +26,9 @@ def test_it_gives_what_typer_gives(options, command):
 
 def test_it_takes_the_usual_forms():
     assert parse_plain_run(["run", "--", "true"]) and parse_plain_run(["run", "--out", "dir", "--", "true"])
+
+
+def test_a_healthy_run_imports_nothing_heavy(segdbg):
+    imports = segdbg("run", "--", "true", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()
+    assert "segdbg.launch.runner" in imports
+    assert not {"dataclasses", "msgspec", "rich", "traceback", "typer"} & set(imports)

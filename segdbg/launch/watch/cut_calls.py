@@ -10,7 +10,6 @@ import os
 import signal
 import time
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from functools import lru_cache
 
 from segdbg.frames.libraries import is_c_library
@@ -36,13 +35,12 @@ _FINISH_PATIENCE = 5.0
 """Seconds for which segdbg stays with an unfinished transfer when it has nothing else left to do."""
 
 
-@dataclass
 class _Transfer:
     """A call that was cut short, while the thread makes another one for the rest."""
 
-    context: Context
-    call: SystemCall
-    has_entered: bool = False
+    # It is no dataclass, because importing those would slow the start of every job.
+    def __init__(self, context: Context, call: SystemCall) -> None:
+        self.context, self.call, self.has_entered = context, call, False
 
 
 class CutCalls:
