@@ -17,11 +17,11 @@ _DEV_MODE = re.compile(r" -X ?dev\b")
 def unseen_by_guard(facts: Facts) -> Gap | None:
     if facts.guard is None or facts.signal is None or facts.memory_error:
         return None
-    unseen = [f"the allocator in {name}" for name in dict.fromkeys(_own_allocators(facts))]
-    setting = next(filter(None, map(_OWN_ALLOCATORS.get, _own_allocators(facts))), "")
-    if setting.partition("=")[0] in facts.environment.variables:
+    allocators, variables = dict.fromkeys(_own_allocators(facts)), facts.environment.variables
+    unseen = [f"the allocator in {name}" for name in allocators]
+    setting = next(filter(None, map(_OWN_ALLOCATORS.get, allocators)), "")
+    if setting.partition("=")[0] in variables:
         setting = ""
-    variables = facts.environment.variables
     misses_python = facts.guard == "native" and not variables.get("PYTHONMALLOC", "").startswith("malloc")
     if misses_python:
         unseen.append("Python's own objects and buffers")

@@ -65,7 +65,7 @@ def instruction(facts: Facts) -> Instruction:
 
 
 def registers(facts: Facts) -> dict[str, int]:
-    return {name: int(value, 16) for name, value in ((facts.signal and facts.signal.registers) or {}).items()}
+    return facts.signal.register_values if facts.signal else {}
 
 
 def program_counter(facts: Facts) -> int | None:

@@ -57,6 +57,10 @@ class Signal(Struct, frozen=True, kw_only=True):
     handler: str | None = None
     """What the job's own handler did next: `re-raised`, `exited`, `exec` or `hung`."""
 
+    @property
+    def register_values(self) -> dict[str, int]:
+        return {name: int(value, 16) for name, value in (self.registers or {}).items()}
+
 
 class Frame(Struct, frozen=True, kw_only=True):
     kind: str
@@ -238,13 +242,13 @@ class Facts(Struct, frozen=True, kw_only=True):
         return self.kind in ("hang", "snapshot")
 
     @property
+    def stacks(self) -> list[Thread | PastStack]:
+        """The threads, and where misused memory was allocated and freed."""
+        return [*self.threads, *(self.memory_error.stacks.values() if self.memory_error else ())]
+
+    @property
     def all_frames(self) -> list[Frame]:
-        """Those of the threads, and of where misused memory was allocated and freed."""
-        stacks: list[Thread | PastStack] = [
-            *self.threads,
-            *(self.memory_error.stacks.values() if self.memory_error else ()),
-        ]
-        return [frame for stack in stacks for frame in stack.frames]
+        return [frame for stack in self.stacks for frame in stack.frames]
 
     @property
     def fault_address(self) -> int | None:

@@ -31,8 +31,7 @@ def find_misuse(records: Records, signal: Signal, thread: Thread, target: Target
     if signal.name != "SIGSEGV" or signal.address is None or _is_guards_own_fault(thread):
         return None
     address = int(signal.address, 16)
-    registers = {name: int(value, 16) for name, value in (signal.registers or {}).items()}
-    pointers = target.cpu.pointers_to(address, target.cpu.decode(signal.instruction or ""), registers)
+    pointers = target.cpu.pointers_to(address, target.cpu.decode(signal.instruction or ""), signal.register_values)
     # A field's offset or an index may have taken the address far from the poison itself.
     if poisoned := next(filter(None, map(records.source_of_poison, pointers or [address])), None):
         return Misuse("use-after-free", None, poisoned)

@@ -3,22 +3,20 @@
 from contextlib import closing
 
 from segdbg.capture.sanitizer_text import SHADOW, report_under_way
+from segdbg.frames.libraries import C_RUNTIME, belongs_to
 from segdbg.linux import proc, ptrace
 from segdbg.linux.process_memory import ProcessMemory
-from segdbg.linux.ptrace import is_zero_at
 from segdbg.native.arch import cpus
 
 
 def is_sanitizer_exit(tid: int) -> bool:
     """For a thread that is stopped at its exit. Every thread of every job comes here, so the cheap tests are first."""
-    if not is_zero_at(tid, SHADOW) or ptrace.call_number(tid) != cpus.of_kernel().call_numbers["exit_group"]:
+    if not ptrace.is_zero_at(tid, SHADOW) or ptrace.call_number(tid) != cpus.of_kernel().call_numbers["exit_group"]:
         return False
     with closing(ProcessMemory(tid)) as memory:
         context = ptrace.context(tid)
         if not report_under_way(memory, context, proc.own_id(proc.status(tid), "tgid")):
             return False
-    from segdbg.frames.libraries import C_RUNTIME, belongs_to
-
     # The sanitizer makes the system call itself. An exit through libc has only left-overs of an error on its stack.
     return not any(
         each.start <= context.pc < each.end and belongs_to(each.path, C_RUNTIME) for each in proc.regions(tid)

@@ -39,10 +39,8 @@ def name_frames(facts: F, folder: Path) -> F:
     if not folder.exists():
         raise SegdbgError(f"{folder} does not exist", "Point --symbols at a folder of unstripped or debug files.")
     build_ids = {module.path: module.build_id.lower() for module in facts.modules if module.build_id}
-    error = facts.memory_error
-    stacks: list[Thread | PastStack] = [*facts.threads, *(error.stacks.values() if error else ())]
     wanted = defaultdict(set)
-    for build_id, address in (key for stack in stacks for _, key in _calls(stack, build_ids) if key):
+    for build_id, address in (key for stack in facts.stacks for _, key in _calls(stack, build_ids) if key):
         wanted[build_id].add(address)
 
     gaps = [gap for gap in facts.gaps if gap.what != _GAP]
@@ -61,6 +59,7 @@ def name_frames(facts: F, folder: Path) -> F:
         calls = (_named(frames, places[key]) if key in places else frames for frames, key in _calls(stack, build_ids))
         return replace(stack, frames=[frame for frames in calls for frame in frames])
 
+    error = facts.memory_error
     error = error and replace(error, **{name: named(stack) for name, stack in error.stacks.items()})
     return replace(facts, threads=[named(thread) for thread in facts.threads], memory_error=error, gaps=gaps)
 
