@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from segdbg import debug_log
+from segdbg.errors import SegdbgError
 from segdbg.launch.crash_policy import CrashPolicy
 from segdbg.launch.job.forwarding import SignalQueue
 from segdbg.launch.job.trampoline import Launch
@@ -20,7 +21,7 @@ from segdbg.launch.reporting.workers import Task, Workers
 from segdbg.linux import proc
 from segdbg.linux.cgroup import SAMPLE_INTERVAL, OomCounter
 from segdbg.linux.signals import signal_name
-from segdbg.model.stop import FATAL_SIGNALS, Death
+from segdbg.model.stop import FATAL_SIGNALS, Death, Reason
 
 _SLOW_CAPTURE = 0.5
 """Seconds after which a terminal gets a status line."""
@@ -60,9 +61,16 @@ class Supervisor(ABC):
     def start(self, launch: Launch, failure_pipe: int) -> int:
         """Start the job, and return the id of its first process."""
 
-    @abstractmethod
     def report_on_all(self) -> None:
-        """The job has timed out: report on each of its processes, and return when that is done."""
+        """The job has timed out or stalled: report on each of its processes, and return when that is done."""
+        self.report_on(self.processes(), Reason.TIMED_OUT)
+
+    def report_on(self, pids: list[int], reason: Reason) -> None:
+        """Report on running processes, and leave them running. A launcher that traces them must stop them itself."""
+        for pid in pids:
+            with suppress(SegdbgError):  # it has exited, or is not ours to trace
+                if notice := self._reporter.report_running(pid, reason):
+                    self._note_report(notice)
 
     @abstractmethod
     def _work(self) -> float:

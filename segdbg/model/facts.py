@@ -40,6 +40,11 @@ class Process(Struct, frozen=True, kw_only=True):
     """How many threads a forked process's parent has."""
     oom_killed: bool | None = None
     """For a SIGKILL: whether the cgroup's count of out-of-memory kills rose with it."""
+    killed_from_outside: bool | None = None
+    """For a SIGKILL: true if no process of the job was running when it was sent."""
+    resident_bytes: int | None = None
+    silent_for: float | None = None
+    """For a report that `--stall` made: its limit, in seconds."""
 
 
 class Signal(Struct, frozen=True, kw_only=True):
@@ -91,14 +96,22 @@ class Wait(Struct, frozen=True, kw_only=True):
     """The system call."""
     address: Hex | None = None
     owner: int | None = None
-    """The thread that holds the GIL or the mutex, or that is being joined."""
+    """The thread that holds the GIL, the mutex or Python's lock, or that is being joined."""
     timed: bool = False
     """Whether the wait gives up by itself."""
+    lock: str | None = None
+    """`Lock` or `RLock`, where the futex is one of Python's own locks."""
+    taken_at: Frame | None = None
+    """The owner's `with` statement for that lock."""
+    abandoned: bool = False
+    """Whether it is an `RLock` whose owner is no thread of this process."""
 
 
 class Thread(Struct, frozen=True, kw_only=True):
     tid: int | None = None
     name: str | None = None
+    python_name: str | None = None
+    """The `threading.Thread`'s."""
     crashed: bool = False
     gil: str | None = None
     """`held`, `waiting` or `released`; null without a GIL, or for a thread that Python does not know."""
@@ -109,6 +122,40 @@ class Thread(Struct, frozen=True, kw_only=True):
     stack_start: Hex | None = None
     """The lowest address of its stack."""
     stack_end: Hex | None = None
+    moving: bool | None = None
+    """For a thread in a collective: whether its Python code was seen to go on a moment later."""
+
+
+class Task(Struct, frozen=True, kw_only=True):
+    """A suspended asyncio task or greenlet."""
+
+    kind: str
+    """`asyncio` or `greenlet`."""
+    name: str | None = None
+    id: Hex | None = None
+    """Its address. Names need not be unique."""
+    tid: int | None = None
+    """The thread that runs it."""
+    awaits: str | None = None
+    """The names of the tasks that it waits for, or else the call that it waits in, such as `Queue.get`."""
+    blocked_by: list[Hex] = []
+    """The ids of the tasks that must all act before it can go on. Empty if the wait has a time limit."""
+    frames: list[Frame] = []
+    """Innermost first."""
+    count: int = 1
+    """With the tasks like it that a very large report leaves out."""
+
+
+class Peers(Struct, frozen=True, kw_only=True):
+    """The processes of a distributed job that were at one line when all were looked at."""
+
+    ranks: list[int] = []
+    pids: list[int] = []
+    call: str | None = None
+    """The collective or the transfer that they were in, such as `all_reduce`."""
+    place: Frame | None = None
+    moving: bool = False
+    """Whether one of them was seen to go on a moment later."""
 
 
 class PastStack(Struct, frozen=True, kw_only=True):
@@ -151,6 +198,8 @@ class Interpreter(Struct, frozen=True, kw_only=True):
     """Whether a garbage collection is in progress."""
     gil_holder: int | None = None
     """The thread that holds the GIL."""
+    lost_threads: list[str] = []
+    """In a forked child: the names of Python threads that it knows of and does not have."""
 
 
 class Module(Struct, frozen=True, kw_only=True):
@@ -220,6 +269,9 @@ class Facts(Struct, frozen=True, kw_only=True):
     signal: Signal | None = None
     message: str | None = None
     threads: list[Thread] = []
+    tasks: list[Task] = []
+    peers: list[Peers] = []
+    """Where the job's ranks were, this one included, the smallest group last."""
     memory_error: MemoryMisuse | None = None
     guard: str | None = None
     """What the guard was checking: `native` memory, or `all`."""
@@ -248,7 +300,8 @@ class Facts(Struct, frozen=True, kw_only=True):
 
     @property
     def all_frames(self) -> list[Frame]:
-        return [frame for stack in self.stacks for frame in stack.frames]
+        stacks: list[Thread | PastStack | Task] = [*self.stacks, *self.tasks]
+        return [frame for stack in stacks for frame in stack.frames]
 
     @property
     def fault_address(self) -> int | None:

@@ -43,3 +43,4 @@ class RunOptions(NamedTuple):
     fail_on_crash: bool = False
     best_effort: bool = False
     guard: Guard | None = None
+    stall: float | None = None

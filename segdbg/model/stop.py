@@ -66,10 +66,12 @@ class Reason(Enum):
     """AddressSanitizer is exiting after an error. There is no signal, and the stop's `fatal` is a stand-in abort."""
     TIMED_OUT = "hang"
     SNAPSHOT = "snapshot"
+    KILLED = "killed"
+    """SIGKILL is ending the process, which has stopped on its way out."""
 
     @property
     def is_crash(self) -> bool:
-        return self not in (Reason.TIMED_OUT, Reason.SNAPSHOT)
+        return self not in (Reason.TIMED_OUT, Reason.SNAPSHOT, Reason.KILLED)
 
 
 class Stop(NamedTuple):
@@ -98,7 +100,7 @@ class Stop(NamedTuple):
 
 
 class Death(NamedTuple):
-    """A process that a signal ended without its ever being stopped."""
+    """A process that a signal ended with no stop at that signal."""
 
     pid: int
     number: int
@@ -106,6 +108,8 @@ class Death(NamedTuple):
     is_child: bool
     oom_killed: bool | None
     was_started_by_segdbg: bool = True
+    from_outside: bool | None = None
+    resident_bytes: int | None = None
 
 
 def fault_from_fields(tid: int, context: Context, number: int, code: int, address: int) -> Fault:

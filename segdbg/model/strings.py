@@ -17,11 +17,17 @@ def strings_in(value: object) -> set[str]:
 def map_strings(value: T, change: Callable[[str], str]) -> T:
     """A copy with `change` applied to each string, the keys of dictionaries too."""
 
+    copies: dict[int, Struct] = {}  # thousands of tasks share a few frames
+
     def walk(item: Any) -> Any:
+        if item is None:
+            return None
         if isinstance(item, str):
             return change(item)
         if isinstance(item, Struct):
-            return type(item)(**{name: walk(getattr(item, name)) for name in item.__struct_fields__})
+            if id(item) not in copies:
+                copies[id(item)] = type(item)(**{name: walk(getattr(item, name)) for name in item.__struct_fields__})
+            return copies[id(item)]
         if isinstance(item, dict):
             return {walk(key): walk(inner) for key, inner in item.items()}
         if isinstance(item, list | tuple):

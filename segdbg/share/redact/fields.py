@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from segdbg.model.environment import Environment
-from segdbg.model.facts import Frame, Gap, Mapping, MemoryMisuse, Module, Signal, Thread, Wait
+from segdbg.model.facts import Frame, Gap, Mapping, MemoryMisuse, Module, Peers, Signal, Task, Thread, Wait
 from segdbg.model.report import Culprit, Finding, PythonLocation, Report
 
 
@@ -27,7 +27,9 @@ _FIELDS: dict[Role, dict[type, str]] = {
         Report: "kind time segdbg_version guard python_frames_from signature",
         Signal: "name code access handler registers instruction",
         Thread: "gil",
-        Wait: "on call",
+        Wait: "on call lock",
+        Task: "kind",
+        Peers: "call",
         MemoryMisuse: "kind",
         Frame: "kind",
         Module: "build_id installer",

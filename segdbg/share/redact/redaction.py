@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from segdbg.model.facts import PastStack, Thread
+from segdbg.model.facts import PastStack, Task, Thread
 from segdbg.model.report import Report
 from segdbg.share.python_source import trees
 from segdbg.share.redact.colours import find_through_colours, uncoloured
@@ -20,7 +20,7 @@ from segdbg.share.redact.secret_values import UNMISTAKABLE, find_values, secret_
 from segdbg.share.redact.spans import SECRET, Found
 from segdbg.share.redact.valid_code import find_in_code, find_in_reprs, fitted_to_code
 
-S = TypeVar("S", Thread, PastStack)
+S = TypeVar("S", Thread, PastStack, Task)
 
 _MOST_LEARNED = 200
 """Each secret value that is found in the report costs a search of all of it, so their number is bounded."""
@@ -125,6 +125,7 @@ class Redactor:
             process=replace(report.process, argv=argv, job_argv=job_argv, host=report.process.host and HOST),
             environment=replace(report.environment, variables=self._without_secrets(report.environment.variables)),
             threads=[self._without_secret_locals(thread) for thread in report.threads],
+            tasks=[self._without_secret_locals(task) for task in report.tasks],
             memory_error=error,
         )
 
