@@ -6,7 +6,7 @@ JOBS_VENV ?= .venv-jobs
 # Under PYTHONDONTWRITEBYTECODE an editable install would compile itself again at every start.
 COMPILE := $(BIN)/python -m compileall -q segdbg gdb_scripts
 
-BUILD_INPUTS := pyproject.toml setup.py $(wildcard segdbg/preload/*.[ch])
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard segdbg/preload/*.[ch] segdbg/preload/*/*.[ch])
 
 .PHONY: demo test test-all lint bench tools
 
@@ -25,7 +25,9 @@ test-all: tools $(VENV)/.dev-ready $(JOBS_VENV)/.ready
 
 lint: $(VENV)/.dev-ready
 	@.ci/install-tools cppcheck
-	$(CC) -O2 -Wall -Wextra -Werror -shared -fPIC segdbg/preload/*.c -o /dev/null
+	for library in guard handler; do \
+		$(CC) -O2 -Wall -Wextra -Werror -shared -fPIC segdbg/preload/*.c segdbg/preload/$$library/*.c -o /dev/null || exit; \
+	done
 	cppcheck --quiet --error-exitcode=1 --enable=warning,portability,performance --inline-suppr -D__GLIBC__ -D__x86_64__ segdbg/preload
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

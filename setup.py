@@ -1,4 +1,4 @@
-"""Builds the guard's library. All else is in pyproject.toml."""
+"""Builds the two libraries that run inside a job. All else is in pyproject.toml."""
 
 import sys
 from glob import glob
@@ -6,19 +6,35 @@ from glob import glob
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-# The compiler must not turn the guard's own code into calls to the functions that it replaces.
-NO_BUILTINS = ["-fno-builtin-malloc", "-fno-builtin-calloc"]
-# A tail call would drop the frame from which a stack is recorded.
-FLAGS = ["-O2", "-g", "-flto", "-fvisibility=hidden", "-fno-strict-aliasing", "-fno-optimize-sibling-calls"]
-GUARD = Extension(
-    "segdbg.preload.libsegdbg_guard",
-    sorted(glob("segdbg/preload/*.c")),
-    depends=["segdbg/preload/guard.h"],
-    extra_compile_args=[*FLAGS, *NO_BUILTINS],
+FLAGS = ["-O2", "-g", "-flto", "-fvisibility=hidden", "-fno-strict-aliasing", "-Wl,-z,now,-Bsymbolic-functions"]
+GUARD = [
+    # The compiler must not turn the guard's own code into calls to the functions that it replaces.
+    *("-fno-builtin-malloc", "-fno-builtin-calloc"),
+    # A tail call would drop the frame from which a stack is recorded.
+    "-fno-optimize-sibling-calls",
     # A job may bring its own libgcc_s, so the guard must not load the system's first.
-    extra_link_args=[*FLAGS, *NO_BUILTINS, "-static-libgcc", "-Wl,-z,now,-Bsymbolic-functions", "-ldl", "-pthread"],
-    optional=True,
-)
+    *("-static-libgcc", "-ldl", "-pthread"),
+]
+HANDLER = [
+    # It names no libc and no version of one, so that it loads into a program that has another.
+    *("-nostdlib", "-lgcc", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-fno-builtin"),
+    # Each mapping is paid for at the start of every program.
+    "-Wl,-z,noseparate-code,-z,norelro,--hash-style=gnu",
+]
+
+
+def library(name: str, flags: list[str]) -> Extension:
+    def files(suffix: str) -> list[str]:
+        return sorted(glob(f"segdbg/preload/*.{suffix}") + glob(f"segdbg/preload/{name}/*.{suffix}"))
+
+    return Extension(
+        f"segdbg.preload.libsegdbg_{name}",
+        files("c"),
+        depends=files("h"),
+        extra_compile_args=[flag for flag in FLAGS + flags if not flag.startswith(("-Wl,", "-l"))],
+        extra_link_args=FLAGS + flags,
+        optional=True,
+    )
 
 
 class BuildLibrary(build_ext):
@@ -36,4 +52,5 @@ class BuildLibrary(build_ext):
         super().build_extensions()
 
 
-setup(ext_modules=[GUARD] if sys.platform == "linux" else [], cmdclass={"build_ext": BuildLibrary})
+LIBRARIES = [library("guard", GUARD), library("handler", HANDLER)]
+setup(ext_modules=LIBRARIES if sys.platform == "linux" else [], cmdclass={"build_ext": BuildLibrary})

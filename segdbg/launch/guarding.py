@@ -11,7 +11,7 @@ from segdbg.frames.libraries import SANITIZERS, belongs_to
 from segdbg.linux import cgroup, proc
 from segdbg.model.options import Guard
 
-# In the order of `at` in preload/python_stack.c.
+# In the order of `at` in preload/guard/python_stack.c.
 FIELDS = (
     *("minor", "runtime_finalizing", "thread_frame", "thread_cframe", "cframe_frame", "frame_previous", "frame_code"),
     *("frame_position", "frame_state", "frame_copy_index", "code_name", "code_file", "code_first_line"),

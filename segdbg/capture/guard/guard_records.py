@@ -1,4 +1,4 @@
-"""The guard's records, as preload/guard.h lays them out."""
+"""The guard's records, as preload/guard/guard.h lays them out."""
 
 import struct
 from enum import IntEnum, IntFlag
@@ -17,7 +17,7 @@ _GUARD, _CHUNK, _BLOCK = struct.Struct("<4I5Q2I2Q"), struct.Struct("<4Q2I48x"), 
 _STACK, _CODE = struct.Struct("<4x2H"), struct.Struct("<i4x5I4x")
 _ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}  # by the width of a character
 _END_OF_RUN, _MORE_FRAMES = 0, (1 << 64) - 1
-# See poison_of() in preload/blocks.c.
+# See poison_of() in preload/guard/blocks.c.
 _POISON, _CHUNK_SHIFT, _SLOT_SHIFT = 0xFFFFC00000000000, 31, 12
 
 

@@ -8,11 +8,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "../dynamic_symbols.h"
+
 #ifndef __GLIBC__
 #error "The guard needs glibc."
 #endif
 
-#define EXPORT __attribute__((visibility("default")))
 // The frame of the exported function that the job called. The stack is recorded from its caller on.
 #define CALLER __builtin_frame_address(0)
 #ifdef __x86_64__
@@ -20,7 +21,6 @@
 #else
 #define CAN_TELL_WRITES false
 #endif
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 enum state { UNUSED, LIVE, FREED };
 enum misuse { NO_MISUSE, USE_AFTER_FREE, DOUBLE_FREE, INVALID_FREE, OVERFLOW, UNDERFLOW };
