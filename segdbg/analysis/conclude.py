@@ -59,14 +59,26 @@ def _with_one_fault(found: dict[Cause, Diagnosis]) -> dict[Cause, Diagnosis]:
 
 
 def _findings(found: dict[Cause, Diagnosis], *, is_explained: bool) -> list[Finding]:
-    """The most confident first. No advice is given twice, and none for a bad pointer that is explained."""
+    """The most specific first, then the surest. No advice is given twice, and none for an explained bad pointer."""
     findings: list[Finding] = []
+    is_vague = any(Trait.SYMPTOM in cause.traits or cause is Cause.HEAP_CORRUPTION for cause in found)
+
+    def is_specific(cause: Cause) -> bool:
+        """Whether it says why a pointer was bad, where the fault says only that it was."""
+        says_why = Trait.EXPLAINS in cause.traits and Trait.FOUND_LATE not in cause.traits
+        return is_vague and (found[cause].advises_first or (says_why and found[cause].confidence >= LIKELY))
+
+    is_led_by_why = is_explained and any(map(is_specific, found))
     is_led = any(diagnosis.leads for diagnosis in found.values())
-    for cause in sorted(found, key=lambda cause: (not found[cause].leads, -found[cause].confidence)):
-        confidence, summary, evidence, advice, leads = found[cause]
+    for cause in sorted(
+        found, key=lambda cause: (not found[cause].leads, not is_specific(cause), -found[cause].confidence)
+    ):
+        confidence, summary, evidence, advice, leads, _ = found[cause]
         if is_led and not leads and Trait.FAULT in cause.traits:
             advice = None
-        if (is_explained and Trait.SYMPTOM in cause.traits) or any(each.advice == advice for each in findings):
+        if (is_explained and Trait.SYMPTOM in cause.traits) or (is_led_by_why and cause is Cause.DURING_IMPORT):
+            advice = None
+        if any(each.advice == advice for each in findings):
             advice = None
         findings.append(
             Finding(id=cause.id, confidence=str(confidence), summary=summary, evidence=list(evidence), advice=advice)

@@ -14,6 +14,8 @@ class Diagnosis(NamedTuple):
     advice: str | None = None
     leads: bool = False
     """Whether the fault is only how this made the process end. It then comes first, and the fault gives no advice."""
+    advises_first: bool = False
+    """Whether its remedy is worth trying before the fault's, even if it is only possible."""
 
 
 Rule = Callable[[Facts], Diagnosis | None]

@@ -3,9 +3,9 @@
 from itertools import islice
 
 from segdbg.frames import dying_words, functions
-from segdbg.frames.functions import ENDINGS
+from segdbg.frames.functions import ENDINGS, is_named
 from segdbg.frames.libraries import C_RUNTIME, FOREIGN_CALLERS, SANITIZERS, any_of, belongs_to
-from segdbg.frames.plumbing import is_foreign_call
+from segdbg.frames.plumbing import is_foreign_call, is_runtime
 from segdbg.frames.stacks import crashed_call, native_frames, own_frames, passes_through
 from segdbg.model.causes import CERTAIN, LIKELY, Confidence
 from segdbg.model.facts import Facts, Frame
@@ -38,6 +38,18 @@ def is_memory_fault(facts: Facts) -> bool:
 
 def is_data_fault(facts: Facts) -> bool:
     return is_memory_fault(facts) and not fetched_code(facts)
+
+
+def may_be_bad_memory(facts: Facts) -> bool:
+    """Whether it died as code does that misreads a structure or races with another thread."""
+    return is_memory_fault(facts) or kind_of_words(facts) is dying_words.Kind.HEAP_CORRUPTION
+
+
+def in_fork_handler(facts: Facts) -> bool:
+    """Whether fork() had called a library's code, as pthread_atfork lets a library ask."""
+    call = crashed_call(facts)
+    forks = (at for at, frame in enumerate(call) if is_runtime(frame) and is_named(frame, functions.FORKING))
+    return bool(own_frames(call[: next(forks, 0)], facts))
 
 
 def hit_guard_region(facts: Facts) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from segdbg.analysis import faults, wording
 from segdbg.analysis.diagnosis import Diagnosis
-from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause, Confidence
+from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause, Confidence, Trait
 from segdbg.model.facts import Facts
 
 _LINES_BEFORE = 20
@@ -125,9 +125,14 @@ def told_causes(facts: Facts, tried: dict[Cause, Diagnosis | None]) -> dict[Caus
     """Each replaces what a rule found if it is surer, or if that was only possible. A cause's first row wins."""
     words, told = faults.last_words(facts), {}
     output = "\n".join([*facts.output_tail[-_LINES_BEFORE:], words])
+    sure = [cause for cause, found in tried.items() if found and found.confidence is CERTAIN]
+    is_understood = any(cause.traits == Trait.FAULT for cause in sure)
     for row in reversed(_TOLD):
         known = tried[row.cause]
         if known and known.confidence >= max(row.confidence, LIKELY):
+            continue
+        # A guess about a worker adds nothing once the worker's own crash is understood.
+        if row.confidence is POSSIBLE and is_understood:
             continue
         if row.cause in _SIGNALS and faults.signal_name(facts) not in _SIGNALS[row.cause]:
             continue

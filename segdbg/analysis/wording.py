@@ -1,17 +1,33 @@
 """Phrases that several findings share. In advice, a command stands between backticks."""
 
+import re
 import shlex
 
 from segdbg.analysis import faults
 from segdbg.analysis.culprit import culprit_frame
-from segdbg.frames.libraries import base_name
+from segdbg.frames.commands import is_worker
+from segdbg.frames.libraries import base_name, library_name
+from segdbg.frames.origins import package_path
 from segdbg.frames.plumbing import is_interpreter
+from segdbg.frames.stacks import crashed_call, own_frames
 from segdbg.model.facts import Facts, Frame, Mapping, Thread
 from segdbg.native.symbols.shorten import bare_name, inner_scopes
 
 STOP_THE_THREAD = "Stop that thread, and wait for it, before the program ends."
-_LONGEST_COMMAND = 200
+USE_SPAWN = (
+    'Start workers afresh: multiprocessing.set_start_method("spawn"), or for a DataLoader '
+    'multiprocessing_context="spawn".'
+)
+# Settings that keep a package out of the native code that crashed: its library, its functions, and the setting.
+_WAYS_AROUND = (
+    ("libarrow", "_?mi_|je_", "ARROW_DEFAULT_MEMORY_POOL=system"),
+    ("_message", "(?:Py)?[uU]pb_|google::protobuf::", "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION=python"),
+)
+# Switches under which Python and its libraries run code that is seldom run.
+_UNUSUAL_MODES = ("PYTHONASYNCIODEBUG", "PYTHONTRACEMALLOC", "PYTHONPERFSUPPORT", "PYTHON_JIT")
+_LONGEST_COMMAND = 300
 _LONGEST_NAME = 48
+_NEAREST_CALLERS = 3
 
 
 def size(count: int) -> str:
@@ -23,10 +39,16 @@ def size(count: int) -> str:
 
 def code_name(frame: Frame) -> str:
     if frame.function:
-        return inner_scopes(bare_name(frame.function), _LONGEST_NAME)
+        return inner_scopes(bare_name(frame.function).replace("(anonymous namespace)::", ""), _LONGEST_NAME)
     if frame.module:
         return base_name(frame.module) + (f"+{frame.offset}" if frame.offset else "")
     return "unnamed code"
+
+
+def import_name(path: str) -> str:
+    """The top-level package that an installed file belongs to, else the file's own name."""
+    top = (package_path(path) or base_name(path)).removeprefix("lib-dynload/").partition("/")[0]
+    return top if top == base_name(path) and top.startswith("lib") else top.partition(".")[0]
 
 
 def mapping_name(mapping: Mapping) -> str:
@@ -61,7 +83,7 @@ def job_command(facts: Facts) -> str:
     process = facts.process
     argv = process.job_argv or ([] if process.is_child else process.argv)
     command = shlex.join(argv)
-    if len(command) > _LONGEST_COMMAND or not can_be_in_a_command(command):
+    if is_worker(argv) or len(command) > _LONGEST_COMMAND or not can_be_in_a_command(command):
         return "THE SAME COMMAND"
     return command or "python YOUR_SCRIPT.py"
 
@@ -80,7 +102,23 @@ def report_it(facts: Facts) -> str:
     if module is None or module.package is None:
         return "If the input is valid, this is a bug in the native code: report it to its authors."
     where = f"at {module.tracker}" if module.tracker else "to its authors."
-    return f"Try another version of {module.package}. If it persists with valid input, report it {where}"
+    callers = (facts.module_at(each.module) for each in own_frames(crashed_call(facts), facts)[:_NEAREST_CALLERS])
+    caller = next(
+        (each for each in callers if each and each.installer == "pip" and each.package != module.package), None
+    )
+    packages = f"{module.package}, or of {caller.package}, which called it" if caller else module.package
+    return f"{way_around(facts)}Try another version of {packages}. If it persists with valid input, report it {where}"
+
+
+def way_around(facts: Facts) -> str:
+    """A sentence to put before other advice, or nothing."""
+    frame, variables = culprit_frame(facts), facts.environment.variables
+    for library, functions, setting in _WAYS_AROUND:
+        is_there = frame and library_name(frame.module) == library and re.match(functions, frame.function or "")
+        if is_there and setting.partition("=")[0] not in variables:
+            return f"This avoids the code that crashed: `{setting} {job_command(facts)}`\n"
+    mode = next((name for name in _UNUSUAL_MODES if variables.get(name, "0") not in ("", "0")), None)
+    return f"{mode} is set, which runs code that is seldom run: try once without it.\n" if mode else ""
 
 
 def find_the_bad_write(facts: Facts) -> str:

@@ -194,6 +194,8 @@ class Capture:
 
     def _with_environment(self, facts: Facts) -> Facts:
         from segdbg.capture.environment import process_facts
+        from segdbg.capture.environment.mismatches import mismatches
+        from segdbg.capture.foreign_bindings import foreign_bindings
 
         target = self.target
         mappings, machine = self._from_proc
@@ -205,6 +207,9 @@ class Capture:
             facts = replace(facts, modules=process_facts.describe_modules(target, installation, on_stack))
             environment = process_facts.describe_environment(target, machine, installation, facts.modules)
             facts = replace(facts, environment=environment)
+            facts = replace(facts, mismatches=mismatches(facts, target, installation))
+        with self._step("the symbols' bindings"):
+            facts = replace(facts, bindings=foreign_bindings(facts, target))
         gaps = target.libraries.gaps(on_stack) + target.gaps
         if failure := self._unwinder.failure:
             gaps.insert(0, Gap(what="native frames", why=failure.cause, remedy=failure.remedy))

@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import takewhile
 
 from segdbg.capture.environment.ranks import job_and_rank
+from segdbg.capture.own_last_line import is_own_line
 from segdbg.capture.target import Target
 from segdbg.errors import UnreadableMemory
 from segdbg.frames import dying_words, functions
@@ -44,7 +45,9 @@ def dying_message(fault: Fault, frames: list[Frame], tail: Tail, target: Target)
         # Memory is surer, since other processes share the output. But only the output has a what() that is computed.
         return printed if printed and thrown.partition("\n")[0] in printed and "\n" not in thrown else thrown
     if any(name in names for name in _PRINTS_BARE_TEXT):
-        return next((line.strip() for line in reversed(_before_faulthandler(tail.recent)) if line.strip()), None)
+        return _last_line(tail)
+    if printed is None and (line := _last_line(tail)) and is_own_line(line, frames, target):
+        return line
     if printed and dying_words.kind_of(printed) is dying_words.Kind.HEAP_CORRUPTION:
         # glibc would have kept its own complaint in memory, and any other allocator would be on the stack.
         allocators = (functions.ALLOCATION, functions.HEAP_COMPLAINTS, functions.PYTHON_FATALITIES)
@@ -59,6 +62,11 @@ def copy_words(fault: Fault, target: Target) -> None:
     if fault.number in DELIBERATE_SIGNALS:
         _abort_message(target)
         _uncaught_exception(fault, target)
+
+
+def _last_line(tail: Tail) -> str | None:
+    lines = (dying_words.as_shown(line).strip() for line in reversed(_before_faulthandler(tail.recent)))
+    return next(filter(None, lines), None)
 
 
 def _has_words_among_others(tail: Tail, frames: list[Frame]) -> bool:
@@ -98,8 +106,11 @@ def _abort_message(target: Target) -> str | None:
 
 
 def _before_faulthandler(output: list[str]) -> list[str]:
-    banners = [position for position, line in enumerate(output) if line.startswith(_FAULTHANDLER_BANNER)]
-    return output[: banners[-1]] if banners else output
+    banners = [position for position, line in enumerate(output) if _FAULTHANDLER_BANNER in line]
+    if not banners:
+        return output
+    unfinished = output[banners[-1]].partition(_FAULTHANDLER_BANNER)[0]
+    return output[: banners[-1]] + ([unfinished] if unfinished else [])
 
 
 def _uncaught_exception(fault: Fault, target: Target) -> str | None:

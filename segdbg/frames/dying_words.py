@@ -159,7 +159,7 @@ class Words(NamedTuple):
 
 def find(lines: Sequence[str], *, pid: int | None = None) -> str | None:
     """The last dying words in the output. With `pid`, those that name another process are passed over."""
-    shown = [_as_shown(line) for line in lines]
+    shown = [as_shown(line) for line in lines]
     best: Words | None = None
     best_end = index = 0
     while index < len(shown):
@@ -271,7 +271,7 @@ def _is_panic(earlier: Words, later: Words) -> bool:
     return "panicked at " in earlier.message and later.message.startswith(("thread ", "fatal runtime"))
 
 
-def _as_shown(line: str) -> str:
+def as_shown(line: str) -> str:
     """Without colours, and without the states of a progress bar that were drawn over."""
     states = _COLOUR.sub("", line).rstrip("\r\n").split("\r")
     return next((state for state in states[-2:-1] if _match(state[:_LONGEST_LINE])), states[-1])

@@ -91,6 +91,7 @@ COMPILER_RUNTIME = any_of(r"""
     intel_(?:fast|avx_rep|sse2|ssse3)_\w+
 """)
 FOREIGN_CALLS = any_of(r"ffi_call\w* ffi_closure\w* ctypes_callproc call_function_pointer cdata_call")
+FORKING = any_of(r"fork run_(?:pre|post)?fork_handlers")
 EXITING = any_of(r"exit run_exit_handlers cxa_finalize\w* dl_fini")
 
 EVAL_LOOP = any_of(r"PyEval_EvalFrame\w* TAIL_CALL_\w+")

@@ -44,7 +44,7 @@ class Cause(Enum):
     INVALID_FREE = "invalid-free", "invalid free", Trait.FAULT
     BUFFER_OVERFLOW = "buffer-overflow", "buffer overflow", Trait.FAULT
     STACK_OVERFLOW = "stack-overflow", "stack overflow", Trait.FAULT
-    BAD_JUMP = "bad-jump", "jump to an invalid address", Trait.FAULT
+    BAD_JUMP = "bad-jump", "jump to an invalid address", Trait.FAULT | Trait.SYMPTOM
     TRUNCATED_POINTER = "truncated-pointer", "pointer cut to 32 bits", Trait.FAULT
     HEAP_CORRUPTION = "heap-corruption", "heap corruption detected", Trait.FAULT | Trait.FOUND_LATE
     FATAL_PYTHON_ERROR = "fatal-python-error", "fatal Python error", Trait.FAULT | Trait.HAS_MESSAGE
@@ -61,6 +61,8 @@ class Cause(Enum):
     DEADLOCK = "deadlock", "deadlock"
     COLLECTIVE_TIMEOUT = "collective-timeout", "timed out waiting for other ranks"
     MISSING_GIL = "missing-gil", None, Trait.EXPLAINS
+    SYMBOL_CLASH = "symbol-clash", None, Trait.EXPLAINS
+    ABI_MISMATCH = "abi-mismatch", None, Trait.EXPLAINS
     TOOLKIT_MISMATCH = "toolkit-mismatch", None, Trait.EXPLAINS
     PRELOADED_LIBRARY = "preloaded-library", None, Trait.EXPLAINS
     DUPLICATE_RUNTIME = "duplicate-runtime", None, Trait.EXPLAINS

@@ -22,7 +22,7 @@ class Process(Struct, frozen=True, kw_only=True):
     parent_pid: int | None = None
     argv: list[str] = []
     job_argv: list[str] = []
-    """The command that `segdbg run` was given."""
+    """The command that `segdbg run` was given or, for a worker or a notebook's kernel, the one that runs its job."""
     executable: str | None = None
     cwd: str | None = None
     python_version: str | None = None
@@ -82,6 +82,8 @@ class Frame(Struct, frozen=True, kw_only=True):
     pc: Hex | None = None
     sp: Hex | None = None
     source: str | None = None
+    arguments: dict[str, str] | None = None
+    """Of a native function. A Python function's are among its locals."""
     locals: dict[str, str] | None = None
     note: str | None = None
     """For a gap: what is missing."""
@@ -215,6 +217,33 @@ class Module(Struct, frozen=True, kw_only=True):
     """The GPU toolkit that it was built with, such as `CUDA 12.4` or `ROCm 6.2.4`."""
 
 
+class Mismatch(Struct, frozen=True, kw_only=True):
+    """A library on the crashed stack that runs with a version of something that it was not made for."""
+
+    module: str
+    needs: str
+    """A distribution's name, or `Python`."""
+    wanted: str
+    """The versions that would suit, as pip writes them: `<2`."""
+    installed: str
+    source: str
+    """What tells so: the package's `metadata`, or the `file` itself."""
+
+
+class Binding(Struct, frozen=True, kw_only=True):
+    """A function that a library on the crashed stack got from a library that it was not linked with."""
+
+    function: str
+    module: str
+    provider: str
+    own_copy: str
+    """The library that would have supplied it, had `provider` not been loaded first."""
+    is_running: bool = False
+    """Whether the provider's copy is on the stack."""
+    is_split: bool = False
+    """Whether the caller also uses methods of the same C++ class that come from elsewhere."""
+
+
 class Mapping(Struct, frozen=True, kw_only=True):
     start: Hex
     end: Hex
@@ -280,6 +309,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     repeats: Repeats | None = None
     private: Private | None = None
     modules: list[Module] = []
+    mismatches: list[Mismatch] = []
+    bindings: list[Binding] = []
     mappings: list[Mapping] = []
     environment: Environment = field(default_factory=Environment)
     output_tail: list[str] = []

@@ -45,6 +45,8 @@ class Fault(NamedTuple):
     address: int | None = None
     sender: int | None = None
     """The id of the process that sent it, in the receiver's PID namespace."""
+    floats: bytes = b""
+    """The floating-point registers, as ptrace and cores give them. Empty where they are not known."""
 
     @property
     def was_sent(self) -> bool:

@@ -5,6 +5,7 @@ process may have printed.
 import re
 
 from segdbg.analysis import faults, known_messages, wording
+from segdbg.analysis.culprit import culprit_frame
 from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.analysis.known_messages import explain
 from segdbg.frames import functions
@@ -23,10 +24,12 @@ def failed_check(facts: Facts) -> Diagnosis | None:
         return Diagnosis(confidence, caught[0], advice=caught[1])
     evidence = _evidence(facts, functions.CHECK_FAILURES, Kind.FAILED_CHECK, Kind.BUFFER_OVERFLOW, Kind.RUNTIME_ERROR)
     if not evidence:
-        return _trap(facts) or _silent_sanitizer(facts)
+        return _silent_sanitizer(facts) or _own_abort(facts) or _trap(facts)
     known = explain(known_messages.FAILED_CHECKS, facts, crashed_call(facts))
     summary, advice = known or (known_messages.OWN_CHECK, wording.report_it(facts))
-    return Diagnosis(_confidence(facts), summary, evidence, advice)
+    return Diagnosis(
+        _confidence(facts), summary, evidence, wording.USE_SPAWN if faults.in_fork_handler(facts) else advice
+    )
 
 
 @finds(Cause.UNCAUGHT_EXCEPTION)
@@ -54,6 +57,21 @@ def fatal_python_error(facts: Facts) -> Diagnosis | None:
         summary = known_messages.BROKEN_INTERPRETER
         advice = f"Python's own checks may stop it nearer to the cause: `PYTHONDEVMODE=1 {wording.job_command(facts)}`"
     return Diagnosis(_confidence(facts), summary, evidence, advice)
+
+
+def _own_abort(facts: Facts) -> Diagnosis | None:
+    """A library called abort itself, after words in no known format or as the process was forking."""
+    frame, words, is_forking = culprit_frame(facts), faults.last_words(facts), faults.in_fork_handler(facts)
+    if frame is None or faults.kind_of_words(facts) or facts.kind == "log" or not faults.ended_itself(facts):
+        return None
+    name = wording.code_name(frame)
+    if is_forking:
+        summary = f"{facts.package_at(frame.module) or name} stopped the process on purpose, as it was forking"
+        return Diagnosis(CERTAIN, summary, [f"fork() called {name}, which aborted"], wording.USE_SPAWN)
+    if not words:
+        return None
+    advice = f"The message says why. {wording.report_it(facts)}"
+    return Diagnosis(LIKELY, f"{name} stopped the process on purpose", ["the message is that library's own"], advice)
 
 
 def _trap(facts: Facts) -> Diagnosis | None:

@@ -8,11 +8,10 @@ from segdbg.analysis.culprit import culprit_frame, working_frame
 from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.analysis.overflow import overflow_confidence
 from segdbg.frames import functions, libraries
-from segdbg.frames.dying_words import Kind
 from segdbg.frames.functions import is_named, plain_name
 from segdbg.frames.idle_threads import is_idle
 from segdbg.frames.libraries import base_name
-from segdbg.frames.origins import users_frame
+from segdbg.frames.origins import Origin, package_path, python_origin, users_frame
 from segdbg.frames.plumbing import is_blank, is_foreign_call, is_interpreter, is_plumbing, is_python_api, is_runtime
 from segdbg.frames.stacks import current_call, frame_key, native_frames, own_frames, passes_through, python_frames
 from segdbg.model.causes import LIKELY, POSSIBLE, Cause
@@ -31,6 +30,7 @@ _SAYS_FORKED = re.compile(r"in forked subprocess|in another thread when fork")
 _USES_A_THREAD = re.compile(r"pthread_(?:\w*join\w*|detach|cancel)|std::thread::(?:join|detach)")
 # Libraries whose manuals allow only one thread inside at a time, whatever each thread works on.
 _ONE_THREAD_ONLY = libraries.any_of(r"libhdf5\w* libnetcdf libmfhdf libarpack libglpk")
+_POOL_WORKERS = (("concurrent/futures/thread.py", "_worker"), ("multiprocessing/pool.py", "worker"))
 _TAKE_TURNS = "put a threading.Lock around the calls. If the crash stays, this was not the cause."
 _FORK_UNSAFE = {"OpenMP": libraries.OPENMP, "BLAS": libraries.BLAS, "CUDA": libraries.CUDA, "ROCm": libraries.ROCM}
 
@@ -73,13 +73,19 @@ def after_fork(facts: Facts) -> Diagnosis | None:
         runtime, confidence = runtime_found, LIKELY if _fork_explains_it(facts) else POSSIBLE
         evidence = [f"its parent has {process.parent_threads} threads, and a fork copies only one"]
     else:
-        return None
+        return _in_fork_handler(facts)
     summary = f"a forked child was using {runtime}, whose threads and state do not survive a fork"
-    advice = (
-        'Start workers afresh: multiprocessing.set_start_method("spawn"), or for a DataLoader '
-        'multiprocessing_context="spawn".'
-    )
-    return Diagnosis(confidence, summary, evidence, advice)
+    return Diagnosis(confidence, summary, evidence, wording.USE_SPAWN)
+
+
+def _in_fork_handler(facts: Facts) -> Diagnosis | None:
+    """An abort there is a refusal, which `failed-check` tells of."""
+    if faults.ended_itself(facts) or not faults.in_fork_handler(facts) or not (frame := culprit_frame(facts)):
+        return None
+    summary = f"it happened in the code that {facts.package_at(frame.module) or base_name(frame.module)} runs at a fork"
+    is_new_child = facts.process.forked and len(facts.threads) == 1
+    evidence = [f"fork() called {wording.code_name(frame)}"]
+    return Diagnosis(LIKELY if is_new_child else POSSIBLE, summary, evidence, wording.USE_SPAWN, advises_first=True)
 
 
 @finds(Cause.CONCURRENT_ENTRY)
@@ -87,9 +93,8 @@ def concurrent_entry(facts: Facts) -> Diagnosis | None:
     thread, culprit = facts.crashed_thread, culprit_frame(facts)
     if thread is None or culprit is None or culprit.module is None or is_plumbing(culprit, facts):
         return None
-    may_be_a_race = faults.is_memory_fault(facts) or faults.kind_of_words(facts) is Kind.HEAP_CORRUPTION
     # A pool's workers are meant to run together, and have no Python frames.
-    if not python_frames(thread) or not may_be_a_race:
+    if not python_frames(thread) or not faults.may_be_bad_memory(facts):
         return None
     if libraries.belongs_to(culprit.module, _ONE_THREAD_ONLY) and (found := _shared_unsafely(culprit.module, facts)):
         return found
@@ -109,6 +114,7 @@ def concurrent_entry(facts: Facts) -> Diagnosis | None:
         summary=f"{len(others) + 1} threads were at work in {base_name(culprit.module)} at once, which may be unsafe",
         evidence=[f"{wording.thread_name(other)} was in {wording.code_name(doing or culprit)}"],
         advice=f"Give each thread its own objects, or {_TAKE_TURNS}",
+        advises_first=bool(in_same_code),
     )
 
 
@@ -134,12 +140,30 @@ def _shared_unsafely(module: str, facts: Facts) -> Diagnosis | None:
         for other in others
         if any((frame.file, frame.function) == (caller.file, caller.function) for frame in python_frames(other))
     ]
-    if not inside and not nearby:
+    # A pool starts a second worker only while the first is busy. h5py makes its callers take turns.
+    in_pool = [
+        (LIKELY, f"{wording.thread_name(other)} works for a thread pool too, and the GIL was released")
+        for other in facts.threads
+        if other is not crashed and _is_pool_worker(crashed) and _is_pool_worker(other)
+        if facts.package_at(module) != "h5py" and not any(map(_waits_in_users_code, facts.threads))
+    ]
+    if not (inside or in_pool or nearby):
         return None
-    confidence, evidence = (inside or nearby)[0]
+    confidence, evidence = (inside or in_pool or nearby)[0]
     were = "were" if inside else "may have been"
     summary = f"two threads {were} using {base_name(module)} at once, which its usual builds do not allow"
-    return Diagnosis(confidence, summary, [evidence], f"Use processes, or {_TAKE_TURNS}")
+    return Diagnosis(confidence, summary, [evidence], f"Let one thread in at a time: {_TAKE_TURNS}", advises_first=True)
+
+
+def _is_pool_worker(thread: Thread) -> bool:
+    paths = ((package_path(frame.file), frame.function) for frame in python_frames(thread))
+    return any(each in _POOL_WORKERS for each in paths)
+
+
+def _waits_in_users_code(thread: Thread) -> bool:
+    """As a worker does that waits for the user's own lock."""
+    waits = thread.wait is not None and thread.wait.on == "futex" and _is_pool_worker(thread)
+    return waits and python_origin(python_frames(thread)[0].file) is Origin.USER
 
 
 def _entry_without_gil(facts: Facts) -> tuple[Frame, Frame] | None:

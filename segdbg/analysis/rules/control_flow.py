@@ -10,6 +10,8 @@ from segdbg.analysis.overflow import (
     recursing_python,
     stack_consumer,
 )
+from segdbg.analysis.pointer_contents import what_it_holds
+from segdbg.frames.origins import Origin, package_path, python_origin
 from segdbg.frames.plumbing import is_blank, is_interpreter
 from segdbg.frames.stacks import crashed_call, main_thread, python_frames
 from segdbg.model.causes import CERTAIN, LIKELY, Cause
@@ -84,15 +86,22 @@ def _jump_to_invalid_address(facts: Facts) -> Diagnosis | None:
     is_invalid = address is not None and not faults.cpu(facts).is_valid_address(address)
     if instruction.uses_memory and is_invalid and not faults.fetched_code(facts):
         return None  # it failed to read the function pointer, which is a bad read and no jump
-    summary = "a call through a function pointer that is not a valid address. " + _WHY_A_BAD_CALL
+    summary = "a call through a function pointer that is not a valid address. " + (
+        what_it_holds(facts) or _WHY_A_BAD_CALL
+    )
     return Diagnosis(LIKELY, summary, wording.instruction_evidence(facts), wording.find_the_bad_write(facts))
 
 
 def _smashed_stack(facts: Facts, what: str) -> Diagnosis:
     evidence = ["the reason may be a write past the end of a local array, over the return address"]
+    if contents := what_it_holds(facts):
+        what += f". {contents}"
+    callers = python_frames(facts.crashed_thread)[:1]
+    is_installed = any(python_origin(frame.file) is Origin.PACKAGE and package_path(frame.file) for frame in callers)
+    called = wording.import_name(callers[0].file or "") if is_installed else "the package that was called"
     advice = (
         "Look for an unusually large size, count or degree among this call's arguments. If they are within "
-        "what its documentation allows, report it to the package that was called."
+        f"what its documentation allows, report it to {called}."
     )
     return Diagnosis(CERTAIN, what, evidence, advice)
 

@@ -1,13 +1,14 @@
 """What the interpreter was in the middle of: an import, a garbage collection or its shutdown."""
 
 import re
+import shlex
 
 from segdbg.analysis import faults, wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.analysis.location import python_thread
 from segdbg.frames import functions, libraries
 from segdbg.frames.functions import is_named, plain_name
-from segdbg.frames.libraries import base_name
+from segdbg.frames.libraries import base_name, is_python_library
 from segdbg.frames.origins import Origin, is_importlib, package_path, python_origin
 from segdbg.frames.plumbing import is_interpreter
 from segdbg.frames.stacks import crashed_call, main_thread, native_frames, own_frames, python_frames
@@ -30,9 +31,12 @@ def during_import(facts: Facts) -> Diagnosis | None:
     if thread is not facts.crashed_thread:
         confidence = LIKELY if thread is python_thread(facts) else POSSIBLE
         summary = f"{wording.thread_name(thread)} was importing {module} at the time"
-        advice = "Import it first, before any thread starts, to see whether that matters."
+        advice = f"Import {module} first, before any thread starts, to see whether that matters."
         return Diagnosis(confidence, summary, advice=advice)
-    advice = "Import it alone in a fresh Python. If that crashes, its build may not suit this Python or machine: "
+    python = next((word for word in facts.process.argv[:1] if is_python_library(word)), "python")
+    can_be_typed = re.fullmatch(r"[\w.]+", module) and wording.can_be_in_a_command(python)
+    alone = f": `{shlex.join([python, '-c', f'import {module}'])}`" if can_be_typed else " in a fresh Python."
+    advice = f"Import it alone{alone}\nIf that crashes, its build may not suit this Python or machine: "
     advice += "upgrade or rebuild it. If not, suspect a clash with an earlier import."
     return Diagnosis(CERTAIN, f"it happened while importing {module}", advice=advice)
 
@@ -111,19 +115,23 @@ def _is_importing(thread: Thread) -> bool:
 def _module_being_imported(thread: Thread, facts: Facts) -> str | None:
     """The innermost one: an extension that is initialising, else the Python module whose body is running."""
     frames = python_frames(thread)
+    entered = own_frames(crashed_call(facts), facts)[-1:] if thread.crashed else []
     if not frames or is_importlib(frames[0]):
         for frame in native_frames(thread):
             if (frame.function or "").startswith("PyInit_"):
                 return _dotted(frame.module) or plain_name(frame.function).removeprefix("PyInit_")
-        entered = own_frames(crashed_call(facts), facts)[-1:] if thread.crashed else []
         if entered and libraries.may_be_extension(entered[0].module):
             return _dotted(entered[0].module)
         statement = next((frame.source or "" for frame in frames if not is_importlib(frame)), "")
-        named = re.match(r"\s*(?:from (\w[\w.]*) import |import ([\w.]+)(?:\s|$))", statement)
-        return (named[1] or named[2]) if named else None
+        if named := re.match(r"\s*(?:from (\w[\w.]*) import |import ([\w.]+)(?:\s|$))", statement):
+            return named[1] or named[2]
     last_importlib = max((index for index, frame in enumerate(frames) if is_importlib(frame)), default=0)
     bodies = (frame for frame in frames[:last_importlib] if frame.function == "<module>")
-    return next((_dotted(frame.file) for frame in bodies if not (frame.file or "<").startswith("<")), None)
+    body = next((_dotted(frame.file) for frame in bodies if not (frame.file or "<").startswith("<")), None)
+    # A library that the extension needs may crash as it is loaded, before any of the extension's own code runs.
+    return body or next(
+        (wording.import_name(frame.module) for frame in entered if package_path(frame.module) and frame.module), None
+    )
 
 
 def _dotted(path: str | None) -> str | None:

@@ -3,6 +3,7 @@
 from segdbg.analysis import faults, wording
 from segdbg.analysis.culprit import culprit_frame
 from segdbg.analysis.diagnosis import Diagnosis, finds
+from segdbg.analysis.pointer_contents import what_it_holds
 from segdbg.frames.stacks import crashed_call
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause, Confidence
 from segdbg.model.facts import Facts, Mapping
@@ -116,7 +117,7 @@ def wild_address(facts: Facts) -> Diagnosis | None:
         return None
     confidence, what = found
     reasons = _REASONS_NEAR_NULL if _small_pointer(facts) else _REASONS
-    summary = f"{what}. It may be {reasons}"
+    summary = f"{what}. {what_it_holds(facts) or f'It may be {reasons}'}"
     evidence = [*_just_past_a_mapping(facts), *wording.instruction_evidence(facts)]
     return Diagnosis(confidence, summary, evidence, _find_the_wild_pointer(facts))
 
@@ -131,7 +132,7 @@ def _find_the_wild_pointer(facts: Facts) -> str:
             if any(f"/{package}/" in (each.module or "") for each in crashed_call(facts)):
                 return f"{package} does not check indices unless asked: `{setting} {wording.job_command(facts)}`"
     check = "Check the indices and sizes passed here, and that buffers outlive their use. "
-    return check + wording.find_the_bad_write(facts)
+    return wording.way_around(facts) + check + wording.find_the_bad_write(facts)
 
 
 def _invalid_address(facts: Facts) -> tuple[Confidence, str] | None:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from segdbg.capture.environment.gpu import describe_gpu_stack
+from segdbg.capture.environment.job_command import typed_command
 from segdbg.capture.environment.machine import describe_machine
 from segdbg.capture.environment.packages.installation import Installation
 from segdbg.capture.environment.ranks import job_and_rank
@@ -44,7 +45,8 @@ def current_environ(target: Target) -> dict[str, str]:
 def placed_in_job(process: Process, environ: dict[str, str]) -> Process:
     job, rank = job_and_rank(environ)
     test = environ.get("PYTEST_CURRENT_TEST")
-    return replace(process, job=job, rank=rank, test=test and (test.rpartition(" (")[0] or test))
+    command = typed_command(process, environ) if process.host else []
+    return replace(process, job_argv=command, job=job, rank=rank, test=test and (test.rpartition(" (")[0] or test))
 
 
 def describe_mappings(target: Target) -> list[Mapping]:

@@ -11,8 +11,7 @@ MAX_VALUE_LENGTH = 4096
 _NAMES = {
     *TOOL_LIBRARIES,
     *("LD_LIBRARY_PATH", "LD_BIND_NOW", "GLIBC_TUNABLES", "LANG", "LC_ALL"),
-    *("PYTHONPATH", "PYTHONHOME", "PYTHONMALLOC", "PYTHONFAULTHANDLER", "PYTHONDEVMODE", "PYTHONNOUSERSITE"),
-    *("PYTHON_GIL", "PYTHON_JIT", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV"),
+    *("VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV"),
     *("ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS", "RUST_BACKTRACE", "RUST_MIN_STACK"),
     *("NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES", "AMD_SERIALIZE_KERNEL", "AMD_SERIALIZE_COPY"),
     *("TORCH_EXTENSIONS_DIR", "TORCH_CUDA_ARCH_LIST", "TORCH_USE_CUDA_DSA", "TORCH_SHOW_CPP_STACKTRACES"),
@@ -28,6 +27,11 @@ _PREFIXES = (
     *("CUDA_", "CUBLAS_", "CUDNN_", "HIP_", "HSA_", "ROCM_", "ROCR_", "ROCP_"),
     *("OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_", "MALLOC_"),
 )
+# Python's older switches have no underscore. Other programs use PYTHON_ too, so the newer ones are listed.
+_PYTHON_SWITCH = re.compile(
+    r"PYTHON[A-Z0-9]+|PYTHON_(?:GIL|JIT\w*|TLBC|CPU_COUNT|FROZEN_MODULES|PERF_JIT_SUPPORT|LAZY_IMPORTS|PRESITE|COLORS"
+    r"|BASIC_REPL|DISABLE_REMOTE_DEBUG|THREAD_INHERIT_CONTEXT|CONTEXT_AWARE_WARNINGS)"
+)
 _SUFFIXES = ("_NUM_THREADS", "_MAX_THREADS", "_MAXIMUM_THREADS")
 _SECRET_LOOKING = re.compile(
     r"TOKEN(?!IZER)|SECRET|PASS|PWD|KEY|CREDENTIAL|AUTH|COOKIE|SESSION|PRIVATE|LICEN[CS]E|SIGNATURE|_(PAT|DSN|URL)$",
@@ -36,8 +40,14 @@ _SECRET_LOOKING = re.compile(
 
 
 def allowed_variables(environ: Mapping[str, str]) -> dict[str, str]:
-    listed = (name for name in environ if name in _NAMES or name.startswith(_PREFIXES) or name.endswith(_SUFFIXES))
+    listed = filter(_is_listed, environ)
     return {storable(name): _value(environ[name]) for name in sorted(listed) if not _SECRET_LOOKING.search(name)}
+
+
+def _is_listed(name: str) -> bool:
+    return (
+        name in _NAMES or name.startswith(_PREFIXES) or name.endswith(_SUFFIXES) or bool(_PYTHON_SWITCH.fullmatch(name))
+    )
 
 
 def _value(text: str) -> str:

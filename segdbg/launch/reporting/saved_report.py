@@ -13,6 +13,7 @@ from segdbg import debug_log
 from segdbg.analysis.blind_spots import unseen_by_guard
 from segdbg.analysis.conclude import analyse
 from segdbg.errors import SegdbgError
+from segdbg.frames.commands import is_worker
 from segdbg.frames.libraries import GUARD, belongs_to
 from segdbg.launch.reporting.notice import Notice
 from segdbg.launch.reporting.other_ranks import said_by_another_rank
@@ -31,7 +32,8 @@ from segdbg.storage import folders, saving
 
 def with_run(facts: Facts, setup: ReportSetup) -> Facts:
     """Add what only segdbg's own command line tells."""
-    facts = replace(facts, process=replace(facts.process, job_argv=setup.command))
+    if setup.command and not (facts.process.job_argv and is_worker(setup.command)):
+        facts = replace(facts, process=replace(facts.process, job_argv=setup.command))
     gap = unseen_by_guard(facts)
     if setup.is_guarded and facts.modules and not any(belongs_to(module.path, GUARD) for module in facts.modules):
         why = "it was not in this process, which is linked statically, is setuid, or was started without LD_PRELOAD"

@@ -155,6 +155,14 @@ class Cpu:
         """Where the long jumps in `code` lead. It is not disassembled, so a few of them may be false."""
         return []
 
+    def called_slots(self, memory: Memory, function: range) -> list[int]:
+        """The slots of the GOT through which a function calls others. A few of them may be false."""
+        return []
+
+    def float_registers_for_gdb(self, saved: bytes) -> bytes:
+        """What follows `registers_for_gdb` in the `g` packet, from a `Fault`'s `floats`."""
+        return b""
+
     def returns_first_member(self, code: bytes) -> bool:
         """Whether a C++ method only returns the member that follows the vtable pointer."""
         return False

@@ -61,6 +61,13 @@ _TRAPS = {
 }
 
 _JUMP = re.compile(rb"(?:\xe9|\x0f[\x80-\x8f])(?=(....))", re.DOTALL)
+# A call or a tail call, directly or through a slot; and the jump through a slot that a PLT entry begins with.
+_CALL = re.compile(rb"(?:[\xe8\xe9]|(\xff[\x15\x25]))(?=(....))", re.DOTALL)
+_PLT_STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25(....)", re.DOTALL)
+_LONGEST_STUB, _LONGEST_SCAN = 11, 1 << 15
+# Where FXSAVE puts the registers. gdb wants ten bytes of each x87 one, and then eight control words.
+_FXSAVE_X87, _FXSAVE_XMM = range(32, 160, 16), slice(160, 416)
+_X87_SIZE, _X87_CONTROL_SIZE = 10, 32
 # `call rel32`, or `call r/m64` in each of its lengths, ending where the text does.
 _ENDS_IN_CALL = re.compile(
     rb"(?:\xe8....|\xff(?:[\x10-\x13\x16\x17\xd0-\xd7]|[\x14\x50-\x57].|\x54..|[\x15\x90-\x97]....|[\x14\x94].....))\Z",
@@ -251,6 +258,22 @@ class X86_64(Cpu):
     def jump_targets(self, code: bytes, start: int) -> list[int]:
         jumps = _JUMP.finditer(code)
         return [start + jump.end(1) + int.from_bytes(jump[1], "little", signed=True) for jump in jumps]
+
+    def called_slots(self, memory: Memory, function: range) -> list[int]:
+        code, slots = read_available(memory, function.start, min(len(function), _LONGEST_SCAN)), []
+        for call in _CALL.finditer(code):
+            to = function.start + call.end(2) + int.from_bytes(call[2], "little", signed=True)
+            if call[1]:
+                slots.append(to)
+            elif to not in function and (stub := _PLT_STUB.match(read_available(memory, to, _LONGEST_STUB))):
+                slots.append(to + stub.end() + int.from_bytes(stub[1], "little", signed=True))
+        return list(dict.fromkeys(slots))
+
+    def float_registers_for_gdb(self, saved: bytes) -> bytes:
+        if len(saved) < _FXSAVE_XMM.stop:
+            return b""
+        x87 = b"".join(saved[start : start + _X87_SIZE] for start in _FXSAVE_X87)
+        return x87 + bytes(_X87_CONTROL_SIZE) + saved[_FXSAVE_XMM]
 
     def returns_first_member(self, code: bytes) -> bool:
         return code.removeprefix(_ENDBR64).startswith(_RETURN_FIRST_MEMBER)

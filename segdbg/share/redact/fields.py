@@ -8,7 +8,20 @@ from typing import Any
 from msgspec import Struct
 
 from segdbg.model.environment import Environment
-from segdbg.model.facts import Frame, Gap, Mapping, MemoryMisuse, Module, Peers, Signal, Task, Thread, Wait
+from segdbg.model.facts import (
+    Binding,
+    Frame,
+    Gap,
+    Mapping,
+    MemoryMisuse,
+    Mismatch,
+    Module,
+    Peers,
+    Signal,
+    Task,
+    Thread,
+    Wait,
+)
 from segdbg.model.report import Culprit, Finding, PythonLocation, Report
 
 
@@ -33,12 +46,13 @@ _FIELDS: dict[Role, dict[type, str]] = {
         MemoryMisuse: "kind",
         Frame: "kind",
         Module: "build_id installer",
+        Mismatch: "source",
         Mapping: "permissions",
         Environment: "machine cpu_flags limits usage",
         Finding: "id confidence",
     },
     Role.SENTENCE: {Finding: "summary evidence advice", Gap: "what why remedy", Frame: "note"},
-    Role.NAME: {Frame: "function symbol", Culprit: "function", PythonLocation: "function"},
+    Role.NAME: {Binding: "function", Frame: "function symbol", Culprit: "function", PythonLocation: "function"},
     Role.CODE: {Frame: "source", PythonLocation: "source"},
 }
 _ROLES = {(kind, name): role for role in _FIELDS for kind, names in _FIELDS[role].items() for name in names.split()}

@@ -102,7 +102,7 @@ class Redactor:
         guesses = [
             literal[1]
             for frame in report.all_frames
-            for value in _secret_items(frame.locals or {}).values()
+            for value in _secret_items((frame.arguments or {}) | (frame.locals or {})).values()
             if (literal := _STRING_LITERAL.fullmatch(value))
         ]
         for text, shapes in sorted((text, shapes) for (text, _), shapes in self._shapes.items() if shapes):
@@ -136,6 +136,7 @@ class Redactor:
 
     def _without_secret_locals(self, stack: S) -> S:
         frames = [replace(f, locals=self._without_secrets(f.locals)) if f.locals else f for f in stack.frames]
+        frames = [replace(f, arguments=self._without_secrets(f.arguments)) if f.arguments else f for f in frames]
         return replace(stack, frames=frames)
 
     def _without_secrets(self, values: dict[str, str]) -> dict[str, str]:

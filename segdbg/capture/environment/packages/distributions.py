@@ -74,14 +74,14 @@ class Distribution:
         texts = (self._files.text(self.path + name, _HEADER_BYTES) for name in ("/METADATA", "/PKG-INFO", ""))
         return HeaderParser().parsestr(next(filter(None, texts), "").replace("\r\n", "\n").partition("\n\n")[0])
 
-    def _values(self, field: str) -> list[str]:
+    def values(self, field: str) -> list[str]:
         return [value.strip() for value in self._metadata.get_all(field, [])]
 
     def _field(self, field: str, form: re.Pattern[str]) -> str | None:
-        return next(filter(form.fullmatch, self._values(field)), None)
+        return next(filter(form.fullmatch, self.values(field)), None)
 
     def _tracker(self) -> str | None:
-        labelled = [f"Home-page, {address}" for address in self._values("Home-page")] + self._values("Project-URL")
+        labelled = [f"Home-page, {address}" for address in self.values("Home-page")] + self.values("Project-URL")
         for wanted in _TRACKER_LABELS:
             for label, _, address in (each.partition(",") for each in labelled):
                 if re.search(rf"\b({wanted})", label, re.IGNORECASE) and web_address(address.strip()):

@@ -71,6 +71,9 @@ class Installation:
             described.append(module)
         return described
 
+    def distribution_of(self, path: str) -> Distribution | None:
+        return next(filter(None, self._listers(self._files.resolve(path))), None)
+
     def _owners(self, paths: set[str]) -> dict[str, Owner]:
         """Each source is asked only about what those before it, which are cheaper or surer, did not claim."""
         sources: list[Callable[[list[str]], dict[str, Owner]]] = [

@@ -1,0 +1,143 @@
+"""Two packages that do not fit together: one was built for another version, or took over the other's function."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+from segdbg.analysis import faults, wording
+from segdbg.analysis.diagnosis import Diagnosis, finds
+from segdbg.frames import libraries
+from segdbg.frames.libraries import base_name, belongs_to
+from segdbg.frames.origins import Origin, package_path, python_origin
+from segdbg.frames.stacks import crashed_call, own_frames, python_frames
+from segdbg.model.causes import LIKELY, POSSIBLE, Cause
+from segdbg.model.environment import normalised
+from segdbg.model.facts import Binding, Facts, Frame, Mismatch
+
+_PYTHON = "Python"
+# What Cython, numpy and CPython print as an extension is imported. A row names the package if the line does not.
+_WARNINGS = (
+    (None, r"(?P<needs>\w+)\.[\w.]+ size changed, may indicate binary incompatibility.*"),
+    (None, r"(?P<needs>\w+)\.[\w.]+ has the wrong size, try recompiling.*"),
+    ("numpy", r"module (?:was )?compiled against (?:API|ABI|NumPy C-API) version 0x.*"),
+    ("numpy", r"A module that was compiled using NumPy 1\.x cannot be run in"),
+    (_PYTHON, r"compile ?time (?:Python )?version \S+ of module '(?P<user>\w+)[\w.]*' (?:does not match|was newer).*"),
+    (_PYTHON, r"Python C API version mismatch for module (?P<user>\w+).*"),
+)
+# numpy's structures grow at their ends, which harms nobody. It usually hides this warning itself.
+_HARMLESS = re.compile(r"RuntimeWarning: numpy\.(?:dtype|ufunc|ndarray) size changed")
+# Extensions compile these packages' structures in, so a wrong version need not be on the stack to do harm.
+_HAVE_AN_ABI = {"python", "numpy", "greenlet", "torch", "pyarrow", "tensorflow", "jaxlib"}
+_EVIDENCE = 3
+
+
+@finds(Cause.ABI_MISMATCH)
+def abi_mismatch(facts: Facts) -> Diagnosis | None:
+    if (
+        facts.is_of_live_process
+        or facts.kind == "killed"
+        or (faults.was_sent(facts) and not faults.ended_itself(facts))
+    ):
+        return None
+    found = [*(_unmet(mismatch, facts) for mismatch in facts.mismatches), *_warned(facts)]
+    return max(found, key=lambda diagnosis: diagnosis.confidence, default=None)
+
+
+@finds(Cause.SYMBOL_CLASH)
+def symbol_clash(facts: Facts) -> Diagnosis | None:
+    across = [each for each in facts.bindings if _owner(each.provider, facts) != _owner(each.module, facts)]
+    if not across:
+        return None
+    binding = max(across, key=lambda each: _explains_it(each, facts))
+    user, other = (wording.import_name(path) for path in (binding.module, binding.provider))
+    function = wording.code_name(Frame(kind="native", function=binding.function))
+    own = "its own" if binding.own_copy == binding.module else f"the one in {base_name(binding.own_copy)}"
+    summary = (
+        f"{_owner(binding.module, facts)} called {_with_version(binding.provider, facts)}'s copy of {function}, and "
+        f"not {own}, because {other} was loaded first"
+    )
+    evidence = [f"{base_name(binding.module)} is bound to {package_path(binding.provider) or binding.provider} for it"]
+    if binding.is_running:
+        evidence.append("that copy is on the stack")
+    elif binding.is_split:
+        evidence.append("other methods of the same object come from the right library")
+    is_imported = all(package_path(path) or ".cpython-" in path for path in (binding.module, binding.provider))
+    advice = (
+        f"{'Import' if is_imported and user != other else 'Load'} {user} before {other}, at the very start of the "
+        f"program. For a lasting cure, ask the authors of {other} to keep these symbols private."
+    )
+    return Diagnosis(LIKELY if _explains_it(binding, facts) else POSSIBLE, summary, evidence, advice)
+
+
+def _explains_it(binding: Binding, facts: Facts) -> bool:
+    """Many healthy programs call another package's copy of a C++ or BLAS function, since those follow a standard."""
+    is_standard = belongs_to(binding.own_copy, libraries.CXX_RUNTIME, libraries.C_RUNTIME, libraries.BLAS)
+    return binding.is_running or (faults.may_be_bad_memory(facts) and (binding.is_split or not is_standard))
+
+
+def _unmet(mismatch: Mismatch, facts: Facts) -> Diagnosis:
+    user, needs = _owner(mismatch.module, facts), mismatch.needs
+    wanted = needs + " " + mismatch.wanted.removeprefix("==").removesuffix(".*")
+    how = "was built for" if mismatch.source == "file" else "asks for"
+    summary = f"{_with_version(mismatch.module, facts)} {how} {wanted}, but runs with {needs} {mismatch.installed}"
+    evidence = f"{base_name(mismatch.module)} is on the stack, and its {mismatch.source} says so"
+    if needs == _PYTHON:
+        advice = f"Reinstall or rebuild {user} with this Python, or run the job with {wanted}."
+    else:
+        advice = f"Upgrade or rebuild {user}, or install what it needs: {_install(needs + mismatch.wanted)}"
+    is_involved = normalised(needs) in _HAVE_AN_ABI or needs in _running(facts)
+    is_likely = is_involved and (faults.may_be_bad_memory(facts) or faults.ended_itself(facts))
+    return Diagnosis(LIKELY if is_likely else POSSIBLE, summary, [evidence], advice)
+
+
+def _warned(facts: Facts) -> Iterator[Diagnosis]:
+    """Most warnings do not say which extension they are about. The one that was running is taken for it."""
+    lines = [line for line in dict.fromkeys(reversed(facts.output_tail)) if not _HARMLESS.search(line)]
+    said = [(needs, found) for needs, pattern in _WARNINGS for line in lines if (found := re.search(pattern, line))]
+    for needs, found in said[:_EVIDENCE]:
+        needs, named = needs or found["needs"], found.groupdict().get("user")
+        running = [name for name in _running(facts) if normalised(name) != normalised(needs)]
+        user = named or next(iter(running), None)
+        subject = _named_version(user, facts) if user else "an extension"
+        installed = f" than {text}" if (text := _named_version(needs, facts)) != needs else ""
+        summary = f"{subject} was built for another version of {needs}{installed}"
+        is_named_running = named is None or any(named in (frame.module or "") for frame in crashed_call(facts))
+        is_likely = bool(running) and is_named_running and faults.may_be_bad_memory(facts)
+        if not is_likely and not named:
+            summary = f"some extension was built for another version of {needs}{installed}"
+        if user and (is_likely or named):
+            advice = f"Install the {needs} that {user} was released with, or get a newer {user}: {_install('-U', user)}"
+        else:
+            advice = (
+                f"Upgrade or rebuild the extension whose import prints that, or go back to the {needs} that it suits."
+            )
+        yield Diagnosis(LIKELY if is_likely else POSSIBLE, summary, [f"the job printed: {found[0]}"], advice)
+
+
+def _running(facts: Facts) -> list[str]:
+    """The packages of the call that crashed, innermost first. A log may have only its Python frames."""
+    paths = [frame.module for frame in own_frames(crashed_call(facts), facts) if frame.module]
+    paths = [path for path in paths if package_path(path) or libraries.may_be_extension(path)]
+    if facts.kind == "log" and not paths:
+        files = [frame.file for frame in python_frames(facts.crashed_thread)[:1] if frame.file]
+        paths = [file for file in files if python_origin(file) is Origin.PACKAGE]
+    return [_owner(path, facts) for path in paths if python_origin(path) is not Origin.STDLIB]
+
+
+def _owner(path: str, facts: Facts) -> str:
+    return facts.package_at(path) or wording.import_name(path)
+
+
+def _with_version(path: str, facts: Facts) -> str:
+    module = facts.module_at(path)
+    return f"{module.package} {module.version}" if module and module.package and module.version else _owner(path, facts)
+
+
+def _named_version(name: str, facts: Facts) -> str:
+    versions = {normalised(each): version for each, version in facts.environment.packages.items()}
+    version = facts.process.python_version if name == _PYTHON else versions.get(normalised(name))
+    return f"{name} {version}" if version else name
+
+
+def _install(*arguments: str) -> str:
+    return f"`pip install {shlex.join(arguments)}`"

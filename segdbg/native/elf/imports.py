@@ -1,0 +1,52 @@
+"""What a library takes from others: the libraries that it needs, and the symbol behind each slot of its GOT."""
+
+import posixpath
+import struct
+from typing import NamedTuple
+
+from segdbg.native.elf.elf_file import DT_NEEDED, DT_RPATH, DT_RUNPATH, SYMBOL, Elf
+
+_DT_SONAME, _STB_WEAK = 14, 2
+_RELOCATION = struct.Struct("<Q4xI8x")  # r_offset, and the symbol's index from r_info
+_LONGEST_NAME = 1 << 14
+
+
+class Import(NamedTuple):
+    name: str
+    is_inline: bool
+    """Whether the library has a weak copy of its own, as each user of a C++ template or inline function does."""
+
+
+def needed(file: Elf) -> list[str]:
+    return file.dynamic_strings(DT_NEEDED)
+
+
+def soname(file: Elf) -> str | None:
+    return next(iter(file.dynamic_strings(_DT_SONAME)), None)
+
+
+def bundled_folders(file: Elf, path: str) -> list[str]:
+    """Where the library at `path` looks for the ones that came with it."""
+    entries = ":".join(file.dynamic_strings(DT_RUNPATH, DT_RPATH)).replace("${ORIGIN}", "$ORIGIN").split(":")
+    own = (entry.replace("$ORIGIN", posixpath.dirname(path)) for entry in entries if entry.startswith("$ORIGIN"))
+    return [posixpath.normpath(folder) for folder in own]
+
+
+def import_at(file: Elf, slot: int) -> Import | None:
+    """The symbol whose address the dynamic loader writes to `slot`."""
+    wanted = slot.to_bytes(8, "little")
+    for section in (".rela.plt", ".rela.dyn"):
+        table, position = file.contents(file.section(section)), -1
+        while (position := table.find(wanted, position + 1, len(table) - _RELOCATION.size + len(wanted))) >= 0:
+            if position % _RELOCATION.size == 0:
+                return _symbol(file, _RELOCATION.unpack_from(table, position)[1])
+    return None
+
+
+def _symbol(file: Elf, index: int) -> Import | None:
+    row = file.contents(file.section(".dynsym"), SYMBOL.size, index * SYMBOL.size)
+    if not index or len(row) != SYMBOL.size:
+        return None
+    place, info, section, _, _ = SYMBOL.unpack(row)
+    name = file.contents(file.section(".dynstr"), _LONGEST_NAME, place).partition(b"\0")[0]
+    return Import(name.decode(errors="replace"), is_inline=bool(section) and info >> 4 == _STB_WEAK)
