@@ -8,6 +8,7 @@ from segdbg.cli.bundle import bundle
 from segdbg.cli.core import core
 from segdbg.cli.doctor import doctor
 from segdbg.cli.explain import explain
+from segdbg.cli.investigate import investigate
 from segdbg.cli.list import list_reports
 from segdbg.cli.run import RunCommand, run
 from segdbg.cli.show import show
@@ -19,6 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(cls=RunCommand, context_settings={"allow_interspersed_args": False})(run)
+app.command(context_settings={"allow_interspersed_args": False})(investigate)
 app.command()(attach)
 app.command()(core)
 app.command()(explain)

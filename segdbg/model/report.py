@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from segdbg.model.causes import Confidence
 from segdbg.model.facts import Facts, Hex
+from segdbg.model.investigation import Investigation
 
 
 class PythonLocation(Struct, frozen=True, kw_only=True):
@@ -45,6 +46,7 @@ class Report(Facts, frozen=True, kw_only=True):
     findings: list[Finding] = []
     """Best first."""
     signature: str | None = None
+    investigation: Investigation | None = None
 
 
 class Group(Struct):

@@ -8,6 +8,7 @@ from segdbg.render import places
 from segdbg.render.fitted_names import telling_name
 from segdbg.render.full_sections import PAST_TITLES, command_line, library_line, sections
 from segdbg.render.headline import what_happened
+from segdbg.render.investigation_lines import investigation_markdown
 from segdbg.render.lines import clean, counted, cut_end, fit, join
 from segdbg.render.markdown_escaping import code, fenced, prose
 from segdbg.render.memory_history import moments
@@ -32,6 +33,7 @@ def render_markdown(report: Report) -> str:
         f"## {_title(report)}",
         _within("\n".join(_verdict(report)), 16_000),
         *_fenced_within([clean(line) for line in (report.message or "").strip().splitlines()], 3000, "**Message**"),
+        *(investigation_markdown(report.investigation, 8000) if report.investigation else ()),
         *_fenced_within(stack, 20_000, "### Stack"),
         "### Versions",
         _within("\n".join(_versions(report)), 4000),

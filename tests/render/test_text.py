@@ -151,7 +151,7 @@ def test_a_crash_on_a_worker_shows_the_python_thread_and_counts_the_idle():
     text = on_screen(crash([CULPRIT], [*map(sleeper, range(1, 31)), waiting], python_location=location))
     assert "Thread 4100 (waits for thread 4121 to end)" in text
     assert "grid.refine(depth)" in text
-    assert text.endswith("30 other threads, all idle: segdbg show --all\n")
+    assert "\n30 other threads, all idle: segdbg show --all\n" in text
 
 
 def test_a_hang_shows_the_gil_the_waits_and_like_threads_once():

@@ -71,7 +71,8 @@ def test_a_bundle_says_what_it_holds_and_shows_the_same_crash(segdbg):
     assert {file["name"]: file["sha256"] for file in manifest["files"]} == {
         name: hashlib.sha256(data).hexdigest() for name, data in files.items()
     }
-    assert segdbg("show", path).stdout == segdbg("show", folder).stdout.replace("orion-17", "<host>")
+    shown = segdbg("show", folder).stdout.replace("orion-17", "<host>")
+    assert segdbg("show", path).stdout == shown.replace("--token=abc123", "'--token=<secret>'")
     assert segdbg("show", "--format", "markdown").stdout == files["report.md"].decode()
     assert load(folder)[0] == report
 

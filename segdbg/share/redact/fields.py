@@ -22,6 +22,7 @@ from segdbg.model.facts import (
     Thread,
     Wait,
 )
+from segdbg.model.investigation import Cure, Experiment
 from segdbg.model.report import Culprit, Finding, PythonLocation, Report
 
 
@@ -50,6 +51,8 @@ _FIELDS: dict[Role, dict[type, str]] = {
         Mapping: "permissions",
         Environment: "machine cpu_flags limits usage",
         Finding: "id confidence",
+        Experiment: "kind verdict",
+        Cure: "kind",
     },
     Role.SENTENCE: {Finding: "summary evidence advice", Gap: "what why remedy", Frame: "note"},
     Role.NAME: {Binding: "function", Frame: "function symbol", Culprit: "function", PythonLocation: "function"},

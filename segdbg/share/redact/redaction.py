@@ -1,6 +1,7 @@
 """Make a report fit to post: one pure step over every string in it."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
@@ -8,6 +9,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from segdbg.model.facts import PastStack, Task, Thread
+from segdbg.model.investigation import Investigation
 from segdbg.model.report import Report
 from segdbg.share.python_source import trees
 from segdbg.share.redact.colours import find_through_colours, uncoloured
@@ -127,7 +129,17 @@ class Redactor:
             threads=[self._without_secret_locals(thread) for thread in report.threads],
             tasks=[self._without_secret_locals(task) for task in report.tasks],
             memory_error=error,
+            investigation=report.investigation and self._without_secrets_in_cures(report.investigation, job_argv),
         )
+
+    def _without_secrets_in_cures(self, investigation: Investigation, hidden: list[str]) -> Investigation:
+        """A cure quotes the job's arguments. A short secret among them is known only by the word before it."""
+        argv, cures = self._report.process.job_argv, investigation.cures
+        for index in secret_arguments(argv):
+            for start in (max(index - 1, 0), *([index] if argv[index].startswith("-") else [])):
+                old, new = (shlex.join(words[start : index + 1]) for words in (argv, hidden))
+                cures = [replace(cure, command=cure.command.replace(old, new)) for cure in cures]
+        return replace(investigation, cures=cures)
 
     def _without_secret_arguments(self, argv: list[str]) -> list[str]:
         starts = secret_arguments(argv)

@@ -1,0 +1,94 @@
+"""`segdbg investigate`: run a job again and again, changed, to find what cures its crash."""
+
+import shlex
+import sys
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from segdbg.cli.arguments import OutOption
+from segdbg.cli.exit_status import FAILED, explained, require_linux
+
+if TYPE_CHECKING:
+    from segdbg.model.report import Report
+
+DEFAULT_BUDGET = 600.0
+
+
+class ResultFormat(str, Enum):
+    text = "text"
+    json = "json"
+
+
+def _positive(seconds: float) -> float:
+    if not 0 < seconds < float("inf"):
+        raise typer.BadParameter("give a number of seconds above 0")
+    return seconds
+
+
+JobArgument = Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The job, as you would type it.")]
+BudgetOption = Annotated[
+    float, typer.Option("--budget", metavar="SECONDS", callback=_positive, help="Stop then, with what is known.")
+]
+ResultFormatOption = Annotated[ResultFormat, typer.Option("--format", help="How the result is printed.")]
+
+
+def investigate(
+    command: JobArgument,
+    budget: BudgetOption = DEFAULT_BUDGET,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Run once, and print the experiments that would follow.")
+    ] = False,
+    offline: Annotated[bool, typer.Option("--offline", help="Download nothing, so try no other versions.")] = False,
+    view: ResultFormatOption = ResultFormat.text,
+    out: OutOption = None,
+) -> None:
+    """Run a job again and again, changed, to find what cures its crash.
+
+    It tries the guard, variables, the order of imports and tests, the start method, the stack's size and other
+    versions of packages. It exits 0 if it found a cure or a misuse of memory.
+
+    \b
+    Example:
+      segdbg investigate -- python train.py --epochs 1
+    """
+    with explained():
+        require_linux("investigate")
+        import msgspec
+
+        from segdbg.experiments.cures.search import Search
+        from segdbg.experiments.lab import open_lab
+        from segdbg.render.investigation_lines import investigation_lines
+        from segdbg.render.lines import fit, join
+        from segdbg.render.printing import print_json, print_text, wants_colour
+        from segdbg.render.verdict import verdict_lines
+        from segdbg.storage.folders import choose_out
+
+        folder = choose_out(out)
+        downloads = "" if offline else ", and may download wheels into segdbg's cache"
+        warning = "running the job once" if dry_run else f"this will run the job many times{downloads}. Ctrl-C stops it"
+        with open_lab(command, budget, warning) as lab:
+            report, investigation = Search(lab, offline=offline, only_plans=dry_run).run()
+        where = _save(report, folder) if report else ""
+        if view is ResultFormat.json:
+            print_json(msgspec.to_builtins(report or {"investigation": investigation}))
+        else:
+            misuse = [*map(fit, verdict_lines(report, everything=False)), []] if report and report.memory_error else []
+            print_text(join(misuse + investigation_lines(investigation), colour=wants_colour(sys.stdout)))
+        print(where, end="", file=sys.stderr)
+    has_found = report is not None and (dry_run or investigation.cures or report.memory_error)
+    raise typer.Exit(0 if has_found else FAILED)
+
+
+def _save(report: "Report", out: Path) -> str:
+    from segdbg.model.printable import printable
+    from segdbg.render.text import render_text
+    from segdbg.storage.saving import save
+
+    try:
+        folder = printable(shlex.quote(str(save(report, render_text(report), out))))
+    except OSError as error:
+        return f"Could not save the report in {printable(str(out))}: {error.strerror}. Use --out.\n"
+    return f"Saved in {folder}\nTo share it: segdbg bundle {folder}\n"

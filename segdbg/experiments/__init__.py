@@ -1,0 +1,1 @@
+"""Run a job again, changed, and judge the outcomes."""

@@ -1,0 +1,115 @@
+"""A change to a job, and the shell line that runs the job with it."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from segdbg.frames.libraries import is_python_library
+
+_OPTIONS_WITH_A_VALUE = ("-X", "-W", "--check-hash-based-pycs")
+_CODE_OR_MODULE = re.compile(r"-(?P<flags>[bBdEiIOPqRsSuvx]*)(?P<how>[cm])(?P<target>.*)", re.DOTALL)
+# The script runs in the real __main__, since runpy would change when its objects die.
+_RUN_SCRIPT = (
+    "import os, sys; del sys.argv[0]; __file__ = os.path.abspath(sys.argv[0]); "
+    "sys.path[0] = os.path.dirname(os.path.realpath(__file__)); "
+    'exec(compile(open(__file__, "rb").read(), __file__, "exec"))'
+)
+_RUN_MODULE = (
+    'import os, runpy, sys; sys.path[0] = os.getcwd(); runpy.run_module("{}", run_name="__main__", alter_sys=True)'
+)
+_IN_EVERY_PYTHON = (
+    '(d=$(mktemp -d); trap \'rm -r "$d"\' EXIT; echo {code} >"$d/sitecustomize.py"; '
+    'export PYTHONPATH="$d${{PYTHONPATH:+:$PYTHONPATH}}"; {job})'
+)
+
+
+class Change(NamedTuple):
+    kind: str
+    words: str
+    name: str | None = None
+    value: str | None = None
+    variables: Mapping[str, str | None] = {}
+    """None unsets one."""
+    first: str = ""
+    """Python code that runs before the job's own."""
+    in_every_process: bool = False
+    """Whether the Pythons that the job starts must run `first` too."""
+    stack_kilobytes: int | None = None
+    then: str = ""
+    """A shell command that follows the job."""
+    pins: Mapping[str, str] = {}
+    overlay: str | None = None
+    """A folder with the `pins` installed, to go first on the path."""
+
+
+UNCHANGED = Change("unchanged", "nothing")
+
+
+class PythonCommand(NamedTuple):
+    interpreter: list[str]
+    """With its own options."""
+    how: str
+    """`script`, `-m` or `-c`."""
+    target: str
+    arguments: list[str]
+
+
+def python_command(command: Sequence[str]) -> PythonCommand | None:
+    """None unless the command starts Python itself, as `python` or as a script with such a #! line."""
+    if not is_python_library(command[0]):
+        path = shutil.which(command[0])
+        with suppress(OSError), open(path or "", "rb") as script:
+            line = script.readline(500)
+            words = os.fsdecode(line[2:]).split() if line.startswith(b"#!") else []
+            words = words[1:] if words and os.path.basename(words[0]) == "env" else words
+            if path and words and is_python_library(words[0]):
+                return python_command([*words, path, *command[1:]])
+        return None
+    interpreter, rest = [command[0]], list(command[1:])
+    while rest and rest[0] != "-":
+        word = rest.pop(0)
+        if not word.startswith("-"):
+            return PythonCommand(interpreter, "script", word, rest) if os.path.isfile(word) else None
+        if (found := _CODE_OR_MODULE.fullmatch(word)) and (found["target"] or rest):
+            flags = [f"-{found['flags']}"] if found["flags"] else []
+            return PythonCommand(interpreter + flags, f"-{found['how']}", found["target"] or rest.pop(0), rest)
+        interpreter += [word, rest.pop(0)] if word in _OPTIONS_WITH_A_VALUE and rest else [word]
+    return None
+
+
+def together(changes: Sequence[Change]) -> Change:
+    """Changes of variables, as one."""
+    if len(changes) == 1:
+        return changes[0]
+    variables = {name: value for change in changes for name, value in change.variables.items()}
+    return Change("variable", ", ".join(change.words for change in changes), ", ".join(variables), None, variables)
+
+
+def is_rewritten(change: Change, command: Sequence[str]) -> bool:
+    """Whether the command itself can be made to run the change's `first`."""
+    return not change.in_every_process and python_command(command) is not None
+
+
+def shell_line(change: Change, command: Sequence[str]) -> str:
+    """It needs no file of segdbg's, and leaves the shell that it is pasted into as it was."""
+    python = python_command(command) if change.first and is_rewritten(change, command) else None
+    unset = [word for name, value in change.variables.items() if value is None for word in ("-u", shlex.quote(name))]
+    assigned = [f"{name}={shlex.quote(value)}" for name, value in change.variables.items() if value is not None]
+    job = shlex.join(_with_first(python, change.first) if python else command)
+    line = " ".join([*(["env", *unset] if unset else []), *assigned, job])
+    if change.first and not python:
+        line = _IN_EVERY_PYTHON.format(code=shlex.quote(change.first), job=line)
+    if change.stack_kilobytes:
+        line = f"(ulimit -s {change.stack_kilobytes} && {line})"
+    return f"{line} && {change.then}" if change.then else line
+
+
+def _with_first(python: PythonCommand, first: str) -> list[str]:
+    if python.how == "script":
+        return [*python.interpreter, "-c", f"{first}; {_RUN_SCRIPT}", python.target, *python.arguments]
+    rest = f"exec({python.target!r})" if python.how == "-c" else _RUN_MODULE.format(python.target)
+    return [*python.interpreter, "-c", f"{first}; {rest}", *python.arguments]

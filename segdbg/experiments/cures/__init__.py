@@ -1,0 +1,1 @@
+"""`segdbg investigate`: what to try, and whether it cures the crash."""

@@ -1,0 +1,170 @@
+"""The changes that are worth trying on a crash. Where a function gives lists, each holds ways of doing one thing."""
+
+import mmap
+import os
+import re
+import resource
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from packaging.version import Version
+
+from segdbg.experiments.changes import Change
+from segdbg.experiments.cures.switches import NEVER_UNSET, SWITCHES
+from segdbg.experiments.likeness import has_finding
+from segdbg.experiments.pytest_order import Session
+from segdbg.experiments.versions.installed import Package
+from segdbg.frames.libraries import C_RUNTIME, belongs_to, library_name, may_be_extension
+from segdbg.frames.stacks import native_frames
+from segdbg.model.causes import Cause
+from segdbg.model.environment import normalised
+from segdbg.model.report import Report
+
+_MOST_IMPORTS = 12
+_MOST_BYTES_SEARCHED = 200 << 20
+_STACK_MEGABYTES = (64, 1024)
+_SET_METHOD = 'import multiprocessing; multiprocessing.set_start_method("{}")'
+_IN_PLACE_OF_FORK = (
+    'import multiprocessing.context as c; c._default_context._default_context = c._concrete_contexts["fork"] = '
+    'c._concrete_contexts["{}"]'
+)
+
+
+def variable_changes(crash: Report, suspects: list[Package], present: Mapping[str, str]) -> list[list[Change]]:
+    """In groups that can be tried together."""
+    loaded = {library_name(module.path) for module in crash.modules} | {package.name for package in suspects}
+    loaded |= {normalised(module.package) for module in crash.modules if module.package}
+    switches = [switch for switch in SWITCHES if any(map(switch.reader.fullmatch, loaded))]
+    groups = [[_variable(name, None) for name in _read_variables(crash, suspects, present)]]
+    for rank in range(max((len(switch.values) for switch in switches), default=0)):
+        settings = [(switch.variable, switch.values[rank]) for switch in switches if rank < len(switch.values)]
+        groups.append([_variable(name, value) for name, value in settings if present.get(name) != value])
+    if crash.interpreter and crash.interpreter.free_threaded:
+        groups.append([_variable("PYTHON_GIL", "1")])
+    return [group for group in groups if group]
+
+
+def import_changes(crash: Report, suspects: list[Package]) -> Iterator[list[Change]]:
+    """A package's own module may load nothing native, as PyQt's does not, so its extension is tried too."""
+    on_stack = [frame.module or "" for frame in native_frames(crash.crashed_thread)]
+    paths = [
+        path for path in dict.fromkeys(on_stack + [module.path for module in crash.modules]) if may_be_extension(path)
+    ]
+    for package in suspects[:_MOST_IMPORTS]:
+        extensions = [path[len(package.folder) + 1 :].partition(".")[0] for path in paths if package.owns(path)]
+        names = dict.fromkeys([*package.modules[:1], *(path.replace("/", ".") for path in extensions[:1])])
+        yield [_import(name, crash) for name in names if all(map(str.isidentifier, name.split(".")))]
+    # The standard library's, and the user's own.
+    for path in [path for path in paths if path in on_stack and ".cpython-" in path and "-packages/" not in path]:
+        if (name := library_name(path)) != "_ctypes":
+            yield [_import(name, crash)]
+
+
+def uses_multiprocessing(crash: Report) -> bool:
+    in_frames = any("/multiprocessing/" in (frame.file or "") for frame in crash.all_frames)
+    return (
+        in_frames
+        or bool(crash.process.forked)
+        or any(library_name(m.path) == "_multiprocessing" for m in crash.modules)
+    )
+
+
+def start_method_changes(crash: Report) -> list[Change]:
+    """The later ones are for a job that asks for fork by name."""
+    if not uses_multiprocessing(crash):
+        return []
+    was_spawned = any("from multiprocessing." in argument for argument in crash.process.argv)
+    ways = [(method, f"the {method} start method", _SET_METHOD) for method in ("spawn", "forkserver")]
+    ways += [(method, f"{method} where the job asks for fork", _IN_PLACE_OF_FORK) for method in ("spawn", "forkserver")]
+    if was_spawned:
+        ways = [(method, f"the {method} start method", _SET_METHOD) for method in ("fork", "spawn")]
+    return [Change("start-method", words, None, method, first=code.format(method)) for method, words, code in ways]
+
+
+def stack_changes(crash: Report) -> list[Change]:
+    """The limit sets the main thread's stack, and that of each thread whose maker names no size."""
+    now, most = (size if size >= 0 else float("inf") for size in resource.getrlimit(resource.RLIMIT_STACK))
+    has_overflowed = has_finding(crash, Cause.STACK_OVERFLOW)
+    sizes = [
+        size for size in _STACK_MEGABYTES[: 2 if has_overflowed else 1] if size << 20 <= most and size << 20 != now
+    ]
+    changes = [
+        Change("stack-size", f"a stack of {size} MB", None, f"{size} MB", stack_kilobytes=size << 10) for size in sizes
+    ]
+    thread = crash.crashed_thread
+    if has_overflowed and thread and thread.tid != crash.process.pid:
+        for size in _STACK_MEGABYTES:
+            larger = Change("stack-size", f"thread stacks of {size} MB", None, f"{size} MB")
+            first = f"import threading; threading.stack_size({size} << 20); threading.stack_size = lambda size=0: 0"
+            variables = {"RUST_MIN_STACK": str(size << 20), "OMP_STACKSIZE": f"{size}M"}
+            is_pythons = any(frame.kind == "python" for frame in thread.frames)
+            changes.append(larger._replace(first=first) if is_pythons else larger._replace(variables=variables))
+    return changes
+
+
+def order_changes(session: Session, spoiler: str, present: Mapping[str, str], job: list[str]) -> list[Change]:
+    """Every test still runs: the one that spoils another does so afterwards, in a process of its own."""
+
+    def with_option(*option: str) -> str:
+        return f"{present.get('PYTEST_ADDOPTS', '')} {shlex.join(option)}".strip()
+
+    left_out = [test for test in session.files if test.startswith(spoiler)]  # as --deselect takes it
+    without = {"PYTEST_ADDOPTS": with_option("--deselect", spoiler)}
+    change = Change("test-order", f"{spoiler} in a process of its own", spoiler, "apart", without)
+    by_name = f"PYTEST_ADDOPTS={shlex.quote(with_option('-k', spoiler.rpartition('::')[2]))} {shlex.join(job)}"
+    return [change._replace(then=shlex.join(session.command(left_out))), change._replace(then=by_name)]
+
+
+def release_rounds(installed: Version, releases: list[Version]) -> list[list[Version]]:
+    """The next release, the newest and the one before. Then further ones, as a bug may last for a whole series."""
+    newer = [release for release in releases if release > installed]
+    older = [release for release in reversed(releases) if release < installed]
+
+    def beyond(some: list[Version], parts: int) -> list[Version]:
+        return [release for release in some if release.release[:parts] != installed.release[:parts]][:1]
+
+    same_major = [release for release in newer if release.major == installed.major]
+    near = [*newer[:1], *newer[-1:], *older[:1]]
+    far = [*beyond(newer, 2), *beyond(older, 2), *same_major[-1:], *beyond(older, 1), *newer[len(newer) // 2 :][:1]]
+    return [list(dict.fromkeys(near)), [each for each in dict.fromkeys(far + older[3:8:4]) if each not in near]]
+
+
+def _variable(name: str, value: str | None) -> Change:
+    return Change("variable", f"{name} unset" if value is None else f"{name}={value}", name, value, {name: value})
+
+
+def _import(module: str, crash: Report) -> Change:
+    is_fresh_child = bool(crash.process.is_child and not crash.process.forked)
+    words = f"import {module} before anything else"
+    return Change("import-order", words, module, first=f"import {module}", in_every_process=is_fresh_child)
+
+
+def _read_variables(crash: Report, suspects: list[Package], present: Mapping[str, str]) -> list[str]:
+    """Those of the job's that Python or a loaded library reads. One that only the job reads, as DRY_RUN, must stay."""
+    names = [name for name in present if re.fullmatch(r"[A-Z]\w{3,}", name) and not NEVER_UNSET.fullmatch(name)]
+    own = [
+        f"{name.upper().replace('-', '_')}_" for package in suspects for name in (package.name, *package.modules[:1])
+    ]
+    prefixes = ("PYTHON", "LD_", "LC_", "NPY_", "QT_", *own)
+    read = {name for name in names if name.startswith(prefixes) or name in crash.environment.variables}
+    on_stack = {frame.module for frame in crash.all_frames}
+    room = _MOST_BYTES_SEARCHED
+    for module in sorted(crash.modules, key=lambda module: module.path not in on_stack):
+        if room > 0 and not belongs_to(module.path, C_RUNTIME) and os.path.isfile(module.path):
+            with (
+                suppress(OSError, ValueError),
+                open(module.path, "rb") as file,
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+            ):
+                read |= {name for name in names if name not in read and _holds_name(data, name)}
+                room -= len(data)
+    return sorted(read)
+
+
+def _holds_name(data: mmap.mmap, name: str) -> bool:
+    at = -1
+    while (at := data.find(name.encode() + b"\0", at + 1)) > 0:
+        if not re.match(rb"\w", data[at - 1 : at]):
+            return True
+    return False

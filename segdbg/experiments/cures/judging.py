@@ -1,0 +1,124 @@
+"""From a change to its verdict, with a record of every run behind it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from segdbg.experiments import decisions
+from segdbg.experiments.changes import Change, shell_line, together
+from segdbg.experiments.decisions import Ending, Tally
+from segdbg.experiments.lab import Lab
+from segdbg.experiments.likeness import has_finding
+from segdbg.experiments.reach import SKIPS_THE_LINE, Reach
+from segdbg.model.causes import Cause
+from segdbg.model.investigation import Cure, Experiment, Outcomes
+from segdbg.model.options import Guard
+from segdbg.model.report import Report
+
+
+@dataclass
+class Record:
+    change: Change
+    tally: Tally
+    verdict: str | None = None
+    note: str | None = None
+
+    @property
+    def experiment(self) -> Experiment:
+        outcomes = Outcomes(**{ending.value: count for ending, count in self.tally.items()})
+        return Experiment(
+            kind=self.change.kind,
+            change=self.change.words,
+            runs=self.tally.total(),
+            outcomes=outcomes,
+            verdict=self.verdict,
+            note=self.note,
+        )
+
+
+class Judge:
+    def __init__(self, lab: Lab, crash: Report, records: list[Record], *, only_plans: bool) -> None:
+        self._lab, self._crash, self._records, self._only_plans = lab, crash, records, only_plans
+        self.reach = Reach(lab, crash)
+        self.cured: list[Record] = []
+        self.guard: Guard | None = None
+        """The one that finds the misuse behind the crash. A change with which it still does only hides the crash."""
+
+    def note(self, change: Change, verdict: str, note: str | None = None) -> Record:
+        self._records.append(record := Record(change, self._lab.tally(change), verdict, note))
+        return record
+
+    def try_in_turn(self, changes: Iterable[Change]) -> bool:
+        """Until one of them cures."""
+        for change in changes:
+            record, ending = self._screen(change)
+            if ending is Ending.WELL and self._confirm(record):
+                return True
+        return False
+
+    def try_together(self, changes: Sequence[Change]) -> None:
+        screened: dict[str, tuple[Record, Ending]] = {}
+
+        def screen(group: Sequence[Change]) -> Ending:
+            change = together(group)
+            if change.words not in screened:
+                screened[change.words] = self._screen(change)
+            return screened[change.words][1]
+
+        for group in decisions.helpful_groups(changes, screen):
+            self._confirm(screened.pop(together(group).words)[0])
+        for record, ending in screened.values():
+            if ending is not Ending.CRASHED and len(record.change.variables) > 1:
+                record.verdict, record.note = None, "then tried in halves"
+
+    def cure(self, record: Record) -> Cure:
+        change = record.change
+        may_hide = has_finding(self._crash, Cause.HEAP_CORRUPTION) and not self.guard
+        return Cure(
+            kind=change.kind,
+            name=change.name,
+            value=change.value,
+            change=change.words,
+            runs=record.tally.total(),
+            command=shell_line(change, self._lab.command),
+            pins=dict(change.pins),
+            note="The heap was damaged, so this may only hide the crash" if may_hide else None,
+        )
+
+    def _screen(self, change: Change) -> tuple[Record, Ending]:
+        lab = self._lab
+        if self._only_plans:
+            return self.note(change, "planned"), Ending.CRASHED
+        lab.display.begin(change.words)
+        record = self.note(change, "unconfirmed")
+        ending = decisions.screen(record.tally, lab.unchanged.runs_to_see_a_crash())
+        if ending is not Ending.WELL:
+            self._reject(record)
+        return record, ending
+
+    def _confirm(self, record: Record) -> bool:
+        lab, change = self._lab, record.change
+        lab.display.begin(f"confirming {change.words}")
+        if self.guard and (run := lab.run(change, guard=self.guard, with_gdb=True)).report and run.report.memory_error:
+            record.verdict, record.note = "hides", "the guard still finds the misuse of memory"
+            return False
+        if self.reach.is_skipped(change):
+            record.verdict, record.note = "fails", SKIPS_THE_LINE
+            return False
+        is_race = has_finding(self._crash, Cause.CONCURRENT_ENTRY) or len(lab.places) > 1
+        is_cure = decisions.confirm(record.tally, lab.unchanged, is_race=is_race)
+        if is_cure:
+            record.verdict = "cures"
+            self.cured.append(record)
+            lab.display.say(f"found a cure: {change.words}")
+        elif is_cure is None:
+            record.note = "the unchanged job stopped crashing too"
+        else:
+            self._reject(record)
+        return bool(is_cure)
+
+    def _reject(self, record: Record) -> None:
+        """For the last run."""
+        if record.tally[Ending.CRASHED]:
+            record.verdict = "no-help"
+        else:
+            record.verdict, record.note = "fails", self._lab.failure(self._lab.last)

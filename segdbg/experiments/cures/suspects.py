@@ -1,0 +1,33 @@
+"""The packages that may be at fault, the likeliest first."""
+
+from segdbg.experiments.versions.installed import Installed, Package
+from segdbg.model.environment import normalised
+from segdbg.model.facts import Frame
+from segdbg.model.report import Report
+
+# These are on the stack of many a crash, and only ever pass calls on.
+_HARNESSES = {"pytest", "pluggy", "pytest-xdist", "execnet", "pip", "setuptools"}
+
+
+def suspects(crash: Report, installed: Installed) -> list[Package]:
+    """Those on the stack, the native ones that they need, and the other native ones, last installed first."""
+    native = {normalised(module.package) for module in crash.modules if module.package} & installed.packages.keys()
+    stacks = sorted(crash.stacks, key=lambda stack: stack is not crash.crashed_thread)
+    on_stack, *elsewhere = [_packages_on(crash, installed, stack.frames) for stack in stacks] or [[]]
+    needed = [normalised(need.name) for name in on_stack for need in installed.packages[name].requirements]
+    names = [
+        *(name for name in on_stack if name in native),
+        *(name for name in needed if name in native),
+        *on_stack,
+        *(name for names in elsewhere for name in names if name in native),
+        *sorted(native, key=lambda name: (-installed.packages[name].installed_at, name)),
+    ]
+    return [installed.packages[name] for name in dict.fromkeys(names) if name not in _HARNESSES]
+
+
+def _packages_on(crash: Report, installed: Installed, frames: list[Frame]) -> list[str]:
+    names = []
+    for module, file in dict.fromkeys((frame.module, frame.kind == "python" and frame.file) for frame in frames):
+        owner = installed.owner(file) if file and "-packages/" in file else None
+        names.append(owner.name if owner else normalised(crash.package_at(module) or ""))
+    return [name for name in dict.fromkeys(names) if name in installed.packages]

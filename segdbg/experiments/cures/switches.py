@@ -1,0 +1,77 @@
+"""Variables that are worth setting, by the package or library that reads them."""
+
+import re
+from typing import NamedTuple
+
+from segdbg.frames.libraries import OPENMP, any_of
+
+
+class Switch(NamedTuple):
+    reader: re.Pattern[str]
+    """Matches the name of a loaded library or package."""
+    variable: str
+    values: tuple[str, ...]
+
+
+_OPENBLAS, _MKL = any_of(r"lib(?:scipy_)?openblas\w*"), any_of(r"libmkl_\w+")
+_QT = any_of(r"libQt\dGui")
+_RUST = any_of("polars.* tokenizers safetensors pydantic-core tiktoken lance.* pylance deltalake qiskit.* rustworkx")
+_AVX512 = "AVX512F AVX512CD AVX512_SKX AVX512_CLX AVX512_CNL AVX512_ICL AVX512_SPR"
+
+SWITCHES = (
+    Switch(OPENMP, "OMP_NUM_THREADS", ("1",)),
+    Switch(OPENMP, "OMP_STACKSIZE", ("256M",)),
+    Switch(any_of("libomp libiomp5"), "KMP_DUPLICATE_LIB_OK", ("TRUE",)),
+    Switch(any_of("libomp libiomp5"), "KMP_INIT_AT_FORK", ("FALSE",)),
+    Switch(_OPENBLAS, "OPENBLAS_NUM_THREADS", ("1",)),
+    Switch(_OPENBLAS, "OPENBLAS_CORETYPE", ("Nehalem",)),
+    Switch(_MKL, "MKL_NUM_THREADS", ("1",)),
+    Switch(_MKL, "MKL_THREADING_LAYER", ("GNU", "SEQUENTIAL")),
+    Switch(any_of("numpy"), "NPY_DISABLE_CPU_FEATURES", (_AVX512, f"AVX2 FMA3 {_AVX512}")),
+    Switch(any_of("numexpr"), "NUMEXPR_NUM_THREADS", ("1",)),
+    Switch(any_of("numba"), "NUMBA_NUM_THREADS", ("1",)),
+    Switch(any_of("numba"), "NUMBA_THREADING_LAYER", ("workqueue", "omp", "tbb")),
+    Switch(any_of("numba"), "NUMBA_CPU_NAME", ("generic",)),
+    Switch(any_of("numba"), "NUMBA_DISABLE_JIT", ("1",)),
+    Switch(_RUST, "RAYON_NUM_THREADS", ("1",)),
+    Switch(_RUST, "RUST_MIN_STACK", (str(256 << 20),)),
+    Switch(any_of("polars.*"), "POLARS_MAX_THREADS", ("1",)),
+    Switch(any_of("tokenizers"), "TOKENIZERS_PARALLELISM", ("false",)),
+    Switch(any_of("pyarrow libarrow"), "ARROW_DEFAULT_MEMORY_POOL", ("system", "jemalloc")),
+    Switch(any_of("pyarrow libarrow"), "ARROW_USER_SIMD_LEVEL", ("NONE",)),
+    Switch(any_of("pyarrow libarrow"), "ARROW_IO_THREADS", ("1",)),
+    Switch(any_of("protobuf"), "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", ("python",)),
+    Switch(any_of("grpcio"), "GRPC_ENABLE_FORK_SUPPORT", ("0", "1")),
+    Switch(any_of("grpcio"), "GRPC_POLL_STRATEGY", ("poll",)),
+    Switch(any_of("torch"), "ATEN_CPU_CAPABILITY", ("default",)),
+    Switch(any_of("torch tensorflow.* libdnnl"), "ONEDNN_MAX_CPU_ISA", ("SSE41",)),
+    Switch(any_of("torch"), "PYTORCH_JIT", ("0",)),
+    Switch(any_of("torch"), "TORCHDYNAMO_DISABLE", ("1",)),
+    Switch(any_of("tensorflow.*"), "TF_ENABLE_ONEDNN_OPTS", ("0",)),
+    Switch(any_of("libcuda"), "CUDA_MODULE_LOADING", ("EAGER",)),
+    Switch(any_of("libnccl"), "NCCL_P2P_DISABLE", ("1",)),
+    Switch(any_of("gevent"), "GEVENT_LOOP", ("libuv", "libev-cffi")),
+    Switch(any_of("gevent"), "PURE_PYTHON", ("1",)),
+    Switch(any_of("aiohttp"), "AIOHTTP_NO_EXTENSIONS", ("1",)),
+    Switch(any_of("multidict"), "MULTIDICT_NO_EXTENSIONS", ("1",)),
+    Switch(any_of("yarl"), "YARL_NO_EXTENSIONS", ("1",)),
+    Switch(any_of("msgpack"), "MSGPACK_PUREPYTHON", ("1",)),
+    Switch(any_of("wrapt"), "WRAPT_DISABLE_EXTENSIONS", ("1",)),
+    Switch(any_of("coverage"), "COVERAGE_CORE", ("pytrace",)),
+    Switch(any_of("matplotlib"), "MPLBACKEND", ("Agg",)),
+    Switch(any_of("opencv.*"), "OPENCV_FOR_THREADS_NUM", ("1",)),
+    Switch(any_of("opencv.*"), "OPENCV_OPENCL_RUNTIME", ("disabled",)),
+    Switch(any_of("libblosc2? blosc2? numcodecs"), "BLOSC_NTHREADS", ("1",)),
+    Switch(any_of("libgdal"), "GDAL_NUM_THREADS", ("1",)),
+    Switch(_QT, "QT_QPA_PLATFORM", ("offscreen",)),
+    Switch(any_of("libGL libEGL"), "LIBGL_ALWAYS_SOFTWARE", ("1",)),
+)
+
+# Unsetting one of these could send the job to another server, account, folder or GPU.
+NEVER_UNSET = re.compile(
+    r"PATH|HOME|USER(NAME)?|LOGNAME|SHELL|PWD|OLDPWD|TERM|TMPDIR|TE?MP|DISPLAY|HOSTNAME|VIRTUAL_ENV|PYTHONDONTWRITEBYTECODE"
+    r"|(AWS|AZURE|GOOGLE|GCS|KRB5|SSH|SSL|XDG|SLURM|PMIX?|CONDA|PIP|SEGDBG)_.*|PG[A-Z]+|MYSQL.*"
+    r"|.*(VISIBLE_DEVICES|RANK|WORLD_SIZE|PROXY|ENDPOINT|URL|URI|HOST|ADDR|PORT|DIR|_HOME|DRY|OFFLINE|CONFIG|PROFILE).*"
+    r"|.*(TOKEN(?!IZER)|SECRET|PASS|KEY|CREDENTIAL|AUTH|CERT|CA_BUNDLE).*",
+    re.IGNORECASE,
+)

@@ -1,0 +1,183 @@
+"""The engine of investigate, bisect and shrink: it runs a job with a change, within a budget, and judges the run."""
+
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from segdbg import debug_log
+from segdbg.capture.gdb.locate import find_gdb
+from segdbg.experiments import trial
+from segdbg.experiments.changes import UNCHANGED, Change, is_rewritten, shell_line
+from segdbg.experiments.decisions import Ending, Tally
+from segdbg.experiments.likeness import is_alike
+from segdbg.experiments.probe.notes import Probe
+from segdbg.experiments.progress import Display
+from segdbg.experiments.trial import Run, Trial
+from segdbg.launch.guarding import guarded
+from segdbg.linux import permission, proc
+from segdbg.model.options import Guard
+from segdbg.model.report import Report
+
+_MOST_RUNS_FOR_A_CRASH = 50
+# A cured job runs on past its crash, so it needs longer than the first run did.
+_LIMIT_FACTOR, _LIMIT_MARGIN = 5, 15.0
+_SLOWDOWN = 4
+"""What the guard or the probe may add to that."""
+
+
+class Stopped(BaseException):
+    """The budget is spent, or the user has asked to stop. Its text says which."""
+
+
+class Lab:
+    def __init__(self, command: list[str], budget: float, scratch: Path, display: Display) -> None:
+        self.command, self.budget, self.scratch, self.display = command, budget, scratch, display
+        self.gdb = find_gdb(None)
+        # Not os.environ: Python's locale coercion adds LC_CTYPE to it.
+        self.variables = proc.as_variables(proc.strings("self", "environ"))
+        self.runs = 0
+        self.time_limit = float("inf")
+        self.crash: Report | None = None
+        """The unchanged job's first."""
+        self.last: Run
+        self.unchanged = Tally(self._run_unchanged)
+        self.places: set[object] = set()
+        """The instructions at which the unchanged job has crashed."""
+        self._started = time.monotonic()
+        trial.import_capture(scratch)
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+    def tick(self) -> None:
+        self.display.update(self.elapsed, self.runs)
+        if self.elapsed >= self.budget:
+            raise Stopped(f"The budget of {self.budget:g} s ran out. Raise it with --budget.")
+
+    def find_crash(self, most_runs: int = _MOST_RUNS_FOR_A_CRASH) -> Report | None:
+        """Run the unchanged job until it crashes. One that fails at once, again and again, is given up on sooner."""
+        self.display.begin("the job as it is")
+        while not self.crash and self.unchanged.total() < most_runs and self.elapsed < self.budget / 2:
+            self.unchanged()
+        return self.crash
+
+    def why_no_crash(self) -> str:
+        runs = self.unchanged.total()
+        if not runs:
+            return "The job's first run did not end."
+        failure = f" It failed: {self.failure(self.last)}" if self.unchanged[Ending.WELL] == 0 else ""
+        return f"The job did not crash in {runs} run{'s' * (runs > 1)}.{failure}"
+
+    def run(
+        self,
+        change: Change = UNCHANGED,
+        *,
+        command: list[str] | None = None,
+        guard: Guard | None = None,
+        probe: Probe | None = None,
+        with_gdb: bool = False,
+    ) -> Run:
+        """Without gdb, a crash's report has its Python frames and its innermost native one."""
+        self.tick()
+        command, variables = command or self.command, dict(self.variables)
+        if probe:
+            # The probe is a sitecustomize too, so it runs what the change's own would.
+            is_inherited = not is_rewritten(change, command)
+            variables |= probe.variables(variables, change.first if is_inherited else "")
+            change = change._replace(first="") if is_inherited else change
+        if folders := [*filter(None, (probe.folder if probe else None, change.overlay))]:
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*folders, variables.get("PYTHONPATH")]))
+        if change.variables or change.first or change.stack_kilobytes:
+            command = ["/bin/sh", "-c", shell_line(change, command)]  # the very line that is offered as the cure
+        environment = trial.as_entries(variables)
+        asked = Trial(
+            command,
+            guarded(environment, guard) if guard else environment,
+            self.gdb if with_gdb else trial.NO_GDB,
+            guard is not None,
+        )
+        limit = self.time_limit * (_SLOWDOWN if guard or probe else 1)
+        with debug_log.step(f"a run with {change.words}"):
+            self.last = run = trial.run_once(asked, self.scratch, limit, self.tick)
+        self.runs += 1
+        if run.report:
+            process = replace(run.report.process, job_argv=self.command)
+            self.last = run._replace(report=replace(run.report, process=process))
+        return self.last
+
+    def ending(self, run: Run) -> Ending:
+        if run.has_crashed:
+            is_other = self.crash and run.report and not is_alike(self.crash, run.report)
+            return Ending.FAILED if is_other else Ending.CRASHED
+        return Ending.TIMED_OUT if run.status is None else Ending.FAILED if run.status else Ending.WELL
+
+    def tally(self, change: Change) -> Tally:
+        return Tally(lambda: self.ending(self.run(change)))
+
+    def failure(self, run: Run) -> str:
+        """Why a run was neither the crash nor a good one."""
+        if run.has_crashed:
+            where = run.report and run.report.python_location
+            return f"another crash, in {where.function} at line {where.line}" if where else "another crash"
+        if run.status is None:
+            return f"still running after {run.seconds:.0f} s"
+        errors = [line for line in run.output if "Error" in line.partition(":")[0]]
+        said = next((line.strip() for line in reversed(errors or run.output) if line.strip()), "")
+        return f"status {run.status}" + (f", {said}" if said else "")
+
+    def call(self, command: Sequence[str], variables: Mapping[str, str]) -> "subprocess.CompletedProcess[str]":
+        """Run a tool such as pip, within the budget."""
+        pipe = subprocess.PIPE
+        with subprocess.Popen(
+            command, env=variables, cwd=self.scratch, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe
+        ) as tool:
+            try:
+                while True:
+                    with suppress(subprocess.TimeoutExpired):
+                        out, err = (data.decode(errors="replace") for data in tool.communicate(timeout=0.2))
+                        return subprocess.CompletedProcess(command, tool.returncode, out, err)
+                    self.tick()
+            finally:
+                tool.kill()
+
+    def _run_unchanged(self) -> Ending:
+        run = self.run(with_gdb=self.crash is None)
+        if run.status is not None and (self.time_limit == float("inf") or not run.has_crashed):
+            known = 0 if self.time_limit == float("inf") else self.time_limit
+            self.time_limit = max(known, _LIMIT_FACTOR * run.seconds + _LIMIT_MARGIN)
+        self.crash = self.crash or run.report
+        if run.report and run.report.signal:
+            self.places.add((run.report.signal.name, run.report.python_location and run.report.python_location.line))
+        return self.ending(run)
+
+
+@contextmanager
+def open_lab(command: list[str], budget: float, warning: str) -> Iterator[Lab]:
+    """Until it is closed, Ctrl-C and SIGTERM raise `Stopped`."""
+
+    def stop(number: int, _frame: object) -> None:
+        for each in before:
+            signal.signal(each, signal.SIG_IGN)  # a second one must not cut the tidying up short
+        raise Stopped("It was interrupted.")
+
+    permission.require_own_proc()
+    endings = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    before = {number: signal.getsignal(number) for number in endings if signal.getsignal(number) != signal.SIG_IGN}
+    with tempfile.TemporaryDirectory(prefix="segdbg-") as scratch, closing(Display(budget)) as display:
+        lab = Lab(command, budget, Path(scratch), display)
+        display.say(warning)
+        try:
+            for number in before:
+                signal.signal(number, stop)
+            yield lab
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)

@@ -1,0 +1,1 @@
+"""What runs inside the job, on Python 3.8 and later, and the reader of its notes."""

@@ -1,0 +1,104 @@
+"""Runs at the start of each of the job's Pythons, and notes which lines run. notes.py says what is asked of it.
+
+It imports nothing that Python has not loaded already, since the order of imports may be the cause of the crash.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+    from typing import Any
+
+_FOLDER = os.path.dirname(__file__)
+_FENCE_STATUS = 113
+_noted: set[tuple[object, ...]] = set()
+with open(os.path.join(_FOLDER, "asked"), encoding="utf-8") as _file:
+    ASKED = eval(_file.read())
+
+
+def note(*what: object) -> None:
+    """Written at once, because the process may crash."""
+    descriptor = os.open(os.path.join(_FOLDER, "notes"), os.O_WRONLY | os.O_APPEND)
+    os.write(descriptor, ascii(what).encode() + b"\n")
+    os.close(descriptor)
+
+
+def _note_once(*what: object) -> None:
+    if what not in _noted:
+        _noted.add(what)
+        note(*what)
+
+
+def _watch_line(frame: FrameType) -> Callable[..., object] | None:
+    name, function, line = ASKED["line"]
+    if frame.f_code.co_name != function or not frame.f_code.co_filename.endswith(name):
+        return None
+    is_on_it = False
+
+    def step(frame: FrameType, event: str, argument: Any) -> Callable[..., object]:
+        nonlocal is_on_it
+        if is_on_it and event != "exception":
+            _note_once("passed")
+        elif is_on_it and not issubclass(argument[0], ImportError):
+            _note_once("raised")
+        is_on_it = event == "line" and frame.f_lineno == line
+        if is_on_it:
+            _note_once("reached")
+        return step
+
+    return None if ("passed",) in _noted else step
+
+
+def _watch_own_files(frame: FrameType) -> Callable[..., object] | None:
+    file = frame.f_code.co_filename
+    if file.startswith(_NOT_OWN) or "-packages/" in file or file == ASKED["script"]:
+        return None
+
+    def step(frame: FrameType, event: str, argument: Any) -> Callable[..., object]:
+        if event == "line" and ASKED["fence"] is None:
+            _note_once("ran", file, frame.f_lineno)
+        elif event == "line" and (file, frame.f_lineno) not in ASKED["fence"]:
+            os._exit(_FENCE_STATUS)
+        return step
+
+    return step
+
+
+def _trace(watch: Callable[[FrameType], Callable[..., object] | None]) -> None:
+    """In every thread. `threading` is told as soon as the job itself has imported it."""
+    modules = sys.modules
+
+    def on_call(frame: FrameType, event: str, argument: Any) -> Any:
+        if frame.f_code.co_name == "start" and frame.f_globals.get("__name__") == "threading":
+            modules["threading"].settrace(on_call)
+        return watch(frame)
+
+    sys.settrace(on_call)
+
+
+def _run_the_jobs_own() -> None:
+    """The sitecustomize that this one stands in front of."""
+    sys.path.remove(_FOLDER)
+    this = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError:
+        pass
+    finally:
+        sys.modules[__name__] = this
+        sys.path.append(_FOLDER)
+
+
+_NOT_OWN = ("<", _FOLDER, os.path.dirname(os.__file__))
+note("started")
+_run_the_jobs_own()
+if ASKED["line"]:
+    _trace(_watch_line)
+elif ASKED["script"]:
+    _trace(_watch_own_files)
+exec(os.environ.get("SEGDBG_FIRST", ""), {})

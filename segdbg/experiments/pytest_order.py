@@ -1,0 +1,105 @@
+"""Which tests must run, in which order, for a crash in pytest."""
+
+import os
+from functools import cache
+from typing import NamedTuple
+
+from segdbg.experiments.changes import python_command
+from segdbg.experiments.decisions import Ending, fewest
+from segdbg.experiments.lab import Lab
+from segdbg.experiments.probe.notes import Probe
+from segdbg.experiments.trial import Run
+from segdbg.model.report import Report
+
+_MISS = 0.02
+_LEAST_TRIES = 3
+"""xdist deals the tests out anew in each run."""
+
+
+class Session(NamedTuple):
+    """A run of pytest that crashed."""
+
+    tests: list[str]
+    """Those that the crashed process began, in their order."""
+    files: dict[str, str]
+    """Of every collected test."""
+    start: list[str]
+    """The command that starts pytest with the same options, in one process."""
+
+    def command(self, tests: list[str]) -> list[str]:
+        """An id is relative to pytest's root folder, and an argument to the working one."""
+        paths = [os.path.relpath(self.files[test]) for test in tests]
+        paths = [os.path.abspath(path) if path.startswith("../") else path for path in paths]
+        return [
+            *self.start,
+            *(path + "".join(test.partition("::")[1:]) for path, test in zip(paths, tests, strict=True)),
+        ]
+
+
+def is_pytest(command: list[str]) -> bool:
+    python = python_command(command)
+    return python is not None and os.path.basename(python.target) in ("pytest", "py.test")
+
+
+def is_in_pytest(crash: Report) -> bool:
+    in_frames = any("/_pytest/" in (frame.file or "") for frame in crash.all_frames)
+    return bool(crash.process.test) or in_frames or is_pytest(crash.process.job_argv)
+
+
+class Order:
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self.needed: list[str] = []
+        """The fewest tests that have been seen to crash so far."""
+
+    def record(self) -> Session | None:
+        """Run the job until it crashes, and note its tests."""
+        lab = self._lab
+        lab.display.begin("noting the order of the tests")
+        for _ in range(max(_LEAST_TRIES, lab.unchanged.runs_to_see_a_crash(_MISS))):
+            probe = Probe(lab.scratch, in_pytest=True)
+            run = lab.run(probe=probe)
+            if run.report and self.is_the_crash(run) and probe.noted("collected") and probe.noted("pytest"):
+                process, begun = run.report.process, probe.noted("test")
+                pid = process.pid if any(process.pid == pid for pid, _ in begun) else process.parent_pid
+                tests = list(dict.fromkeys(test for each, test in begun if each == pid))
+                if process.test in tests:  # if a child crashed, pytest went on
+                    tests = tests[: tests.index(process.test) + 1]
+                files = {test: file for (found,) in probe.noted("collected") for test, file in found.items()}
+                return Session(tests, files, self._start(*probe.noted("pytest")[-1]))
+        return None
+
+    def reduce(self, session: Session) -> list[str] | None:
+        """None if its tests do not crash when one process runs them."""
+        crashes = cache(self._crashes)
+        *earlier, last = session.tests
+        if not crashes((last,)) and not crashes(tuple(session.tests)):
+            return None
+        earlier = fewest(earlier, lambda some: crashes((*some, last)))
+        # The crash may come as Python exits, whatever ran last.
+        self.needed = earlier if earlier and crashes(tuple(earlier)) else [*earlier, last]
+        return self.needed
+
+    def is_the_crash(self, run: Run) -> bool:
+        return self._lab.ending(run) is Ending.CRASHED
+
+    def _crashes(self, tests: tuple[str, ...]) -> bool:
+        lab = self._lab
+        lab.display.begin(f"{len(tests)} of the tests")
+        for _ in range(lab.unchanged.runs_to_see_a_crash(_MISS)):
+            if self.is_the_crash(lab.run(probe=Probe(lab.scratch, in_pytest=True, tests=list(tests)))):
+                self.needed = min(self.needed or list(tests), list(tests), key=len)
+                return True
+        return False
+
+    def _start(self, python: str, _folder: str, arguments: list[str], paths: list[str], has_xdist: bool) -> list[str]:
+        command = self._lab.command
+        own = python_command(command) if is_pytest(command) else None
+        start = command[: len(command) - len(own.arguments)] if own else [python, "-m", "pytest"]
+        options = list(arguments)
+        for path in paths:
+            # The same word may also be an option's value, as in `--cov src src`.
+            places = [index for index, word in enumerate(options) if word == path]
+            if places:
+                del options[places[-1]]
+        return [*start, *options, *(["-n0"] if has_xdist else [])]

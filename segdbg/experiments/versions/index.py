@@ -1,0 +1,195 @@
+"""Releases from the user's own index, unpacked into segdbg's cache. Only wheels, since a build would run code."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from packaging.version import Version
+
+from segdbg.errors import SegdbgError
+from segdbg.experiments.changes import Change
+from segdbg.experiments.lab import Lab
+from segdbg.experiments.versions.installed import Installed
+from segdbg.model.environment import normalised
+
+CACHE_BYTES = 5 << 30
+_MOST_PINS = 8
+_UNREACHABLE = re.compile(r"Retrying \(|connection error|Could not fetch URL|[Cc]onnection broken")
+_WHEELS_ONLY = "--only-binary=:all:"
+
+
+class NoIndex(SegdbgError):
+    """It cannot be reached."""
+
+
+class Unavailable(Exception):
+    """A release cannot be tried. The text says why."""
+
+
+class Index:
+    def __init__(self, lab: Lab, installed: Installed) -> None:
+        self._lab, self._installed = lab, installed
+        self._variables = _pip_variables(installed) | {"TMPDIR": str(lab.scratch)}
+        sources = sorted(item for item in self._variables.items() if re.match("PIP_.*(INDEX|LINKS|CONFIG)", item[0]))
+        home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "segdbg", "releases")
+        with suppress(OSError):
+            home.mkdir(0o700, parents=True, exist_ok=True)
+        self._cache = home.absolute() if os.access(home, os.W_OK) else lab.scratch
+        python = installed.version.rpartition(".")[0] + installed.abi_flags
+        self._suffix = f"{python}-{hashlib.sha256(ascii(sources).encode()).hexdigest()[:8]}"
+        self._in_use: set[Path] = set()
+        self.releases = cache(self._releases)
+
+    def _releases(self, name: str, *, wheels_only: bool = True) -> list[Version]:
+        """Oldest first, without those that are yanked."""
+        self._lab.display.begin(f"listing the releases of {name}")
+        only = [_WHEELS_ONLY] if wheels_only else []
+        done = self._pip("index", "versions", name, "--json", "--retries=1", "--timeout=10", *only)
+        if done.returncode == 0:
+            return sorted(map(Version, json.loads(done.stdout)["versions"]))
+        if _UNREACHABLE.search(done.stderr):
+            raise NoIndex("no package index is within reach", "Check the network, and `pip config list`.")
+        if "No matching distribution" not in done.stderr:
+            raise NoIndex(f"pip could not list releases: {_last_line(done)}", "Check `pip config list`.")
+        return []
+
+    def is_yanked(self, name: str) -> bool:
+        """For the installed release."""
+        version = self._installed.packages[name].version
+        if version in self.releases(name) or version.local:
+            return False
+        return "yanked" in self._install(f"{name}=={version}", self._lab.scratch / "none", "--dry-run").stderr
+
+    def change_to(self, name: str, version: Version, *, suits_others: bool = True) -> Change:
+        """With other releases of what it needs, where the installed ones will not do."""
+        pins, folders = {name: version}, []
+        for each in (queue := [name]):
+            folders.append(self._unpacked(each, pins[each]))
+            for other, release in self._needs(each, folders[-1], pins).items():
+                pins[other] = release
+                queue.append(other)
+            if len(pins) > _MOST_PINS:
+                raise Unavailable(f"it needs other releases of more than {_MOST_PINS} packages")
+        for each, release in pins.items() if suits_others else ():
+            if objector := next(
+                (other for other in self._installed.objectors(each, release) if other not in pins), None
+            ):
+                raise Unavailable(f"{objector} does not allow {each} {release}")
+        words = " with ".join(f"{each} {release}" for each, release in pins.items())
+        overlay = folders[0] if len(folders) == 1 else self._merged(folders)
+        as_text = {each: str(release) for each, release in pins.items()}
+        return Change("version", words, name, str(version), pins=as_text, overlay=str(overlay))
+
+    def _needs(self, name: str, folder: Path, pins: dict[str, Version]) -> dict[str, Version]:
+        present = self._installed.packages
+        package = self._installed.packages_in([str(folder)]).get(name)
+        if package is None:
+            raise Unavailable("its wheel has no readable metadata")
+        needed = {}
+        for need in package.requirements:
+            other = present.get(key := normalised(need.name))
+            version = pins.get(key) or (other.version if other else None)
+            if version and need.specifier.contains(version, prereleases=True):
+                continue
+            may_change = key not in pins and not need.url and (other is None or other.is_from_index)
+            fitting = list(need.specifier.filter(self.releases(key))) if may_change else []
+            if not fitting:
+                raise Unavailable(f"it needs {need.name}{need.specifier}")
+            needed[key] = next((each for each in fitting if version and each > version), fitting[-1])
+        # Wheels that fill one folder, as PyQt's do, work only side by side.
+        shared = {
+            top
+            for top in package.top_folders
+            if name in present and Path(present[name].folder, top, "__init__.py").exists()
+        }
+        siblings = [other for other in present.values() if shared & other.top_folders and other.is_from_index]
+        return {other.name: other.version for other in siblings if other.name not in pins} | needed
+
+    def _unpacked(self, name: str, version: Version) -> Path:
+        def install(folder: Path) -> None:
+            self._lab.display.begin(f"downloading {name} {version}")
+            done = self._install(f"{name}=={version}", folder)
+            if done.returncode:
+                raise Unavailable(f"pip could not install it: {_last_line(done)}")
+            if self._lab.variables.get("PYTHONDONTWRITEBYTECODE") and self._installed.python:
+                # Every run would compile the package again.
+                compile_all = [self._installed.python, "-m", "compileall", "-qq", "-x", "/tests?/", str(folder)]
+                self._lab.call(compile_all, self._installed.tool_variables)
+
+        return self._cached(f"{name}-{version}", install)
+
+    def _merged(self, folders: list[Path]) -> Path:
+        def link(merged: Path) -> None:
+            for folder in folders:
+                with suppress(shutil.Error):  # a file that two of them have
+                    shutil.copytree(folder, merged, copy_function=os.link, dirs_exist_ok=True)
+
+        return self._cached("together-" + hashlib.sha256(ascii(sorted(folders)).encode()).hexdigest()[:16], link)
+
+    def _cached(self, name: str, fill: Callable[[Path], None]) -> Path:
+        """A folder appears whole or not at all, so an interruption or a second segdbg does no harm."""
+        folder = self._cache / f"{name}-{self._suffix}"
+        self._in_use.add(folder)
+        try:
+            if not folder.exists():
+                with tempfile.TemporaryDirectory(dir=self._cache, prefix=".partial-") as partial:
+                    fill(Path(partial, "files"))
+                    with suppress(OSError):
+                        Path(partial, "files").rename(folder)
+                if self._cache != self._lab.scratch:
+                    trim(self._cache, CACHE_BYTES, self._in_use)
+            os.utime(folder)
+        except OSError as error:
+            raise Unavailable(f"it could not be unpacked in {self._cache}: {error.strerror}") from None
+        return folder
+
+    def _install(self, requirement: str, folder: Path, *options: str) -> "subprocess.CompletedProcess[str]":
+        fixed = ("--no-deps", "--no-compile", "--no-user", _WHEELS_ONLY, "--retries=2")
+        return self._pip("install", requirement, f"--target={folder}", *fixed, *options)
+
+    def _pip(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
+        """segdbg's own pip, told of the job's Python. The job's pip may be missing or too old."""
+        version, flags = self._installed.version, self._installed.abi_flags
+        abi = [f"--abi=cp{''.join(version.split('.')[:2])}{flags}"] if flags else []
+        quiet = ("--no-input", "--no-cache-dir", "--disable-pip-version-check")
+        command = [sys.executable, "-m", "pip", *arguments, f"--python-version={version}", *abi, *quiet]
+        return self._lab.call(command, self._variables)
+
+
+def trim(folder: Path, most_bytes: int, in_use: set[Path]) -> None:
+    """Remove what was used longest ago, until the rest fits."""
+    total = 0
+    for entry in sorted(folder.iterdir(), key=lambda entry: (entry not in in_use, -entry.stat().st_mtime)):
+        with suppress(OSError):
+            total += sum(os.lstat(f"{root}/{name}").st_size for root, _, names in os.walk(entry) for name in names)
+        if total > most_bytes and entry not in in_use:
+            shutil.rmtree(entry, ignore_errors=True)
+
+
+def _pip_variables(installed: Installed) -> dict[str, str]:
+    """With the index that is set for the job's virtual environment, or for uv, where pip would not look."""
+    variables, implied = installed.tool_variables, {}
+    if os.path.isfile(own := f"{installed.prefix}/pip.conf"):
+        implied["PIP_CONFIG_FILE"] = own
+    if for_uv := variables.get("UV_DEFAULT_INDEX") or variables.get("UV_INDEX_URL"):
+        implied["PIP_INDEX_URL"] = for_uv
+    # pip runs in another folder.
+    local = {
+        name: os.path.abspath(variables[name])
+        for name in ("PIP_FIND_LINKS", "PIP_CONFIG_FILE", "PIP_INDEX_URL", "PIP_CONSTRAINT")
+        if os.path.exists(variables.get(name, ""))
+    }
+    return implied | variables | local | {"PIP_REQUIRE_VIRTUALENV": "0", "PIP_QUIET": "0", "PIP_VERBOSE": "0"}
+
+
+def _last_line(done: "subprocess.CompletedProcess[str]") -> str:
+    return done.stderr.strip().rpartition("\n")[2].removeprefix("ERROR: ")
