@@ -1,6 +1,6 @@
 """The user's own line of Python."""
 
-from segdbg.analysis.waits import find_cycle
+from segdbg.analysis.waits import find_cycle, find_task_cycle
 from segdbg.frames.idle_threads import is_idle
 from segdbg.frames.origins import users_frame
 from segdbg.frames.stacks import current_call, main_thread, native_frames, own_frames, python_frames
@@ -10,12 +10,13 @@ from segdbg.model.report import PythonLocation
 
 def find_python_location(facts: Facts) -> PythonLocation | None:
     thread = python_thread(facts)
-    if thread is None:
+    tid, frames = thread.tid if thread else None, python_frames(thread)
+    if facts.is_of_live_process and not find_cycle(facts):
+        tid, frames = next(((task.tid, task.frames) for task in find_task_cycle(facts) if task.frames), (tid, frames))
+    if not frames:
         return None
-    frame = users_frame(python_frames(thread))
-    return PythonLocation(
-        file=frame.file, line=frame.line, function=frame.function, source=frame.source, tid=thread.tid
-    )
+    frame = users_frame(frames)
+    return PythonLocation(file=frame.file, line=frame.line, function=frame.function, source=frame.source, tid=tid)
 
 
 def python_thread(facts: Facts) -> Thread | None:

@@ -7,7 +7,7 @@ from itertools import takewhile
 from segdbg.analysis.culprit import culprit_frame
 from segdbg.analysis.location import python_thread
 from segdbg.analysis.overflow import recursing_python, stack_consumer
-from segdbg.analysis.waits import find_cycle
+from segdbg.analysis.waits import find_cycle, find_task_cycle
 from segdbg.frames import functions, libraries
 from segdbg.frames.functions import is_named
 from segdbg.frames.libraries import belongs_to
@@ -39,6 +39,7 @@ def _parts(facts: Facts, causes: set[Cause]) -> list[str]:
     traits = {trait for trait in Trait for cause in causes if trait in cause.traits}
     if facts.signal is None and facts.is_of_live_process:
         places = [_thread_place(thread, facts) for thread in find_cycle(facts)]
+        places = places or [" ".join(_waiting_lines(Thread(frames=task.frames))) for task in find_task_cycle(facts)]
         return ["waiting", *sorted(places or [_thread_place(python_thread(facts), facts)])]
     parts = [(facts.signal and facts.signal.name) or "unknown"]
     if Trait.FROM_OUTSIDE in traits:

@@ -1,6 +1,11 @@
-"""Which thread waits for which."""
+"""Which thread waits for which, and which task."""
 
-from segdbg.model.facts import Facts, Thread
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from segdbg.model.facts import Facts, Task, Thread
+
+K = TypeVar("K", bound=Hashable)
 
 
 def awaited_thread(thread: Thread, facts: Facts) -> int | None:
@@ -19,18 +24,34 @@ def wants_gil(thread: Thread) -> bool:
 
 def find_cycle(facts: Facts) -> list[Thread]:
     """Threads that each wait for the next, and the last for the first; empty if there are none."""
-    by_tid = {thread.tid: thread for thread in facts.threads if thread.tid is not None}
-    cleared: set[int] = set()
-    for start in by_tid:
-        path: dict[int, Thread] = {}
-        tid: int | None = start
-        while tid is not None and tid in by_tid and tid not in cleared and tid not in path:
-            path[tid] = by_tid[tid]
-            tid = awaited_thread(by_tid[tid], facts)
-        if tid is not None and tid in path:
-            cycle = list(path.values())[list(path).index(tid) :]
-            # A thread stopped just as it takes or drops the GIL can seem to wait for itself.
-            if not all(map(wants_gil, cycle)):
-                return cycle
-        cleared.update(path)
-    return []
+    by_tid: dict[int | None, Thread] = {thread.tid: thread for thread in facts.threads if thread.tid is not None}
+    cycles = _cycles({tid: [awaited_thread(thread, facts)] for tid, thread in by_tid.items()})
+    # A thread stopped just as it takes or drops the GIL can seem to wait for itself.
+    return next(
+        (each for each in ([by_tid[tid] for tid in tids] for tids in cycles) if not all(map(wants_gil, each))), []
+    )
+
+
+def find_task_cycle(facts: Facts) -> list[Task]:
+    """The same for tasks. It begins with the first by name, so that it reads alike in every run."""
+    by_id = {task.id: task for task in facts.tasks if task.id and task.blocked_by}
+    cycle = [by_id[each] for each in next(_cycles({key: task.blocked_by for key, task in by_id.items()}), [])]
+    first = min(range(len(cycle)), key=lambda position: cycle[position].name or "", default=0)
+    return cycle[first:] + cycle[:first]
+
+
+def _cycles(awaited: Mapping[K, Sequence[K]]) -> Iterator[list[K]]:
+    """Depth first and without recursion, since a chain of tasks can be thousands long."""
+    cleared: set[K] = set()
+    for start in awaited:
+        path = {} if start in cleared else {start: iter(awaited[start])}
+        while path:
+            last = next(reversed(path))
+            for following in path[last]:
+                if following in path:
+                    yield list(path)[list(path).index(following) :]
+                elif following in awaited and following not in cleared:
+                    path[following] = iter(awaited[following])
+                    break
+            else:
+                cleared.add(path.popitem()[0])

@@ -21,11 +21,11 @@ _FRAMES_OF_A_WAIT = 4
 
 
 def is_idle(thread: Thread) -> bool:
-    """A thread that waits for the GIL or a mutex has work to do, so it is not idle."""
+    """A thread that waits for the GIL or a lock has work to do, so it is not idle."""
     if thread.crashed or thread.gil in ("held", "waiting"):
         return False
     if thread.wait:
-        return thread.wait.on not in ("gil", "mutex")
+        return thread.wait.on not in ("gil", "mutex") and not thread.wait.lock
     if native := native_frames(thread):
         names = [frame.function or "" for frame in native]
         wants_gil = any("take_gil" in name for name in names[: 2 * _FRAMES_OF_A_WAIT])

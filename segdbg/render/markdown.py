@@ -12,7 +12,7 @@ from segdbg.render.investigation_lines import investigation_markdown
 from segdbg.render.lines import clean, counted, cut_end, fit, join
 from segdbg.render.markdown_escaping import code, fenced, prose
 from segdbg.render.memory_history import moments
-from segdbg.render.stack.thread_lines import all_thread_lines, thread_lines
+from segdbg.render.stack.thread_lines import all_thread_lines, stack_lines
 from segdbg.render.verdict import culprit_label, no_known_cause, repeats_text
 
 MAX_BYTES = 65_000
@@ -27,7 +27,7 @@ _LEFT_OUT = "… the rest is in the bundle"
 
 def render_markdown(report: Report) -> str:
     """`report` is already redacted."""
-    stack = join(map(fit, thread_lines(report, _STACK_LINES, hint=""))).strip("\n").splitlines()
+    stack = join(map(fit, stack_lines(report, _STACK_LINES, hint=""))).strip("\n").splitlines()
     # The numbers are each block's share of MAX_BYTES.
     blocks = [
         f"## {_title(report)}",

@@ -4,7 +4,8 @@ from segdbg.model.report import Report
 from segdbg.render.full_sections import sections
 from segdbg.render.investigation_lines import brief_lines, investigation_lines, invitation_lines
 from segdbg.render.lines import Span, fit, join
-from segdbg.render.stack.thread_lines import all_thread_lines, thread_lines
+from segdbg.render.stack.task_lines import all_task_lines
+from segdbg.render.stack.thread_lines import all_thread_lines, stack_lines
 from segdbg.render.verdict import verdict_lines
 
 MAX_LINES = 77
@@ -17,10 +18,10 @@ def render_text(report: Report, *, everything: bool = False, colour: bool = Fals
     if everything:
         if report.investigation:
             lines += [[], *investigation_lines(report.investigation)]
-        lines += all_thread_lines(report)
+        lines += all_thread_lines(report) + all_task_lines(report)
         for title, texts in sections(report).items():
             lines += [[], [Span(title, "bold")], *([Span(f"  {text}")] for text in texts)]
         return join(lines + invitation_lines(report), colour=colour)
     ending = brief_lines(report)
-    lines += thread_lines(report, MAX_LINES - len(lines) - len(ending)) + ending
+    lines += stack_lines(report, MAX_LINES - len(lines) - len(ending)) + ending
     return join(map(fit, lines), colour=colour)

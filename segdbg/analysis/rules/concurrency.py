@@ -6,6 +6,7 @@ from itertools import takewhile
 from segdbg.analysis import faults, wording
 from segdbg.analysis.culprit import culprit_frame, working_frame
 from segdbg.analysis.diagnosis import Diagnosis, finds
+from segdbg.analysis.left_behind import waits_for_lost_thread
 from segdbg.analysis.overflow import overflow_confidence
 from segdbg.frames import functions, libraries
 from segdbg.frames.functions import is_named, plain_name
@@ -73,7 +74,7 @@ def after_fork(facts: Facts) -> Diagnosis | None:
         runtime, confidence = runtime_found, LIKELY if _fork_explains_it(facts) else POSSIBLE
         evidence = [f"its parent has {process.parent_threads} threads, and a fork copies only one"]
     else:
-        return _in_fork_handler(facts)
+        return waits_for_lost_thread(facts) or _in_fork_handler(facts)
     summary = f"a forked child was using {runtime}, whose threads and state do not survive a fork"
     return Diagnosis(confidence, summary, evidence, wording.USE_SPAWN)
 

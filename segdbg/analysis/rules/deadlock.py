@@ -1,16 +1,14 @@
-"""Threads that will wait for each other for ever."""
+"""Threads, or tasks, that will wait for each other for ever."""
 
-from segdbg.analysis import wording
-from segdbg.analysis.culprit import working_frame
 from segdbg.analysis.diagnosis import Diagnosis, finds
-from segdbg.analysis.waits import awaited_thread, find_cycle, wants_gil
-from segdbg.frames.libraries import base_name
-from segdbg.frames.origins import Origin, python_origin, users_frame
-from segdbg.frames.plumbing import is_plumbing
+from segdbg.analysis.wait_words import lock_name, task_name, task_wait, thread_name, thread_wait
+from segdbg.analysis.waits import find_cycle, find_task_cycle, wants_gil
+from segdbg.frames.origins import Origin, python_origin
 from segdbg.frames.stacks import python_frames
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
 from segdbg.model.facts import Facts, Thread
 
+_LINKS_TOLD = 10
 _RELEASE_THE_GIL = (
     "The native code must release the GIL before it waits (Py_BEGIN_ALLOW_THREADS, py::gil_scoped_release, or ctypes' "
     "CDLL for PyDLL). Until it does, call it from one thread only."
@@ -19,20 +17,56 @@ _RELEASE_THE_GIL = (
 
 @finds(Cause.DEADLOCK)
 def deadlock(facts: Facts) -> Diagnosis | None:
-    if facts.kind == "crash" or (facts.signal is not None and facts.kind != "log"):
+    signal = facts.signal
+    if facts.kind == "killed" or (signal and signal.sender_pid not in (None, facts.process.pid)):
+        return _among_threads(facts) or _among_tasks(facts)  # a watchdog may have ended it for that
+    if facts.kind == "crash" or (signal is not None and facts.kind != "log"):
         return None
-    cycle = find_cycle(facts)
+    rules = (_among_threads, _among_tasks, _owner_has_ended, _holder_is_blocked, _all_wait_for_locks)
+    return next(filter(None, (rule(facts) for rule in rules)), None)
+
+
+def _among_threads(facts: Facts) -> Diagnosis | None:
+    cycle, confidence = find_cycle(facts), CERTAIN
     if not cycle:
-        return _holder_is_blocked(facts) or _all_wait_for_locks(facts)
+        return None
+    first = cycle[0]
     if len(cycle) == 1:
-        summary = f"{wording.thread_name(cycle[0])} waits for a mutex that it holds itself"
+        summary = f"{thread_name(first)} waits for {lock_name(first)} that it holds itself"
         advice = "Do not call into the library from a callback or signal handler that runs inside it."
+        if first.wait and first.wait.lock:
+            confidence = LIKELY  # another thread may release a plain Lock, as a signal
+            advice = "Use an RLock, which its holder may take again. Never hold a thread's lock across an `await`."
     elif any(map(wants_gil, cycle)):
         summary, advice = "the thread that holds the GIL waits for one that needs the GIL", _RELEASE_THE_GIL
     else:
         summary = f"{len(cycle)} threads wait for each other"
         advice = "Have every thread take the locks in the same order, and hold none while it joins a thread."
-    return Diagnosis(CERTAIN, summary, [_wait_of(thread, facts) for thread in cycle], advice)
+    return Diagnosis(confidence, summary, [thread_wait(thread, facts) for thread in cycle], advice)
+
+
+def _among_tasks(facts: Facts) -> Diagnosis | None:
+    cycle = find_task_cycle(facts)
+    if not cycle:
+        return None
+    noun = "greenlets" if cycle[0].kind == "greenlet" else "tasks"
+    summary = f"{len(cycle):,} {noun} wait for each other" if cycle[1:] else f"{task_name(cycle[0])} waits for itself"
+    evidence = list(map(task_wait, cycle[:_LINKS_TOLD], [*cycle[1:], cycle[0]]))
+    if any((task.awaits or "").endswith(".acquire") for task in cycle):
+        advice = "Have every task take the locks in the same order, once each, and hold none while it awaits a task."
+    else:
+        advice = "Let one of them finish without the other, or pass the value through a queue or an event."
+    return Diagnosis(CERTAIN, summary, evidence, advice)
+
+
+def _owner_has_ended(facts: Facts) -> Diagnosis | None:
+    """In a forked child this is `after-fork`."""
+    thread = next((each for each in facts.threads if each.wait and each.wait.abandoned and not each.wait.timed), None)
+    if thread is None or facts.process.forked:
+        return None
+    summary = f"{thread_name(thread)} waits for {lock_name(thread)} whose owner ended without releasing it"
+    advice = "Take the lock in a `with` statement, so that an exception releases it."
+    return Diagnosis(CERTAIN, summary, [thread_wait(thread, facts)], advice)
 
 
 def _holder_is_blocked(facts: Facts) -> Diagnosis | None:
@@ -48,12 +82,12 @@ def _holder_is_blocked(facts: Facts) -> Diagnosis | None:
         return None
     confidence = LIKELY if all(map(_waits_for_a_thread, others)) else POSSIBLE
     summary = "a deadlock: the thread that holds the GIL waits, with no time limit, while others need the GIL"
-    evidence = [_wait_of(thread, facts) for thread in (holder, *waiters[:2])]
+    evidence = [thread_wait(thread, facts) for thread in (holder, *waiters[:2])]
     return Diagnosis(confidence, summary, evidence, _RELEASE_THE_GIL)
 
 
 def _all_wait_for_locks(facts: Facts) -> Diagnosis | None:
-    """Python's own locks record no owner, and another process or a signal may be what they all wait for."""
+    """A Lock taken by `acquire` has no known holder, and they may all wait for another process or a signal."""
     in_python = [thread for thread in facts.threads if python_frames(thread)]
     if len(in_python) < 2 or not all(map(_waits_for_a_thread, facts.threads)):
         return None
@@ -63,28 +97,8 @@ def _all_wait_for_locks(facts: Facts) -> Diagnosis | None:
         return None
     summary = "a deadlock: every thread waits for a lock with no time limit, so none is left to release one"
     advice = "Unless they wait for another process, have every thread take the locks in the same order."
-    return Diagnosis(POSSIBLE, summary, [_wait_of(thread, facts) for thread in acquiring[:3]], advice)
+    return Diagnosis(POSSIBLE, summary, [thread_wait(thread, facts) for thread in acquiring[:3]], advice)
 
 
 def _waits_for_a_thread(thread: Thread) -> bool:
     return thread.wait is not None and thread.wait.on in ("mutex", "thread", "futex") and not thread.wait.timed
-
-
-def _wait_of(thread: Thread, facts: Facts) -> str:
-    on, owner = thread.wait.on if thread.wait else None, awaited_thread(thread, facts)
-    if on == "thread":
-        what = f"thread {owner} to end" if owner else "a thread to end"
-    else:
-        what = "the GIL" if wants_gil(thread) else "a mutex" if on == "mutex" else "a lock"
-        what += f", held by {owner}" if owner else ""
-    holds = " holds the GIL and" if thread.gil == "held" else ""
-    return f"{wording.thread_name(thread)}{holds} waits for {what}{_place(thread, facts)}"
-
-
-def _place(thread: Thread, facts: Facts) -> str:
-    frame = working_frame(thread, facts)
-    places = [wording.code_name(frame)] if frame and not is_plumbing(frame, facts) else []
-    if frames := python_frames(thread):
-        line = users_frame(frames)
-        places.append(f"{base_name(line.file or '?')}:{line.line}")
-    return f" (in {', from '.join(places)})" if places else ""

@@ -13,6 +13,7 @@ INSTRUCTION = 2
 """The size of one bytecode instruction, in bytes."""
 
 _MAX_LINE_TABLE = 1 << 23
+_EXTENDED_ARG = 144  # up to 3.12
 _MAX_VARIABLES = 1000
 _OPTIMIZED = 0x1  # CO_OPTIMIZED
 _RESUMABLE = 0x20 | 0x80 | 0x200  # a generator, a coroutine, an asynchronous generator
@@ -26,6 +27,7 @@ class Code:
         self._layout = layout = objects.layout
         self._address = address
         self.line = cache(self._find_line)
+        self.with_blocks = cache(self._find_with_blocks)
         flags = objects.signed(address + layout.code_flags)
         self.is_function = bool(flags & _OPTIMIZED)
         self.is_resumable = bool(flags & _RESUMABLE)
@@ -63,6 +65,50 @@ class Code:
             return [(name, bool(kind & _CELL_OR_FREE)) for name, kind in zip(names, kinds, strict=False)]
         cells = self._names(layout.code_cell_names) + self._names(layout.code_free_names)
         return ([(name, False) for name in names] + [(name, True) for name in cells])[:_MAX_VARIABLES]
+
+    @cached_property
+    def slot_count(self) -> int:
+        """How many variables come before a frame's value stack, from 3.11."""
+        return self._objects.signed(self._address + self._layout.code_local_count)
+
+    def _find_with_blocks(self, offset: int) -> list[tuple[int, int]]:
+        """From 3.11: each `with` around an instruction, as its handler's offset and the depth of the stack there."""
+        found, seen = [], set()
+        while offset not in seen:
+            seen.add(offset)
+            # A handler's own code is covered by the next handler outwards.
+            offset, depth = next(((to, depth) for span, to, depth in self._handlers if offset in span), (offset, 0))
+            second = self.instructions(0) + offset + INSTRUCTION
+            if depth and self._objects.memory.read(second, 1)[0] == self._layout.opcode_with_handler:
+                found.append((offset, depth))
+        return found
+
+    @cached_property
+    def with_statements(self) -> dict[int, int]:
+        """On 3.8 and 3.9: the offset of each `with`, by that of its handler, which has another line."""
+        bytecode = self._objects.data(self._field(self._layout.code_bytecode), _MAX_LINE_TABLE)
+        found, argument = {}, 0
+        for offset in range(0, len(bytecode) - 1, INSTRUCTION):
+            argument = (argument << 8 | bytecode[offset + 1]) & 0xFFFFFFFF
+            if bytecode[offset] == self._layout.opcode_with:
+                found[offset + INSTRUCTION + argument] = offset
+            if bytecode[offset] != _EXTENDED_ARG:
+                argument = 0
+        return found
+
+    @cached_property
+    def _handlers(self) -> list[tuple[range, int, int]]:
+        """The exception table: the instructions that each entry covers, its handler, and the stack's depth."""
+        numbers, number = [], 0
+        for byte in self._objects.data(self._field(self._layout.code_handlers), _MAX_LINE_TABLE):
+            number = (number << 6 | byte & 0x3F) & 0xFFFFFFFF  # six bits in each byte; bit 6 says that more follow
+            if not byte & 0x40:
+                numbers.append(number)
+                number = 0
+        return [
+            (range(start * INSTRUCTION, (start + size) * INSTRUCTION), target * INSTRUCTION, depth >> 1)
+            for start, size, target, depth in zip(*[iter(numbers)] * 4, strict=False)
+        ]
 
     def instructions(self, copy: int) -> int:
         """The address of its bytecode, from 3.11. Each thread of a free-threaded build may have its own copy."""

@@ -47,7 +47,7 @@ class Objects:
     def __init__(self, memory: Memory, layout: Layout) -> None:
         self.memory = memory
         self.layout = layout
-        self._type_at = cache(self._read_type)
+        self.type_at = cache(self._read_type)
 
     def word(self, address: int) -> int:
         return read_word(self.memory, address)
@@ -65,7 +65,7 @@ class Objects:
         return length
 
     def type_of(self, address: int) -> Type:
-        return self._type_at(self.word(address + self.layout.object_type))
+        return self.type_at(self.word(address + self.layout.object_type))
 
     def _read_type(self, address: int) -> Type:
         name = read_c_string(self.memory, self.word(address + self.layout.type_name), _MAX_TYPE_NAME)
@@ -143,9 +143,11 @@ class Objects:
         """The keys and values in the first `limit` slots of a dict."""
         layout = self.layout
         self.expect(address, "dict")
-        keys = self.word(address + layout.dict_keys)
-        # The __dict__ of an instance shares its keys with the class, and keeps its values apart.
-        split_values = self.word(address + layout.dict_values)
+        return self.entries_of(self.word(address + layout.dict_keys), self.word(address + layout.dict_values), limit)
+
+    def entries_of(self, keys: int, split_values: int, limit: int = MAX_ENTRIES) -> Iterator[tuple[int, int]]:
+        """An instance shares its keys with the class, and keeps its values apart. A plain dict has 0 for those."""
+        layout = self.layout
         has_hashes = layout.keys_kind == ABSENT or self.signed(keys + layout.keys_kind, 1) == _GENERAL_KEYS
         count = min(self.length(keys + layout.keys_count), limit)
         rows = self._rows(keys + layout.keys_indices + self._index_size(keys), count, width=3 if has_hashes else 2)

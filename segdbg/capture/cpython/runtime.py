@@ -43,10 +43,13 @@ class Runtime:
         return self._any_set([self.interpreters[-1] + self._layout.interp_exiting])
 
     def is_collecting(self) -> bool | None:
-        layout = self._layout
-        if layout.interp_gc == ABSENT:
-            return self._any_set([self._address + layout.runtime_gc + layout.gc_collecting])
-        return self._any_set([each + layout.interp_gc + layout.gc_collecting for each in self.interpreters])
+        return self._any_set([collector + self._layout.gc_collecting for collector in self.collectors()])
+
+    def collectors(self) -> list[int]:
+        """The state of each garbage collector."""
+        if self._layout.interp_gc == ABSENT:
+            return [self._address + self._layout.runtime_gc]
+        return [each + self._layout.interp_gc for each in self.interpreters]
 
     def gils(self) -> list[Gil]:
         layout = self._layout

@@ -83,10 +83,15 @@ def _full_version(build: Build, sys_module: SysModule) -> str:
     return version if version and version.startswith(f"{build.name}.") else build.version
 
 
+def calls_of(links: Links, state: ThreadState) -> list[Activation]:
+    stack = FrameObjects if links.objects.layout.minor <= 10 else InterpreterFrames
+    return stack(links, state.address).activations()
+
+
 def _threads(
     objects: Objects, runtime: Runtime, gils: list[Gil], sources: Sources, *, with_locals: bool
 ) -> list[PythonThread]:
-    links, stack = Links(objects), FrameObjects if objects.layout.minor <= 10 else InterpreterFrames
+    links = Links(objects)
     reprs = Reprs(objects) if with_locals else None
     holders = {gil.holder for gil in gils}
     states_by_thread: dict[int, list[ThreadState]] = {}
@@ -97,9 +102,7 @@ def _threads(
             thread_id=thread_id,
             native_id=states[0].native_id,
             holds_gil=any(state.address in holders for state in states),
-            groups=describe(
-                _interleaved([stack(links, each.address).activations() for each in states]), sources, reprs
-            ),
+            groups=describe(_interleaved([calls_of(links, each) for each in states]), sources, reprs),
         )
         for thread_id, states in states_by_thread.items()
     ]

@@ -12,6 +12,8 @@ from segdbg.native.memory import read_available
 _FUTEX_WAITS = (0, 9)  # FUTEX_WAIT, FUTEX_WAIT_BITSET
 _FUTEX_LOCKS_PI = (6, 13)  # FUTEX_LOCK_PI, FUTEX_LOCK_PI2
 _FUTEX_COMMAND = 0x7F  # the operation without its flags
+_FUTEX_PRIVATE = 0x80
+_LARGEST_ID = 1 << 22  # PID_MAX_LIMIT
 _CONTENDED = 2  # a plain mutex's lock word while threads wait for it
 _OWNER_BITS = 0x3FFFFFFF  # FUTEX_TID_MASK
 _FUTEX_WORD = 0xFFFFFFFF
@@ -49,7 +51,10 @@ def wait_of(context: Context, target: Target, python: Python) -> Wait | None:
 def _futex_wait(call: SystemCall, target: Target) -> Wait:
     address, operation, expected, timeout = call.arguments[:4]
     on, owner = _futex_owner(address, operation & _FUTEX_COMMAND, expected & _FUTEX_WORD, target)
-    return Wait(on=on if owner else "futex", call="futex", address=hex(address), owner=owner, timed=timeout != 0)
+    # The owner of a mutex that processes share may be in another process.
+    abandoned = on == "mutex" and owner is None and bool(operation & _FUTEX_PRIVATE and target.process.forked)
+    on = on if owner else "futex"
+    return Wait(on=on, call="futex", address=hex(address), owner=owner, timed=timeout != 0, abandoned=abandoned)
 
 
 def _futex_owner(address: int, command: int, expected: int, target: Target) -> tuple[str, int | None]:
@@ -64,4 +69,5 @@ def _futex_owner(address: int, command: int, expected: int, target: Target) -> t
     is_plain = command in _FUTEX_WAITS and expected == lock == _CONTENDED
     # A robust or priority-inheriting mutex has its owner in the lock word too.
     names_owner = lock & _OWNER_BITS == owner and (command in _FUTEX_LOCKS_PI or expected == lock)
-    return "mutex", target.tid_known_as(owner) if users > 0 and (is_plain or names_owner) else None
+    is_mutex = users > 0 and 0 < owner <= _LARGEST_ID and (is_plain or names_owner)
+    return ("mutex", target.tid_known_as(owner)) if is_mutex else ("futex", None)

@@ -37,7 +37,7 @@ class Python:
         """Python threads whose native threads could not be stopped, or have gone."""
         self._py_bt_loaded: bool | None = None
         if self.image:
-            self._read_memory(self.image, with_locals=with_locals)
+            self._read_memory(with_locals=with_locals)
 
     @property
     def needs_py_bt(self) -> bool:
@@ -47,6 +47,10 @@ class Python:
     @property
     def gil_holder(self) -> int | None:
         return next((tid for tid, thread in self.threads.items() if thread.holds_gil), None)
+
+    def lookup(self, name: str) -> int | None:
+        """The address of one of the interpreter's symbols."""
+        return self._target.libraries.address_of(name, [*self._target.executable, *filter(None, [self.image])])
 
     def interpreter(self) -> Interpreter | None:
         if self.image is None or self.state is None:
@@ -99,13 +103,10 @@ class Python:
         extents = [libraries.function_at(target) for target in set(targets) if target not in loop]
         return {loop} | {extent for extent in extents if extent and extents.count(extent) >= _JUMPS_INTO_COLD_PART}
 
-    def _read_memory(self, image: Image, *, with_locals: bool) -> None:
+    def _read_memory(self, *, with_locals: bool) -> None:
         target = self._target
-        exporters = [*target.executable, image]
         try:
-            self.state = read_state(
-                target.memory, lambda name: target.libraries.address_of(name, exporters), with_locals=with_locals
-            )
+            self.state = read_state(target.memory, self.lookup, with_locals=with_locals)
         except UnsupportedPython as error:
             debug_log.note_failure("reading Python frames from memory")
             self.version = error.version

@@ -23,7 +23,7 @@ class Threads:
     def __init__(self, target: Target, python: Python) -> None:
         self._target, self._python = target, python
         self._sources = Sources(target)
-        self._waits = {tid: wait_of(context, target, python) for tid, context in target.stop.contexts.items()}
+        self.waits = {tid: wait_of(context, target, python) for tid, context in target.stop.contexts.items()}
         self._copied: dict[int, list[range]] | None = None
         self.python_frames_from: dict[int, str | None] = {}
 
@@ -68,7 +68,7 @@ class Threads:
         context = fault.context if fault else target.stop.contexts.get(tid)
         native = self._native_frames(tid, fault) if context else [gap(_NOT_STOPPED)]
         frames, self.python_frames_from[tid] = python.merged(tid, native, None if self._copied else self._unwinder)
-        wait = None if fault else self._waits.get(tid)
+        wait = None if fault else self.waits.get(tid)
         stack = context and stack_region(tid, context, target)
         return Thread(
             tid=tid,

@@ -12,6 +12,7 @@ from segdbg.render import places
 from segdbg.render.lines import WIDTH, Line, Span, clean, columns, counted, cut_end
 from segdbg.render.stack.folding import all_rows, folded_rows, stack_key
 from segdbg.render.stack.frame_lines import row_lines
+from segdbg.render.stack.task_lines import task_lines
 
 _ORDER = ", most recent call first"
 # In lines: the least that a stack can be folded into, and what is kept back for each later thread that must show.
@@ -29,13 +30,21 @@ _WAITS = {
     "child": "waits for a child process",
     "signal": "waits for a signal",
 }
+_LOCKS: dict[str | None, str] = {"Lock": "waits for a Lock", "RLock": "waits for an RLock"}
 
 
 Group = list[Thread]
 """Threads with the same stack and state. The first is shown for all."""
 
 
-def thread_lines(report: Report, room: int, hint: str = ": segdbg show --all") -> list[Line]:
+def stack_lines(report: Report, room: int, hint: str = ": segdbg show --all") -> list[Line]:
+    """The threads and then the tasks, in at most `room` lines. The tasks get what the threads leave, or two thirds."""
+    for_tasks = len(task_lines(report, room * 2 // 3, hint))
+    threads = _thread_lines(report, room - for_tasks, hint)
+    return threads + task_lines(report, room - len(threads), hint)
+
+
+def _thread_lines(report: Report, room: int, hint: str) -> list[Line]:
     """The threads that matter, and a last line for the rest, in at most `room` lines."""
     groups = _groups(report)
     crashed = report.crashed_thread is not None
@@ -76,8 +85,9 @@ def all_thread_lines(report: Report, *, brief: bool = False) -> list[Line]:
 
 def _groups(report: Report, *, exact: bool = False) -> list[Group]:
     groups: dict[Hashable, Group] = {}
-    locked = [thread for thread in report.threads if thread.wait and thread.wait.on == "mutex" and thread.wait.owner]
-    contending = {tid for thread in locked if thread.wait for tid in (thread.tid, thread.wait.owner)}
+    waits = {thread.tid: thread.wait for thread in report.threads if thread.wait}
+    locked = {tid: each.owner for tid, each in waits.items() if each.on == "mutex" or each.lock}
+    holders = set(locked.values()) - {None}
     crashed = report.crashed_thread is not None
 
     def importance(thread: Thread) -> tuple[bool, ...]:
@@ -85,7 +95,8 @@ def _groups(report: Report, *, exact: bool = False) -> list[Group]:
             thread.crashed,
             crashed and _has_location(thread, report),
             thread.gil == "held",
-            thread.tid in contending,
+            thread.tid in holders,
+            thread.tid in locked,
             _is_main(thread, report),
             not is_idle(thread),
             bool(python_frames(thread)),
@@ -118,8 +129,13 @@ def _is_main(thread: Thread, report: Report) -> bool:
 
 
 def _name(thread: Thread, *, named: bool) -> str:
-    name = f'"{cut_end(clean(thread.name), 24)}"' if named and thread.name else ""
+    label = _python_name(thread) or thread.name
+    name = f'"{cut_end(clean(label), 24)}"' if named and label else ""
     return " ".join(str(part) for part in (thread.tid, name) if part)
+
+
+def _python_name(thread: Thread) -> str | None:
+    return None if thread.python_name == "MainThread" else thread.python_name
 
 
 def _heading(group: Group, report: Report, *, first: bool) -> Line:
@@ -132,6 +148,7 @@ def _heading(group: Group, report: Report, *, first: bool) -> Line:
         # A thread that nobody named has the first 15 characters of the program's name.
         programs = (*report.process.argv[:2], report.process.executable or "")
         has_own_name = not any(places.shown_name(program)[:15] == thread.name for program in programs)
+        has_own_name |= bool(_python_name(thread))
         titles = [f"Thread {_name(thread, named=named)}".strip() for named in (has_own_name, False)]
     states = ", ".join(_states(thread, report, alone=len(group) == 1))
     state = f" ({states})" if states else ""
@@ -159,7 +176,7 @@ def _states(thread: Thread, report: Report, *, alone: bool) -> list[str]:
 def _wait(wait: Wait) -> str:
     if wait.on == "thread" and wait.owner:
         return f"waits for thread {wait.owner} to end"
-    text = _WAITS.get(wait.on) or f"waits on {clean(wait.on)}"
+    text = _LOCKS.get(wait.lock) or _WAITS.get(wait.on) or f"waits on {clean(wait.on)}"
     if wait.owner:
         return f"{text} held by {wait.owner}"
     return f"{text} in {clean(wait.call)}" if wait.on == "io" and wait.call else text

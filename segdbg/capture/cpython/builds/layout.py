@@ -106,6 +106,24 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     keys_kind: int = ABSENT
     values_items: int
 
+    type_base: int
+    type_size: int
+    type_dict_offset: int
+    type_keys: int
+    gc_permanent: int = ABSENT
+    generator_frame: int
+    generator_state: int = ABSENT
+    generator_executing: int = ABSENT
+    frame_stack: int = ABSENT
+    frame_stack_top: int
+    frame_blocks: int = ABSENT
+    frame_block_count: int = ABSENT
+    code_bytecode: int = ABSENT
+    opcode_with: int = ABSENT
+    frame_object_frame: int = ABSENT
+    code_handlers: int = ABSENT
+    opcode_with_handler: int = ABSENT
+
 
 @functools.cache
 def known_builds() -> dict[str, dict[str, int]]:

@@ -2,6 +2,7 @@
 #define Py_BUILD_CORE 1
 #include <Python.h>
 #include <frameobject.h>
+#include <opcode.h>
 #include <stddef.h>
 
 #define MINOR PY_MINOR_VERSION
@@ -202,6 +203,41 @@ static void objects(void) {
 #endif
 }
 
+/* What it takes to follow a coroutine, a `with` statement and an instance's attributes. */
+static void waiting(void) {
+    FIELD(type_base, PyTypeObject, tp_base);
+    FIELD(type_size, PyTypeObject, tp_basicsize);
+    FIELD(type_dict_offset, PyTypeObject, tp_dictoffset);
+    FIELD(type_keys, PyHeapTypeObject, ht_cached_keys);
+#ifndef Py_GIL_DISABLED
+    FIELD(gc_permanent, struct _gc_runtime_state, permanent_generation);
+#endif
+#if MINOR <= 10
+    FIELD(generator_frame, PyGenObject, gi_frame);
+    FIELD(frame_stack, PyFrameObject, f_valuestack);
+    FIELD(frame_blocks, PyFrameObject, f_blockstack);
+    FIELD(frame_block_count, PyFrameObject, f_iblock);
+#else
+    FIELD(generator_frame, PyGenObject, gi_iframe);
+    FIELD(generator_state, PyGenObject, gi_frame_state);
+    VALUE(generator_executing, FRAME_EXECUTING);
+    FIELD(frame_object_frame, PyFrameObject, f_frame);
+    FIELD(code_handlers, PyCodeObject, co_exceptiontable);
+    VALUE(opcode_with_handler, WITH_EXCEPT_START);
+#endif
+#if MINOR <= 9
+    FIELD(frame_stack_top, PyFrameObject, f_stacktop);
+    FIELD(code_bytecode, PyCodeObject, co_code);
+    VALUE(opcode_with, SETUP_WITH);
+#elif MINOR == 10
+    FIELD(frame_stack_top, PyFrameObject, f_stackdepth);
+#elif MINOR <= 13
+    FIELD(frame_stack_top, _PyInterpreterFrame, stacktop);
+#else
+    FIELD(frame_stack_top, _PyInterpreterFrame, stackpointer);
+#endif
+}
+
 /* The large structs change between patch releases. From 3.13 the runtime publishes their offsets: here is where. */
 static void published(void) {
 #if MINOR >= 13
@@ -228,6 +264,7 @@ int main(void) {
     frame();
     code();
     objects();
+    waiting();
     published();
     return 0;
 }

@@ -1,0 +1,39 @@
+"""A forked child that waits for a thread which the fork did not copy."""
+
+from segdbg.analysis import wording
+from segdbg.analysis.diagnosis import Diagnosis
+from segdbg.analysis.wait_words import lock_name, thread_wait
+from segdbg.frames.libraries import OPENMP, belongs_to
+from segdbg.frames.stacks import current_call
+from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE
+from segdbg.model.facts import Facts
+
+_THREADS_NAMED = 3
+
+
+def waits_for_lost_thread(facts: Facts) -> Diagnosis | None:
+    process, lost = facts.process, facts.interpreter.lost_threads if facts.interpreter else []
+    if not process.forked or facts.kind == "crash":
+        return None
+    names = ", ".join(f'"{name}"' for name in lost[:_THREADS_NAMED]) + ", …" * (len(lost) > _THREADS_NAMED)
+    origin = [f"a fork copies only one thread, and this one left behind {names}"] if lost else []
+    if not lost and (process.parent_threads or 0) > 1:
+        origin = [f"its parent has {process.parent_threads} threads, and a fork copies only one"]
+    # Any thread that is not blocked for good may have the lock, or may yet release it.
+    blocked = [(each, each.wait) for each in facts.threads if each.wait and not each.wait.timed]
+    is_still = sum(wait.on in ("futex", "mutex", "thread") for _, wait in blocked) == len(facts.threads)
+    for thread, wait in blocked:
+        what = f"{lock_name(thread)} whose holder was left behind in its parent"
+        if wait.abandoned:
+            confidence = CERTAIN
+        elif not (origin and is_still and wait.on == "futex" and wait.owner is None):
+            continue
+        elif wait.lock:
+            confidence = LIKELY if len(facts.threads) == 1 else POSSIBLE
+        elif len(facts.threads) == 1 and any(belongs_to(each.module, OPENMP) for each in current_call(thread, facts)):
+            confidence, what = LIKELY, "OpenMP's threads, which were left behind in its parent"
+        else:
+            continue
+        evidence = [thread_wait(thread, facts), *origin]
+        return Diagnosis(confidence, f"a forked child waits for {what}", evidence, wording.USE_SPAWN)
+    return None

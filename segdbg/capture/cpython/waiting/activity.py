@@ -1,0 +1,107 @@
+"""The way in to this package: a stopped interpreter's thread names, locks and tasks."""
+
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from functools import cache, cached_property
+
+from segdbg.capture.cpython.builds.layout import layout_of
+from segdbg.capture.cpython.builds.version import Lookup, identify
+from segdbg.capture.cpython.cached_sources import Sources
+from segdbg.capture.cpython.objects import DAMAGE, Objects
+from segdbg.capture.cpython.reprs import Reprs
+from segdbg.capture.cpython.runtime import Runtime
+from segdbg.capture.cpython.stack.frame_groups import describe
+from segdbg.capture.cpython.stack.links import Activation, Call, Links
+from segdbg.capture.cpython.state import calls_of
+from segdbg.capture.cpython.sys_module import SysModule
+from segdbg.capture.cpython.waiting.asyncio_tasks import AsyncioTasks
+from segdbg.capture.cpython.waiting.frame_contents import Contents
+from segdbg.capture.cpython.waiting.greenlets import Greenlets
+from segdbg.capture.cpython.waiting.instances import Instances
+from segdbg.capture.cpython.waiting.suspended import Suspended
+from segdbg.capture.cpython.waiting.thread_locks import Locks, LockWait, Stacks
+from segdbg.model.facts import Frame
+from segdbg.native.memory import WORD, Memory, Region
+
+
+class Activity:
+    """Threads go by their `pthread_t`. Whatever is damaged counts as absent."""
+
+    def __init__(self, memory: Memory, lookup: Lookup, *, with_locals: bool) -> None:
+        build = identify(memory, lookup)
+        self._objects = objects = Objects(memory, layout_of(build.name, memory, build.runtime))
+        self._runtime = Runtime(objects, build.runtime)
+        self._states = list(self._runtime.thread_states())
+        self._sys = SysModule(objects, self._runtime.interpreters[-1] if self._runtime.interpreters else 0)
+        self._links, self._instances = Links(objects), Instances(objects)
+        self._contents = Contents(self._links, self._instances)
+        self._locks = Locks(objects, self._instances, self._contents, self._all_stacks)
+        self._sources, self._reprs = Sources(objects, self._sys), Reprs(objects) if with_locals else None
+        self._calls = cache(self._read_calls)
+        self._described: dict[Hashable, list[Frame]] = {}
+        self.tasks: list[Suspended] = []
+        self.saw_all_greenlets = True
+
+    def find_tasks(self, regions: list[Region], thread_at: Callable[[int], int | None], most_objects: int) -> None:
+        """Call it before `lock_wait`, since a suspended task may hold a thread's lock."""
+        if module := self._sys.module_globals("asyncio.tasks"):
+            self.tasks += AsyncioTasks(self._objects, self._instances, self._contents, self._states).read(module)
+        if self._sys.module_globals("greenlet"):
+            reader = Greenlets(self._links, self._instances, self._contents, most_objects)
+            greenlets = reader.read(self._runtime.collectors(), regions, thread_at)
+            for each in greenlets:  # gevent makes each `threading.Thread` a greenlet, with its address as its id
+                each.name = each.name or self.thread_names.get(each.address)
+            self.tasks += greenlets
+            self.saw_all_greenlets = reader.is_complete
+
+    @cached_property
+    def thread_names(self) -> dict[int | None, str | None]:
+        instances, names = self._instances, {}
+        with suppress(*DAMAGE):
+            active = self._in_threading("_active")
+            for ident, thread in self._objects.entries(active) if active else ():
+                names[instances.number(ident)] = instances.name(instances.attributes(thread).get("_name"))
+        return names
+
+    def lost_threads(self) -> list[str]:
+        """The names of the threads that were started and are not here, as after a fork."""
+        instances, lost, here = self._instances, [], {state.thread_id for state in self._states}
+        with suppress(*DAMAGE):
+            for thread in map(instances.attributes, instances.weak_members(self._in_threading("_dangling"))):
+                ident, name = instances.number(thread.get("_ident")), instances.name(thread.get("_name"))
+                if ident and name and ident not in here:
+                    lost.append(name)
+        return sorted(lost)
+
+    def lock_wait(self, thread_id: int, futex: int) -> LockWait | None:
+        with suppress(*DAMAGE):
+            if calls := self._calls(thread_id):
+                return self._locks.wait_of(calls, futex)
+        return None
+
+    def position_fields(self, thread_id: int) -> list[range]:
+        """The memory that says where each of a thread's frames is. It changes when the thread goes on."""
+        layout = self._objects.layout
+        size = 4 if layout.minor <= 10 else WORD
+        starts = (call.address + layout.frame_position for call in self._calls(thread_id))
+        return [range(start, start + size) for start in starts]
+
+    def frames(self, calls: list[Call]) -> list[Frame]:
+        """Stacks that are alike share one list."""
+        key = tuple((call.address if self._reprs else 0, call.code, call.offset) for call in calls)
+        if key not in self._described:
+            self._described[key] = describe([Activation(None, [*calls])], self._sources, self._reprs)[0].frames
+        return self._described[key]
+
+    def _in_threading(self, name: str) -> int | None:
+        module = self._sys.module_globals("threading")
+        return self._objects.find(module, name) if module else None
+
+    def _read_calls(self, thread_id: int) -> list[Call]:
+        states = (state for state in self._states if state.thread_id == thread_id)
+        activations = (activation for state in states for activation in calls_of(self._links, state))
+        return [call for activation in activations for call in activation.calls if isinstance(call, Call)]
+
+    def _all_stacks(self) -> Stacks:
+        stacks: Stacks = [(each, self._calls(each)) for each in {state.thread_id for state in self._states}]
+        return stacks + [(task.thread_id, task.calls) for task in self.tasks]
