@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import tempfile
-from typing import IO, List
+from typing import IO, List, Optional
 
 import gdb
 
@@ -14,7 +14,7 @@ from . import console
 _kept_open: List[IO[bytes]] = []
 
 
-def load(path: str, bias: int) -> bool:
+def load(path: str, bias: int, debug_file: Optional[str] = None) -> bool:
     """Whether gdb accepts the file."""
     file: IO[bytes] = open(path, "rb")  # noqa: SIM115 - gdb reopens it by its descriptor
     resolved = os.path.realpath(_name(file))
@@ -25,10 +25,15 @@ def load(path: str, bias: int) -> bool:
             shutil.copyfileobj(original, file)
             file.flush()
     _kept_open.append(file)
+    before = gdb.objfiles()
     try:
         gdb.execute("add-symbol-file {} -o {:#x}".format(_name(file), bias), to_string=True)
     except gdb.error:
         return False
+    for objfile in gdb.objfiles() if debug_file else []:
+        if objfile not in before and objfile.owner is None:
+            with contextlib.suppress(gdb.error):  # the library still serves for unwinding
+                objfile.add_separate_debug_file(debug_file)
     return True
 
 

@@ -52,6 +52,15 @@ def current(names: List[str]) -> Dict[str, Any]:
     return found
 
 
+def vectors(names: List[str]) -> List[int]:
+    """The bytes of these 128-bit registers, in the thread that caused the stop."""
+    frame = gdb.newest_frame()
+    try:
+        return [int(frame.read_register(name)["v16_int8"][index]) & 0xFF for name in names for index in range(16)]
+    except (ValueError, gdb.error):
+        return []
+
+
 def instruction(address: int) -> Optional[Dict[str, Any]]:
     try:
         (found,) = gdb.newest_frame().architecture().disassemble(address)

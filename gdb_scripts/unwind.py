@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from types import SimpleNamespace
 from typing import Any, Dict, Iterator, List, Tuple
 
 import gdb
@@ -102,7 +103,7 @@ def _described(frames: List[Any]) -> Iterator[Dict[str, Any]]:
 
 
 def _names(frame: Any) -> Dict[str, Any]:
-    function, place = frame.function(), frame.find_sal()
+    function = frame.function()
     names = {"symbol": function.linkage_name if function else frame.name()}
     if function is None and names["symbol"]:
         names["symbol_start"] = _nearest_symbol(_code_address(frame))[1]
@@ -111,13 +112,31 @@ def _names(frame: Any) -> Dict[str, Any]:
         symbol, start = _nearest_symbol(_code_address(frame))
         if start == int(function.value().address):
             names["symbol"] = symbol
-    return dict(names, **_source(place))
+    return dict(names, **_source(line_of(frame)))
+
+
+def line_of(frame: Any) -> Any:
+    function, place = frame.function(), frame.find_sal()
+    in_other_file = function and place.symtab and place.symtab.filename != function.symtab.filename
+    if in_other_file and _code_address(frame) == frame.pc():
+        return _line_around(function, frame.pc()) or place
+    return place
+
+
+def _line_around(function: Any, address: int) -> Any:
+    """gdb may give the line of an inlined call that left no code, in the middle of the line that made the call."""
+    rows = sorted((row.pc, row.line) for row in function.symtab.linetable() or () if row.line)
+    before, after = [line for pc, line in rows if pc <= address], [line for pc, line in rows if pc > address]
+    return SimpleNamespace(symtab=function.symtab, line=after[0]) if after and before[-1:] == after[:1] else None
 
 
 def _source(place: Any) -> Dict[str, Any]:
     if not (place.symtab and place.line):
         return {}
-    return {"file": place.symtab.filename if _knows_file(place.symtab) else None, "line": place.line}
+    if not _knows_file(place.symtab):
+        return {"line": place.line}
+    file = place.symtab.filename
+    return {"file": file, "path": file if file.startswith("/") else place.symtab.fullname(), "line": place.line}
 
 
 def _knows_file(symtab: Any) -> bool:

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime, timezone
 from functools import cached_property
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -24,7 +25,7 @@ from segdbg.capture.signal_facts import describe_signal
 from segdbg.capture.target import Target
 from segdbg.capture.threads.python_frames import Python
 from segdbg.capture.threads.thread_facts import Threads
-from segdbg.errors import GdbError, UnreadableMemory
+from segdbg.errors import GdbError, SegdbgError, UnreadableMemory
 from segdbg.frames.functions import plain_name
 from segdbg.frames.stacks import native_frames
 from segdbg.linux.signals import signal_name
@@ -33,6 +34,11 @@ from segdbg.model.facts import Facts, Gap, Mapping, Signal
 from segdbg.model.options import ReportOptions
 from segdbg.model.stop import FatalSignal, Fault, Reason, Tail
 from segdbg.native.memory import SMALLEST_PAGE, CachedMemory, read_available
+
+if TYPE_CHECKING:
+    from segdbg.native.debug_info.debug_files import DebugFiles
+
+_LONGEST_FETCH = 60  # seconds; a capture as a whole is killed after 180
 
 
 def timestamp(seconds: float) -> str:
@@ -43,6 +49,7 @@ class Capture:
     def __init__(self, target: Target, options: ReportOptions, tail: Tail) -> None:
         self.target, self._options, self._tail = target, options, tail
         self._search_path: list[str] = []
+        self.debug_files: DebugFiles | None = None
 
     def copy_stacks(self) -> bool:
         """For a snapshot. Returns whether the process may now run on."""
@@ -57,6 +64,9 @@ class Capture:
         from segdbg.capture.dying_message import copy_words
 
         target, stop = self.target, self.target.stop
+        options = self._options
+        if options.with_locals or options.save_core:  # these read memory that cannot be told beforehand
+            return False
         if stop.fatal is None or self._guard or not files_outlive_it(target) or not self.copy_stacks():
             return False
         for fault in (stop.fatal, *stop.suspects):
@@ -103,6 +113,17 @@ class Capture:
             with self._step("the sanitizer's report"):
                 if sanitizer_said and read_misuse and (error := read_misuse(sanitizer_said)):
                     facts = replace(facts, memory_error=placed_in_process(error, target, self._unwinder))
+        with self._step("the debug files"):
+            facts = self._with_debug_files(facts)
+        if self._options.with_locals and not self._unwinder.failure:
+            with self._step("native variables"):
+                from segdbg.capture.gdb.native_values import with_values
+
+                facts = with_values(facts, fault, target, self.debug_files, self._options.gdb)
+        with self._step("native source lines"):
+            from segdbg.capture.threads.native_sources import NativeSources
+
+            facts = NativeSources(target, self._unwinder.source_paths(), self.debug_files).fill(facts)
         facts = replace(facts, output_tail=self._tail.lines)
         with self._step("the dying words"):
             from segdbg.capture.dying_message import dying_message
@@ -192,6 +213,21 @@ class Capture:
             python_frames_from=threads.python_frames_from.get(fault.tid if fault else self.target.stop.pid),
         )
 
+    def _with_debug_files(self, facts: Facts) -> Facts:
+        options = self._options
+        if not (options.symbols or options.debuginfod):
+            return facts
+        from segdbg.capture.environment.process_facts import bare_modules
+        from segdbg.native.debug_info.debug_files import DebugFiles
+
+        facts = replace(facts, modules=bare_modules(self.target))
+        seconds = _LONGEST_FETCH if self.target.is_live else None
+        try:
+            self.debug_files = DebugFiles(facts, options.symbols, debuginfod=options.debuginfod, seconds=seconds)
+        except SegdbgError as error:  # the job has removed the folder
+            return replace(facts, gaps=[Gap(what="--symbols", why=error.cause, remedy=error.remedy)])
+        return self.debug_files.named(facts)
+
     def _with_environment(self, facts: Facts) -> Facts:
         from segdbg.capture.environment import process_facts
         from segdbg.capture.environment.mismatches import mismatches
@@ -210,7 +246,7 @@ class Capture:
             facts = replace(facts, mismatches=mismatches(facts, target, installation))
         with self._step("the symbols' bindings"):
             facts = replace(facts, bindings=foreign_bindings(facts, target))
-        gaps = target.libraries.gaps(on_stack) + target.gaps
+        gaps = target.libraries.gaps(on_stack) + target.gaps + facts.gaps
         if failure := self._unwinder.failure:
             gaps.insert(0, Gap(what="native frames", why=failure.cause, remedy=failure.remedy))
         facts = replace(facts, gaps=list({gap.what: gap for gap in gaps}.values()))

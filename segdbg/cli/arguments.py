@@ -22,7 +22,7 @@ OutOption = Annotated[
 PythonFramesOption = Annotated[
     PythonFrames, typer.Option("--python-frames", help="auto reads memory, and asks py-bt where that gives none.")
 ]
-LocalsOption = Annotated[bool, typer.Option("--locals", help="Record Python locals. They may hold private data.")]
+LocalsOption = Annotated[bool, typer.Option("--locals", help="Record variables. They may hold private data.")]
 BundleOption = Annotated[bool, typer.Option("--bundle", help="Also write a redacted bundle beside the report.")]
 GdbOption = Annotated[
     str | None, typer.Option("--gdb", metavar="PATH", help="The gdb to use. Default: $SEGDBG_GDB, else gdb on PATH.")
@@ -37,6 +37,10 @@ FormatOption = Annotated[Format, typer.Option("--format", help="Markdown is for 
 AllOption = Annotated[
     bool, typer.Option("--all", help="Every thread and frame, the environment and the output, with nothing folded.")
 ]
+DebuginfodOption = Annotated[
+    bool, typer.Option("--debuginfod", help="Fetch debug info for the stack's libraries from $DEBUGINFOD_URLS.")
+]
+SaveCoreOption = Annotated[bool, typer.Option("--save-core", help="Also write a core. It never enters a bundle.")]
 SymbolsOption = Annotated[
     Path | None,
     typer.Option("--symbols", metavar="DIR", help="Unstripped or debug files, matched to libraries by build id."),

@@ -4,7 +4,16 @@ from typing import Annotated
 
 import typer
 
-from segdbg.cli.arguments import BundleOption, GdbOption, LocalsOption, OutOption, PythonFramesOption, SymbolsOption
+from segdbg.cli.arguments import (
+    BundleOption,
+    DebuginfodOption,
+    GdbOption,
+    LocalsOption,
+    OutOption,
+    PythonFramesOption,
+    SaveCoreOption,
+    SymbolsOption,
+)
 from segdbg.cli.exit_status import explained, require_linux
 from segdbg.model.options import PythonFrames, ReportOptions
 
@@ -18,6 +27,8 @@ def attach(
     with_locals: LocalsOption = False,
     bundle: BundleOption = False,
     symbols: SymbolsOption = None,
+    debuginfod: DebuginfodOption = False,
+    save_core: SaveCoreOption = False,
     gdb: GdbOption = None,
 ) -> None:
     """Report on a running process, or wait for its crash.
@@ -32,5 +43,7 @@ def attach(
         require_linux("attach")
         from segdbg.launch.attach_process import attach
 
-        reporting = ReportOptions(out, python_frames, with_locals, bundle, symbols, gdb)
+        reporting = ReportOptions(
+            out, python_frames, with_locals, bundle, symbols, gdb, debuginfod=debuginfod, save_core=save_core
+        )
         attach(pid, reporting, wait=wait, children=children)

@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-from segdbg.cli.arguments import BundleOption, GdbOption, LocalsOption, OutOption, PythonFramesOption, SymbolsOption
+from segdbg.cli.arguments import (
+    BundleOption,
+    DebuginfodOption,
+    GdbOption,
+    LocalsOption,
+    OutOption,
+    PythonFramesOption,
+    SymbolsOption,
+)
 from segdbg.cli.exit_status import explained, require_linux
 from segdbg.model.options import PythonFrames, ReportOptions
 
@@ -21,6 +29,7 @@ def core(
     with_locals: LocalsOption = False,
     bundle: BundleOption = False,
     symbols: SymbolsOption = None,
+    debuginfod: DebuginfodOption = False,
     gdb: GdbOption = None,
 ) -> None:
     """Report on a core file.
@@ -33,5 +42,5 @@ def core(
         require_linux("core")
         from segdbg.launch.report_core import report_core
 
-        reporting = ReportOptions(out, python_frames, with_locals, bundle, symbols, gdb)
+        reporting = ReportOptions(out, python_frames, with_locals, bundle, symbols, gdb, debuginfod=debuginfod)
         report_core(file, reporting, exe=exe, sysroot=sysroot)

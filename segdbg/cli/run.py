@@ -5,7 +5,16 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from segdbg.cli.arguments import BundleOption, GdbOption, LocalsOption, OutOption, PythonFramesOption, SymbolsOption
+from segdbg.cli.arguments import (
+    BundleOption,
+    DebuginfodOption,
+    GdbOption,
+    LocalsOption,
+    OutOption,
+    PythonFramesOption,
+    SaveCoreOption,
+    SymbolsOption,
+)
 from segdbg.cli.exit_status import CANNOT_START
 from segdbg.cli.plain_run import run_job
 from segdbg.model.options import Guard, Launcher, PythonFrames, ReportOptions, RunOptions
@@ -60,6 +69,8 @@ def run(
     with_locals: LocalsOption = False,
     bundle: BundleOption = False,
     symbols: SymbolsOption = None,
+    debuginfod: DebuginfodOption = False,
+    save_core: SaveCoreOption = False,
     gdb: GdbOption = None,
 ) -> None:
     """Run a job and report every crash in it.
@@ -70,7 +81,9 @@ def run(
     Example:
       segdbg run --repeat 50 -- python train.py --epochs 1
     """
-    reporting = ReportOptions(out, python_frames, with_locals, bundle, symbols, gdb)
+    reporting = ReportOptions(
+        out, python_frames, with_locals, bundle, symbols, gdb, debuginfod=debuginfod, save_core=save_core
+    )
     guarding = Guard.ALL if guard_all else Guard.NATIVE if guard else None
     running = RunOptions(launcher, not no_capture, repeat, timeout, debug, fail_on_crash, best_effort, guarding)
     raise typer.Exit(run_job(command, running, reporting))

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from segdbg.cli.arguments import AllOption, Format, FormatOption, ReportArgument, SymbolsOption
+from segdbg.cli.arguments import AllOption, DebuginfodOption, Format, FormatOption, ReportArgument, SymbolsOption
 from segdbg.cli.exit_status import explained
 from segdbg.model.printable import printable
 
@@ -17,6 +17,7 @@ def show(
     output_format: FormatOption = Format.text,
     everything: AllOption = False,
     symbols: SymbolsOption = None,
+    debuginfod: DebuginfodOption = False,
 ) -> None:
     """Print a saved report or bundle.
 
@@ -33,20 +34,24 @@ def show(
         file = locate(report)
         data = read_json(file)
         saved = decode_report(data, file)
-        shown = _with_symbols(saved, symbols) if symbols else saved
+        shown = _with_symbols(saved, symbols, debuginfod) if symbols or debuginfod else saved
         if output_format is Format.json:
             print_json(with_changes(data, saved, shown))
         else:
             print_report(shown, output_format, everything=everything)
 
 
-def _with_symbols(report: "Report", folder: Path) -> "Report":
+def _with_symbols(report: "Report", folder: Path | None, debuginfod: bool) -> "Report":
     from segdbg.analysis.conclude import analyse
-    from segdbg.native.debug_info.debug_files import name_frames
+    from segdbg.native.debug_info.debug_files import DebugFiles
 
-    named = name_frames(report, folder)
+    files = DebugFiles(report, folder, debuginfod=debuginfod)
+    named = files.with_sources(files.named(report))
     if named.threads == report.threads:
-        note = f"segdbg: nothing in {folder} names a frame of this report. Files are matched by build id; see --all."
-        print(printable(note), file=sys.stderr)
+        notes = [gap.why for gap in files.gaps]
+        if folder:
+            notes[:0] = [f"nothing in {folder} names a frame of this report. Files are matched by build id; see --all."]
+        for note in notes[:1] or ["its frames have their source lines already"]:
+            print(printable(f"segdbg: {note}"), file=sys.stderr)
         return report
     return analyse(named)

@@ -100,6 +100,12 @@ IMPORTING = any_of(r"PyInit_\w+ PyImport_LoadDynamic\w+ imp_(?:create|exec)_dyna
 COLLECTING = any_of(r"gc_collect\w* PyGC_Collect\w* collect(?:_generations|_with_callback)? Py_RunGC")
 FINALIZING = any_of(r"Py_Finalize(?:Ex)? Py_Exit PyAtExit_Call atexit_callfuncs finalize_modules PyImport_Cleanup")
 
+# What binding generators put between Python's call and the function that the user wrote. A lambda that the user
+# binds is named after the module's init function, and is not among these.
+BINDING_GLUE = any_of(r"""
+    <*(?:pybind11|nanobind|boost::python|pyo3)::.* nb_func_\w+ pybind11_meta_call (?:.*::)?_*py(?:function|method)_\w+
+    Pyx_\w*(?:Call|call)\w* Pyx_(?:Coroutine|Generator)_\w+
+""")
 # Library code that is compiled into whoever uses it. Its caller in the same library says more about the bug.
 GENERIC_HELPERS = any_of(r"""
     <*&?(?:mut\s)?(?:std|gnu_cxx|core|alloc|hashbrown|pybind11|nanobind|pyo3)::.* Pyx_\w+ mm\d*_\w+

@@ -26,6 +26,7 @@ _C_LIBRARY_SOURCE = re.compile(
     r"^(?:\./)?(?:src/(?:malloc|string|signal|exit|thread|stdio|internal)/(?:\w+/)?\w+\.[chs]$|arch/\w+/\w+_arch\.h)"
     r"|^\.\./sysdeps/"
 )
+_GLUE_SOURCE = re.compile(r"/(?:pybind11|nanobind)/(?:\w+/)?\w+\.(?:h|cpp)$|/pyo3-(?:ffi-)?\d[\w.]*/src/")
 _API_FAMILIES = (
     "Arg Bool Buffer ByteArray Bytes CFunction CMethod Callable Capsule Cell Code Codec Complex Context Coro Descr "
     "Dict Err Eval Exception Float Frame Function GC GILState Gen Import Index Interpreter InterpreterState Iter List "
@@ -61,6 +62,17 @@ def is_foreign_call(frame: Frame) -> bool:
         return True
     # cffi's wheels have libffi linked in and stripped, so its frames there have no names.
     return frame.function is None and libraries.library_name(frame.module) == "_cffi_backend"
+
+
+def is_glue(frame: Frame) -> bool:
+    """Whether pybind11, nanobind, PyO3 or Cython made it, to carry a call between Python and the user's function."""
+    in_its_source = frame.kind == "native" and _GLUE_SOURCE.search(frame.file or "")
+    return bool(in_its_source) or is_named(frame, functions.BINDING_GLUE)
+
+
+def is_library_code(frame: Frame) -> bool:
+    """Whether it is glue, or a helper such as `std::vector`'s, which is compiled into whoever uses it."""
+    return is_glue(frame) or is_named(frame, functions.GENERIC_HELPERS) or is_inlined_api(frame)
 
 
 def is_plumbing(frame: Frame, facts: Facts) -> bool:

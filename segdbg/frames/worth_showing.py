@@ -7,7 +7,7 @@ from itertools import takewhile
 from segdbg.frames import functions, origins
 from segdbg.frames.functions import is_named
 from segdbg.frames.libraries import FOREIGN_CALLERS, belongs_to, is_c_library
-from segdbg.frames.plumbing import is_interpreter
+from segdbg.frames.plumbing import is_glue, is_interpreter
 from segdbg.model.facts import Facts, Frame, Thread
 
 _STARTUP = re.compile(r"_start|_*libc_start_(call_)?main(_impl)?|_*(GI_+)?clone3?|start_thread|thread_start")
@@ -25,24 +25,31 @@ def telling_frames(thread: Thread, facts: Facts) -> Iterator[int]:
     first, last = _first_worth_showing(thread), _last_before_startup(frames)
     has_python = any(frame.kind == "python" for frame in frames)
     through_ffi = any(frame.function == "ffi_call" for frame in frames)
-    innermost, previous = True, None
+    innermost, previous = True, frames[first] if frames else Frame(kind="gap")
     for index, frame in enumerate(frames[first:], first):
         if frame.kind == "python":
             innermost = False
             telling = not origins.is_importlib(frame) and frame.file not in _FROZEN_HELPERS
         elif is_interpreter(frame, facts):
             named_call = bool(frame.function) and not frame.inlined and not _DISPATCH.search(frame.function or "")
-            marks_phase = bool(_PHASES.fullmatch(frame.function or "")) and frame.function != previous
+            marks_phase = bool(_PHASES.fullmatch(frame.function or "")) and frame.function != previous.function
             telling = marks_phase or (innermost and (named_call or not has_python))
         elif through_ffi and belongs_to(frame.module, FOREIGN_CALLERS):
             innermost = False
             telling = frame.function == "ffi_call"
         else:
+            telling = index <= last and not _only_passes_on(frame, previous, is_innermost=innermost)
             innermost = innermost and is_c_library(frame.module)
-            telling = index <= last
         if telling or index == first:
-            previous = frame.function
+            previous = frame
             yield index
+
+
+def _only_passes_on(frame: Frame, callee: Frame, *, is_innermost: bool) -> bool:
+    """Whether it is a binding's glue. Without debug info the user's code may be inlined in that, so one frame stays."""
+    if "__pyx_pw_" in (frame.symbol or ""):  # Cython's wrapper has the name of the function that it wraps
+        return frame.function == callee.function
+    return not is_innermost and is_glue(frame) and (frame.line is not None or frame.module == callee.module)
 
 
 def _first_worth_showing(thread: Thread) -> int:

@@ -4,7 +4,7 @@ import os
 import sys
 from contextlib import closing
 
-from segdbg.capture.gdb.locate import find_gdb
+from segdbg.capture.gdb.locate import gdb_or_why_not
 from segdbg.errors import SegdbgError
 from segdbg.launch.job.forwarding import SignalQueue
 from segdbg.launch.job.output import JobOutput
@@ -29,7 +29,7 @@ def attach(pid: int, options: ReportOptions, *, wait: bool, children: bool) -> N
     _check_process(pid)
     check_tracing()
     output = JobOutput()
-    reporter = Reporter(ReportSetup(options, find_gdb(options.gdb)), output, sys.stdout)
+    reporter = Reporter(ReportSetup(options, gdb_or_why_not(options.gdb)), output, sys.stdout)
     reporter.first_pid = pid
     reports, remarks = Announcer(output, sys.stdout), Announcer(output, sys.stderr)
     try:

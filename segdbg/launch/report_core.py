@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from segdbg.capture.cores.unpack import opened_core
-from segdbg.capture.gdb.locate import find_gdb
+from segdbg.capture.gdb.locate import gdb_or_why_not
 from segdbg.errors import SegdbgError
 from segdbg.launch.job.output import JobOutput
 from segdbg.launch.reporting.reporter import Reporter, ReportSetup
@@ -19,7 +19,7 @@ def report_core(path: Path, options: ReportOptions, *, exe: Path | None, sysroot
         raise SegdbgError(f"there is no file at {exe}", "Give --exe the program that crashed.")
     if sysroot and not sysroot.is_dir():
         raise SegdbgError(f"{sysroot} is not a folder", "Give --sysroot the top of the crashed machine's files.")
-    reporter = Reporter(ReportSetup(options, find_gdb(options.gdb)), JobOutput(), sys.stdout)
+    reporter = Reporter(ReportSetup(options, gdb_or_why_not(options.gdb)), JobOutput(), sys.stdout)
     with opened_core(path) as file, reporter.session() as session:
         from segdbg.capture.collect import Capture
         from segdbg.capture.cores.core_target import core_target

@@ -80,7 +80,8 @@ def _gdb(asked: str | None, options: RunOptions) -> str | GdbError:
         return find_gdb(asked)
     except GdbError as error:
         if not options.best_effort:
-            raise
+            without = "Or add --best-effort, for reports with Python frames but no native stack."
+            raise GdbError(error.cause, f"{error.remedy}\n{without}") from None
         announcer = Announcer(JobOutput(), sys.stderr)
         announcer.say(_warning(error, "a report would have no native stack"))
         announcer.finish(_OUTPUT_PATIENCE)

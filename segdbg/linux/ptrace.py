@@ -11,7 +11,7 @@ from segdbg.native.arch import cpus
 
 CONT, DETACH, SYSCALL, LISTEN = 7, 17, 24, 0x4208
 _GETREGS, _GETEVENTMSG, _GETSIGINFO, _SEIZE, _INTERRUPT = 12, 0x4201, 0x4202, 0x4206, 0x4207
-_PEEKDATA, _PEEKUSER, _POKEDATA, _SETREGS = 2, 3, 5, 13
+_PEEKDATA, _PEEKUSER, _POKEDATA, _SETREGS, _GETFPREGS = 2, 3, 5, 13, 14
 MARK_SYSCALLS, FOLLOW_THREADS, FOLLOW_CHILDREN, STOP_AT_EXIT = 0x1, 0x8, 0x2 | 0x4, 0x40
 EVENT_FORK, EVENT_VFORK, EVENT_EXIT, EVENT_STOP = 1, 2, 6, 128
 INTERRUPTED = EVENT_STOP << 8 | signal.SIGTRAP
@@ -72,7 +72,8 @@ def write_word(tid: int, address: int, value: int) -> None:
 
 
 def fault(tid: int) -> Fault:
-    return fault_from_siginfo(tid, context(tid), _fetch(_GETSIGINFO, tid, _SIGINFO_SIZE))
+    found = fault_from_siginfo(tid, context(tid), _fetch(_GETSIGINFO, tid, _SIGINFO_SIZE))
+    return found._replace(floats=_fetch(_GETFPREGS, tid, _CPU.kernel_floats_size))
 
 
 def event_message(tid: int) -> int:

@@ -1,11 +1,16 @@
 """What was observed. Enumerations are plain strings, so that an older reader accepts a newer value."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from segdbg import __version__
 from segdbg.model.environment import Environment
+
+F = TypeVar("F", bound="Facts")
+S = TypeVar("S", "Thread", "PastStack")
 
 SCHEMA_VERSION = 1
 Hex = Annotated[str, Meta(pattern=r"^0x[0-9a-f]{1,16}$")]
@@ -87,6 +92,10 @@ class Frame(Struct, frozen=True, kw_only=True):
     locals: dict[str, str] | None = None
     note: str | None = None
     """For a gap: what is missing."""
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return (self.arguments or {}) | (self.locals or {})
 
 
 class Wait(Struct, frozen=True, kw_only=True):
@@ -333,6 +342,16 @@ class Facts(Struct, frozen=True, kw_only=True):
     def all_frames(self) -> list[Frame]:
         stacks: list[Thread | PastStack | Task] = [*self.stacks, *self.tasks]
         return [frame for stack in stacks for frame in stack.frames]
+
+    def with_frames(self: F, change: Callable[[Frame], Frame]) -> F:
+        """A copy with each frame of its `stacks` changed."""
+
+        def changed(stack: S) -> S:
+            return replace(stack, frames=list(map(change, stack.frames)))
+
+        error = self.memory_error
+        error = error and replace(error, **{name: changed(stack) for name, stack in error.stacks.items()})
+        return replace(self, threads=list(map(changed, self.threads)), memory_error=error)
 
     @property
     def fault_address(self) -> int | None:

@@ -32,6 +32,8 @@ class ReportOptions(NamedTuple):
     bundle: bool = False
     symbols: Path | None = None
     gdb: str | None = None
+    debuginfod: bool = False
+    save_core: bool = False
 
 
 class RunOptions(NamedTuple):

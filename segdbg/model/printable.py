@@ -2,6 +2,7 @@
 
 import re
 
+_LONGEST_LINE = 300
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -13,3 +14,9 @@ def storable(text: str) -> str:
 def printable(text: str) -> str:
     """`text` as one line that cannot move the cursor, change colours or reorder what is around it."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode("ascii"), text)
+
+
+def shortened_line(line: str) -> str:
+    """It is cut between words: redaction would not recognise half of a secret."""
+    text = line.strip()
+    return text if len(text) <= _LONGEST_LINE else text[:_LONGEST_LINE].rpartition(" ")[0] + " …"

@@ -45,7 +45,7 @@ def gather(report: Report, script: Script | None) -> Contents:
         report = replace(report, private=replace(private, secrets=secrets))
     redactor = Redactor(report, script.source if script else "")
     public = redactor.report()
-    has_locals = any(frame.locals for frame in public.all_frames)
+    has_locals = any(frame.variables for frame in public.all_frames)
     output = "".join(f"{printable(line)}\n" for line in public.output_tail)
     files = {
         MARKDOWN_FILE: Entry("the issue, ready to paste", render_markdown(public).encode()),

@@ -8,7 +8,7 @@ from elftools.elf.elffile import ELFFile
 
 from segdbg.errors import SegdbgError
 from segdbg.model.facts import Facts, Frame, Module, Thread
-from segdbg.native.debug_info.debug_files import name_frames
+from segdbg.native.debug_info.debug_files import DebugFiles
 from tests.capture.environment.trees import build
 
 BUILD_ID = "ab" * 10
@@ -27,6 +27,10 @@ extern "C" void ends_in_call() {
 }
 extern "C" int neighbour() { return 1; }
 """
+
+
+def name_frames(facts, folder):
+    return DebugFiles(facts, folder).named(facts)
 
 
 def library_in(folder, *flags, source=SOURCE):

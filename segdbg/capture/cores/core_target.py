@@ -67,6 +67,7 @@ def _stop(core: CoreFile) -> Stop:
     fatal = fault_from_siginfo(first.tid, first.context, first.siginfo) if first.siginfo else None
     if fatal is None or fatal.number not in FATAL_SIGNALS:
         fatal = Fault(first.tid, first.context, first.signal, None) if first.signal in FATAL_SIGNALS else None
+    fatal = fatal and fatal._replace(floats=first.floats)
     return Stop(core.pid or first.tid, Reason.FATAL if fatal else Reason.SNAPSHOT, time.time(), contexts, fatal)
 
 

@@ -9,20 +9,13 @@ from segdbg.capture.cpython.code import MAX_NAME, Code
 from segdbg.capture.cpython.objects import DAMAGE, Corrupt, Objects
 from segdbg.capture.cpython.reprs import Reprs
 from segdbg.capture.cpython.sys_module import SysModule
-
-MAX_LINE = 300
+from segdbg.model.printable import shortened_line
 
 # `python -c` and exec() both give their code this file name, but linecache has the text only for `python -c`.
 _SHARED_NAME = "<string>"
 _MAX_DECORATORS = 20
 
 _Key = str | tuple[str, str, int]
-
-
-def shortened_line(line: str) -> str:
-    """It is cut between words: redaction would not recognise half of a secret."""
-    text = line.strip()
-    return text if len(text) <= MAX_LINE else text[:MAX_LINE].rpartition(" ")[0] + " …"
 
 
 class Sources:

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterable, Iterator
 from functools import cache
 
+from segdbg.capture.cpython.arrays import describe_array
 from segdbg.capture.cpython.builds.layout import ABSENT
 from segdbg.capture.cpython.objects import DAMAGE, Corrupt, Objects
 from segdbg.capture.cpython.stack.links import UNTAGGED, Call
@@ -89,7 +90,7 @@ class Reprs:
                 return _shortened(objects.data(address, MAX_TEXT + 1))
             case str(name) if name in _BRACKETS:
                 return self._describe_container(address, name, depth)
-        return f"<{kind.name}>"
+        return describe_array(objects, address) or f"<{kind.name}>"
 
     def _sign_and_size(self, address: int) -> tuple[int, int]:
         if self._layout.int_tag == ABSENT:

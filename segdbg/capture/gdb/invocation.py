@@ -28,11 +28,11 @@ _BATCH_SETTINGS = (
 )
 
 
-def start_mi(gdb: str, pass_fds: Iterable[int] = ()) -> "subprocess.Popen[bytes]":
+def start_mi(gdb: str, pass_fds: Iterable[int] = (), *, for_values: bool = False) -> "subprocess.Popen[bytes]":
     """MI stays on pipes: a pty would cut long commands."""
     try:
         return subprocess.Popen(
-            [gdb, *options(*SETTINGS, *_BATCH_SETTINGS), "--interpreter=mi2"],
+            [gdb, *options(*SETTINGS, *(() if for_values else _BATCH_SETTINGS)), "--interpreter=mi2"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -57,6 +57,16 @@ def find_gdb(asked: str | None) -> str:
     return path
 
 
+def gdb_or_why_not(asked: str | None) -> str | GdbError:
+    """Without gdb there are still Python frames. But a gdb that the user named must work."""
+    try:
+        return find_gdb(asked)
+    except GdbError as error:
+        if asked:
+            raise
+        return error
+
+
 def gdb_path(asked: str | None) -> str:
     name = asked or os.environ.get("SEGDBG_GDB") or "gdb"
     path = shutil.which(name)

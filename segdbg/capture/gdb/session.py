@@ -34,8 +34,9 @@ class CommandFailed(GdbError):
 
 
 class Session:
-    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+    def __init__(self, process: "subprocess.Popen[bytes]", patience: float = _BUSY_PATIENCE) -> None:
         assert process.stdin and process.stdout
+        self._patience = patience
         self.pid = process.pid
         self._process, self._input = process, process.stdin.fileno()
         self._output: fdspawn[bytes] = fdspawn(process.stdout.fileno(), maxread=1 << 20, use_poll=True)
@@ -73,7 +74,7 @@ class Session:
             with suppress(OSError):
                 if record is None and ticks != (ticks := proc.cpu_ticks(self.pid)):
                     active = now
-            if now - active > _IDLE_PATIENCE or now - started > _BUSY_PATIENCE:
+            if now - active > _IDLE_PATIENCE or now - started > self._patience:
                 raise self._give_up(f"gdb hung: it gave no answer for {now - started:.0f} s")
 
     def console(self, text: str, shown_as: str | None = None) -> None:

@@ -8,8 +8,9 @@ import os
 import re
 import signal
 import tty
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from segdbg.linux import forking
 from segdbg.model.stop import Context
@@ -19,14 +20,24 @@ from segdbg.native.memory import Memory, read_available
 _PACKET = re.compile(rb"\$([^#]*)#..", re.DOTALL)
 _PACKET_SIZE = 0x8000
 _THREADS_PER_PACKET = 1000
+_PYTHON_VALUE = "qsegdbg.repr:"  # sent by gdb_scripts/printers.py
 _OK, _REFUSED, _UNSUPPORTED = "OK", "E01", ""
+
+
+class Values(NamedTuple):
+    """What gdb needs in order to show variables, beyond what it needs for unwinding."""
+
+    floats: Mapping[int, bytes]
+    """By thread id."""
+    python_repr: Callable[[int], str]
+    """Of the object at an address, or empty."""
 
 
 class Stub:
     """The remote protocol's answers. gdb starts on the first thread of `contexts`."""
 
-    def __init__(self, contexts: Mapping[int, Context], memory: Memory) -> None:
-        self._contexts, self._memory = contexts, memory
+    def __init__(self, contexts: Mapping[int, Context], memory: Memory, values: Values | None = None) -> None:
+        self._contexts, self._memory, self._values = contexts, memory, values
         self._first = self._selected = next(iter(contexts))
         self._unlisted: list[int] = []
 
@@ -37,7 +48,11 @@ class Stub:
             return read_available(self._memory, address, min(size, _PACKET_SIZE // 2)).hex() or _REFUSED
         if kind == "g":
             context = self._contexts[self._selected]
-            return cpus.of_registers(context.registers).registers_for_gdb(context).hex()
+            cpu, values = cpus.of_registers(context.registers), self._values
+            floats = cpu.float_registers_for_gdb(values.floats.get(self._selected, b"")) if values else ""
+            return cpu.registers_for_gdb(context).hex() + floats
+        if packet.startswith(_PYTHON_VALUE) and self._values:
+            return self._values.python_repr(int(packet.removeprefix(_PYTHON_VALUE), 16)).encode().hex()
         if kind == "H":
             if rest[0] == "g" and int(rest[1:], 16) in self._contexts:
                 self._selected = int(rest[1:], 16)
@@ -79,7 +94,7 @@ class Stub:
 
 
 @contextmanager
-def served(contexts: Mapping[int, Context], memory: Memory) -> Iterator[str]:
+def served(contexts: Mapping[int, Context], memory: Memory, values: Values | None = None) -> Iterator[str]:
     """Yields the device for `target remote`. The stub is a process, so that it never waits for our GIL."""
     line, device = os.openpty()
     tty.setraw(device)
@@ -87,7 +102,7 @@ def served(contexts: Mapping[int, Context], memory: Memory) -> Iterator[str]:
     def serve() -> None:
         os.close(device)  # so that the line hangs up when segdbg and gdb have gone
         forking.close_streams()
-        Stub(contexts, memory).serve(line)
+        Stub(contexts, memory, values).serve(line)
 
     pid = forking.fork("gdb-stub", serve)
     os.close(line)

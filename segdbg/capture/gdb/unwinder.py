@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from enum import Enum
 from functools import cached_property
+from itertools import chain
 
 import msgspec
 from msgspec.structs import replace
@@ -56,6 +57,8 @@ class RawFrame(msgspec.Struct, frozen=True):
     symbol_start: int | None = None
     """Set when the name is only that of the nearest symbol."""
     file: str | None = None
+    path: str | None = None
+    """Where gdb would look for that file, whose name may be relative to the compiler's folder."""
     line: int | None = None
 
 
@@ -85,6 +88,7 @@ class Unwinder:
         self._generated = [(region.start, region.end) for region in anonymous_code]
         self._unloaded_jit = list(self._generated)
         self._stacks: dict[int, RawStack] = {}
+        self._calls: list[RawFrame] = []
         self._trimmed: list[tuple[Image, ElfFile]] = []
         self.failure = session if isinstance(session, GdbError) else None
 
@@ -113,7 +117,13 @@ class Unwinder:
         answer = self.ask("unwind.calls_at", addresses=return_addresses)
         frames = msgspec.convert(answer, list[RawFrame]) if answer else [RawFrame(pc, 0) for pc in return_addresses]
         self._name_trimmed([RawStack(0, StackEnd.LIMIT, frames)])
+        self._calls += frames
         return frames
+
+    def source_paths(self) -> dict[tuple[int, str], str]:
+        """By the pc and the file of each frame that has been unwound."""
+        frames = chain(self._calls, *(stack.frames for stack in self._stacks.values()))
+        return {(frame.pc, frame.file): frame.path for frame in frames if frame.file and frame.path}
 
     def ask(self, name: str, **arguments: object) -> object:
         """Call one of gdb_scripts. None, with `failure` set, if gdb cannot answer."""

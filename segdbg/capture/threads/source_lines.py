@@ -6,11 +6,11 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from segdbg.capture.cpython.cached_sources import shortened_line
 from segdbg.capture.target import Target
 from segdbg.frames.origins import Origin, python_origin
 from segdbg.linux.job_files import JobFiles
 from segdbg.model.facts import Frame, Gap
+from segdbg.model.printable import shortened_line
 
 _LARGEST_FILE = 20 << 20
 

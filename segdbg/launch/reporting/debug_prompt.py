@@ -5,16 +5,17 @@ import sys
 
 import pexpect
 
+from segdbg.capture.collect import Capture
 from segdbg.capture.gdb import invocation
+from segdbg.capture.gdb.native_values import files_to_load, stub_values
 from segdbg.capture.gdb.stub import served
-from segdbg.capture.target import Target
 from segdbg.capture.threads.python_frames import find_interpreter, py_bt_helper
 from segdbg.linux.signals import unblock_all
 
 
-def open_prompt(gdb: str, target: Target) -> None:
-    stop, libraries = target.stop, target.libraries
-    files = [{"path": file.path, "bias": image.bias} for image in libraries.images if (file := libraries.file(image))]
+def open_prompt(gdb: str, capture: Capture) -> None:
+    target, stop = capture.target, capture.target.stop
+    files = files_to_load(target, target.libraries.images, capture.debug_files)
     commands = [invocation.script_command("perform", "libraries.load", arguments) for arguments in files]
     crashed_first = dict(sorted(stop.contexts.items(), key=lambda item: item[0] != stop.live_tid))
     print(
@@ -23,10 +24,11 @@ def open_prompt(gdb: str, target: Target) -> None:
         file=sys.stderr,
         flush=True,
     )
-    with served(crashed_first, target.memory) as device:
+    with served(crashed_first, target.memory, stub_values(target, stop.fatal)) as device:
         commands += invocation.connect_commands(target.cpu.gdb_architecture, device)
         if helper := py_bt_helper(target, find_interpreter(target)):
             commands.append(invocation.script_command("perform", "py_bt.load", {"path": helper}))
+        commands.append(invocation.script_command("perform", "printers.install", {"for_python": True}))
         _interact(gdb, commands)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from segdbg import debug_log
@@ -21,10 +22,12 @@ from segdbg.storage.folders import choose_out
 if TYPE_CHECKING:
     from segdbg.capture.collect import Capture
     from segdbg.capture.gdb.session import Session
+    from segdbg.launch.reporting.saved_core import SavedCore
     from segdbg.model.facts import Facts, MemoryMisuse
 
 # These are imported while gdb is at work.
 _NEEDED_AFTER_UNWINDING = (
+    "capture.threads.native_sources",
     "capture.dying_message",
     "capture.environment.process_facts",
     "analysis.conclude",
@@ -47,6 +50,10 @@ class ReportSetup:
     ) -> None:
         if options.symbols and not options.symbols.is_dir():
             raise SegdbgError(f"{options.symbols} is not a folder", "Give --symbols the folder that holds the files.")
+        if options.debuginfod:
+            from segdbg.native.debug_info.debuginfod import servers
+
+            servers()
         self.options, self.gdb, self.debug = options, gdb, debug
         self.command, self.is_guarded = list(command), is_guarded
         self.out = choose_out(options.out)
@@ -102,11 +109,13 @@ class Reporter:
         with nullcontext(attached) if attached else self.session() as session:
             capture = capture or self._capture(stop, memory, tail)
             notice = self.report(capture, session, is_attached=attached is not None)
+            if notice and notice.folder and not notice.only_counted and self.options.save_core:
+                notice = _core(capture, memory, Path(notice.folder)).moved_beside(notice)
             if notice and self.debug and not notice.only_counted and isinstance(self.gdb, str):
                 from segdbg.launch.reporting.debug_prompt import open_prompt
 
                 print(f"\n{notice.text}{notice.where}", file=sys.stderr, flush=True)
-                open_prompt(self.gdb, capture.target)
+                open_prompt(self.gdb, capture)
                 return notice._replace(text="")
             return notice
 
@@ -120,9 +129,11 @@ class Reporter:
             stop = pause.enter_context(paused(pid, reason))
             with closing(ProcessMemory(stop.live_tid)) as memory:
                 capture = self._capture(stop, memory, tail)
+                core = _core(capture, memory, self._setup.out) if self.options.save_core else None
                 if capture.copy_stacks():
                     pause.close()
-                return self.report(capture, session)
+                notice = self.report(capture, session)
+                return core.moved_beside(notice) if core else notice
 
     def report_death(self, death: Death, environ: dict[str, str]) -> Notice:
         from segdbg.capture.dead_process import facts_of_death
@@ -144,9 +155,15 @@ class Reporter:
         from segdbg.render.printing import wants_colour
 
         with debug_log.step("the analysis"):
-            report = conclude(with_run(facts, self._setup), environ, uid, self.options.symbols)
+            report = conclude(with_run(facts, self._setup), environ, uid)
         with debug_log.step("saving the report"):
             return save_and_describe(report, self._setup, colour=wants_colour(self._stream))
+
+
+def _core(capture: "Capture", memory: ProcessMemory, folder: Path) -> "SavedCore":
+    from segdbg.launch.reporting.saved_core import SavedCore
+
+    return SavedCore(capture.target, memory, folder)
 
 
 def _read_misuse(text: str) -> "MemoryMisuse | None":

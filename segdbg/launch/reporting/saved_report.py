@@ -41,16 +41,8 @@ def with_run(facts: Facts, setup: ReportSetup) -> Facts:
     return replace(facts, gaps=[gap, *facts.gaps]) if gap else facts
 
 
-def conclude(facts: Facts, environ: Mapping[str, str], uid: int | None, symbols: Path | None) -> Report:
+def conclude(facts: Facts, environ: Mapping[str, str], uid: int | None) -> Report:
     facts = map_strings(facts, storable)
-    if symbols:
-        from segdbg.native.debug_info.debug_files import name_frames
-
-        try:
-            facts = name_frames(facts, symbols)
-        except SegdbgError as error:
-            debug_log.note_failure("--symbols")
-            facts = replace(facts, gaps=[*facts.gaps, Gap(what="--symbols", why=error.cause, remedy=error.remedy)])
     return analyse(note_private(facts, environ, uid, _relatives(facts)))
 
 

@@ -117,7 +117,9 @@ class Inferior:
 
     def fault(self, number: int) -> Fault:
         found = self.stopped_thread()
-        return fault_from_fields(found["tid"], _context(found), number, found["code"], found["address"])
+        fault = fault_from_fields(found["tid"], _context(found), number, found["code"], found["address"])
+        floats = self.session.call("threads.vectors", names=cpus.of_kernel().float_registers)
+        return fault._replace(floats=cpus.of_kernel().floats_from_gdb(bytes(floats)))
 
     def contexts(self) -> dict[int, Context]:
         found = self.session.call("threads.contexts", names=cpus.of_kernel().wanted_registers)

@@ -52,7 +52,9 @@ class Cpu:
     """Those that a report holds."""
     wanted_registers: tuple[str, ...] = ()
     """Those that the methods below need in a `Context`."""
-    kernel_registers_size = 0
+    float_registers: tuple[str, ...] = ()
+    """gdb's names for those in which compilers keep floating-point variables."""
+    elf_number = kernel_registers_size = kernel_floats_size = 0
     call_number_offset = 0
     call_numbers: Mapping[str, int] = {}
     page_size = SMALLEST_PAGE
@@ -159,8 +161,15 @@ class Cpu:
         """The slots of the GOT through which a function calls others. A few of them may be false."""
         return []
 
-    def float_registers_for_gdb(self, saved: bytes) -> bytes:
-        """What follows `registers_for_gdb` in the `g` packet, from a `Fault`'s `floats`."""
+    def float_registers_for_gdb(self, saved: bytes) -> str:
+        """What follows `registers_for_gdb` in the `g` packet, from a `Fault`'s `floats`. It is in hex.
+
+        The length is always the same, and `xx` stands for a byte that is not known.
+        """
+        return ""
+
+    def floats_from_gdb(self, values: bytes) -> bytes:
+        """A `Fault`'s `floats`, from the values of `float_registers` one after another."""
         return b""
 
     def returns_first_member(self, code: bytes) -> bool:

@@ -20,7 +20,7 @@ _GDB_ORDER = ("rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", *(f"r{n}" 
 _SIGNAL_FRAME_ORDER = (
     *(f"r{n}" for n in range(8, 16)),
     *("rdi", "rsi", "rbp", "rbx", "rdx", "rax", "rcx", "rsp", "rip", "eflags", "segments", "err", "trapno"),
-    *("oldmask", "cr2"),
+    *("oldmask", "cr2", "fpstate"),
 )
 _REGISTERS_IN_UCONTEXT, _SIGINFO_IN_FRAME = 40, 304
 _SIGINFO = struct.Struct("<i4xi4xQ")  # si_signo, si_code, si_addr
@@ -65,9 +65,8 @@ _JUMP = re.compile(rb"(?:\xe9|\x0f[\x80-\x8f])(?=(....))", re.DOTALL)
 _CALL = re.compile(rb"(?:[\xe8\xe9]|(\xff[\x15\x25]))(?=(....))", re.DOTALL)
 _PLT_STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25(....)", re.DOTALL)
 _LONGEST_STUB, _LONGEST_SCAN = 11, 1 << 15
-# Where FXSAVE puts the registers. gdb wants ten bytes of each x87 one, and then eight control words.
-_FXSAVE_X87, _FXSAVE_XMM = range(32, 160, 16), slice(160, 416)
-_X87_SIZE, _X87_CONTROL_SIZE = 10, 32
+_FXSAVE_SIZE, _XMM_IN_FXSAVE, _XMM_SIZE = 512, 160, 256
+_X87_SIZE_FOR_GDB = 112  # eight registers of ten bytes, and eight control words
 # `call rel32`, or `call r/m64` in each of its lengths, ending where the text does.
 _ENDS_IN_CALL = re.compile(
     rb"(?:\xe8....|\xff(?:[\x10-\x13\x16\x17\xd0-\xd7]|[\x14\x50-\x57].|\x54..|[\x15\x90-\x97]....|[\x14\x94].....))\Z",
@@ -125,6 +124,8 @@ class X86_64(Cpu):
     general_registers = (*_GDB_ORDER, "eflags")
     wanted_registers = (*general_registers, "orig_rax", _THREAD_POINTER, "gs_base")
     kernel_registers_size = WORD * len(_KERNEL_ORDER)
+    elf_number, kernel_floats_size = 62, _FXSAVE_SIZE
+    float_registers = tuple(f"xmm{n}" for n in range(16))
     call_number_offset = WORD * _KERNEL_ORDER.index("orig_rax")
     call_numbers = _CALL_NUMBERS
     red_zone = 128
@@ -188,16 +189,17 @@ class X86_64(Cpu):
         # The trap number stays from the thread's last fault. The resume flag is set only if this signal is one.
         if not saved["eflags"] & _RESUME_FLAG:
             return None
+        floats = read_available(memory, saved["fpstate"], _FXSAVE_SIZE)
         if saved["trapno"] == _PAGE_FAULT:
             address = saved["cr2"]
             told, reason, where = _SIGINFO.unpack(memory.read(sp + _SIGINFO_IN_FRAME, _SIGINFO.size))
             if where != address or (told, reason) not in _PAGE_FAULTS:
                 told, reason = _page_fault(region_at(address), saved["err"], fatal)
-            return Fault(fatal.tid, context, told, reason, address)
+            return Fault(fatal.tid, context, told, reason, address, floats=floats)
         if saved["trapno"] not in _TRAPS:
             return None
         number, code = _TRAPS[saved["trapno"]]
-        return Fault(fatal.tid, context, number, code, None if code == stop.SI_KERNEL else context.pc)
+        return Fault(fatal.tid, context, number, code, None if code == stop.SI_KERNEL else context.pc, floats=floats)
 
     def is_valid_address(self, address: int) -> bool:
         return address >> 47 in (0, (1 << 17) - 1)  # canonical: the top 17 bits agree
@@ -269,11 +271,11 @@ class X86_64(Cpu):
                 slots.append(to + stub.end() + int.from_bytes(stub[1], "little", signed=True))
         return list(dict.fromkeys(slots))
 
-    def float_registers_for_gdb(self, saved: bytes) -> bytes:
-        if len(saved) < _FXSAVE_XMM.stop:
-            return b""
-        x87 = b"".join(saved[start : start + _X87_SIZE] for start in _FXSAVE_X87)
-        return x87 + bytes(_X87_CONTROL_SIZE) + saved[_FXSAVE_XMM]
+    def float_registers_for_gdb(self, saved: bytes) -> str:
+        return "xx" * _X87_SIZE_FOR_GDB + saved[_XMM_IN_FXSAVE:][:_XMM_SIZE].hex().ljust(2 * _XMM_SIZE, "x")
+
+    def floats_from_gdb(self, values: bytes) -> bytes:
+        return (bytes(_XMM_IN_FXSAVE) + values).ljust(_FXSAVE_SIZE, b"\0") if len(values) == _XMM_SIZE else b""
 
     def returns_first_member(self, code: bytes) -> bool:
         return code.removeprefix(_ENDBR64).startswith(_RETURN_FIRST_MEMBER)

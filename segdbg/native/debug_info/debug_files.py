@@ -1,109 +1,113 @@
-"""`--symbols`: names and source lines for a stripped library's frames, from debug files with its build id."""
+"""`--symbols` and `--debuginfod`: the debug files of the libraries on a report's stacks, found by build id."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
-from segdbg import debug_log
 from segdbg.errors import SegdbgError
-from segdbg.model.facts import SIGNAL_FRAME, Facts, Frame, Gap, PastStack, Thread
+from segdbg.model.facts import Facts, Frame, Gap
 from segdbg.model.printable import storable
-from segdbg.native.debug_info.dwarf import Dwarf, Source
-from segdbg.native.elf.elf_file import Elf, ElfFile
-from segdbg.native.symbols.demangle import readable_name
+from segdbg.native.debug_info.frame_naming import Key, Place, addresses_in, look_up, with_places, worth_of
+from segdbg.native.debug_info.source_text import BUILD_SLACK, read_lines, with_source
+from segdbg.native.elf.elf_file import ElfFile
 
-S = TypeVar("S", Thread, PastStack)
+if TYPE_CHECKING:
+    from segdbg.native.debug_info.debuginfod import Debuginfod
+
 F = TypeVar("F", bound=Facts)
-Key = tuple[str, int]
-"""A build id, and the address of an instruction in that file."""
 
-_GAP = "names from --symbols"
-_SIGNAL_FRAMES = (SIGNAL_FRAME, "__restore_rt", "__kernel_rt_sigreturn")
+_FROM_FOLDER, _FROM_SERVERS = "names from --symbols", "names from --debuginfod"
 _KEEP_DEBUG_FILES = "Use the unstripped or debug files of the very build that crashed: a rebuild gets another build id."
+_ASK_AGAIN = "Check $DEBUGINFOD_URLS, and ask again: `segdbg show --debuginfod`"
+_MOST_SOURCES_FETCHED = 8
 
 
-class Place(NamedTuple):
-    symbols: list[str]
-    """The function's names, public ones first."""
-    sources: list[Source]
-    """Innermost inlined function first."""
+class DebugFiles:
+    """No file is opened because the report names it, since the report may be a stranger's."""
 
+    def __init__(self, facts: Facts, folder: Path | None, *, debuginfod: bool = False, seconds: float | None = None):
+        """`seconds` caps the time that the servers may take."""
+        if folder and not folder.exists():
+            raise SegdbgError(f"{folder} does not exist", "Point --symbols at a folder of unstripped or debug files.")
+        self._build_ids = {module.path: module.build_id.lower() for module in facts.modules if module.build_id}
+        self._wanted = addresses_in(facts, self._build_ids)
+        self._files = _index(folder, set(self._wanted)) if folder else {}
+        self._fetched: set[str] = set()
+        self._sources: set[tuple[str, str | None]] = set()
+        """The source files that each build's debug info has named."""
+        self._source_lines = cache(self._read_source)
+        self._sources_fetched = 0
+        self._client: Debuginfod | None = None
+        self.gaps: list[Gap] = []
+        if folder and not self._files:
+            self._note(_FROM_FOLDER, f"no file in {folder} has the build id of a library on the stack")
+        if debuginfod:
+            self._fetch(facts, seconds)
 
-def name_frames(facts: F, folder: Path) -> F:
-    """Only files in `folder` are opened, never one that the report or a debug link names."""
-    if not folder.exists():
-        raise SegdbgError(f"{folder} does not exist", "Point --symbols at a folder of unstripped or debug files.")
-    build_ids = {module.path: module.build_id.lower() for module in facts.modules if module.build_id}
-    wanted = defaultdict(set)
-    for build_id, address in (key for stack in facts.stacks for _, key in _calls(stack, build_ids) if key):
-        wanted[build_id].add(address)
+    def of_module(self, path: str | None) -> str | None:
+        return self._files.get(self._build_ids.get(path or "", ""))
 
-    gaps = [gap for gap in facts.gaps if gap.what != _GAP]
-    places: dict[Key, Place] = {}
-    matches = _index(folder, set(wanted))
-    for build_id, path in matches.items():
-        found, problem = _look_up(path, wanted[build_id])
-        places |= {(build_id, address): place for address, place in found.items()}
-        if problem:
-            gaps.append(Gap(what=_GAP, why=storable(f"{path} {problem}"), remedy=_KEEP_DEBUG_FILES))
-    if not matches:
-        why = storable(f"no file in {folder} has the build id of a library on the stack")
-        gaps.append(Gap(what=_GAP, why=why, remedy=_KEEP_DEBUG_FILES))
+    def named(self, facts: F) -> F:
+        places: dict[Key, Place] = {}
+        for build_id, path in self._files.items():
+            found, problem = look_up(path, self._wanted[build_id])
+            places |= {(build_id, address): place for address, place in found.items()}
+            self._sources |= {(build_id, source.file) for place in found.values() for source in place.sources}
+            if problem:
+                self._note(_FROM_SERVERS if build_id in self._fetched else _FROM_FOLDER, f"{path} {problem}")
+        gaps = [gap for gap in facts.gaps if gap.what not in (_FROM_FOLDER, _FROM_SERVERS)]
+        return replace(with_places(facts, places, self._build_ids), gaps=gaps + self.gaps)
 
-    def named(stack: S) -> S:
-        calls = (_named(frames, places[key]) if key in places else frames for frames, key in _calls(stack, build_ids))
-        return replace(stack, frames=[frame for frames in calls for frame in frames])
+    def with_sources(self, facts: F) -> F:
+        """For facts that have been `named`."""
+        return facts.with_frames(lambda frame: with_source(frame, self.lines))
 
-    error = facts.memory_error
-    error = error and replace(error, **{name: named(stack) for name, stack in error.stacks.items()})
-    return replace(facts, threads=[named(thread) for thread in facts.threads], memory_error=error, gaps=gaps)
+    def lines(self, frame: Frame) -> list[str]:
+        key = self._build_ids.get(frame.module or "", ""), frame.file
+        return self._source_lines(*key) if key in self._sources else []
 
+    def _read_source(self, build_id: str, file: str) -> list[str]:
+        if not file.startswith("/"):
+            return []
+        if self._client and build_id in self._fetched:
+            self._sources_fetched += 1
+            path = self._sources_fetched <= _MOST_SOURCES_FETCHED and self._client.source(build_id, file)
+            return read_lines(path) if path else []
+        with suppress(OSError, ValueError):
+            if os.path.getmtime(file) <= os.path.getmtime(self._files[build_id]) + BUILD_SLACK:
+                return read_lines(file)
+        return []
 
-def _calls(stack: Thread | PastStack, build_ids: dict[str, str]) -> Iterator[tuple[list[Frame], Key | None]]:
-    """Each frame together with those inlined into it, and the instruction that it was at."""
-    interrupted = isinstance(stack, Thread)
-    frames: list[Frame] = []
-    for frame in stack.frames:
-        frames.append(frame)
-        if frame.kind != "native":
-            yield frames, None
-        elif frame.inlined:
-            continue
-        else:
-            in_signal_frame = frame.function in _SIGNAL_FRAMES or frame.symbol in _SIGNAL_FRAMES
-            key = None
-            if frame.module in build_ids and frame.offset and not in_signal_frame:
-                # A return address may lie in the next line or function, so the byte before it is looked up.
-                key = build_ids[frame.module], int(frame.offset, 16) - (0 if interrupted else 1)
-            yield frames, key
-            interrupted = in_signal_frame
-        frames = []
-    yield frames, None
+    def _fetch(self, facts: Facts, seconds: float | None) -> None:
+        """In the order of the frames, so that the crashed thread's innermost get theirs before the time is up."""
+        from segdbg.native.debug_info.debuginfod import Debuginfod  # urllib is slow to import
 
+        client = self._client = Debuginfod(seconds)
+        native = [frame for frame in facts.all_frames if frame.module and frame.module in self._build_ids]
+        with_lines = {frame.module for frame in native if frame.line}
+        lacking = [path for path in dict.fromkeys(frame.module or "" for frame in native) if path not in with_lines]
+        unknown = []
+        for module in lacking:
+            build_id, name = self._build_ids[module], os.path.basename(module)
+            if build_id in self._wanted and build_id not in self._files:
+                if path := client.debug_file(build_id, name):
+                    self._files[build_id] = path
+                    self._fetched.add(build_id)
+                else:
+                    unknown.append(name)
+        if client.problems:
+            self._note(_FROM_SERVERS, "; ".join(client.problems), _ASK_AGAIN)
+        elif unknown:
+            more = f" and {len(unknown) - 3} more" if len(unknown) > 3 else ""
+            self._note(_FROM_SERVERS, f"no server has {', '.join(unknown[:3])}{more}", None)
 
-def _named(frames: list[Frame], place: Place) -> list[Frame]:
-    physical = frames[-1]
-    symbol = physical.symbol if physical.symbol in place.symbols else next(iter(place.symbols), physical.symbol)
-    from_symbol = readable_name(symbol) if symbol and place.symbols else physical.function
-    if not place.sources:
-        known = physical.function if symbol == physical.symbol else None
-        return [*frames[:-1], replace(physical, symbol=symbol, function=known or from_symbol)]
-    *inlined, outer = place.sources
-    named = []
-    for source in inlined:
-        function = readable_name(source.name) if source.name else None
-        named.append(
-            replace(physical, function=function, symbol=None, inlined=True, file=source.file, line=source.line)
-        )
-    # The symbol is the better name (DWARF leaves a static C++ function unqualified), except in C's `f.part.0`.
-    unclear = symbol is None or not place.symbols or ("." in symbol and not symbol.startswith(("_Z", "_R")))
-    function = readable_name(outer.name) if outer.name and unclear else from_symbol
-    return [*named, replace(physical, function=function, symbol=symbol, file=outer.file, line=outer.line)]
+    def _note(self, what: str, why: str, remedy: str | None = _KEEP_DEBUG_FILES) -> None:
+        self.gaps.append(Gap(what=what, why=storable(why), remedy=remedy))
 
 
 def _index(folder: Path, wanted: set[str]) -> dict[str, str]:
@@ -112,7 +116,7 @@ def _index(folder: Path, wanted: set[str]) -> dict[str, str]:
     for path in _files_in(folder) if wanted else ():
         with suppress(OSError), closing(ElfFile(path)) as file:
             if file.build_id in wanted:
-                candidate = _worth_of(file), path
+                candidate = worth_of(file), path
                 best[file.build_id] = max(candidate, best.get(file.build_id, candidate))
     return {build_id: path for build_id, (_, path) in best.items()}
 
@@ -123,33 +127,3 @@ def _files_in(folder: Path) -> Iterator[str]:
     for parent, _, names in os.walk(folder):
         paths = (os.path.join(parent, name) for name in names if not name.endswith((".o", ".dwo")))
         yield from filter(os.path.isfile, paths)
-
-
-def _worth_of(file: Elf) -> int:
-    """Higher for a file that tells more: DWARF counts for more than a symbol table."""
-    return 2 * _has_dwarf(file) + (file.section(".symtab") is not None)
-
-
-def _look_up(path: str, addresses: set[int]) -> tuple[dict[int, Place], str | None]:
-    """What could be found, and what is wrong with the file if anything is."""
-    symbols: dict[int, list[str]] = {}
-    sources: dict[int, list[Source]] = {}
-    problem = None
-    try:
-        with closing(ElfFile(path)) as file:
-            symbols = file.function_names(addresses)
-            if _has_dwarf(file):
-                dwarf = Dwarf(file)
-                for address in sorted(addresses):
-                    sources[address] = dwarf.sources_at(address)
-            elif not _worth_of(file):
-                problem = "has the right build id, but is stripped too"
-    except Exception as error:  # pyelftools raises many kinds on damaged input
-        debug_log.note_failure(f"reading {path}")
-        problem = f"could not be read to its end ({type(error).__name__}: {error})"
-    places = {address: Place(symbols.get(address, []), sources.get(address, [])) for address in addresses}
-    return {address: place for address, place in places.items() if any(place)}, problem
-
-
-def _has_dwarf(file: Elf) -> bool:
-    return any(map(file.section, (".debug_info", ".zdebug_info")))

@@ -20,12 +20,12 @@ from segdbg.native.memory import WORD, Region
 
 UNKNOWN_PERMISSIONS = "???p"
 AT_ENTRY, _AT_RANDOM, _AT_SYSINFO_EHDR = 9, 25, 33  # keys of the auxiliary vector
-_NT_PRSTATUS, _NT_PRPSINFO, _NT_AUXV, _NT_SIGINFO, _NT_FILE = 1, 3, 6, 0x53494749, 0x46494C45
-_PAIR = struct.Struct("<QQ")
-_FILE_SPAN = struct.Struct("<QQQ")  # start, end, and the offset in pages
-_STATUS = struct.Struct("<12xh18xi")  # elf_prstatus: the current signal and the thread id
-_REGISTERS_IN_STATUS = 112  # the offset of pr_reg in elf_prstatus
-_PROCESS_INFO = struct.Struct("<24xii24x80s")  # elf_prpsinfo: pid, parent, arguments
+NT_PRSTATUS, NT_FPREGSET, NT_PRPSINFO, NT_AUXV, NT_SIGINFO, NT_FILE = 1, 2, 3, 6, 0x53494749, 0x46494C45
+PAIR = struct.Struct("<QQ")
+FILE_SPAN = struct.Struct("<QQQ")  # start, end, and the offset in pages
+STATUS = struct.Struct("<12xh18xi")  # elf_prstatus: the current signal and the thread id
+REGISTERS_IN_STATUS = 112  # the offset of pr_reg in elf_prstatus
+PROCESS_INFO = struct.Struct("<24xii24x80s")  # elf_prpsinfo: pid, parent, arguments
 
 
 class CoreThread(NamedTuple):
@@ -33,6 +33,7 @@ class CoreThread(NamedTuple):
     context: Context
     signal: int
     siginfo: bytes | None = None
+    floats: bytes = b""
 
 
 class CoreFile:
@@ -103,20 +104,22 @@ class CoreFile:
         return os.pread(self._descriptor, size, offset) if size > 0 else b""
 
     def _note(self, kind: int, data: bytes) -> None:
-        if kind == _NT_PRSTATUS:
-            number, tid = _STATUS.unpack_from(data)
-            self.threads.append(CoreThread(tid, self._cpu.context_from_kernel(data[_REGISTERS_IN_STATUS:]), number))
-        elif kind == _NT_SIGINFO and self.threads:
+        if kind == NT_PRSTATUS:
+            number, tid = STATUS.unpack_from(data)
+            self.threads.append(CoreThread(tid, self._cpu.context_from_kernel(data[REGISTERS_IN_STATUS:]), number))
+        elif kind == NT_SIGINFO and self.threads:
             self.threads[-1] = self.threads[-1]._replace(siginfo=data)
-        elif kind == _NT_PRPSINFO:
-            self.pid, self.parent_pid, command = _PROCESS_INFO.unpack_from(data)
+        elif kind == NT_FPREGSET and self.threads:
+            self.threads[-1] = self.threads[-1]._replace(floats=data)
+        elif kind == NT_PRPSINFO:
+            self.pid, self.parent_pid, command = PROCESS_INFO.unpack_from(data)
             self.start_of_command = os.fsdecode(command.partition(b"\0")[0]).strip()
-        elif kind == _NT_AUXV:
-            self.auxiliary = dict(_PAIR.iter_unpack(data))
-        elif kind == _NT_FILE:
-            count, page = _PAIR.unpack_from(data)
-            names = _PAIR.size + _FILE_SPAN.size * count
-            spans, paths = _FILE_SPAN.iter_unpack(data[_PAIR.size : names]), data[names:].split(b"\0")
+        elif kind == NT_AUXV:
+            self.auxiliary = dict(PAIR.iter_unpack(data))
+        elif kind == NT_FILE:
+            count, page = PAIR.unpack_from(data)
+            names = PAIR.size + FILE_SPAN.size * count
+            spans, paths = FILE_SPAN.iter_unpack(data[PAIR.size : names]), data[names:].split(b"\0")
             for (start, end, pages), path in zip(spans, paths, strict=False):
                 self._files[start] = Region(start, end, UNKNOWN_PERMISSIONS, pages * page, os.fsdecode(path))
 

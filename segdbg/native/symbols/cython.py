@@ -6,6 +6,7 @@ from itertools import pairwise
 _CYTHON = re.compile(
     r"(?:__pyx_fuse(?:_\d+)+)?__pyx_(?P<role>pw|pf|f|gb|getprop|setprop|tp_[a-z]+)_(?P<path>\d\w+)(?:$|[.( ])", re.ASCII
 )
+_TRANSLATED = re.compile(r"__pyx_(?:pw|pf|f|gb|pymod_exec|lambda_funcdef)_")
 _LENGTH = re.compile(r"\d{1,3}")
 _COUNTED_ROLES = ("pw", "pf", "gb")
 
@@ -27,6 +28,13 @@ def dotted(name: str) -> str | None:
     if role in _COUNTED_ROLES:
         last = last.lstrip("0123456789")
     return ".".join([*scopes, last, role] if role.startswith("tp_") else [*scopes, last])
+
+
+def is_translated(symbol: str | None, function: str | None) -> bool:
+    """Whether it is a function or a module's body that was written in Cython. An inlined one may have no symbol."""
+    if symbol is None and function and "." in function and "::" not in function:
+        return True
+    return bool(_TRANSLATED.search(symbol or function or ""))
 
 
 def _scope_starts(path: str) -> list[int]:

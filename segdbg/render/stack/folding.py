@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from segdbg.frames import origins
+from segdbg.frames.plumbing import is_library_code
 from segdbg.frames.worth_showing import telling_frames
 from segdbg.model.facts import Frame, Thread
 from segdbg.model.report import Report
@@ -14,6 +15,8 @@ from segdbg.render.lines import clean, counted
 from segdbg.render.stack.cycles import cycles
 
 _LOCALS_LINES = 6
+_NATIVE_LOCALS_LINES = 10  # the variable that tells the bug may be any of them
+_NATIVE_DETAILS = 3  # frames
 _NOTE_WIDTH = 69  # what is left of a line for a gap's note, after the indent and the ellipsis
 # How many frames of a run in one library are kept at its inner and its outer end, from roomy to tight.
 _ENDS = ((7, 3), (4, 2), (2, 1), (1, 1))
@@ -51,7 +54,7 @@ class Row(NamedTuple):
 def all_rows(thread: Thread, report: Report) -> list[Row]:
     roles = _roles(thread, report)
     return [
-        Row(frame, role=roles.get(index), extra_line=bool(frame.source), locals=len(frame.locals or ()))
+        Row(frame, role=roles.get(index), extra_line=bool(frame.source), locals=len(frame.variables))
         for index, frame in enumerate(thread.frames)
     ]
 
@@ -145,8 +148,11 @@ def _packages(rows: list[Row]) -> str:
 
 
 def _with_details(rows: list[Row], room: int) -> list[Row]:
-    """Source for the user's own lines and the innermost Python frame; locals for the user's line."""
-    detailed, innermost = [], True
+    """Source for the user's own lines and the innermost Python frame; locals for the user's line.
+
+    Source and variables for the innermost native frames that have them, and most room for the culprit's.
+    """
+    detailed, innermost, native_left = [], True, _NATIVE_DETAILS
     for row in rows:
         frame = row.frame
         if frame and frame.kind == "python":
@@ -157,15 +163,17 @@ def _with_details(rows: list[Row], room: int) -> list[Row]:
             innermost = False
         elif frame and frame.kind == "gap":
             row = row._replace(extra_line=len(frame.note or "") > _NOTE_WIDTH)
-        elif frame and row.role:
-            row = row._replace(extra_line=bool(frame.source))
+        elif frame and (row.role or (native_left and (frame.source or frame.variables) and not is_library_code(frame))):
+            most = min(_NATIVE_LOCALS_LINES, room // 4) if row.role else min(_LOCALS_LINES, room // 10)
+            row = row._replace(extra_line=bool(frame.source), locals=min(len(frame.variables), most))
+            native_left = max(native_left - 1, 0)
         detailed.append(row)
     return detailed
 
 
 def _cut_middle(rows: list[Row], room: int) -> list[Row]:
     """Keep what is nearest to the innermost frame, to the rows with a role, and to the outermost frame."""
-    rows = [row if row.role else row._replace(extra_line=False) for row in rows]
+    rows = [row if row.role else row._replace(extra_line=False, locals=0) for row in rows]
     anchors = [index for index, row in enumerate(rows) if row.role]
 
     def distance(index: int) -> int:

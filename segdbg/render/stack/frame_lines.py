@@ -18,6 +18,7 @@ _SHORTEST_PLACE = 26
 _DETAIL = " " * (_INDENT + 2)
 # numba mangles like C++, with a version and its flags as ABI tags.
 _NUMBA_SYMBOL = re.compile(r"(?:__gufunc__\.)?_ZN.{1,1000}?B\dv\d+B\d")
+_NO_VALUE = ("<optimized out>", "<not recorded>")
 _TAGS = {"Cython": "Cy"}
 _TAGS_BY_SUFFIX = {
     **dict.fromkeys(("cc", "cpp", "cxx", "hpp", "hh", "tcc"), "C++"),
@@ -97,9 +98,10 @@ def _places(frame: Frame) -> list[str]:
 
 
 def _locals(frame: Frame, room: int) -> list[Line]:
-    if not room or not frame.locals:
+    if not room or not frame.variables:
         return []
-    texts = [f"{name} = {value}" for name, value in frame.locals.items()]
+    variables = dict(sorted(frame.variables.items(), key=lambda item: item[1] in _NO_VALUE))
+    texts = [f"{name} = {value}" for name, value in variables.items()]
     if len(texts) > room:
-        texts[room - 1 :] = [cut_end(f"{ELLIPSIS} locals: {', '.join(list(frame.locals)[room - 1 :])}", WIDTH)]
+        texts[room - 1 :] = [cut_end(f"{ELLIPSIS} locals: {', '.join(list(variables)[room - 1 :])}", WIDTH)]
     return [[Span(_DETAIL + "  " + clean(text), "dim")] for text in texts]

@@ -104,7 +104,7 @@ def _groups(report: Report, *, exact: bool = False) -> list[Group]:
 
     for thread in sorted(report.threads, key=importance, reverse=True):
         wait = thread.wait and (thread.wait.on, thread.wait.owner)
-        values = exact and str([frame.locals for frame in thread.frames])
+        values = exact and str([frame.variables for frame in thread.frames])
         # Compare only the frames that are shown: threads on one Python line may be in different interpreter code.
         shown = thread.frames if exact else [thread.frames[index] for index in sorted(telling_frames(thread, report))]
         key = (thread.crashed, thread.gil, wait, values, *map(stack_key, shown))

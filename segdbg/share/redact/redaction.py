@@ -104,7 +104,7 @@ class Redactor:
         guesses = [
             literal[1]
             for frame in report.all_frames
-            for value in _secret_items((frame.arguments or {}) | (frame.locals or {})).values()
+            for value in _secret_items(frame.variables).values()
             if (literal := _STRING_LITERAL.fullmatch(value))
         ]
         for text, shapes in sorted((text, shapes) for (text, _), shapes in self._shapes.items() if shapes):
