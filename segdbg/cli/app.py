@@ -4,6 +4,7 @@ import typer
 
 from segdbg import __version__
 from segdbg.cli.attach import attach
+from segdbg.cli.bisect import bisect
 from segdbg.cli.bundle import bundle
 from segdbg.cli.core import core
 from segdbg.cli.doctor import doctor
@@ -12,6 +13,7 @@ from segdbg.cli.investigate import investigate
 from segdbg.cli.list import list_reports
 from segdbg.cli.run import RunCommand, run
 from segdbg.cli.show import show
+from segdbg.cli.shrink import shrink
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -21,6 +23,8 @@ app = typer.Typer(
 )
 app.command(cls=RunCommand, context_settings={"allow_interspersed_args": False})(run)
 app.command(context_settings={"allow_interspersed_args": False})(investigate)
+app.command()(bisect)
+app.command(context_settings={"allow_interspersed_args": False})(shrink)
 app.command()(attach)
 app.command()(core)
 app.command()(explain)

@@ -122,20 +122,20 @@ def fewest(items: Sequence[T], suffices: Callable[[list[T]], bool]) -> list[T]:
     return kept
 
 
-def edge(count: int, judge: Callable[[int], Ending]) -> Iterator[tuple[int | None, int | None]]:
-    """Of `count` releases that lead away from a bad one: the last bad one, and the first good one, as known so far.
+def first_good(count: int, judge: Callable[[int], Ending]) -> int | None:
+    """Of `count` releases that lead away from a bad one, the nearest that ends well.
 
     Steps double until one is good, and are then halved. Bad releases form a window, so the far end alone tells little.
     """
     left = list(range(count))
-    bad, good, step = None, None, 1
+    good, step = None, 1
     while left:
         index = left.pop(min(step, len(left)) - 1 if good is None else len(left) // 2)
         ending = judge(index)
         if ending is Ending.CRASHED:
-            bad, left, step = index, [each for each in left if each > index], step * 2
+            left, step = [each for each in left if each > index], step * 2
         elif ending is Ending.WELL:
             good, left = index, [each for each in left if each < index]
         else:
             step = max(step // 2, 1)
-        yield bad, good
+    return good

@@ -16,18 +16,20 @@ from segdbg.capture.gdb.locate import find_gdb
 from segdbg.experiments import trial
 from segdbg.experiments.changes import UNCHANGED, Change, is_rewritten, shell_line
 from segdbg.experiments.decisions import Ending, Tally
-from segdbg.experiments.likeness import is_alike
+from segdbg.experiments.likeness import has_finding, is_alike
 from segdbg.experiments.probe.notes import Probe
 from segdbg.experiments.progress import Display
 from segdbg.experiments.trial import Run, Trial
 from segdbg.launch.guarding import guarded
 from segdbg.linux import permission, proc
+from segdbg.model.causes import Cause
 from segdbg.model.options import Guard
 from segdbg.model.report import Report
 
 _MOST_RUNS_FOR_A_CRASH = 50
 # A cured job runs on past its crash, so it needs longer than the first run did.
 _LIMIT_FACTOR, _LIMIT_MARGIN = 5, 15.0
+_TIGHT_FACTOR, _TIGHT_MARGIN = 3, 3.0
 _SLOWDOWN = 4
 """What the guard or the probe may add to that."""
 
@@ -44,18 +46,26 @@ class Lab:
         self.variables = proc.as_variables(proc.strings("self", "environ"))
         self.runs = 0
         self.time_limit = float("inf")
+        self.always_unwinds = False
+        """Whether each crash gets its whole native stack, and not only the first."""
+        self._slowest = 0.0
         self.crash: Report | None = None
         """The unchanged job's first."""
         self.last: Run
         self.unchanged = Tally(self._run_unchanged)
-        self.places: set[object] = set()
-        """The instructions at which the unchanged job has crashed."""
+        self._places: set[object] = set()
+        """The signals and lines of the unchanged job's crashes."""
         self._started = time.monotonic()
         trial.import_capture(scratch)
 
     @property
     def elapsed(self) -> float:
         return time.monotonic() - self._started
+
+    @property
+    def is_race(self) -> bool:
+        """Whether a change could make the crash rare, though the unchanged job crashes every time."""
+        return len(self._places) > 1 or (self.crash is not None and has_finding(self.crash, Cause.CONCURRENT_ENTRY))
 
     def tick(self) -> None:
         self.display.update(self.elapsed, self.runs)
@@ -68,6 +78,10 @@ class Lab:
         while not self.crash and self.unchanged.total() < most_runs and self.elapsed < self.budget / 2:
             self.unchanged()
         return self.crash
+
+    def tighten_time_limit(self) -> None:
+        """For runs that matter only if they crash. Deleting lines makes many an endless loop."""
+        self.time_limit = _TIGHT_FACTOR * self._slowest + _TIGHT_MARGIN
 
     def why_no_crash(self) -> str:
         runs = self.unchanged.total()
@@ -101,7 +115,7 @@ class Lab:
         asked = Trial(
             command,
             guarded(environment, guard) if guard else environment,
-            self.gdb if with_gdb else trial.NO_GDB,
+            self.gdb if with_gdb or self.always_unwinds else trial.NO_GDB,
             guard is not None,
         )
         limit = self.time_limit * (_SLOWDOWN if guard or probe else 1)
@@ -153,9 +167,10 @@ class Lab:
         if run.status is not None and (self.time_limit == float("inf") or not run.has_crashed):
             known = 0 if self.time_limit == float("inf") else self.time_limit
             self.time_limit = max(known, _LIMIT_FACTOR * run.seconds + _LIMIT_MARGIN)
+        self._slowest = max(self._slowest, run.seconds)
         self.crash = self.crash or run.report
         if run.report and run.report.signal:
-            self.places.add((run.report.signal.name, run.report.python_location and run.report.python_location.line))
+            self._places.add((run.report.signal.name, run.report.python_location and run.report.python_location.line))
         return self.ending(run)
 
 

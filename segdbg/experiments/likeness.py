@@ -5,7 +5,7 @@ import re
 from segdbg.frames.libraries import C_RUNTIME, belongs_to, is_python_library, library_name
 from segdbg.frames.stacks import native_frames
 from segdbg.model.causes import POSSIBLE, Cause, Trait
-from segdbg.model.report import Report
+from segdbg.model.report import PythonLocation, Report
 
 _FAULTS = {cause.id for cause in Cause if Trait.FAULT in cause.traits}
 _NEAR_NULL = 1 << 16
@@ -15,7 +15,7 @@ _FRAMES_COMPARED = 4
 def is_alike(first: Report, other: Report) -> bool:
     """Loose enough for another build of the library, or for a race that crashes in another function each time."""
     ours, theirs = first.python_location, other.python_location
-    if ours and theirs and (ours.file, ours.function) == (theirs.file, theirs.function):
+    if ours and theirs and _place(ours) == _place(theirs):
         return True
     if _faulting_library(first) == _faulting_library(other):
         return bool(_faulting_library(first)) or not (ours and theirs)
@@ -42,6 +42,12 @@ def reason(report: Report) -> dict[str, object]:
 
 def has_finding(report: Report, *causes: Cause) -> bool:
     return any(finding.id == cause.id for finding in report.findings for cause in causes)
+
+
+def _place(location: PythonLocation) -> tuple[str | None, str | None]:
+    """Another release of a package is in another folder."""
+    file = location.file or ""
+    return "/".join(file.split("/")[-2 if file.endswith("/__init__.py") else -1 :]), location.function
 
 
 def _faulting_library(report: Report) -> str | None:

@@ -8,6 +8,8 @@ from rich.table import Column
 
 from segdbg.model.printable import printable
 
+_SECONDS_BETWEEN_LINES = 10
+
 
 class Display:
     """A bar on a terminal. Anywhere else, a line for each experiment."""
@@ -27,14 +29,17 @@ class Display:
             disable=not self._console.is_interactive,
         )
         self._task = self._bar.add_task("", total=budget, runs=0)
+        self._said_at = 0.0
         self._bar.start()
 
     def say(self, text: str) -> None:
         self._console.print(f"segdbg: {printable(text)}")
 
-    def begin(self, what: str) -> None:
+    def begin(self, what: str, *, is_one_of_many: bool = False) -> None:
         task = self._bar.tasks[0]
-        if self._bar.disable and printable(what) != task.description:
+        is_too_soon = is_one_of_many and task.completed - self._said_at < _SECONDS_BETWEEN_LINES
+        if self._bar.disable and printable(what) != task.description and not is_too_soon:
+            self._said_at = task.completed
             self.say(f"[{task.completed:.0f} of {task.total:g} s] {what}")
         self._bar.update(self._task, description=printable(what), refresh=True)
 

@@ -1,6 +1,7 @@
 """Which tests must run, in which order, for a crash in pytest."""
 
 import os
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -26,14 +27,14 @@ class Session(NamedTuple):
     start: list[str]
     """The command that starts pytest with the same options, in one process."""
 
-    def command(self, tests: list[str]) -> list[str]:
+    def command(self, tests: list[str], imported: Sequence[str] = ()) -> list[str]:
         """An id is relative to pytest's root folder, and an argument to the working one."""
-        paths = [os.path.relpath(self.files[test]) for test in tests]
-        paths = [os.path.abspath(path) if path.startswith("../") else path for path in paths]
-        return [
-            *self.start,
-            *(path + "".join(test.partition("::")[1:]) for path, test in zip(paths, tests, strict=True)),
-        ]
+        ids = [_argument(self.files[test]) + "".join(test.partition("::")[1:]) for test in tests]
+        return [*self.start, *map(_argument, imported), *ids]
+
+
+def _argument(file: str) -> str:
+    return file if os.path.relpath(file).startswith("../") else os.path.relpath(file)
 
 
 def is_pytest(command: list[str]) -> bool:
@@ -92,14 +93,14 @@ class Order:
                 return True
         return False
 
-    def _start(self, python: str, _folder: str, arguments: list[str], paths: list[str], has_xdist: bool) -> list[str]:
+    def _start(self, python: str, arguments: list[str], paths: list[str], in_order: list[str]) -> list[str]:
         command = self._lab.command
         own = python_command(command) if is_pytest(command) else None
         start = command[: len(command) - len(own.arguments)] if own else [python, "-m", "pytest"]
-        options = list(arguments)
+        options = [word for word in arguments if not word.startswith("--randomly-")]
         for path in paths:
             # The same word may also be an option's value, as in `--cov src src`.
             places = [index for index, word in enumerate(options) if word == path]
             if places:
                 del options[places[-1]]
-        return [*start, *options, *(["-n0"] if has_xdist else [])]
+        return [*start, *options, *in_order]

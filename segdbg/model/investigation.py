@@ -53,3 +53,32 @@ class Investigation(Struct, frozen=True, kw_only=True):
     """Best first."""
     notes: list[str] = []
     """What could not be tried, and why."""
+
+
+class Release(Struct, frozen=True, kw_only=True):
+    version: str
+    verdict: str
+    """`good`, `bad` or `skipped`."""
+    runs: int = 0
+    crashed: int = 0
+    pins: dict[str, str] = {}
+    """With the other releases that it needs."""
+    command: str | None = None
+    """For a confirmed edge: the line that installs it."""
+    note: str | None = None
+
+
+class Window(Struct, frozen=True, kw_only=True):
+    """What `segdbg bisect` prints."""
+
+    package: str
+    installed: str | None = None
+    crash: str | None = None
+    last_good: str | None = None
+    first_bad: str | None = None
+    last_bad: str | None = None
+    first_fixed: str | None = None
+    tried: list[Release] = []
+    """Oldest first."""
+    runs: int = 0
+    notes: list[str] = []

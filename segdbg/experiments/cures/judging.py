@@ -104,8 +104,7 @@ class Judge:
         if self.reach.is_skipped(change):
             record.verdict, record.note = "fails", SKIPS_THE_LINE
             return False
-        is_race = has_finding(self._crash, Cause.CONCURRENT_ENTRY) or len(lab.places) > 1
-        is_cure = decisions.confirm(record.tally, lab.unchanged, is_race=is_race)
+        is_cure = decisions.confirm(record.tally, lab.unchanged, is_race=lab.is_race)
         if is_cure:
             record.verdict = "cures"
             self.cured.append(record)

@@ -15,21 +15,21 @@ class Probe:
         scratch: Path,
         *,
         line: tuple[str, str, int] | None = None,
-        script: str | None = None,
+        lists_lines: bool = False,
         fence: set[tuple[str, int]] | None = None,
         in_pytest: bool = False,
         tests: list[str] | None = None,
     ) -> None:
         """`line` is a file's name, a function and a line: it notes whether that is reached, and passed or raised.
 
-        With `script`, it notes the lines that run in the user's other files. With a `fence` of such lines too, it ends
+        With `lists_lines`, it notes the lines that run in the user's own files. With a `fence` of such lines, it ends
         a process that is about to run any other. `tests` are the only ones that pytest is to run.
         """
         folder = scratch / "probe"
         folder.mkdir(exist_ok=True)
         for name in ("sitecustomize.py", f"{_PLUGIN}.py"):
             shutil.copy(Path(__file__).with_name(name), folder)
-        asked = {"line": line, "script": script, "fence": fence, "tests": tests}
+        asked = {"line": line, "lists_lines": lists_lines, "fence": fence, "tests": tests}
         (folder / "asked").write_text(ascii(asked))
         self.folder, self._notes, self._in_pytest = str(folder), folder / "notes", in_pytest
         self._notes.write_bytes(b"")

@@ -24,8 +24,9 @@ def pytest_configure(config: Any) -> None:
     if not hasattr(config, "workerinput"):
         given = config.invocation_params
         arguments = [str(argument) for argument in given.args]
-        has_xdist = config.getoption("dist", "no") != "no"
-        _probe.note("pytest", sys.executable, str(given.dir), arguments, list(map(str, config.args)), has_xdist)
+        in_order = ["-n0"] if config.getoption("dist", "no") != "no" else []
+        in_order += ["-p", "no:randomly"] if config.pluginmanager.hasplugin("randomly") else []
+        _probe.note("pytest", sys.executable, arguments, list(map(str, config.args)), in_order)
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)

@@ -5,6 +5,7 @@ It imports nothing that Python has not loaded already, since the order of import
 
 from __future__ import annotations
 
+import builtins
 import os
 import sys
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _FOLDER = os.path.dirname(__file__)
 _FENCE_STATUS = 113
+_values: dict[int, str] = {}
 _noted: set[tuple[object, ...]] = set()
 with open(os.path.join(_FOLDER, "asked"), encoding="utf-8") as _file:
     ASKED = eval(_file.read())
@@ -32,6 +34,23 @@ def _note_once(*what: object) -> None:
     if what not in _noted:
         _noted.add(what)
         note(*what)
+
+
+def _is_plain(value: Any, depth: int = 0) -> bool:
+    if type(value) in (list, tuple):
+        return depth < 2 and len(value) < 10 and all(_is_plain(each, depth + 1) for each in value)
+    if type(value) in (str, bytes):
+        return len(value) < 300
+    return value is None or (type(value) in (bool, int, float) and abs(value) < 1 << 64)
+
+
+def _note_value(number: int, value: Any) -> Any:
+    """Each change is noted, since the last one before the crash is wanted. None stands for any other object."""
+    text = repr(value if _is_plain(value) else None)
+    if _values.get(number) != text:
+        _values[number] = text
+        note("value", number, text)
+    return value
 
 
 def _watch_line(frame: FrameType) -> Callable[..., object] | None:
@@ -56,7 +75,7 @@ def _watch_line(frame: FrameType) -> Callable[..., object] | None:
 
 def _watch_own_files(frame: FrameType) -> Callable[..., object] | None:
     file = frame.f_code.co_filename
-    if file.startswith(_NOT_OWN) or "-packages/" in file or file == ASKED["script"]:
+    if file.startswith(_NOT_OWN) or "-packages/" in file:
         return None
 
     def step(frame: FrameType, event: str, argument: Any) -> Callable[..., object]:
@@ -95,10 +114,11 @@ def _run_the_jobs_own() -> None:
 
 
 _NOT_OWN = ("<", _FOLDER, os.path.dirname(os.__file__))
+vars(builtins)["_segdbg_seen"] = _note_value
 note("started")
 _run_the_jobs_own()
 if ASKED["line"]:
     _trace(_watch_line)
-elif ASKED["script"]:
+elif ASKED["lists_lines"] or ASKED["fence"]:
     _trace(_watch_own_files)
 exec(os.environ.get("SEGDBG_FIRST", ""), {})

@@ -73,7 +73,9 @@ class Package:
         known = set(paths)
         outermost = [path.replace("/", ".") for path in known if not known.intersection(map(str, Path(path).parents))]
         names = [name for name in outermost if all(map(str.isidentifier, name.split("."))) and name != "tests"]
-        return sorted(names, key=lambda name: (name[0] == "_", normalised(name).split("-")[-1] not in self.name, name))
+        return sorted(
+            names, key=lambda name: (name[0] == "_", normalised(name).split("-")[-1] not in self.name, len(name), name)
+        )
 
     def owns(self, path: str) -> bool:
         return path.startswith(f"{self.folder}/") and path[len(self.folder) + 1 :] in self.files

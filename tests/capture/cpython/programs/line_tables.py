@@ -1,5 +1,4 @@
 """Prints the table of lines of each function in some source, beside the line that Python gives each instruction."""
-# ruff: noqa: B905, UP036
 
 import argparse
 import dis

@@ -1,0 +1,99 @@
+"""Tries edit after edit on a script, and keeps those with which it still crashes. How it is run is not known here."""
+
+import ast
+from collections.abc import Callable
+from itertools import islice
+
+from segdbg.experiments.shrinking import inlining, simplifying, trees, values
+from segdbg.experiments.shrinking.trees import CRASHES, ON_STACK, Pass
+
+_DECLARATIONS = ("restype", "argtypes")
+_MOST_ROUNDS = 20
+_RESHAPING = (
+    simplifying.unused,
+    simplifying.unwrapped,
+    inlining.calls,
+    inlining.objects,
+    simplifying.variables,
+)
+
+
+class Reducer:
+    def __init__(self, tree: ast.Module, crashes: Callable[[ast.Module], bool]) -> None:
+        """`tree` has been seen to crash."""
+        self.history = [tree]
+        self._crashes = crashes
+        self._tried = {trees.text_of(tree)}
+        self._undefined = trees.undefined_names(trees.text_of(tree))
+        self._has_crash_line = trees.has_note(tree, CRASHES)
+
+    @property
+    def best(self) -> ast.Module:
+        return self.history[-1]
+
+    def reduce(self, note_values: Callable[[ast.Module], None]) -> None:
+        """A turn of deleting takes a run for each statement, so all other edits are used up between the turns."""
+        self._apply(simplifying.unused)
+        self._delete(spares_stack=True)
+        self._apply(simplifying.unused)
+        note_values(self.best)
+        self._apply(values.literals)
+        for _ in range(_MOST_ROUNDS):
+            before = self.best
+            self._delete()
+            for _ in range(_MOST_ROUNDS):
+                if not sum(map(self._apply, _RESHAPING)):
+                    break
+            if self.best is before and not self._apply(simplifying.parts):
+                return
+
+    def _apply(self, make_edits: Pass) -> bool:
+        before, index = self.best, 0
+        while edit := next(islice(make_edits(tree := trees.copied(self.best)), index, None), None):
+            edit()
+            index += not self._keeps(tree)
+        return self.best is not before
+
+    def _delete(self, *, spares_stack: bool = False) -> None:
+        """After a success twice as many neighbours are tried, and after a failure one."""
+        index, size = 0, 2
+        while found := next(islice(trees.statements(tree := trees.copied(self.best)), index, None), None):
+            block, statement = found
+            end = start = block.index(statement) + 1
+            while start > max(end - size, 0) and self._may_go(block[start - 1], spares_stack):
+                start -= 1
+            del block[start:end]
+            if start < end and self._keeps(tree):
+                size *= 2
+            else:
+                index, size = index + (end - start <= 1), 1
+
+    def _may_go(self, statement: ast.stmt, spares_stack: bool) -> bool:
+        is_spared = spares_stack and trees.has_note(statement, ON_STACK)
+        return not (is_spared or isinstance(statement, ast.Pass) or trees.has_note(statement, CRASHES))
+
+    def _keeps(self, tree: ast.Module) -> bool:
+        trees.tidy(tree)
+        try:
+            text = trees.text_of(tree)
+            if text in self._tried or trees.undefined_names(text) - self._undefined:
+                return False
+        except (SyntaxError, ValueError):
+            return False
+        self._tried.add(text)
+        if (self._has_crash_line and not trees.has_note(tree, CRASHES)) or _lost_declaration(self.best, tree):
+            return False
+        if self._crashes(tree):
+            self.history.append(tree)
+        return self.best is tree
+
+
+def _lost_declaration(before: ast.Module, after: ast.Module) -> bool:
+    """Without its types, ctypes calls a function wrongly. A maintainer would blame any crash on that."""
+    called = {trees.last_name(node.func) for node in ast.walk(after) if isinstance(node, ast.Call)}
+    return any(function in called for function, _ in _declarations(before) - _declarations(after))
+
+
+def _declarations(tree: ast.Module) -> set[tuple[str | None, str]]:
+    stored = (node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))
+    return {(trees.last_name(node.value) or "", node.attr) for node in stored if node.attr in _DECLARATIONS}

@@ -1,0 +1,151 @@
+"""`segdbg bisect`: the edges of the window of bad releases around the installed one."""
+
+from packaging.version import Version
+
+from segdbg.errors import SegdbgError
+from segdbg.experiments import decisions
+from segdbg.experiments.changes import Change
+from segdbg.experiments.decisions import Ending, Tally
+from segdbg.experiments.lab import Lab, Stopped
+from segdbg.experiments.reach import IGNORES_PATH, SKIPS_THE_LINE, Reach
+from segdbg.experiments.versions.index import Index, NoIndex, Unavailable
+from segdbg.experiments.versions.installed import Installed
+from segdbg.model.environment import normalised
+from segdbg.model.investigation import Release, Window
+from segdbg.model.report import Report
+from segdbg.render.investigation_lines import crash_in_a_line
+
+_MISS = 0.02
+_VERDICTS = {Ending.CRASHED: "bad", Ending.WELL: "good"}
+
+
+class Bisection:
+    def __init__(self, lab: Lab, name: str) -> None:
+        self._lab, self._name = lab, normalised(name)
+        self._version: Version | None = None
+        self._endings: dict[Version, Ending] = {}
+        self._runs: dict[Version, tuple[Change, Tally]] = {}
+        self._remarks: dict[Version, str] = {}
+        self._without_wheel: set[Version] = set()
+        self._confirmed: set[Version] = set()
+
+    def run(self) -> Window:
+        lab, notes = self._lab, []
+        try:
+            if crash := lab.find_crash():
+                self._search(crash)
+            else:
+                notes.append(lab.why_no_crash())
+        except Stopped as stop:
+            notes += [str(stop), "The window may be wider than this."] if lab.crash else [lab.why_no_crash(), str(stop)]
+        except NoIndex as error:
+            notes.append(f"No more releases could be tried: {error.cause}. {error.remedy}")
+        return self._window(notes)
+
+    def _search(self, crash: Report) -> None:
+        lab, name = self._lab, self._name
+        self._installed, self._reach = Installed(lab, crash), Reach(lab, crash)
+        package = self._installed.packages.get(name)
+        if not package:
+            loaded = sorted({normalised(m.package or "") for m in crash.modules} & self._installed.packages.keys())
+            remedy = "Give the name that `pip list` shows." + f" The job loaded: {', '.join(loaded)}." * bool(loaded)
+            raise SegdbgError(f"{name} is not installed for the Python that crashed", remedy)
+        if not package.is_from_index:
+            remedy = "A package of that name on the index may be a stranger's. For a checkout, use `git bisect`."
+            raise SegdbgError(f"{name} was not installed from a package index", remedy)
+        self._version = version = package.version
+        self._endings[version], self._runs[version] = Ending.CRASHED, (Change("version", name), lab.unchanged)
+        self._index = Index(lab, self._installed)
+        releases = self._index.releases(name)
+        self._without_wheel = {*self._index.releases(name, wheels_only=False)} - {*releases, version}
+        if not self._reach.job_heeds_path:
+            raise SegdbgError(IGNORES_PATH, "Run it without -I or -E, and let it keep PYTHONPATH.")
+        decisions.measure(lab.unchanged, lambda: lab.elapsed < lab.budget / 5)
+        sides = [each for each in releases if each > version], [each for each in releases[::-1] if each < version]
+        # Both edges are found before either is confirmed, which takes many more runs.
+        while doubtful := [
+            each for side in sides if (each := self._nearest_good(side)) not in (None, *self._confirmed)
+        ]:
+            for release in filter(None, doubtful):
+                self._confirm(release)
+
+    def _nearest_good(self, side: list[Version]) -> Version | None:
+        good = decisions.first_good(len(side), lambda index: self._judge(side[index]))
+        return None if good is None else side[good]
+
+    def _judge(self, release: Version) -> Ending:
+        if release not in self._endings:
+            self._endings[release] = self._try(release)
+        return self._endings[release]
+
+    def _try(self, release: Version) -> Ending:
+        lab = self._lab
+        try:
+            change = self._index.change_to(self._name, release, suits_others=False)
+        except Unavailable as why:
+            self._remarks[release] = str(why)
+            return Ending.FAILED
+        lab.display.begin(change.words)
+        self._runs[release] = change, (tally := lab.tally(change))
+        ending = decisions.screen(tally, lab.unchanged.runs_to_see_a_crash(_MISS))
+        if ending not in _VERDICTS:
+            self._remarks[release] = lab.failure(lab.last)
+        elif ending is Ending.WELL and self._reach.is_skipped(change):
+            self._remarks[release], ending = SKIPS_THE_LINE, Ending.FAILED
+        elif objectors := self._installed.objectors(self._name, release):
+            self._remarks[release] = f"not allowed by {', '.join(objectors)}"
+        return ending
+
+    def _confirm(self, release: Version) -> None:
+        lab, (change, tally) = self._lab, self._runs[release]
+        lab.display.begin(f"confirming {change.words}")
+        is_good = decisions.confirm(tally, lab.unchanged, is_race=lab.is_race)
+        if is_good:
+            self._confirmed.add(release)
+        elif is_good is None:
+            raise Stopped("The installed release stopped crashing too.")
+        elif tally[Ending.CRASHED]:
+            self._endings[release] = Ending.CRASHED
+        else:
+            self._endings[release], self._remarks[release] = Ending.FAILED, lab.failure(lab.last)
+
+    def _window(self, notes: list[str]) -> Window:
+        lab, version = self._lab, self._version
+        crash = crash_in_a_line(lab.crash) if lab.crash else None
+        if version is None:
+            return Window(package=self._name, crash=crash, runs=lab.runs, notes=notes)
+        good = [each for each, ending in self._endings.items() if ending is Ending.WELL]
+        before = max((each for each in good if each < version), default=None)
+        after = min((each for each in good if each > version), default=None)
+
+        def is_inside(release: Version) -> bool:
+            return (before is None or before < release) and (after is None or release < after)
+
+        bad = [each for each, ending in self._endings.items() if ending is Ending.CRASHED and is_inside(each)]
+        notes += [f"{each} is unconfirmed." for each in (before, after) if each and each not in self._confirmed]
+        return Window(
+            package=self._name,
+            installed=str(version),
+            crash=crash,
+            last_good=str(before) if before else None,
+            first_bad=str(min(bad)),
+            last_bad=str(max(bad)),
+            first_fixed=str(after) if after else None,
+            tried=[*map(self._release, sorted({*self._endings, *filter(is_inside, self._without_wheel)}))],
+            runs=lab.runs,
+            notes=notes,
+        )
+
+    def _release(self, release: Version) -> Release:
+        if release not in self._endings:
+            return Release(version=str(release), verdict="skipped", note="no wheel for this Python")
+        change, tally = self._runs.get(release, (None, None))
+        return Release(
+            version=str(release),
+            verdict=_VERDICTS.get(self._endings[release], "skipped"),
+            runs=tally.total() if tally else 0,
+            crashed=tally[Ending.CRASHED] if tally else 0,
+            pins=dict(change.pins) if change else {},
+            command=self._installed.install_line(dict(change.pins)) if change and release in self._confirmed else None,
+            note=self._remarks.get(release),
+        )

@@ -1,0 +1,38 @@
+"""What a bisection found: the window of bad releases, and each release that was tried."""
+
+from segdbg.model.investigation import Release, Window
+from segdbg.render.lines import WIDTH, Line, Span, clean, counted, wrap
+from segdbg.render.verdict import ROOM, labelled
+
+_STYLES = {"good": "green", "bad": "red"}
+
+
+def window_lines(window: Window) -> list[Line]:
+    lines = [[Span(text, "bold red")] for text in wrap(window.crash or "No crash", WIDTH)] + [[]]
+    commands = {release.version: release.command for release in window.tried}
+    if window.first_bad:
+        span = window.first_bad + f" to {window.last_bad}" * (window.last_bad != window.first_bad)
+        lines += labelled("Bad", wrap(f"{window.package} {span}. {window.installed} is installed", ROOM))
+        for label, version, side in (
+            ("Fixed in", window.first_fixed, "newer"),
+            ("Last good", window.last_good, "older"),
+        ):
+            lines += labelled(label, [clean(version or f"no {side} release was seen to work")])
+            if command := commands.get(version or ""):
+                lines += labelled("", [clean(command)], "bold green")
+        lines.append([])
+    for release in window.tried:
+        lines += labelled(
+            clean(release.version) + " ", wrap(_result(release), ROOM, 3), _STYLES.get(release.verdict, "")
+        )
+    for index, note in enumerate(window.notes):
+        lines += labelled("" if index else "Note", wrap(note, ROOM))
+    return lines
+
+
+def _result(release: Release) -> str:
+    if release.verdict == "skipped":
+        return f"skipped: {release.note}"
+    others = ", ".join(f"{name} {version}" for name, version in list(release.pins.items())[1:])
+    parts = [f"{release.crashed} of {counted(release.runs, 'run')} crashed", others and f"with {others}", release.note]
+    return f"{release.verdict}: {', '.join(filter(None, parts))}"
