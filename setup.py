@@ -18,6 +18,10 @@ GUARD = [
 HANDLER = [
     # It names no libc and no version of one, so that it loads into a program that has another.
     *("-nostdlib", "-lgcc", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-fno-builtin"),
+    # It moves a handler to another stack, which a shadow stack would not allow.
+    "-fcf-protection=none",
+    # Its frames are never shown, and gdb 13 dies on some of their debug info.
+    "-g0",
     # Each mapping is paid for at the start of every program.
     "-Wl,-z,noseparate-code,-z,norelro,--hash-style=gnu",
 ]

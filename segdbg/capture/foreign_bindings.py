@@ -28,7 +28,8 @@ _MOST_FRAMES = 32
 _MOST_BINDINGS = 8
 # A process is meant to share one of each of these, whoever loads it first.
 _SHARED_ON_PURPOSE = (
-    *(libraries.C_RUNTIME, libraries.CXX_RUNTIME, libraries.ALLOCATORS, libraries.CRASH_REPORTERS, libraries.GUARD),
+    *(libraries.C_RUNTIME, libraries.CXX_RUNTIME, libraries.ALLOCATORS, libraries.CRASH_REPORTERS),
+    libraries.OWN_PRELOADS,
     *(libraries.THREAD_POOLS, libraries.CUDA, libraries.ROCM),
 )
 

@@ -6,7 +6,7 @@ Any other arguments go to typer, so it still explains every mistake.
 from pathlib import Path
 
 from segdbg.cli.exit_status import CANNOT_START, explained, require_linux
-from segdbg.model.options import ReportOptions, RunOptions
+from segdbg.model.options import Launcher, ReportOptions, RunOptions
 
 _SWITCHES = {"--no-capture", "--fail-on-crash", "--best-effort", "--bundle"}
 
@@ -15,19 +15,26 @@ def parse_plain_run(arguments: list[str]) -> tuple[list[str], RunOptions, Report
     if arguments[:1] != ["run"] or "--" not in arguments[:-1]:
         return None
     end = arguments.index("--")
-    options, out = arguments[1:end], None
-    if "--out" in options[:-1]:
-        position = options.index("--out")
-        out = Path(options.pop(position + 1))
-        del options[position]
-    if not _SWITCHES.issuperset(options):
+    options = arguments[1:end]
+    out, launcher = _take_value(options, "--out"), _take_value(options, "--launcher")
+    if not _SWITCHES.issuperset(options) or launcher not in (None, *Launcher):
         return None
     running = RunOptions(
+        launcher=Launcher(launcher) if launcher else None,
         relay_output="--no-capture" not in options,
         fail_on_crash="--fail-on-crash" in options,
         best_effort="--best-effort" in options,
     )
-    return arguments[end + 1 :], running, ReportOptions(out, bundle="--bundle" in options)
+    reporting = ReportOptions(None if out is None else Path(out), bundle="--bundle" in options)
+    return arguments[end + 1 :], running, reporting
+
+
+def _take_value(options: list[str], name: str) -> str | None:
+    if name not in options[:-1]:
+        return None
+    position = options.index(name)
+    del options[position]
+    return options.pop(position)
 
 
 def run_job(command: list[str], running: RunOptions, reporting: ReportOptions) -> int:

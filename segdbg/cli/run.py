@@ -42,7 +42,7 @@ def run(
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The job, as you would type it.")],
     out: OutOption = None,
     launcher: Annotated[
-        Launcher | None, typer.Option(help="watch (the default on x86-64) follows every process; gdb, the first.")
+        Launcher | None, typer.Option(help="watch (the default) traces every process; gdb, the first; preload, none.")
     ] = None,
     python_frames: PythonFramesOption = PythonFrames.auto,
     no_capture: Annotated[

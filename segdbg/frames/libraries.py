@@ -25,6 +25,7 @@ C_RUNTIME = any_of(
 )
 CXX_RUNTIME = any_of(r"libstdc\+\+ libc\+\+ libc\+\+abi libgcc_s libunwind\S* libobjc\S*")
 GUARD = any_of(r"libsegdbg_guard")
+OWN_PRELOADS = any_of(rf"{GUARD.pattern} libsegdbg_handler")
 SANITIZERS = any_of(r"lib(?:[amtl]|hwa|ub)san libclang_rt\S*")
 ALLOCATORS = any_of(r"libjemalloc\w* libtcmalloc\w* libmimalloc\w* libtbbmalloc\w* libsystem_malloc")
 CRASH_REPORTERS = any_of(

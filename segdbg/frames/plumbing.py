@@ -10,7 +10,7 @@ _RUNTIME_LIBRARIES = (
     libraries.C_RUNTIME,
     libraries.CXX_RUNTIME,
     libraries.ALLOCATORS,
-    libraries.GUARD,
+    libraries.OWN_PRELOADS,
     libraries.CRASH_REPORTERS,
 )
 _RUNTIME_FUNCTIONS = (

@@ -7,8 +7,8 @@ or after `HANDLER_PATIENCE`.
 
 import time
 from collections import deque
-from collections.abc import Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, nullcontext, suppress
 from enum import Enum, auto
 from signal import SIGABRT
 
@@ -40,6 +40,7 @@ class CrashPolicy:
     def __init__(self) -> None:
         self._faults: dict[int, deque[Fault]] = {}
         self._deadlines: dict[int, float] = {}
+        self._memory: ProcessMemory | None = None
         self._children_died_of: dict[int, dict[int, float]] = {}
         """By parent and signal: when a child last died of it."""
         self.dying: set[int] = set()
@@ -50,12 +51,21 @@ class CrashPolicy:
     def judge(self, fault: Fault, status: dict[str, str]) -> Effect:
         """`status` is the thread's, from /proc. A handled fault is remembered."""
         if proc.has_signal(status, fault.number, "SigCgt"):
-            self._remember(fault)
+            self.remember(fault)
+            self.time_handler(fault.tid)
             return Effect.HANDLED
         # A container's first process ignores what is sent to it, though abort() goes on to kill it by a fault.
         is_abort = fault.number == SIGABRT and fault.code == SI_TKILL and fault.sender == 1
         is_immune = proc.own_id(status, "tgid") == 1 and fault.was_sent and not is_abort
         return Effect.IGNORED if is_immune or proc.has_signal(status, fault.number, "SigIgn") else Effect.FATAL
+
+    def remember(self, fault: Fault) -> None:
+        """The fault has gone to a handler."""
+        kept = self._faults.setdefault(fault.tid, deque(maxlen=_FAULTS_KEPT))
+        # One entry per position, so that a handler that probes memory in a loop cannot push its own fault out.
+        for earlier in [earlier for earlier in kept if earlier.context.position == fault.context.position]:
+            kept.remove(earlier)
+        kept.append(fault)
 
     def has_handled_fault(self, tid: int) -> bool:
         return tid in self._faults
@@ -76,22 +86,39 @@ class CrashPolicy:
         for tid in [tid for tid, deadline in self._deadlines.items() if deadline <= now]:
             del self._deadlines[tid]
             with suppress(OSError):
-                # Stopping a thread can make its epoll_wait fail, so one that is blocked is first read from outside.
-                blocked = proc.blocked_at(tid)
-                if blocked is None or self.unfinished(tid, blocked.sp):
+                if self.may_be_in_handler(tid):
                     overdue.append(tid)
         return overdue
+
+    def may_be_in_handler(self, tid: int) -> bool:
+        """Stopping a thread can make its epoll_wait fail, so one that is blocked is first read from outside."""
+        blocked = proc.blocked_at(tid)
+        return blocked is None or bool(self.unfinished(tid, blocked.sp))
+
+    @contextmanager
+    def reading(self, memory: ProcessMemory) -> Iterator[None]:
+        """Read stacks through `memory`, for a process that segdbg may not open by itself."""
+        self._memory = memory
+        try:
+            yield
+        finally:
+            self._memory = None
 
     def unfinished(self, tid: int, sp: int) -> tuple[Fault, ...]:
         """The thread's faults that have no report yet, and whose handlers may be running."""
         return tuple(fault for fault in self._on_stack(tid, sp) if fault not in self.reported)
 
+    def open_faults(self, tid: int, context: Context) -> list[Fault]:
+        """The thread's faults whose handlers may be running, or have returned to the place of the fault."""
+        on_stack, faults = self._on_stack(tid, context.sp), self._faults.get(tid, ())
+        return [fault for fault in faults if fault in on_stack or fault.context.position == context.position]
+
     def fatal_stop(self, pid: int, when: float, contexts: Mapping[int, Context], fatal: Fault) -> Stop:
         """Its suspects are the handled faults that may have led to `fatal`."""
-        found = self._open_faults(fatal.tid, fatal.context)
+        found = self.open_faults(fatal.tid, fatal.context)
         if not found and fatal.was_sent:
             # A handler's kill(getpid(), ...) is taken by any thread that does not block it.
-            others = (self._open_faults(tid, context) for tid, context in contexts.items() if tid != fatal.tid)
+            others = (self.open_faults(tid, context) for tid, context in contexts.items() if tid != fatal.tid)
             found = [fault for faults in others for fault in faults if fault.number == fatal.number]
         is_echo = False
         child_died_at = self._children_died_of.get(pid, {}).get(fatal.number)
@@ -121,14 +148,6 @@ class CrashPolicy:
         if self.reported:
             self.reported = tuple(fault for fault in self.reported if fault.tid != tid)
 
-    def _remember(self, fault: Fault) -> None:
-        kept = self._faults.setdefault(fault.tid, deque(maxlen=_FAULTS_KEPT))
-        # One entry per position, so that a handler that probes memory in a loop cannot push its own fault out.
-        for earlier in [earlier for earlier in kept if earlier.context.position == fault.context.position]:
-            kept.remove(earlier)
-        kept.append(fault)
-        self.time_handler(fault.tid)
-
     def _on_stack(self, tid: int, sp: int) -> list[Fault]:
         """The faults whose signal frames lie above `sp`.
 
@@ -139,13 +158,9 @@ class CrashPolicy:
             return []
         cpu = cpus.of_registers(faults[0].context.registers)
         saved = {fault.context.position: cpu.position_in_signal_frame(fault.context) for fault in faults}
-        with closing(ProcessMemory(tid)) as memory:
+        with nullcontext(self._memory) if self._memory else closing(ProcessMemory(tid)) as memory:
             stack = read_available(memory, sp, _HANDLER_STACK)
             # A fault inside a handler may be handled on another stack. The first signal frame is then above that fault.
             for fault in [fault for fault in faults if saved[fault.context.position] in stack][-1:]:
                 stack += read_available(memory, fault.context.sp, _HANDLER_STACK)
         return [fault for fault in faults if saved[fault.context.position] in stack]
-
-    def _open_faults(self, tid: int, context: Context) -> list[Fault]:
-        on_stack, faults = self._on_stack(tid, context.sp), self._faults.get(tid, ())
-        return [fault for fault in faults if fault in on_stack or fault.context.position == context.position]

@@ -18,6 +18,7 @@ from segdbg.model.printable import printable
 from segdbg.native.arch import cpus
 
 _TIMED_OUT = 124
+_WITHOUT_TRACING = "Or catch crashes with no tracer: segdbg run --launcher preload -- COMMAND"
 _OUTPUT_PATIENCE = 5.0
 """Seconds that segdbg waits, after the job has ended, for a reader that takes nothing."""
 
@@ -64,9 +65,11 @@ def _repeat(runner: Runner, job: Job, announcer: Announcer, options: RunOptions)
             outcome = runner.run(job, announcer, gives_streams_away=options.repeat == 1)
         except TracingRefused as refusal:
             if not options.best_effort:
-                raise
-            announcer.say(_warning(refusal, "running the job untraced"))
-            runner.traced = False
+                raise TracingRefused(refusal.cause, f"{refusal.remedy}\n{_WITHOUT_TRACING}") from None
+            if runner.stop_tracing():
+                announcer.say(f"warning: {printable(refusal.cause)}; using --launcher preload instead")
+            else:
+                announcer.say(_warning(refusal, "running the job untraced"))
             outcome = runner.run(job, announcer, gives_streams_away=options.repeat == 1)
         if outcome.crash_signal and options.repeat > 1:
             announcer.say(f"it crashed in run {attempt} of {options.repeat}")

@@ -2,10 +2,11 @@
 
 import os
 import signal
-from contextlib import closing
-from typing import NamedTuple
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, NamedTuple
 
 from segdbg import debug_log
+from segdbg.errors import SegdbgError
 from segdbg.launch.crash_policy import CrashPolicy
 from segdbg.launch.job.exec_errors import raise_if_exec_failed
 from segdbg.launch.job.forwarding import SignalQueue
@@ -24,6 +25,9 @@ from segdbg.linux.cgroup import OomCounter
 from segdbg.linux.signals import send_to_all
 from segdbg.model.options import Launcher, RunOptions
 from segdbg.native.arch import cpus
+
+if TYPE_CHECKING:
+    from segdbg.launch.untraced.listener import Listener
 
 _TERM_GRACE = 5.0
 """Seconds between SIGTERM and SIGKILL, after a timeout."""
@@ -48,24 +52,29 @@ class Outcome(NamedTuple):
 
 
 class Runner:
-    """Runs jobs, one at a time. Until it is closed, the signals that segdbg gets are kept for the job.
-
-    With `traced` off, only the end of the first process is seen.
-    """
+    """Runs jobs, one at a time. Until it is closed, the signals that segdbg gets are kept for the job."""
 
     def __init__(self, options: RunOptions, reporting: ReportSetup) -> None:
         self._options, self._reporting = options, reporting
         self.signals = SignalQueue(forwards=True)
         self._tracer = Tracer()
-        self.traced = True
+        self._listener: Listener | None = None
+        self._is_traced = options.launcher is not Launcher.preload
         self._has_checked_tracing = False
 
     def run(self, job: Job, announcer: Announcer, *, gives_streams_away: bool = False) -> Outcome:
         """Run the job once. With `gives_streams_away`, segdbg closes its own copies as soon as the job has started."""
         signals, timeout = self.signals, self._options.timeout
-        if self.traced and not self._has_checked_tracing:
+        if self._is_traced and not self._has_checked_tracing:
             check_tracing()
             self._has_checked_tracing = True
+        if self._options.launcher is Launcher.preload:
+            try:
+                self._listen()
+            except SegdbgError as error:
+                if not self._options.best_effort:
+                    raise
+                announcer.say(f"warning: {error.cause}; only the job's end will be seen")
         signals.on_resize = job.output.resize
         argv = [os.fsencode(argument) for argument in job.command]
         launch = Launch(
@@ -98,17 +107,41 @@ class Runner:
         assert launcher.status is not None
         return Outcome(launcher.status, timed_out, launcher.crash_signal, launcher.reports)
 
+    def stop_tracing(self) -> bool:
+        """Run the next jobs untraced. Returns whether the handler can catch their crashes."""
+        self._is_traced = False
+        with suppress(SegdbgError):
+            self._listen()
+        return self._listener is not None
+
     def close(self) -> None:
+        if self._listener:
+            self._listener.close()
         self.signals.close()
 
+    def _listen(self) -> None:
+        from segdbg.launch.untraced.listener import Listener
+
+        if not cpus.of_kernel().is_supported:
+            raise SegdbgError(f"--launcher preload works on {cpus.SUPPORTED_NAMES} only", "Leave it out.")
+        self._listener = self._listener or Listener()
+
     def _launcher(self, job: Job, announcer: Announcer) -> Supervisor:
-        reporter = Reporter(self._reporting, job.output, announcer.stream)
+        reporter, asked = Reporter(self._reporting, job.output, announcer.stream), self._options.launcher
         can_watch = cpus.of_kernel().is_supported
-        if self.traced and isinstance(reporter.gdb, str) and (self._options.launcher is Launcher.gdb or not can_watch):
+        if self._is_traced and isinstance(reporter.gdb, str) and (asked is Launcher.gdb or not can_watch):
             from segdbg.launch.under_gdb.gdb_launcher import GdbLauncher
 
             return GdbLauncher(reporter, announcer, self.signals, CrashPolicy())
-        return WatchLauncher(reporter, announcer, self.signals, self._tracer, traced=self.traced and can_watch)
+        if self._is_traced and can_watch:
+            return WatchLauncher(reporter, announcer, self.signals, self._tracer)
+        if self._listener:
+            from segdbg.launch.untraced.preload_launcher import PreloadLauncher
+
+            return PreloadLauncher(reporter, announcer, self.signals, self._listener)
+        from segdbg.launch.untraced.plain_launcher import PlainLauncher
+
+        return PlainLauncher(reporter, announcer, self.signals, CrashPolicy())
 
 
 def _end_job(launcher: Supervisor) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from segdbg.capture.gdb.locate import check_gdb, gdb_path
 from segdbg.errors import GdbError, SegdbgError, TracingRefused
-from segdbg.launch.guarding import guard_library
+from segdbg.launch.job.preloading import own_library
 from segdbg.launch.watch.seize import check_tracing
 from segdbg.linux import permission, proc
 from segdbg.model.printable import printable
@@ -116,7 +116,7 @@ def _other_users() -> Check:
 
 def _guard() -> Check:
     try:
-        guard_library()
+        own_library("guard")
     except SegdbgError as error:
         return Check(Verdict.NOTE, "--guard", error.cause, error.remedy)
     return Check(Verdict.OK, "--guard", "its library is installed")

@@ -14,19 +14,24 @@ from segdbg.launch.crash_policy import CrashPolicy
 from segdbg.launch.job.forwarding import SignalQueue
 from segdbg.launch.job.trampoline import Launch
 from segdbg.launch.reporting.announcer import Announcer
-from segdbg.launch.reporting.notice import Notice
+from segdbg.launch.reporting.notice import Notice, bare_notice
 from segdbg.launch.reporting.own_preloads import skip_own_leak_check
 from segdbg.launch.reporting.reporter import Reporter
 from segdbg.launch.reporting.workers import Task, Workers
 from segdbg.linux import proc
 from segdbg.linux.cgroup import SAMPLE_INTERVAL, OomCounter
+from segdbg.linux.process_memory import ProcessMemory
 from segdbg.linux.signals import signal_name
-from segdbg.model.stop import FATAL_SIGNALS, Death, Reason
+from segdbg.model.stop import DELIBERATE_SIGNALS, FATAL_SIGNALS, Death, Reason, Stop
 
 _SLOW_CAPTURE = 0.5
 """Seconds after which a terminal gets a status line."""
 _BUSY_CHECK = 0.25
 """The longest that the loop sleeps while it waits for something that may come with no event."""
+_HANDLER_GRACE = 1.0
+"""After the first process has ended: how long a descendant's signal handler gets to finish dying."""
+_CRASH_GRACE = 5.0
+"""After that end, how long crashes are still reported. Descendants that crash in a loop must not keep segdbg."""
 _REPORTED_SIGNALS = {*FATAL_SIGNALS, signal.SIGKILL}
 
 
@@ -94,7 +99,16 @@ class Supervisor(ABC):
 
     @property
     def is_done(self) -> bool:
-        return self.status is not None and self.is_idle
+        is_in_grace = self._is_timing_handlers and time.monotonic() < self.ended_at + _HANDLER_GRACE
+        return self.status is not None and self.is_idle and not is_in_grace
+
+    @property
+    def _is_timing_handlers(self) -> bool:
+        return self._policy.is_timing_handlers
+
+    @property
+    def _is_running_own_job(self) -> bool:
+        return self.first.was_started_by_segdbg and self.status is None and not self.is_ending_job
 
     def processes(self) -> list[int]:
         """The job's live processes. Those found before are kept, since an orphan is no longer a descendant."""
@@ -128,6 +142,33 @@ class Supervisor(ABC):
     def _show_status(self) -> None:
         if not self._reporter.debug:
             self._announcer.show_status("reading the stopped process")
+
+    def _capture_held(
+        self, stop: Stop, memory: ProcessMemory, let_go: Callable[[], None], *, has_rival_waiting: bool
+    ) -> None:
+        """Have a worker report on a process that stays as it is until `let_go`. `memory` is closed then."""
+
+        def release(notice: Notice | None) -> None:
+            memory.close()
+            self._note_captured(stop, notice)
+            let_go()
+
+        fallback = bare_notice(stop)
+        is_only_echo = stop.is_echo and not stop.suspects and fallback is None
+        if is_only_echo or time.monotonic() > self.ended_at + _CRASH_GRACE:
+            release(None)
+            return
+        window = stop.fatal and self._reporter.output.note_crash(
+            is_deliberate=stop.fatal.number in DELIBERATE_SIGNALS, has_rival_waiting=has_rival_waiting
+        )
+        self._workers.submit(
+            Task(lambda wait: self._reporter.report_held(stop, memory, window, wait_for_turn=wait), fallback, release)
+        )
+
+    def _note_captured(self, stop: Stop, notice: Notice | None) -> None:
+        crashed = bool(notice and notice.signal)
+        self._first_was_reported |= crashed and stop.pid == self.first.pid
+        self._policy.note_captured(stop, was_crash=crashed)
 
     def _note_report(self, notice: Notice) -> None:
         self.reports.append(notice)

@@ -9,12 +9,20 @@ from segdbg.errors import UnreadableMemory
 class ProcessMemory:
     """Open it in the tracer: permission is checked only then, so a forked worker can read it under Yama too."""
 
+    refusal: OSError | None = None
+
     def __init__(self, tid: int) -> None:
-        self.refusal: OSError | None = None
         try:
             self._descriptor = os.open(f"/proc/{tid}/mem", os.O_RDONLY)
         except OSError as error:
             self._descriptor, self.refusal = -1, error
+
+    @classmethod
+    def already_open(cls, descriptor: int) -> "ProcessMemory":
+        """From a process that has opened its own."""
+        memory = cls.__new__(cls)
+        memory._descriptor = descriptor
+        return memory
 
     def read(self, address: int, size: int) -> bytes:
         with suppress(OSError, OverflowError):

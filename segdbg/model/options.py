@@ -10,6 +10,7 @@ REPORTS_PER_PLACE = 10
 class Launcher(str, Enum):
     watch = "watch"
     gdb = "gdb"
+    preload = "preload"
 
 
 class PythonFrames(str, Enum):

@@ -12,6 +12,7 @@ import pytest
 from segdbg import preload
 from segdbg.errors import SegdbgError
 from segdbg.launch import guarding
+from segdbg.launch.job.preloading import own_library
 from segdbg.model.options import Guard
 from tests.harness import PROGRAMS, SAMPLES, crashed_thread, findings, frames, functions
 from tests.interpreters import build_of, found_interpreters
@@ -217,7 +218,7 @@ def test_it_is_refused_beside_a_sanitizer():
 def test_it_loads_from_a_path_that_ld_preload_cannot_spell(tmp_path, monkeypatch, heap_user):
     folder = tmp_path / "my env:1"
     folder.mkdir()
-    shutil.copy(guarding.guard_library(), folder)
+    shutil.copy(own_library("guard"), folder)
     monkeypatch.setattr(preload, "__file__", str(folder / "__init__.py"))
     environment = dict(os.fsdecode(entry).split("=", 1) for entry in guarding.guarded([], Guard.NATIVE))
     assert subprocess.run([heap_user, "free", "read", "0", "8"], env=environment).returncode == -11

@@ -46,6 +46,10 @@ class GdbLauncher(Supervisor):
     def close(self) -> None:
         self._inferior.close()
 
+    @property
+    def _is_timing_handlers(self) -> bool:
+        return False  # only the first process has any, so none is left to wait for once that has ended
+
     def _work(self) -> float:
         with suppress(ChildProcessError):  # captures, and the orphans that a container's first process inherits
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
@@ -133,9 +137,7 @@ class GdbLauncher(Supervisor):
         with closing(ProcessMemory(stop.live_tid)) as memory:
             notice = self._reporter.report_held(stop, memory, attached=self._inferior.session)
         self._announcer.clear_status()
-        crashed = bool(notice and notice.signal)
-        self._first_was_reported |= crashed
-        self._policy.note_captured(stop, was_crash=crashed)
+        self._note_captured(stop, notice)
         if notice:
             self._note_report(notice)
 

@@ -24,13 +24,12 @@ def check_tracing() -> None:
     if not works:
         raise TracingRefused(
             "ptrace is allowed here, but does not work as it does on Linux. This may be a sandbox such as gVisor",
-            "Run the job outside the sandbox. Inside it, `segdbg run --best-effort` runs the job untraced, and\n"
-            "`segdbg explain` reads what `python -X faulthandler` prints.",
+            "To trace, run the job outside the sandbox.",
         )
 
 
-def fork_traced(work: Callable[[], None], options: int | None) -> int:
-    """The child is traced before `work` begins, or does not begin it. With `options` None it runs untraced."""
+def fork_traced(work: Callable[[], None], options: int) -> int:
+    """The child is traced before `work` begins, or does not begin it."""
     gate, opener = os.pipe()
 
     def wait_then_work() -> None:
@@ -40,8 +39,7 @@ def fork_traced(work: Callable[[], None], options: int | None) -> int:
 
     pid = forking.fork("job", wait_then_work)
     try:
-        if options is not None:
-            ptrace.seize(pid, options)
+        ptrace.seize(pid, options)
         os.write(opener, b".")
     except OSError:
         refusal = permission.refusal(pid, is_child=True)

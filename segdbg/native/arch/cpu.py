@@ -75,6 +75,14 @@ class Cpu:
         """From a `user_regs_struct`, as ptrace and cores give it."""
         raise NotImplementedError
 
+    def context_from_handler(self, ucontext: bytes, thread_pointer: int) -> Context:
+        """From the start of the `ucontext_t` that a signal handler was given."""
+        raise NotImplementedError
+
+    def floats_address(self, ucontext: bytes) -> int:
+        """Where the kernel saved the floating-point registers for that handler."""
+        raise NotImplementedError
+
     def context_to_kernel(self, context: Context) -> bytes:
         raise NotImplementedError
 

@@ -3,12 +3,10 @@
 
 #define RED_ZONE 128
 #define OWN_FRAMES 512
+#define FRAME_ALIGNMENT 64
 #define SMALLEST_PAGE 4096
 // raise() and its helpers keep no more than this many words between abort's return address and the signal.
 #define WORDS_IN_RAISE 64
-
-// The signal stack, while it is turned off for a moment.
-static PER_THREAD stack_t set_aside;
 
 // The kernel reads the mask before it finds that the request is invalid.
 bool is_readable(uintptr_t address) {
@@ -45,39 +43,50 @@ static bool is_in_abort(int number, const siginfo_t* info, const ucontext_t* con
 
 static bool is_on(const stack_t* stack, uintptr_t address) { return address - (uintptr_t)stack->ss_sp < stack->ss_size; }
 
+// The kernel's frame starts with the handler's return address, and ends at the top of the signal stack.
+static uintptr_t* frame_of(const ucontext_t* context) { return (uintptr_t*)context - 1; }
+
+static size_t frame_size(const ucontext_t* context) {
+    return (uintptr_t)context->uc_stack.ss_sp + context->uc_stack.ss_size - (uintptr_t)frame_of(context);
+}
+
 static bool has_room_for_frame(const ucontext_t* context) {
-    size_t needed = (uintptr_t)context->uc_stack.ss_sp + context->uc_stack.ss_size - (uintptr_t)context + RED_ZONE + OWN_FRAMES;
+    size_t needed = frame_size(context) + RED_ZONE + OWN_FRAMES;
     for (size_t depth = RED_ZONE; depth < needed; depth += SMALLEST_PAGE) {
         if (!is_readable(SP(context) - depth)) return false;
     }
     return is_readable(SP(context) - needed);
 }
 
-// A handler that asked for no signal stack may depend on that, as the JVM's does. So the kernel is made to deliver the
-// signal again with the signal stack turned off.
-static void move_to_own_stack(int number, siginfo_t* info, ucontext_t* context) {
-    block_everything();
-    set_aside = context->uc_stack;
-    context->uc_stack.ss_flags = SS_DISABLE;
-    send_again(number, info, context);
-}
-
-static void restore_signal_stack(ucontext_t* context) {
-    context->uc_stack = set_aside;
-    set_aside.ss_size = 0;
-    syscall(SYS_sigaltstack, &context->uc_stack, NULL);
+// A handler that asked for no signal stack may depend on that, as the JVM's does. So the frame is copied to where the
+// kernel would have put it, and the delivery starts again from there.
+static _Noreturn void move_to_own_stack(const struct wish* wish, int number, siginfo_t* info, ucontext_t* context) {
+    const uintptr_t* frame = frame_of(context);
+    size_t size = frame_size(context);
+    uintptr_t shift = (SP(context) - RED_ZONE - size - (uintptr_t)frame) & -(uintptr_t)FRAME_ALIGNMENT;
+    volatile uintptr_t* copy = (void*)((uintptr_t)frame + shift);
+    for (size_t at = 0; at < size / sizeof *frame; at++) copy[at] = frame[at];
+    ucontext_t* moved = (void*)((uintptr_t)context + shift);
+    if (context->uc_mcontext.fpregs) moved->uc_mcontext.fpregs = (void*)((uintptr_t)context->uc_mcontext.fpregs + shift);
+    __asm__ volatile("mov %0, %%rsp; jmp *%1"
+                     :
+                     : "r"(copy), "r"(deliver), "D"(wish), "S"(number), "d"((uintptr_t)info + shift), "c"(moved)
+                     : "memory");
+    __builtin_unreachable();
 }
 
 void deliver(const struct wish* wish, int number, siginfo_t* info, ucontext_t* context) {
     int error = errno;
     const stack_t* signal_stack = &context->uc_stack;
     bool was_switched = is_on(signal_stack, (uintptr_t)context) && !is_on(signal_stack, SP(context));
-    if (set_aside.ss_size) restore_signal_stack(context);
     if (!wish->function) {
         // A container's first process ignores what is sent to it.
         if (info->si_code > 0 || own_pid() != 1 || is_in_abort(number, info, context)) die(number, info, context);
     } else if (was_switched && !(wish->flags & SA_ONSTACK)) {
-        (has_room_for_frame(context) ? move_to_own_stack : die)(number, info, context);
+        bool has_room = has_room_for_frame(context);
+        errno = error;
+        if (has_room) move_to_own_stack(wish, number, info, context);
+        die(number, info, context);
     } else {
         if (wish->flags & SA_RESETHAND) reset_to_default(number);
         errno = error;

@@ -20,9 +20,11 @@ struct kernel_action {
 static int line_to_segdbg;
 static uint32_t still_running;
 
-_Noreturn void sleep_for_ever(void) {
-    for (;;) syscall(SYS_ppoll, NULL, 0, NULL, NULL, 0);
+static _Noreturn void sleep_for_ever(uint64_t blocked) {
+    for (;;) syscall(SYS_ppoll, NULL, 0, NULL, &blocked, KERNEL_MASK_SIZE);
 }
+
+_Noreturn void wait_to_be_frozen(void) { sleep_for_ever(~(1ULL << (UNBLOCKABLE - 1))); }
 
 static void freeze(int number, siginfo_t* info, void* context) {
     (void)number;
@@ -30,7 +32,7 @@ static void freeze(int number, siginfo_t* info, void* context) {
     describe(&moment, info, context);
     syscall(SYS_sendto, line_to_segdbg, &moment, sizeof moment, MSG_NOSIGNAL, NULL, 0);
     __atomic_fetch_sub(&still_running, 1, __ATOMIC_SEQ_CST);
-    sleep_for_ever();
+    sleep_for_ever(~0ULL);
 }
 
 static uint32_t number_in(const char* text) {

@@ -1,6 +1,6 @@
 // The handler: catches a fatal signal with no tracer, and hands the process over to segdbg.
 // It is loaded into every program of a job, whatever its libc, so it names no libc and uses very little of one.
-// launch/preload/messages.py must agree with the structs here.
+// launch/untraced/messages.py must agree with the structs here.
 #pragma once
 #define _GNU_SOURCE
 #include <errno.h>
@@ -11,21 +11,11 @@
 
 #include "../dynamic_symbols.h"
 
-// In glibc, any other model may call malloc at a thread's first use, which a signal handler must not.
-#ifdef __GLIBC__
-#define PER_THREAD __thread __attribute__((tls_model("initial-exec")))
-#else
-#define PER_THREAD __thread
-#endif
-#if defined(__x86_64__)
-#define PC(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RIP])
-#define SP(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RSP])
-#elif defined(__aarch64__)
-#define PC(context) ((uintptr_t)(context)->uc_mcontext.pc)
-#define SP(context) ((uintptr_t)(context)->uc_mcontext.sp)
-#else
+#ifndef __x86_64__
 #error "The handler does not know this CPU."
 #endif
+#define PC(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RIP])
+#define SP(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RSP])
 #define KERNEL_MASK_SIZE 8
 #define SECOND 1000000000ULL
 #define HANDLED_KEPT 32
@@ -86,7 +76,7 @@ void wait_if_dying(void);
 // freezing.c
 void freeze_other_threads(int number, int line);
 void await_frozen_threads(void);
-_Noreturn void sleep_for_ever(void);
+_Noreturn void wait_to_be_frozen(void);
 
 // originals.c
 extern size_t abort_size;

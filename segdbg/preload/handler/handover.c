@@ -9,7 +9,7 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
-// segdbg's answer when it will not use ptrace. Any other, or its death, lets the process go on.
+// segdbg's answer when it wants the process held. Any other, or its death, lets the process go on.
 #define STAY 's'
 // Seconds. A segdbg that is stopped must not keep a crashed process from dying.
 #define FIRST_ANSWER_PATIENCE 30
@@ -37,7 +37,7 @@ void start_segdbg_later(char** arguments, char** environment) {
 }
 
 void wait_if_dying(void) {
-    if (dying && dying >> 32 == own_pid() && (uint32_t)dying != own_tid()) sleep_for_ever();
+    if (dying && dying >> 32 == own_pid() && (uint32_t)dying != own_tid()) wait_to_be_frozen();
 }
 
 // False if this thread has been here before. Threads that crash later wait for the first to end the process.
