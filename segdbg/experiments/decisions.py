@@ -73,7 +73,7 @@ def confirm(changed: Job, unchanged: Tally, *, is_race: bool = False) -> bool | 
     making a cure of whatever is tried next.
     """
     crashes = 0
-    patience = max(30, unchanged.runs_to_see_a_crash(LUCK))
+    patience = max(30, 3 * unchanged.runs_to_see_a_crash(LUCK))  # the rate is only roughly known
     calm = 0
     for turns in range(1, _MOST_TURNS):
         if changed() is not Ending.WELL:

@@ -27,9 +27,9 @@ from segdbg.model.options import Guard
 from segdbg.model.report import Report
 
 _MOST_RUNS_FOR_A_CRASH = 50
-# A cured job runs on past its crash, so it needs longer than the first run did.
+_MOST_FAILURES = 10
 _LIMIT_FACTOR, _LIMIT_MARGIN = 5, 15.0
-_TIGHT_FACTOR, _TIGHT_MARGIN = 3, 3.0
+_KNOWN_FACTOR, _KNOWN_MARGIN = 4, 5.0
 _SLOWDOWN = 4
 """What the guard or the probe may add to that."""
 
@@ -44,11 +44,15 @@ class Lab:
         self.gdb = find_gdb(None)
         # Not os.environ: Python's locale coercion adds LC_CTYPE to it.
         self.variables = proc.as_variables(proc.strings("self", "environ"))
+        self.variables.pop("PYTEST_CURRENT_TEST", None)  # a test that started segdbg is not the job's
         self.runs = 0
-        self.time_limit = float("inf")
         self.always_unwinds = False
         """Whether each crash gets its whole native stack, and not only the first."""
-        self._slowest = 0.0
+        self.wants_crashes = False
+        """Whether a run matters only if it crashes. Deleting lines makes many an endless loop."""
+        self._seconds: list[float] = []
+        """Of the unchanged job's runs."""
+        self._slowest_good = 0.0
         self.crash: Report | None = None
         """The unchanged job's first."""
         self.last: Run
@@ -67,21 +71,27 @@ class Lab:
         """Whether a change could make the crash rare, though the unchanged job crashes every time."""
         return len(self._places) > 1 or (self.crash is not None and has_finding(self.crash, Cause.CONCURRENT_ENTRY))
 
+    @property
+    def time_limit(self) -> float:
+        """A cured job runs on past its crash, so the limit is generous until it is known how long that takes."""
+        slowest = max(self._seconds[1:] or self._seconds, default=float("inf"))  # the first run is slowed by gdb
+        if self.wants_crashes or self._slowest_good:
+            return _KNOWN_FACTOR * max(slowest, 0 if self.wants_crashes else self._slowest_good) + _KNOWN_MARGIN
+        return _LIMIT_FACTOR * slowest + _LIMIT_MARGIN
+
     def tick(self) -> None:
         self.display.update(self.elapsed, self.runs)
         if self.elapsed >= self.budget:
             raise Stopped(f"The budget of {self.budget:g} s ran out. Raise it with --budget.")
 
     def find_crash(self, most_runs: int = _MOST_RUNS_FOR_A_CRASH) -> Report | None:
-        """Run the unchanged job until it crashes. One that fails at once, again and again, is given up on sooner."""
+        """Run the unchanged job until it crashes. One that only ever fails in another way is given up on sooner."""
         self.display.begin("the job as it is")
         while not self.crash and self.unchanged.total() < most_runs and self.elapsed < self.budget / 2:
             self.unchanged()
+            if self.unchanged[Ending.FAILED] == self.unchanged.total() == _MOST_FAILURES:
+                break
         return self.crash
-
-    def tighten_time_limit(self) -> None:
-        """For runs that matter only if they crash. Deleting lines makes many an endless loop."""
-        self.time_limit = _TIGHT_FACTOR * self._slowest + _TIGHT_MARGIN
 
     def why_no_crash(self) -> str:
         runs = self.unchanged.total()
@@ -122,6 +132,8 @@ class Lab:
         with debug_log.step(f"a run with {change.words}"):
             self.last = run = trial.run_once(asked, self.scratch, limit, self.tick)
         self.runs += 1
+        if run.status == 0 and not (run.has_crashed or guard or probe):
+            self._slowest_good = max(self._slowest_good, run.seconds)
         if run.report:
             process = replace(run.report.process, job_argv=self.command)
             self.last = run._replace(report=replace(run.report, process=process))
@@ -164,11 +176,11 @@ class Lab:
 
     def _run_unchanged(self) -> Ending:
         run = self.run(with_gdb=self.crash is None)
-        if run.status is not None and (self.time_limit == float("inf") or not run.has_crashed):
-            known = 0 if self.time_limit == float("inf") else self.time_limit
-            self.time_limit = max(known, _LIMIT_FACTOR * run.seconds + _LIMIT_MARGIN)
-        self._slowest = max(self._slowest, run.seconds)
-        self.crash = self.crash or run.report
+        if run.status is not None:
+            self._seconds.append(run.seconds)
+        if run.report and not self.crash:
+            self.crash = run.report
+            trial.warm_up(run.report)
         if run.report and run.report.signal:
             self._places.add((run.report.signal.name, run.report.python_location and run.report.python_location.line))
         return self.ending(run)

@@ -40,6 +40,12 @@ def reason(report: Report) -> dict[str, object]:
     }
 
 
+def is_in_own_library(report: Report) -> bool:
+    """Whether the faulting instruction is neither libc's nor Python's, which many different crashes share."""
+    library = _faulting_library(report)
+    return bool(library) and not is_python_library(native_frames(report.crashed_thread)[0].module)
+
+
 def has_finding(report: Report, *causes: Cause) -> bool:
     return any(finding.id == cause.id for finding in report.findings for cause in causes)
 

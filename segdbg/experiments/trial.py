@@ -18,6 +18,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from segdbg.analysis.conclude import analyse
 from segdbg.errors import GdbError, SegdbgError
 from segdbg.launch.job.output import JobOutput
 from segdbg.launch.job.streams import Streams
@@ -31,6 +32,7 @@ from segdbg.linux.shared_value import SharedValue
 from segdbg.linux.signals import ENDING_SIGNALS, send_to_all
 from segdbg.model.options import ReportOptions, RunOptions
 from segdbg.model.report import Report
+from segdbg.render.text import render_text
 from segdbg.storage.loading import load
 
 _SET_PARENT_DEATH_SIGNAL = 1  # PR_SET_PDEATHSIG
@@ -59,6 +61,11 @@ class Trial(NamedTuple):
 def import_capture(scratch: Path) -> None:
     """Once, so that the capture of each crash need not."""
     Reporter(ReportSetup(ReportOptions(scratch), NO_GDB), JobOutput(), None).prepare()
+
+
+def warm_up(report: Report) -> None:
+    """The rules and views compile their patterns on first use. Later forks then have them already."""
+    render_text(analyse(report))
 
 
 def as_entries(variables: Mapping[str, str]) -> list[bytes]:

@@ -13,7 +13,7 @@ from segdbg.render.lines import WIDTH, Line, Span, clean, columns, counted, wrap
 from segdbg.render.markdown_escaping import fenced, prose
 from segdbg.render.verdict import ROOM, labelled
 
-_LABELS = {"hides": "Hides it", "unconfirmed": "Unproven", "no-help": "No help", "fails": "Breaks it"}
+_LABELS = {"hides": "Hides it", "unconfirmed": "Unproven", "no-help": "No help", "fails": "Fails"}
 _GUARD_VERDICTS = {"misuse": "a misuse under", "no-misuse": "no misuse under"}
 _BRIEF_LINES = 8
 # Where one of these is certain, its advice is the remedy.
@@ -122,7 +122,7 @@ def _rows(investigation: Investigation) -> Iterator[tuple[str, str]]:
     for verdict, label in _LABELS.items():
         experiments = by_verdict.get(verdict, [])
         if verdict == "no-help" and experiments:
-            yield label, ", ".join(dict.fromkeys(each.change for each in experiments))
+            yield label, ", ".join(dict.fromkeys(part for each in experiments for part in each.change.split(", ")))
         else:
             yield from (("" if index else label, _with_reason(each)) for index, each in enumerate(experiments))
     guarded = [each for each in investigation.experiments if each.verdict in _GUARD_VERDICTS]

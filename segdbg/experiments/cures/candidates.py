@@ -20,7 +20,9 @@ from segdbg.frames.stacks import native_frames
 from segdbg.model.causes import Cause
 from segdbg.model.environment import normalised
 from segdbg.model.report import Report
+from segdbg.render.lines import cut_end
 
+_LONGEST_VALUE_SHOWN = 14
 _MOST_IMPORTS = 12
 _MOST_BYTES_SEARCHED = 200 << 20
 _STACK_MEGABYTES = (64, 1024)
@@ -131,12 +133,13 @@ def release_rounds(installed: Version, releases: list[Version]) -> list[list[Ver
 
 
 def _variable(name: str, value: str | None) -> Change:
-    return Change("variable", f"{name} unset" if value is None else f"{name}={value}", name, value, {name: value})
+    words = f"{name} unset" if value is None else f"{name}={cut_end(value, _LONGEST_VALUE_SHOWN)}"
+    return Change("variable", words, name, value, {name: value})
 
 
 def _import(module: str, crash: Report) -> Change:
     is_fresh_child = bool(crash.process.is_child and not crash.process.forked)
-    words = f"import {module} before anything else"
+    words = f"import {module} first"
     return Change("import-order", words, module, first=f"import {module}", in_every_process=is_fresh_child)
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from segdbg.experiments import decisions
-from segdbg.experiments.changes import Change, shell_line, together
+from segdbg.experiments.changes import Change, is_rewritten, shell_line, together
 from segdbg.experiments.decisions import Ending, Tally
 from segdbg.experiments.lab import Lab
 from segdbg.experiments.likeness import has_finding
@@ -51,6 +52,14 @@ class Judge:
         """Until one of them cures."""
         for change in changes:
             record, ending = self._screen(change)
+            if (
+                ending is Ending.WELL
+                and change.first
+                and is_rewritten(change, self._lab.command)
+                and self._rewriting_hides
+            ):
+                self._records.remove(record)
+                record, ending = self._screen(change._replace(in_every_process=True))
             if ending is Ending.WELL and self._confirm(record):
                 return True
         return False
@@ -83,6 +92,12 @@ class Judge:
             pins=dict(change.pins),
             note="The heap was damaged, so this may only hide the crash" if may_hide else None,
         )
+
+    @cached_property
+    def _rewriting_hides(self) -> bool:
+        """Whether the job ends well merely by being started through `python -c`, with nothing put first."""
+        control = self._lab.tally(Change("control", "python -c", first="pass"))
+        return decisions.screen(control, self._lab.unchanged.runs_to_see_a_crash()) is Ending.WELL
 
     def _screen(self, change: Change) -> tuple[Record, Ending]:
         lab = self._lab
@@ -117,7 +132,10 @@ class Judge:
 
     def _reject(self, record: Record) -> None:
         """For the last run."""
-        if record.tally[Ending.CRASHED]:
+        # A race may also end in an exception, with or without the change.
+        if record.tally[Ending.CRASHED] or (record.tally[Ending.FAILED] and self._lab.unchanged[Ending.FAILED]):
             record.verdict = "no-help"
+        elif self._lab.last.status is None and not self._lab.last.has_crashed:
+            record.note = f"no crash, but {self._lab.failure(self._lab.last)}. If the job is long, shorten it"
         else:
             record.verdict, record.note = "fails", self._lab.failure(self._lab.last)

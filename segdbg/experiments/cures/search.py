@@ -77,6 +77,10 @@ class Search:
                 involved = {frame.module for frame in crash.all_frames}
                 if is_damaged or (misuse.culprit and misuse.culprit.module in involved):
                     self.judge.guard = guard
+                else:
+                    self._notes.append(
+                        "The misuse of memory is in other code than the crash, and may not be its cause."
+                    )
                 break
         self._installed = Installed(lab, crash)
         for step in self._steps():
@@ -115,13 +119,16 @@ class Search:
         if not self._only_plans:
             lab.display.begin(f"the job under {guard.value}")
             try:
-                ending = decisions.screen(record.tally, lab.unchanged.runs_to_see_a_crash() if lab.crash else 1)
+                for _ in range(lab.unchanged.runs_to_see_a_crash() if lab.crash else 1):
+                    ending = record.tally()
+                    if ending is not Ending.WELL and not (ending is Ending.FAILED and lab.unchanged[ending]):
+                        break
             except SegdbgError as error:
                 self._records.remove(record)
                 self._notes.append(f"The guard was not tried: {error.cause}.")
                 return None
             record.verdict = "misuse" if self._misuse else "no-misuse"
-            if ending is not Ending.CRASHED and ending is not Ending.WELL and not lab.last.has_crashed:
+            if not (record.tally[Ending.CRASHED] or record.tally[Ending.WELL] or lab.last.has_crashed):
                 record.verdict, record.note = "fails", lab.failure(lab.last)
         return self._misuse
 
@@ -177,13 +184,13 @@ class Search:
                 self._notes.append(f"No other version was tried: {error.cause}.")
 
     def _try_releases(self, index: Index, packages: list[Package]) -> None:
-        yanked = [package for package in packages[:3] if index.is_yanked(package.name)]
+        yanked = [package for package in packages[:_PACKAGES_ONCE_CURED] if index.is_yanked(package.name)]
         self._notes += [f"{each.name} {each.version} is yanked: its authors have withdrawn it." for each in yanked]
         packages = list(dict.fromkeys(yanked + packages))
         for distance in (0, 1):
             for rank, package in enumerate(packages):
-                if (self.judge.cured or self.judge.guard) and (distance or rank >= _PACKAGES_ONCE_CURED):
-                    return
+                if (self.judge.cured or self.judge.guard) and distance + rank >= _PACKAGES_ONCE_CURED:
+                    break
                 releases = index.releases(package.name)
                 suitable = [each for each in releases if not self._installed.objectors(package.name, each)]
                 if not releases and not distance:

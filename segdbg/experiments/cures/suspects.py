@@ -10,13 +10,15 @@ _HARNESSES = {"pytest", "pluggy", "pytest-xdist", "execnet", "pip", "setuptools"
 
 
 def suspects(crash: Report, installed: Installed) -> list[Package]:
-    """Those on the stack, the native ones that they need, and the other native ones, last installed first."""
+    """Those on the stack, those that clash with them or that they need, and other native ones, last installed first."""
     native = {normalised(module.package) for module in crash.modules if module.package} & installed.packages.keys()
     stacks = sorted(crash.stacks, key=lambda stack: stack is not crash.crashed_thread)
     on_stack, *elsewhere = [_packages_on(crash, installed, stack.frames) for stack in stacks] or [[]]
     needed = [normalised(need.name) for name in on_stack for need in installed.packages[name].requirements]
+    accused = [crash.package_at(each.provider) or "" for each in crash.bindings] + [m.needs for m in crash.mismatches]
     names = [
         *(name for name in on_stack if name in native),
+        *(name for name in map(normalised, accused) if name in installed.packages),
         *(name for name in needed if name in native),
         *on_stack,
         *(name for names in elsewhere for name in names if name in native),

@@ -16,7 +16,7 @@ class Switch(NamedTuple):
 _OPENBLAS, _MKL = any_of(r"lib(?:scipy_)?openblas\w*"), any_of(r"libmkl_\w+")
 _QT = any_of(r"libQt\dGui")
 _RUST = any_of("polars.* tokenizers safetensors pydantic-core tiktoken lance.* pylance deltalake qiskit.* rustworkx")
-_AVX512 = "AVX512F AVX512CD AVX512_SKX AVX512_CLX AVX512_CNL AVX512_ICL AVX512_SPR"
+_AVX512 = "AVX512F AVX512CD AVX512_SKX AVX512_CLX AVX512_CNL AVX512_ICL AVX512_SPR X86_V4"
 
 SWITCHES = (
     Switch(OPENMP, "OMP_NUM_THREADS", ("1",)),
@@ -27,7 +27,7 @@ SWITCHES = (
     Switch(_OPENBLAS, "OPENBLAS_CORETYPE", ("Nehalem",)),
     Switch(_MKL, "MKL_NUM_THREADS", ("1",)),
     Switch(_MKL, "MKL_THREADING_LAYER", ("GNU", "SEQUENTIAL")),
-    Switch(any_of("numpy"), "NPY_DISABLE_CPU_FEATURES", (_AVX512, f"AVX2 FMA3 {_AVX512}")),
+    Switch(any_of("numpy"), "NPY_DISABLE_CPU_FEATURES", (_AVX512, f"AVX2 FMA3 X86_V3 {_AVX512}")),
     Switch(any_of("numexpr"), "NUMEXPR_NUM_THREADS", ("1",)),
     Switch(any_of("numba"), "NUMBA_NUM_THREADS", ("1",)),
     Switch(any_of("numba"), "NUMBA_THREADING_LAYER", ("workqueue", "omp", "tbb")),

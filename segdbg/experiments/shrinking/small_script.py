@@ -10,7 +10,7 @@ from typing import NamedTuple
 from segdbg.errors import SegdbgError
 from segdbg.experiments import decisions, likeness
 from segdbg.experiments.changes import PythonCommand
-from segdbg.experiments.decisions import Ending
+from segdbg.experiments.decisions import Ending, Tally
 from segdbg.experiments.lab import Lab, Stopped
 from segdbg.experiments.probe.notes import Probe
 from segdbg.experiments.shrinking import pruning, trees, values
@@ -76,25 +76,28 @@ class ScriptShrinker:
 
     def _learn_reason(self) -> None:
         """What differs between the original's own crashes, as in a race, is no part of it."""
-        lab, reason = self._lab, likeness.reason(self._crash)
-        lab.always_unwinds = True
+        lab, stand_in = self._lab, self._stand_in
+        # gdb takes longer than many a script. It is needed for each run only if the faulting instruction tells little.
+        lab.always_unwinds = not likeness.is_in_own_library(self._crash)
+        reasons = [likeness.reason(self._crash)] if lab.always_unwinds else []
 
-        def has_time() -> bool:
-            nonlocal reason
-            if lab.last.report and lab.ending(lab.last) is Ending.CRASHED:
-                now = likeness.reason(lab.last.report)
-                reason = {key: value for key, value in reason.items() if now[key] == value}
-            return lab.elapsed < lab.budget / 5
+        def run_unchanged() -> Ending:
+            if (ending := lab.unchanged()) is Ending.CRASHED and lab.last.report:
+                reasons.append(likeness.reason(lab.last.report))
+            return ending
 
-        decisions.measure(lab.unchanged, has_time)
-        has_time()
-        self._stand_in.reasons[None] = reason
+        decisions.measure(Tally(run_unchanged), lambda: not reasons or lab.elapsed < lab.budget / 5)
+        if not reasons:
+            raise Stopped("The job crashed once, and not again.")
+        steady = [key for key, value in reasons[0].items() if all(each[key] == value for each in reasons)]
+        stand_in.reasons[None] = {key: reasons[0][key] for key in steady}
+        self._whole_reason = {key: likeness.reason(self._crash)[key] for key in steady}
         if likeness.has_finding(self._crash, *_MAY_BE_MISUSE):
             lab.display.begin("the job under --guard")
             with suppress(SegdbgError):  # segdbg may have been installed without the guard
-                if (guarded := lab.run(guard=Guard.NATIVE).report) and guarded.memory_error:
+                if (guarded := lab.run(guard=Guard.NATIVE, with_gdb=True).report) and guarded.memory_error:
                     self._stand_in.reasons[Guard.NATIVE] = likeness.reason(guarded)
-        lab.tighten_time_limit()
+        lab.wants_crashes = True
 
     def _pruned(self) -> ast.Module:
         lab, stand_in = self._lab, self._stand_in
@@ -105,7 +108,7 @@ class ScriptShrinker:
             report = stand_in.run(text, probe := Probe(lab.scratch, lists_lines=True))
             ran |= {(file, line) for file, line in probe.noted("ran")}
             if report and stand_in.is_same(report):
-                _note_stack(tree, stand_in.stack_lines(report))
+                trees.note_stack(tree, stand_in.stack_lines(report))
                 break
         stand_in.others = {place for place in ran if place[0] != stand_in.path}
         if not (own := {line for file, line in ran if file == stand_in.path}):
@@ -145,9 +148,10 @@ class ScriptShrinker:
             stand_in.arguments = needed
 
     def _last_check(self, reducer: Reducer) -> str:
-        """A step that made the crash a matter of luck is taken back."""
+        """With the whole native stack. A step that changed it, or made the crash a matter of luck, is taken back."""
         lab = self._lab
         lab.display.begin("checking the result")
+        lab.always_unwinds, self._stand_in.reasons[None] = True, self._whole_reason
         runs = _LAST_CHECKS * lab.unchanged.runs_to_see_a_crash()
         while True:
             crashes = sum(self._stand_in.crashes(reducer.best, 1) for _ in range(runs))
@@ -174,18 +178,6 @@ class ScriptShrinker:
             notes.append(f"It needs {needs} from beside {path.name}, so run it in {path.parent}.")
         notes.append("Read it before you post it: it is not redacted.")
         return Shrunk(text, notes)
-
-
-def _note_stack(tree: ast.Module, lines: list[int]) -> None:
-    """On the innermost statement at each line."""
-    for depth, line in enumerate(dict.fromkeys(lines)):
-        holders = [each for _, each in trees.statements(tree) if each.lineno <= line <= (each.end_lineno or 0)]
-        for statement in holders[-1:]:
-            setattr(statement, trees.ON_STACK, True)
-            nodes = [*trees.own_nodes(statement)]
-            moving = [node for node in nodes if isinstance(node, ast.expr) and not isinstance(node, ast.Name)]
-            for node in () if depth else [statement, *moving]:
-                setattr(node, trees.CRASHES, True)
 
 
 def _size(text: str) -> int:

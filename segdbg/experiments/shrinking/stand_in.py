@@ -41,7 +41,7 @@ class StandIn:
         """The report of its crash, if it has one."""
         Path(self.path).write_text(text, encoding="utf-8")
         command = [*self._python.interpreter, self.path, *self.arguments]
-        return self._lab.run(command=command, probe=probe, guard=guard).report
+        return self._lab.run(command=command, probe=probe, guard=guard, with_gdb=bool(guard)).report
 
     def probe_for(self, tree: ast.Module, *, always: bool = False) -> Probe | None:
         """One that ends the job before a line that did not run in the original, if it has any within reach."""

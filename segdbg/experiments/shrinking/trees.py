@@ -65,6 +65,18 @@ def has_note(node: ast.AST, note: str) -> bool:
     return any(hasattr(each, note) for each in ast.walk(node))
 
 
+def note_stack(tree: ast.Module, lines: list[int]) -> None:
+    """On the innermost statement at each line. The first line is the one that crashed."""
+    for depth, line in enumerate(dict.fromkeys(lines)):
+        holders = [each for _, each in statements(tree) if each.lineno <= line <= (each.end_lineno or 0)]
+        for statement in holders[-1:]:
+            setattr(statement, ON_STACK, True)
+            nodes = [*own_nodes(statement)]
+            moving = [node for node in nodes if isinstance(node, ast.expr) and not isinstance(node, ast.Name)]
+            for node in () if depth else [statement, *moving]:
+                setattr(node, CRASHES, True)
+
+
 def rewrite(root: ast.AST, change: Callable[[ast.AST], ast.AST | None]) -> None:
     """Put what `change` returns in the place of a node. Where it returns None, go on inside that node."""
 

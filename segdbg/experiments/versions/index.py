@@ -22,6 +22,8 @@ from segdbg.experiments.versions.installed import Installed
 from segdbg.model.environment import normalised
 
 CACHE_BYTES = 5 << 30
+_SITE = "site-packages"
+"""Under that name, reports take its files for a package's and not the user's."""
 _MOST_PINS = 8
 _UNREACHABLE = re.compile(r"Retrying \(|connection error|Could not fetch URL|[Cc]onnection broken")
 _WHEELS_ONLY = "--only-binary=:all:"
@@ -142,7 +144,7 @@ class Index:
         try:
             if not folder.exists():
                 with tempfile.TemporaryDirectory(dir=self._cache, prefix=".partial-") as partial:
-                    fill(Path(partial, "files"))
+                    fill(Path(partial, "files", _SITE))
                     with suppress(OSError):
                         Path(partial, "files").rename(folder)
                 if self._cache != self._lab.scratch:
@@ -150,7 +152,7 @@ class Index:
             os.utime(folder)
         except OSError as error:
             raise Unavailable(f"it could not be unpacked in {self._cache}: {error.strerror}") from None
-        return folder
+        return folder / _SITE
 
     def _install(self, requirement: str, folder: Path, *options: str) -> "subprocess.CompletedProcess[str]":
         fixed = ("--no-deps", "--no-compile", "--no-user", _WHEELS_ONLY, "--retries=2")

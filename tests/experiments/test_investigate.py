@@ -1,0 +1,182 @@
+"""`segdbg investigate` on real crashes. Each cure's command is run as a user would paste it."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests.harness import SAMPLES, SEGDBG, is_alive, wait_until
+
+heavy = pytest.mark.heavy
+CRASH = "ctypes.string_at(0)"
+
+
+def investigate(segdbg, *command, options=("--offline",), env=None):
+    done = segdbg("investigate", "--format", "json", *options, "--", *command, env=env)
+    assert "Traceback" not in done.stderr
+    return done.returncode, json.loads(done.stdout)
+
+
+def cure_of(segdbg, *command, env=None):
+    status, report = investigate(segdbg, *command, env=env)
+    cure = report["investigation"]["cures"][0]
+    pasted = subprocess.run(["sh", "-c", cure["command"]], cwd=segdbg.folder, env=os.environ | (env or {}))
+    assert (status, pasted.returncode) == (0, 0)
+    return cure
+
+
+def test_a_variable_is_found_saved_and_shared_without_secrets(segdbg, job):
+    command = job(f"'PYTHONASYNCIODEBUG' in os.environ and {CRASH}")
+    cure = cure_of(segdbg, *command, "--password", "pw 1", env={"PYTHONASYNCIODEBUG": "1"})
+    assert (cure["kind"], cure["name"], cure["value"]) == ("variable", "PYTHONASYNCIODEBUG", None)
+    assert cure["runs"] >= 8
+    assert segdbg.report()["investigation"]["cures"] == [cure]
+    segdbg("bundle")
+    with zipfile.ZipFile(next(segdbg.folder.glob("*.zip"))) as bundle:
+        assert b"env -u PYTHONASYNCIODEBUG" in bundle.read("report.md")
+        assert not any(b"pw 1" in bundle.read(name) for name in bundle.namelist())
+
+
+def test_a_dry_run_runs_once_and_a_report_invites_to_investigate(segdbg, job):
+    python, script = job(f"open('runs', 'a').write('.')\n{CRASH}")
+    done = segdbg("investigate", "--dry-run", "--", python, script)
+    assert (done.returncode, (segdbg.folder / "runs").read_text()) == (0, ".")
+    assert "Would try" in done.stdout and "a stack of 64 MB" in done.stdout
+    said = segdbg("run", "--", python, script.name).stderr
+    assert f"segdbg investigate -- {python} job.py" in " ".join(said.replace("\\\n", "").split())
+
+
+def test_ctrl_c_gives_what_is_known_and_leaves_no_process(segdbg, job):
+    command = job(f"""
+        import subprocess
+        if not os.path.exists("crashed"):
+            open("crashed", "w")
+            {CRASH}
+        child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+        with open("draft", "w") as file:
+            file.write(f"{{os.getpid()}} {{child.pid}}")
+        os.rename("draft", "pids")
+        child.wait()
+    """)
+    running = segdbg.start(SEGDBG, "investigate", "--", *command)
+    wait_until((segdbg.folder / "pids").exists)
+    running.send_signal(signal.SIGINT)
+    said, _ = running.communicate()
+    assert running.returncode == 1
+    assert "No cure found" in said and "interrupted" in said
+    assert segdbg.report()["signal"]["name"] == "SIGSEGV"
+    wait_until(lambda: not any(map(is_alive, (segdbg.folder / "pids").read_text().split())))
+
+
+def test_wrong_usage_and_a_missing_command(segdbg):
+    assert segdbg("investigate").returncode == 2
+    assert segdbg("investigate", "--budget", "0", "--", "true").returncode == 2
+    missing = segdbg("investigate", "--", "no-such-job")
+    assert "no-such-job" in missing.stderr and "Traceback" not in missing.stderr
+
+
+@heavy
+def test_a_job_that_never_crashes(segdbg):
+    status, report = investigate(segdbg, "true")
+    assert (status, report["investigation"]["cures"]) == (1, [])
+    assert "did not crash" in report["investigation"]["notes"][0]
+
+
+@heavy
+def test_a_random_crash_gets_no_cure(segdbg, job):
+    status, report = investigate(segdbg, *job(f"os.urandom(1)[0] < 90 and {CRASH}"))
+    assert (status, report["investigation"]["cures"]) == (1, [])
+
+
+@heavy
+def test_skipping_the_line_is_no_cure(segdbg, job):
+    command = job(f"if 'PYTHONASYNCIODEBUG' in os.environ:\n    {CRASH}")
+    status, report = investigate(segdbg, *command, env={"PYTHONASYNCIODEBUG": "1"})
+    assert (status, report["investigation"]["cures"]) == (1, [])
+
+
+@heavy
+def test_a_misuse_of_memory_is_the_report(segdbg):
+    status, report = investigate(segdbg, sys.executable, SAMPLES / "faulthandler_first.py")
+    assert (status, report["memory_error"]["kind"]) == (0, "use-after-free")
+
+
+@heavy
+def test_a_larger_stack(segdbg):
+    assert cure_of(segdbg, sys.executable, SAMPLES / "stack_overflow.py")["kind"] == "stack-size"
+
+
+@heavy
+@pytest.mark.parametrize("how", ["script", "module", "console script", "wrapper"])
+def test_the_start_method_with_the_crash_in_a_child(segdbg, how):
+    script = segdbg.script(f"""
+        #!{sys.executable}
+        import ctypes, multiprocessing, os
+        IMPORTED_IN = os.getpid()
+        def work():
+            IMPORTED_IN == os.getpid() or {CRASH}
+        if __name__ == "__main__":
+            child = multiprocessing.get_context("fork").Process(target=work)
+            child.start()
+            child.join()
+            raise SystemExit(bool(child.exitcode))
+    """)
+    script.chmod(0o755)
+    command = {
+        "script": [sys.executable, "job.py"],
+        "module": [sys.executable, "-m", "job"],
+        "console script": ["./job.py"],
+        "wrapper": ["sh", "-c", f"{sys.executable} job.py || exit 3"],
+    }[how]
+    cure = cure_of(segdbg, *command)
+    assert (cure["kind"], cure["value"]) == ("start-method", "spawn")
+
+
+@heavy
+@pytest.mark.parametrize("through_main", [False, True])
+def test_the_test_that_spoils_a_later_one(segdbg, through_main):
+    fillers = "".join(f"def test_{number}(): pass\n" for number in range(6))
+    spoiler, victim = "def test_spoils(): state.append(1)\n", f"def test_uses(): state and {CRASH}\n"
+    segdbg.script(f"import ctypes\nstate = []\n{spoiler}{fillers}{victim}", "test_all.py")
+    segdbg.script("import pytest\nraise SystemExit(pytest.main(['-q', 'test_all.py']))")
+    command = ["job.py"] if through_main else ["-m", "pytest", "-q"]
+    cure = cure_of(segdbg, sys.executable, *command, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    assert (cure["kind"], cure["name"]) == ("test-order", "test_all.py::test_spoils")
+
+
+@heavy
+def test_another_release_and_the_environment_stays_as_it_was(segdbg, packages):
+    packages.install("1.4")
+    before, script = packages.files(), segdbg.script("import wobbly\nwobbly.work()")
+    status, report = investigate(segdbg, packages.python, script, options=(), env=packages.variables)
+    (cure,) = report["investigation"]["cures"]
+    assert (status, cure["pins"]) == (0, {"wobbly": "2.0"})
+    assert cure["command"].endswith("wobbly==2.0")
+    verdicts = {each["change"]: each["verdict"] for each in report["investigation"]["experiments"]}
+    assert verdicts["wobbly 1.5"] == "fails"
+    assert packages.files() == before
+
+
+@heavy
+def test_a_package_of_the_users_own_is_never_looked_up(segdbg, packages):
+    packages.install("1.4", from_file=True)
+    script = segdbg.script("import wobbly\nwobbly.work()")
+    status, report = investigate(segdbg, packages.python, script, options=(), env=packages.variables)
+    assert status == 1
+    assert "did not come from an index: wobbly" in " ".join(report["investigation"]["notes"])
+
+
+@heavy
+def test_without_an_index_it_says_so(segdbg, packages):
+    packages.install("1.4")
+    script = segdbg.script("import wobbly\nwobbly.work()")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = {"PIP_INDEX_URL": f"http://127.0.0.1:{deaf.getsockname()[1]}/simple", "no_proxy": "127.0.0.1"}
+        _, report = investigate(segdbg, packages.python, script, options=(), env=packages.variables | url)
+    assert "no package index is within reach" in " ".join(report["investigation"]["notes"])
