@@ -27,7 +27,7 @@ def install(for_python: bool) -> None:
 
         register_libstdcxx_printers(None)
     if for_python:
-        gdb.pretty_printers.append(_python_printer)
+        gdb.current_progspace().pretty_printers.append(_python_printer)
 
 
 def python_repr(value: Any) -> Optional[str]:
