@@ -35,7 +35,7 @@ def explain(table: Sequence[Known], facts: Facts, frames: Sequence[Frame] = ()) 
 
 
 OWN_CHECK = "one of the code's own checks failed, and it stopped the process on purpose"
-_READ_THE_MESSAGE = "The message says what it expected. {report_it}"
+_READ_THE_MESSAGE = "The message says what it expected: check this call's arguments against it. {report_it}"
 FAILED_CHECKS = (
     Known(
         "a buffer overflowed, and the compiler's guard stopped the process",

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from segdbg.frames import functions, origins
-from segdbg.frames.functions import is_named
-from segdbg.frames.libraries import FOREIGN_CALLERS, belongs_to, is_c_library
+from segdbg.frames.libraries import FOREIGN_CALLERS, belongs_to, is_c_library, is_python_library
 from segdbg.frames.plumbing import is_glue, is_interpreter
+from segdbg.frames.stacks import passes_through, past_dying
 from segdbg.model.facts import Facts, Frame, Thread
 
 _STARTUP = re.compile(r"_start|_*libc_start_(call_)?main(_impl)?|_*(GI_+)?clone3?|start_thread|thread_start")
@@ -47,16 +47,26 @@ def telling_frames(thread: Thread, facts: Facts) -> Iterator[int]:
 
 def _only_passes_on(frame: Frame, callee: Frame, *, is_innermost: bool) -> bool:
     """Whether it is a binding's glue. Without debug info the user's code may be inlined in that, so one frame stays."""
-    if "__pyx_pw_" in (frame.symbol or ""):  # Cython's wrapper has the name of the function that it wraps
-        return frame.function == callee.function
+    if "__pyx_" in (frame.symbol or "") and frame.function == callee.function:
+        return frame.symbol != callee.symbol  # Cython's wrappers are named after the function that they wrap
     return not is_innermost and is_glue(frame) and (frame.line is not None or frame.module == callee.module)
 
 
 def _first_worth_showing(thread: Thread) -> int:
-    """Skip the inside of libc's `abort`, or of the libc call that a thread waits in, which is always the same."""
+    """Skip the inside of the call that aborted, or of the libc call that a thread waits in: it is always the same."""
     in_libc = list(takewhile(lambda frame: is_c_library(frame.module), thread.frames))
     if thread.crashed:
-        return next((index for index, frame in enumerate(in_libc) if is_named(frame, functions.ABORT)), 0)
+        if not passes_through(in_libc, functions.ABORT):
+            return 0
+        call = list(
+            takewhile(lambda frame: frame.kind == "native" and not is_python_library(frame.module), thread.frames)
+        )
+        ending = len(call) - len(past_dying(call))
+        # Of libc's frames only the one that was called stays, such as `free`, unless libc is all that there is.
+        is_called = len(in_libc) < len(thread.frames) and not passes_through(
+            in_libc, functions.EXITING, functions.FORKING
+        )
+        return max(ending, len(in_libc) - 1) if is_called and in_libc[-1].function else ending
     return len(in_libc) - 1 if in_libc and in_libc[-1].function and len(in_libc) < len(thread.frames) else 0
 
 

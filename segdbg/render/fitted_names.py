@@ -9,6 +9,7 @@ _NOISE = re.compile(r"\(anonymous namespace\)::|^__GI_(?=\w)")
 _PARAMETERS_THEN_LAMBDA = re.compile(r"\)(?: const)?::\{lambda")
 _LAST_WORD = re.compile(r"(?<!\w)\w+$")
 _STILL_MANGLED = re.compile(r"(?:\w+\.)?_Z[A-Z0-9]")
+_COMPILERS_SUFFIX = re.compile(r"\.(?:\d+|cold)$")
 _LONGEST_NAME = 20_000
 
 
@@ -34,8 +35,9 @@ def _without_outer_scopes(name: str, width: int) -> str:
         return name
     if _STILL_MANGLED.match(name):  # its names come first, and its end is all parameters
         return cut_end(name, width)
-    scopes = name[-2 * width :].split("::")
-    shorter = (f"{ELLIPSIS}::{'::'.join(scopes[first:])}" for first in range(1, len(scopes)))
+    separator = "::" if "::" in name or _COMPILERS_SUFFIX.search(name) else "."  # Cython's names are dotted
+    scopes = name[-2 * width :].split(separator)
+    shorter = (separator.join([ELLIPSIS, *scopes[first:]]) for first in range(1, len(scopes)))
     return next((text for text in shorter if columns(text) <= width), cut_middle(scopes[-1], width))
 
 

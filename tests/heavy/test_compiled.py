@@ -1,5 +1,6 @@
 """Frames of numba, Cython and Rust, from the real compilers."""
 
+import os
 import shutil
 import subprocess
 
@@ -51,3 +52,24 @@ def test_rust(segdbg, jobs, flags):
     report = segdbg.crash("python", "-c", "import ctypes; ctypes.CDLL('./libcodec.so').decode(16)")
     assert any(name.startswith("codec::reader::next") for name in functions(crashed_thread(report), "native"))
     assert "Rust codec::reader::next" in segdbg("show").stdout
+
+
+def test_cythons_own_line_and_variables_and_numpys_shapes(segdbg, jobs):
+    source = """
+        def walk(items, long index):
+            cdef double[3] cells
+            return cells[index]
+    """
+    build = ["cythonize", "-3", "-i", "-X", "boundscheck=False", segdbg.script(source, "geo.pyx")]
+    subprocess.run(build, cwd=segdbg.folder, check=True, env=os.environ | {"CFLAGS": "-g -O0"})
+    script = segdbg.script("""
+        import geo, numpy
+        def main(points, masked):
+            geo.walk([points], 1 << 40)
+        main(numpy.zeros((37, 5), "float32"), numpy.ma.zeros(3))
+    """)
+    native, *rest = crashed_thread(segdbg.crash("python", script, options=["--locals"]))["frames"]
+    assert (native["file"], native["line"], native["source"]) == ("geo.pyx", 3, "return cells[index]")
+    assert native["arguments"] == {"items": "[ndarray (37, 5) float32]", "index": str(1 << 40)}
+    main = next(frame for frame in rest if frame["function"] == "main")
+    assert main["locals"] == {"points": "ndarray (37, 5) float32", "masked": "MaskedArray (3,) float64"}

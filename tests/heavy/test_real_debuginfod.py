@@ -10,17 +10,23 @@ from tests.harness import PROGRAMS, SEGDBG, crashed_thread
 pytestmark = [pytest.mark.heavy, pytest.mark.skipif(not shutil.which("debuginfod"), reason="needs debuginfod")]
 
 SESSION = """
-    import os, subprocess, sys, time, urllib.request
+    import os, signal, subprocess, sys, time, urllib.request
     job = [sys.executable, "-c", "import ctypes; ctypes.CDLL('./libvalues.so').enter(None)"]
     run = [sys.argv[1], "run", "--debuginfod", "--locals", "--", *job]
     os.environ.update(DEBUGINFOD_URLS="", DEBUGINFOD_CACHE_PATH="cache", no_proxy="*")
-    server = subprocess.Popen(["debuginfod", "-F", "-d", ":memory:", "-p", "8002", "served"])
+    os.mkdir("served")
+    command = ["debuginfod", "-F", "-d", ":memory:", "-p", "8002", "served"]
+    server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    # Its first grooming drops what is being scanned meanwhile, so the library comes after that.
+    next(line for line in server.stdout if "groomed database" in line)
+    os.rename("unstripped.so", "served/libvalues.so")
     while True:
         try:
             urllib.request.urlopen(f"http://127.0.0.1:8002/buildid/{sys.argv[2]}/debuginfo")
             break
         except OSError:
-            time.sleep(0.1)
+            server.send_signal(signal.SIGUSR1)  # scan again
+            time.sleep(1)
     os.environ["DEBUGINFOD_URLS"] = "http://127.0.0.1:8002"
     subprocess.run(run)
     server.kill()
@@ -30,8 +36,7 @@ SESSION = """
 
 
 def test_names_source_and_variables_from_the_server_and_then_from_the_cache(segdbg, offline):
-    build_id, library = "ef" * 10, segdbg.folder / "served" / "libvalues.so"
-    library.parent.mkdir()
+    build_id, library = "ef" * 20, segdbg.folder / "unstripped.so"
     flags = ["-g", "-O2", "-w", "-shared", "-fPIC", f"-Wl,--build-id=0x{build_id}"]
     subprocess.run(["g++", *flags, PROGRAMS / "values.cpp", "-o", library], check=True)
     subprocess.run(["strip", library, "-o", segdbg.folder / "libvalues.so"], check=True)

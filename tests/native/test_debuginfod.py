@@ -32,7 +32,9 @@ def server(library, tmp_path, monkeypatch):
             _, manner, _, _, kind, *_ = self.path.split("/")
             if manner == "empty":
                 return self.send_error(404)
-            body = b"the served line\n" if kind == "source" else b"<html>" if manner == "wrong" else library.read_bytes()
+            body = (
+                b"the served line\n" if kind == "source" else b"<html>" if manner == "wrong" else library.read_bytes()
+            )
             self.send_response(200)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()

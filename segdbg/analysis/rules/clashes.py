@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from segdbg.analysis import faults, wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
+from segdbg.analysis.rules.outside_signals import sent_by_process
 from segdbg.frames import libraries
 from segdbg.frames.libraries import base_name, belongs_to
 from segdbg.frames.origins import Origin, package_path, python_origin
@@ -33,11 +34,7 @@ _EVIDENCE = 3
 
 @finds(Cause.ABI_MISMATCH)
 def abi_mismatch(facts: Facts) -> Diagnosis | None:
-    if (
-        facts.is_of_live_process
-        or facts.kind == "killed"
-        or (faults.was_sent(facts) and not faults.ended_itself(facts))
-    ):
+    if facts.is_of_live_process or facts.kind == "killed" or sent_by_process(facts):
         return None
     found = [*(_unmet(mismatch, facts) for mismatch in facts.mismatches), *_warned(facts)]
     return max(found, key=lambda diagnosis: diagnosis.confidence, default=None)

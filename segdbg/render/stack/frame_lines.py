@@ -2,6 +2,7 @@
 
 import re
 
+from segdbg.frames import origins
 from segdbg.model.facts import Frame
 from segdbg.model.report import Report
 from segdbg.native.symbols.demangle import language_of
@@ -15,6 +16,7 @@ _ROOM = WIDTH - _INDENT
 _NAME_COLUMN = 38
 _PLACE_COLUMN = _ROOM - _NAME_COLUMN - 2
 _SHORTEST_PLACE = 26
+_WIDEST_NAME_COLUMN = _ROOM - 2 - _SHORTEST_PLACE
 _DETAIL = " " * (_INDENT + 2)
 # numba mangles like C++, with a version and its flags as ABI tags.
 _NUMBA_SYMBOL = re.compile(r"(?:__gufunc__\.)?_ZN.{1,1000}?B\dv\d+B\d")
@@ -31,7 +33,16 @@ _TAGS_BY_SUFFIX = {
 _ROLE_STYLES = {Role.CULPRIT: "bold magenta", Role.LOCATION: "bold cyan"}
 
 
-def row_lines(row: Row, report: Report, *, everything: bool) -> list[Line]:
+def aligned_lines(rows: list[Row], report: Report) -> list[Line]:
+    """The short view. All places start in one column, which gives way to long names while the places still fit."""
+    native = [row for row in rows if row.frame and row.frame.kind == "native" and row.frame.function]
+    longest_name = max((columns(_name(row, _WIDEST_NAME_COLUMN)) for row in rows if row.frame), default=0)
+    longest_place = max((columns(_places(row.frame)[0]) for row in native if row.frame), default=0)
+    column = min(max(longest_name, min(_NAME_COLUMN, _ROOM - 2 - longest_place)), _WIDEST_NAME_COLUMN)
+    return [line for row in rows for line in row_lines(row, report, everything=False, column=column)]
+
+
+def row_lines(row: Row, report: Report, *, everything: bool, column: int = _NAME_COLUMN) -> list[Line]:
     frame = row.frame
     if frame is None:
         return [[Span(f"{' ' * _INDENT}{ELLIPSIS} {row.note}", "dim")]]
@@ -39,9 +50,9 @@ def row_lines(row: Row, report: Report, *, everything: bool) -> list[Line]:
         note = frame.note or "frames are missing here"
         texts = wrap(f"{ELLIPSIS} {note}", _ROOM - 2, None if everything else 1 + row.extra_line)
         return [[Span((_DETAIL if index else " " * _INDENT) + text, "yellow")] for index, text in enumerate(texts)]
-    name, place = _in_full(frame) if everything else _in_short(row, frame, report)
+    name, place = _in_full(frame) if everything else _in_short(row, frame, report, column)
     style = _ROLE_STYLES[row.role] if row.role else ("cyan" if frame.kind == "python" else "")
-    padding = pad(name, min(_NAME_COLUMN, _NAME_COLUMN if everything else _ROOM - 2 - columns(place)))[len(name) :]
+    padding = pad(name, column)[len(name) :]
     tag = Span(pad(f"  {_tag(frame)}", _INDENT), "dim")
     lines = [[tag, Span(name, style), Span(f"{padding}  {place}" if place else "", "dim")]]
     if row.extra_line:
@@ -69,32 +80,49 @@ def _in_full(frame: Frame) -> tuple[str, str]:
     return name, "  ".join(where)
 
 
-def _in_short(row: Row, frame: Frame, report: Report) -> tuple[str, str]:
+def _in_short(row: Row, frame: Frame, report: Report, column: int) -> tuple[str, str]:
+    room = _ROOM - 2 - column
     if frame.kind == "python":
-        name = cut_middle(clean(frame.function or "?"), _ROOM - 2 - _SHORTEST_PLACE)
-        file = places.python_file(frame.file, report) if frame.file else ""
-        return name, file and places.file_and_line(file, frame.line, _ROOM - 2 - columns(name))
+        return _name(row, column), _python_place(frame, report, room)
     if not frame.function:
         return places.module_and_offset(frame.module, frame.offset, _ROOM) if frame.module else frame.pc or "?", ""
-    # When room is short, drop the offset before shortening the name.
-    choices = _places(frame)
-    room = _ROOM - 2 - columns(choices[-1])
-    name = fitted_name(frame.function, _ROOM - 2 - columns(choices[0]))
-    if row.role and "<lambda in " in (telling := telling_name(frame.function, room)):
-        name = telling
-    elif name.startswith(ELLIPSIS) or (ELLIPSIS in name and "(" not in name):
-        name = fitted_name(frame.function, room)
-    return name, next((place for place in choices if columns(name + place) + 2 <= _ROOM), choices[-1])
+    choices = _places(frame, room)
+    return _name(row, column), next((place for place in choices if columns(place) <= room), choices[-1])
 
 
-def _places(frame: Frame) -> list[str]:
+def _python_place(frame: Frame, report: Report, room: int) -> str:
+    """A package's name says more than the folders inside it."""
+    file = places.python_file(frame.file, report) if frame.file else ""
+    whole, (package, _, inside) = places.file_and_line(file, frame.line), file.partition("/")
+    if columns(whole) > room and origins.package_path(frame.file) and "/" in inside:
+        place = f"{package}/{ELLIPSIS}/{whole.rpartition('/')[2]}"
+        if columns(place) <= room:
+            return place
+    return file and places.file_and_line(file, frame.line, room)
+
+
+def _name(row: Row, width: int) -> str:
+    """Parameters are shown only where they fit the usual column, so that they never cost the places room."""
+    function = (row.frame and row.frame.function) or "?"
+    if row.frame and row.frame.kind == "python":
+        return cut_middle(clean(function), width)
+    if row.role and "<lambda in " in (telling := telling_name(function, width)):
+        return telling
+    name = fitted_name(function, min(width, _NAME_COLUMN))
+    return fitted_name(function, width) if name.startswith(ELLIPSIS) or (ELLIPSIS in name and "(" not in name) else name
+
+
+def _places(frame: Frame, room: int = _PLACE_COLUMN) -> list[str]:
     """Ways to say where the frame is, the longest first."""
     if frame.file and frame.line:
-        return [places.file_and_line(places.shown_name(frame.file), frame.line, _PLACE_COLUMN)]
+        return [places.file_and_line(places.shown_name(frame.file), frame.line, room)]
     if not frame.module:
         return [""]
-    with_offset = places.module_and_offset(frame.module, frame.offset, _PLACE_COLUMN + 6)
-    return [with_offset, places.module_name(frame.module, _SHORTEST_PLACE)]
+    # When room is short, the offset goes before the library's name is cut.
+    return [
+        places.module_and_offset(frame.module, frame.offset, _PLACE_COLUMN + 6),
+        places.module_name(frame.module, room),
+    ]
 
 
 def _locals(frame: Frame, room: int) -> list[Line]:

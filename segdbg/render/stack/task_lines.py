@@ -7,7 +7,7 @@ from segdbg.model.facts import Frame, Task, Thread
 from segdbg.model.report import Report
 from segdbg.render.lines import Line, Span, clean, counted, cut_end
 from segdbg.render.stack.folding import all_rows, folded_rows, stack_key
-from segdbg.render.stack.frame_lines import row_lines
+from segdbg.render.stack.frame_lines import aligned_lines, row_lines
 
 _SMALLEST_STACK = 9
 _LONGEST_NAME = 28
@@ -19,7 +19,7 @@ def task_lines(report: Report, room: int, hint: str) -> list[Line]:
     groups = _groups(report) if report.is_of_live_process else []
     for position, group in enumerate(groups):
         rows = folded_rows(Thread(frames=_from_own_code(group[0].frames)), report, _SMALLEST_STACK)
-        more = [[], _heading(group), *(line for row in rows for line in row_lines(row, report, everything=False))]
+        more = [[], _heading(group), *aligned_lines(rows, report)]
         if len(lines) + len(more) + 2 * (position + 1 < len(groups)) > room:
             rest = sum(task.count for group in groups[position:] for task in group)
             return [*lines, [], [Span(counted(rest, f"other {_noun(group[0])}") + hint, "dim")]]

@@ -11,7 +11,7 @@ from segdbg.model.report import Report
 from segdbg.render import places
 from segdbg.render.lines import WIDTH, Line, Span, clean, columns, counted, cut_end
 from segdbg.render.stack.folding import all_rows, folded_rows, stack_key
-from segdbg.render.stack.frame_lines import row_lines
+from segdbg.render.stack.frame_lines import aligned_lines, row_lines
 from segdbg.render.stack.task_lines import task_lines
 
 _ORDER = ", most recent call first"
@@ -66,7 +66,7 @@ def _thread_lines(report: Report, room: int, hint: str) -> list[Line]:
             share = max(left // (later + 1) - 2 * bool(later), _SECOND_STACK if index < 2 else 0)
         rows = folded_rows(group[0], report, min(max(share, _SMALLEST_STACK), left))
         lines += [[], _heading(group, report, first=not shown)]
-        lines += [line for row in rows for line in row_lines(row, report, everything=False)]
+        lines += aligned_lines(rows, report)
         shown += group
     return lines + _the_rest(report, shown, hint)
 
@@ -78,8 +78,9 @@ def all_thread_lines(report: Report, *, brief: bool = False) -> list[Line]:
         lines += [[], _heading(group, report, first=not lines)]
         if len(group) > 1:
             lines.append([Span("  " + ", ".join(_name(thread, named=True) for thread in group), "dim")])
-        for row in all_rows(group[0], report):
-            lines += row_lines(row, report, everything=not brief)
+        rows = all_rows(group[0], report)
+        in_full = (line for row in rows for line in row_lines(row, report, everything=True))
+        lines += aligned_lines(rows, report) if brief else in_full
     return lines
 
 

@@ -1,0 +1,110 @@
+"""Packages that do not fit together, and the healthy cases that look the same."""
+
+import struct
+import sys
+
+import pytest
+
+from segdbg.frames.commands import is_worker
+from segdbg.model.environment import Environment
+from segdbg.model.facts import Module, Process
+from tests.analysis.builders import EXT, PID, conclude, crash, found, segv, sigabrt
+from tests.capture.environment.trees import Tree, build
+from tests.harness import findings
+
+SIZE_CHANGED = "RuntimeWarning: {} size changed, may indicate binary incompatibility. Expected 144 from C header"
+OURS = 'extern "C" { int *table() { static int one; return &one; } int look() { return *table(); } }'
+THEIRS = 'extern "C" int *table() { return 0; }'
+FAULT = 'extern "C" int look() { return *(volatile int *)0; }'
+
+
+@pytest.fixture
+def site(segdbg):
+    """Installs a wheel with one library, and returns the library's path."""
+    folder = segdbg.folder / "lib" / "site-packages"
+
+    def install(name, version, source, headers="", file="core.so"):
+        built = build(segdbg.folder / "built.so", source).read_bytes()
+        Tree(segdbg.folder).wheel(name, version, {f"{name}/{file}": built}, site="/lib/site-packages", headers=headers)
+        return str(folder / name / file)
+
+    return install
+
+
+def run(segdbg, first, second, mode="RTLD_LOCAL"):
+    code = f"import ctypes; ctypes.CDLL({first!r}, ctypes.{mode}); ctypes.CDLL({second!r}).look()"
+    return segdbg.crash(sys.executable, "-c", code, env={"PYTHONPATH": str(segdbg.folder / "lib" / "site-packages")})
+
+
+def test_a_function_that_another_package_took_over(segdbg, site):
+    first, *_ = run(segdbg, site("video", "0.6", THEIRS), site("tables", "1.1", OURS), "RTLD_GLOBAL")["findings"]
+    assert (first["id"], first["confidence"]) == ("symbol-clash", "likely")
+    assert "video 0.6's copy of table" in first["summary"] and "tables before video" in first["advice"]
+
+
+def test_a_name_that_two_packages_keep_apart_is_no_clash(segdbg, site):
+    ours = site("tables", "1.1", OURS.replace("return *table()", "return table()[1L << 40]"))
+    assert set(findings(run(segdbg, site("video", "0.6", THEIRS), ours))) == {"wild-address"}
+
+
+@pytest.mark.parametrize(("needs", "is_broken"), [("greenlet<2", True), ("greenlet>=2", False)])
+def test_a_broken_requirement(segdbg, site, needs, is_broken):
+    user = site("events", "20.6", FAULT, f"Requires-Dist: {needs}\n")
+    first, *_ = run(segdbg, site("greenlet", "3.0", THEIRS), user)["findings"]
+    assert (first["id"] == "abi-mismatch") == is_broken
+    assert ("events 20.6 asks for greenlet <2, but runs with greenlet 3.0" in first["summary"]) == is_broken
+
+
+@pytest.mark.parametrize(("imports", "is_old"), [("numpy.core.multiarray", True), ("numpy._core.multiarray", False)])
+def test_a_build_for_numpy_1(segdbg, site, imports, is_old):
+    source = f'{FAULT} const char *names[] = {{"_ARRAY_API", "{imports}"}};'
+    report = run(segdbg, site("numpy", "2.0.2", THEIRS), site("mesh", "0.2", source, file="core.abi3.so"))
+    assert ("pip install 'numpy<2'" in report["findings"][0]["advice"]) == is_old
+
+
+def test_a_warning_names_both_packages_and_leads():
+    facts = crash(
+        segv(0x78),
+        output_tail=[SIZE_CHANGED.format("greenlet.greenlet")],
+        modules=[Module(path=EXT, package="gevent", version="20.6.2")],
+        environment=Environment(packages={"gevent": "20.6.2", "greenlet": "0.4.17"}),
+    )
+    first, fault = conclude(facts).findings
+    assert first.id == "abi-mismatch" and "gevent 20.6.2" in first.summary and "greenlet 0.4.17" in first.summary
+    assert (fault.id, fault.advice) == ("null-dereference", None)
+
+
+def test_a_harmless_warning_or_anothers_signal_is_no_mismatch():
+    assert "abi-mismatch" not in found(crash(segv(0), output_tail=[SIZE_CHANGED.format("numpy.ufunc")]))
+    assert "abi-mismatch" not in found(crash(sigabrt(sender=7), output_tail=[SIZE_CHANGED.format("greenlet.greenlet")]))
+
+
+@pytest.mark.parametrize(
+    ("bits", "said"),
+    [
+        (b"some tex", "the text 'some tex'"),
+        (struct.pack("<d", 2.5), "floating-point number 2.5"),
+        (struct.pack("<2f", 0.1, 7.0), "numbers 0.1 and 7"),
+        (b"\xdd" * 8, "freed memory"),
+        (b"abcdeU\0\0", None),  # an ordinary address of the heap
+    ],
+)
+def test_what_a_bad_pointer_holds(bits, said):
+    (finding,) = conclude(crash(segv(int.from_bytes(bits, "little")))).findings
+    assert said in finding.summary if said else "The pointer" not in finding.summary
+
+
+@pytest.mark.parametrize(
+    "argv",
+    [
+        ["gunicorn: worker [app]"],
+        ["python", "-u", "-c", "import sys;exec(eval(sys.stdin.readline()))"],
+        ["python", "-m", "ipykernel_launcher", "-f", "kernel.json"],
+    ],
+)
+def test_advice_never_repeats_a_workers_command(argv):
+    def advice(**known):
+        return conclude(crash(segv(1 << 40), process=Process(pid=PID, argv=argv, **known))).findings[0].advice
+
+    assert is_worker(argv) and "-- THE SAME COMMAND" in advice()
+    assert "--guard -- serve 'my app'`" in advice(job_argv=["serve", "my app"])
