@@ -24,8 +24,10 @@ from segdbg.capture.sanitizer_text import may_be_sanitized, report_under_way
 from segdbg.capture.signal_facts import describe_signal
 from segdbg.capture.target import Target
 from segdbg.capture.threads.python_frames import Python
+from segdbg.capture.threads.python_waits import PythonWaits
 from segdbg.capture.threads.thread_facts import Threads
 from segdbg.errors import GdbError, SegdbgError, UnreadableMemory
+from segdbg.frames.collective_calls import collective_of
 from segdbg.frames.functions import plain_name
 from segdbg.frames.stacks import native_frames
 from segdbg.linux.signals import signal_name
@@ -49,6 +51,7 @@ class Capture:
     def __init__(self, target: Target, options: ReportOptions, tail: Tail) -> None:
         self.target, self._options, self._tail = target, options, tail
         self._search_path: list[str] = []
+        self._was_let_go = False
         self.debug_files: DebugFiles | None = None
 
     def copy_stacks(self) -> bool:
@@ -56,14 +59,22 @@ class Capture:
         with self._step("the stacks"):
             if not self._python.needs_py_bt:
                 self._threads.copy_stacks()
+                _ = self._python_waits
+                self._was_let_go = True
                 return True
         return False
 
     def copy_everything(self) -> bool:
-        """For a crash. Returns whether the process may now die, because all that the report needs has been read."""
+        """Returns whether the process may now die or run on, because all that the report needs has been read."""
+        target, stop = self.target, self.target.stop
+        if stop.reason is Reason.KILLED:
+            self.copy_stacks()
+            self._read_what_dies_with_it()
+            return True
+        if not stop.reason.is_crash:
+            return not self._options.save_core and self.copy_stacks()
         from segdbg.capture.dying_message import copy_words
 
-        target, stop = self.target, self.target.stop
         options = self._options
         if options.with_locals or options.save_core:  # these read memory that cannot be told beforehand
             return False
@@ -74,9 +85,12 @@ class Capture:
             self._sanitizer_report(fault)
             for pointer in fault.context.registers.values():  # what the faulting instruction may have read
                 read_available(target.memory, pointer, SMALLEST_PAGE)
-        _ = self._from_proc
-        target.memory = CachedMemory(CodeFromFiles(target))
+        self._read_what_dies_with_it()
         return True
+
+    def _read_what_dies_with_it(self) -> None:
+        _ = self._from_proc
+        self.target.memory = CachedMemory(CodeFromFiles(self.target))
 
     def facts(
         self, session: Session | GdbError, *, is_attached: bool = False, read_misuse: ReadMisuse | None = None
@@ -113,6 +127,8 @@ class Capture:
             with self._step("the sanitizer's report"):
                 if sanitizer_said and read_misuse and (error := read_misuse(sanitizer_said)):
                     facts = replace(facts, memory_error=placed_in_process(error, target, self._unwinder))
+        with self._step("whether the ranks go on"):
+            facts = self._with_movement(facts)
         with self._step("the debug files"):
             facts = self._with_debug_files(facts)
         if self._options.with_locals and not self._unwinder.failure:
@@ -142,6 +158,14 @@ class Capture:
     @cached_property
     def _threads(self) -> Threads:
         return Threads(self.target, self._python)
+
+    @cached_property
+    def _python_waits(self) -> PythonWaits | None:
+        with self._step("Python's tasks and locks"):
+            if self._python.state:
+                waits = self._threads.waits
+                return PythonWaits(self.target, self._python, waits, with_locals=self._options.with_locals)
+        return None
 
     @cached_property
     def _guard(self) -> Records | None:
@@ -205,13 +229,29 @@ class Capture:
         python, threads = self._python, self._threads
         described = threads.describe(self._unwinder, fault)
         self._search_path = python.state.sys_path if python.state else []
+        interpreter = python.interpreter()
+        if interpreter and (waits := self._python_waits):
+            described = [waits.added_to(thread) for thread in described]
+            interpreter = replace(interpreter, lost_threads=waits.lost_threads)
+            facts = replace(facts, tasks=waits.tasks)
         return replace(
             facts,
             process=replace(facts.process, python_version=python.version),
-            interpreter=python.interpreter(),
+            interpreter=interpreter,
             threads=described,
             python_frames_from=threads.python_frames_from.get(fault.tid if fault else self.target.stop.pid),
         )
+
+    def _with_movement(self, facts: Facts) -> Facts:
+        """The ranks of a healthy job can be caught in different collectives too, but do not stay there."""
+        memory, waits = self.target.memory, self._python_waits
+        if not (waits and self._was_let_go and facts.is_of_live_process and isinstance(memory, CachedMemory)):
+            return facts
+        threads = [
+            replace(thread, moving=waits.is_moving(thread, memory.source)) if collective_of(thread, facts) else thread
+            for thread in facts.threads
+        ]
+        return replace(facts, threads=threads)
 
     def _with_debug_files(self, facts: Facts) -> Facts:
         options = self._options

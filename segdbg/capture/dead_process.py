@@ -1,4 +1,4 @@
-"""Facts on a process that died with no chance to look at it: of SIGKILL, or untraced."""
+"""Facts on a process that died with no stop at its signal: of SIGKILL, or untraced."""
 
 import os
 import signal
@@ -17,7 +17,7 @@ from segdbg.model.stop import Death, Tail
 
 _KILLED = Gap(
     what="the stacks",
-    why="SIGKILL ends a process before it can be read",
+    why="SIGKILL ended it before they could be read",
     remedy="If a time limit sent it, set `segdbg run --timeout` a little below that limit to see where the job was.",
 )
 _UNTRACED = Gap(what="the stacks", why="it died without being stopped for segdbg", remedy="Run `segdbg doctor`.")
@@ -30,7 +30,6 @@ def facts_of_death(death: Death, environ: dict[str, str], tail: Tail) -> Facts:
         argv=death.argv,
         host=os.uname().nodename,
         is_child=death.is_child,
-        oom_killed=death.oom_killed if was_killed else None,
     )
     # A job that segdbg started had its limits and cgroup, but what segdbg itself uses says nothing of it.
     machine = describe_machine(os.getpid(), "/", environ)
@@ -38,7 +37,7 @@ def facts_of_death(death: Death, environ: dict[str, str], tail: Tail) -> Facts:
     environment = replace(machine, usage=shared_usage)
     if not death.was_started_by_segdbg:
         environment = Environment(kernel=machine.kernel, cpu=machine.cpu, variables=machine.variables)
-    return Facts(
+    facts = Facts(
         kind="killed" if was_killed else "crash",
         time=timestamp(time.time()),
         process=process if death.is_child else placed_in_job(process, environ),
@@ -48,3 +47,14 @@ def facts_of_death(death: Death, environ: dict[str, str], tail: Tail) -> Facts:
         output_tail=tail.lines,
         gaps=[_KILLED if was_killed else _UNTRACED],
     )
+    return with_kill(facts, death) if was_killed else facts
+
+
+def with_kill(facts: Facts, death: Death) -> Facts:
+    process = replace(
+        facts.process,
+        oom_killed=death.oom_killed,
+        killed_from_outside=death.from_outside,
+        resident_bytes=death.resident_bytes,
+    )
+    return replace(facts, process=process, signal=Signal(name=signal_name(death.number)))

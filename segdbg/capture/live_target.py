@@ -70,6 +70,7 @@ def _describe(pid: int, tid: int, first_pid: int) -> Process:
         cwd=_or(None, lambda: os.readlink(f"/proc/{tid}/cwd")),
         host=os.uname().nodename,
         uptime=_or(None, lambda: round(proc.uptime(pid), 2)),
+        resident_bytes=_or(None, lambda: proc.resident_bytes(tid)),
         is_child=pid != first_pid,
         forked=forked,
         parent_threads=_or(None, lambda: len(proc.threads(parent))) if forked and parent else None,

@@ -53,6 +53,12 @@ def run(
         float | None,
         typer.Option(metavar="SECONDS", callback=_positive, help="Report on a job that still runs then, and end it."),
     ] = None,
+    stall: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS", callback=_positive, help="Report on a job that writes nothing that long; it runs on."
+        ),
+    ] = None,
     debug: Annotated[bool, typer.Option("--debug", help="At the crash, open a gdb prompt on the process.")] = False,
     fail_on_crash: Annotated[
         bool, typer.Option("--fail-on-crash", help="Exit 128 + the signal if a child crashed and the job exited 0.")
@@ -85,5 +91,5 @@ def run(
         out, python_frames, with_locals, bundle, symbols, gdb, debuginfod=debuginfod, save_core=save_core
     )
     guarding = Guard.ALL if guard_all else Guard.NATIVE if guard else None
-    running = RunOptions(launcher, not no_capture, repeat, timeout, debug, fail_on_crash, best_effort, guarding)
+    running = RunOptions(launcher, not no_capture, repeat, timeout, debug, fail_on_crash, best_effort, guarding, stall)
     raise typer.Exit(run_job(command, running, reporting))

@@ -10,6 +10,7 @@ from segdbg.launch.job.forwarding import SignalQueue
 from segdbg.launch.job.output import JobOutput
 from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.reporter import Reporter, ReportSetup
+from segdbg.launch.snapshot_request import ask_running_segdbg
 from segdbg.launch.supervision import FirstProcess
 from segdbg.launch.watch.seize import check_tracing, has_gone, seize_descendants, seize_process
 from segdbg.launch.watch.tracer import Tracer
@@ -27,7 +28,6 @@ def attach(pid: int, options: ReportOptions, *, wait: bool, children: bool) -> N
         raise SegdbgError(f"attach works on {cpus.SUPPORTED_NAMES} only", "Start the job with `segdbg run` instead.")
     permission.require_own_proc()
     _check_process(pid)
-    check_tracing()
     output = JobOutput()
     reporter = Reporter(ReportSetup(options, gdb_or_why_not(options.gdb)), output, sys.stdout)
     reporter.first_pid = pid
@@ -54,20 +54,31 @@ def _check_process(pid: int) -> None:
 
 
 def _snapshot(pid: int, reporter: Reporter, reports: Announcer, remarks: Announcer, children: bool) -> None:
-    descendants = [child for child in proc.descendants(pid) if child != os.getpid()] if children else []
-    for each in [pid, *descendants]:
-        try:
-            if notice := reporter.report_running(each, Reason.SNAPSHOT):
-                reports.announce(notice)
-        except SegdbgError as error:
-            if each == pid:
-                raise
-            remarks.say(f"skipped: {printable(error.cause)}")
-    reports.announce_stacks()
+    answered = ask_running_segdbg(pid, reporter.options, children=children)
+    for report in answered:
+        reports.announce(reporter.save(report))
+    if answered and reporter.options.save_core:
+        remarks.say("no core was saved: the snapshot was taken by the segdbg that runs the job")
+    if not answered:
+        _take_snapshots(pid, reporter, reports, remarks, children)
+    reports.announce_stacks(reporter.compare)
     reports.finish(patience=None)
 
 
+def _take_snapshots(pid: int, reporter: Reporter, reports: Announcer, remarks: Announcer, children: bool) -> None:
+    def skipped(each: int, error: SegdbgError) -> None:
+        if each == pid:
+            raise error
+        remarks.say(f"skipped: {printable(error.cause)}")
+
+    check_tracing()
+    descendants = [child for child in proc.descendants(pid) if child != os.getpid()] if children else []
+    for notice in reporter.report_running([pid, *descendants], Reason.SNAPSHOT, skipped):
+        reports.announce(notice)
+
+
 def _wait_for_crash(pid: int, reporter: Reporter, reports: Announcer, remarks: Announcer, children: bool) -> None:
+    check_tracing()
     with closing(SignalQueue(forwards=False)) as signals:
         watch = WatchLauncher(reporter, reports, signals, Tracer(children=children))
         seize_process(pid, watch.tracer.options)

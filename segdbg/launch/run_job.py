@@ -7,7 +7,7 @@ from contextlib import closing
 
 from segdbg.capture.gdb.locate import find_gdb
 from segdbg.errors import GdbError, SegdbgError, TracingRefused
-from segdbg.launch.job.output import JobOutput
+from segdbg.launch.job.output import JobOutput, is_file
 from segdbg.launch.job.streams import Streams
 from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.reporter import ReportSetup
@@ -32,7 +32,7 @@ def run(command: list[str], options: RunOptions, reporting: ReportOptions) -> in
             raise
         _become_job(command, refusal)
     streams = Streams.inherited()
-    _check(options)
+    _check(options, streams)
     environment = proc.strings("self", "environ")  # not os.environ: Python's locale coercion adds LC_CTYPE to it
     if options.guard:
         from segdbg.launch.guarding import guarded
@@ -41,7 +41,7 @@ def run(command: list[str], options: RunOptions, reporting: ReportOptions) -> in
     gdb = _gdb(reporting.gdb, options)
     setup = ReportSetup(reporting, gdb, command, debug=options.debug, is_guarded=options.guard is not None)
     with closing(Runner(options, setup)) as runner:
-        output = JobOutput(streams, relays=options.relay_output)
+        output = JobOutput(streams, relays=options.relay_output, counts_all=options.stall is not None)
         announcer = Announcer(output, sys.stderr)
         job = Job(command, environment, streams, output)
         try:
@@ -91,7 +91,10 @@ def _gdb(asked: str | None, options: RunOptions) -> str | GdbError:
         return error
 
 
-def _check(options: RunOptions) -> None:
+def _check(options: RunOptions, streams: Streams) -> None:
+    if options.stall and not options.relay_output and not all(map(is_file, streams.sources.keys() & {1, 2})):
+        cause = "--stall cannot see output that --no-capture leaves to a terminal or a pipe"
+        raise SegdbgError(cause, "Leave --no-capture out, or send stdout and stderr to files.")
     if not cpus.of_kernel().is_supported and (options.launcher is Launcher.watch or options.debug):
         raise SegdbgError(f"--launcher watch and --debug work on {cpus.SUPPORTED_NAMES} only", "Leave them out.")
     if options.debug and not (os.isatty(0) and os.isatty(1)):

@@ -96,10 +96,13 @@ class Runner:
             signals.pass_on(0, pid, has_just_started=True)
             if gives_streams_away:
                 job.streams.let_go(keep={0, 1, 2} if self._options.debug else {2})
+            if stall := self._options.stall:
+                from segdbg.launch.job.silence import Silence
+
+                launcher.silence = Silence(stall, lambda: job.output.has_written(lambda: announcer.bytes_printed))
             timed_out = not launcher.run_until(lambda: launcher.status is not None, timeout or float("inf"))
             if timed_out:
                 launcher.report_on_all()
-                announcer.announce_stacks()
                 announcer.say(f"the job was still running after {timeout:g} s, and is being ended")
                 _end_job(launcher)
             launcher.run_until(lambda: launcher.is_done)

@@ -6,23 +6,27 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from segdbg import debug_log
-from segdbg.errors import SegdbgError
 from segdbg.launch.crash_policy import CrashPolicy
 from segdbg.launch.job.forwarding import SignalQueue
 from segdbg.launch.job.trampoline import Launch
+from segdbg.launch.mailbox import mailbox_of
 from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.notice import Notice, bare_notice
 from segdbg.launch.reporting.own_preloads import skip_own_leak_check
 from segdbg.launch.reporting.reporter import Reporter
-from segdbg.launch.reporting.workers import Task, Workers
+from segdbg.launch.reporting.workers import Task, WaitForTurn, Workers
 from segdbg.linux import proc
 from segdbg.linux.cgroup import SAMPLE_INTERVAL, OomCounter
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.linux.signals import signal_name
 from segdbg.model.stop import DELIBERATE_SIGNALS, FATAL_SIGNALS, Death, Reason, Stop
+from segdbg.native.arch import cpus
+
+if TYPE_CHECKING:
+    from segdbg.launch.job.silence import Silence
 
 _SLOW_CAPTURE = 0.5
 """Seconds after which a terminal gets a status line."""
@@ -32,6 +36,8 @@ _HANDLER_GRACE = 1.0
 """After the first process has ended: how long a descendant's signal handler gets to finish dying."""
 _CRASH_GRACE = 5.0
 """After that end, how long crashes are still reported. Descendants that crash in a loop must not keep segdbg."""
+_LONGEST_HOLD_OF_KILLED = 1.0
+"""Seconds, for a busy machine. The kernel takes an out-of-memory victim's memory after 2."""
 _REPORTED_SIGNALS = {*FATAL_SIGNALS, signal.SIGKILL}
 
 
@@ -60,22 +66,30 @@ class Supervisor(ABC):
         """The first process's, as a shell would report it."""
         self.ended_at = float("inf")
         self.is_ending_job = False
+        self.silence: Silence | None = None
+        """For `--stall`."""
+        self._mailbox, self._is_reporting = mailbox_of(os.getpid()), False
         skip_own_leak_check()
 
     @abstractmethod
     def start(self, launch: Launch, failure_pipe: int) -> int:
         """Start the job, and return the id of its first process."""
 
-    def report_on_all(self) -> None:
-        """The job has timed out or stalled: report on each of its processes, and return when that is done."""
-        self.report_on(self.processes(), Reason.TIMED_OUT)
+    def report_on_all(self, silent_for: float | None = None) -> None:
+        """The job has timed out or stalled: report on each of its processes, compare them, and print the verdict."""
+        was_reporting, self._is_reporting = self._is_reporting, True
+        self._reporter.silent_for = silent_for
+        try:
+            self.report_on(self.processes(), Reason.TIMED_OUT)
+            self._announcer.announce_stacks(lambda notices: self._reporter.compare(notices, self._pause))
+        finally:
+            self._is_reporting, self._reporter.silent_for = was_reporting, None
 
     def report_on(self, pids: list[int], reason: Reason) -> None:
         """Report on running processes, and leave them running. A launcher that traces them must stop them itself."""
-        for pid in pids:
-            with suppress(SegdbgError):  # it has exited, or is not ours to trace
-                if notice := self._reporter.report_running(pid, reason):
-                    self._note_report(notice)
+        if cpus.of_kernel().is_supported:
+            for notice in self._reporter.report_running(pids, reason, lambda *_: None):
+                self._note_report(notice)
 
     @abstractmethod
     def _work(self) -> float:
@@ -133,14 +147,53 @@ class Supervisor(ABC):
                 return True
             if time.monotonic() >= deadline:
                 return False
+            if self._looks_at_running_job():
+                continue
+            sleep = min(sleep, self.silence.interval) if self.silence else sleep
             # A crashed process that was detached ends with no event, so the loop must wake by itself to see that.
             is_busy = not self.is_idle or self.is_ending_job or self._first_was_reported
             self._signals.pass_on(
                 min(sleep, _BUSY_CHECK) if is_busy else sleep, self.first.pid if self.status is None else None
             )
 
+    def _pause(self, seconds: float) -> None:
+        self.run_until(lambda: False, seconds)
+
+    def _looks_at_running_job(self) -> bool:
+        """Answer `segdbg attach`, or report a stall. Returns whether there was either to do."""
+        if self._is_reporting or self.is_ending_job:
+            return False
+        request = self._mailbox.take_request()
+        is_stalled = request is None and self.status is None and self.silence and self.silence.has_just_stalled()
+        if request is None and not is_stalled:
+            return False
+        self._is_reporting = True
+        try:
+            if request is not None:
+                self._answer(request)
+            elif self.silence:
+                self.report_on_all(self.silence.limit)
+                self._announcer.say(f"the job has written nothing for {self.silence.limit:g} s, and is left running")
+        except Exception:  # a look at the job must not end the watch over it
+            debug_log.note_failure("looking at the running job")
+        self._is_reporting = False
+        return True
+
+    def _answer(self, data: bytes) -> None:
+        from segdbg.launch.snapshot_request import read_request
+
+        try:
+            if request := read_request(data):
+                is_whole_job = request.pid == os.getpid()  # a shell's $! is segdbg's id
+                asked = {request.pid, *(proc.descendants(request.pid) if request.children else ())}
+                self._reporter.request = request.applied_to(self._reporter.options), self._mailbox.add
+                self.report_on([pid for pid in self.processes() if is_whole_job or pid in asked], Reason.SNAPSHOT)
+        finally:
+            self._reporter.request = None
+            self._mailbox.finish()
+
     def _show_status(self) -> None:
-        if not self._reporter.debug:
+        if not (self._reporter.debug or self._reporter.request):
             self._announcer.show_status("reading the stopped process")
 
     def _capture_held(
@@ -161,9 +214,33 @@ class Supervisor(ABC):
         window = stop.fatal and self._reporter.output.note_crash(
             is_deliberate=stop.fatal.number in DELIBERATE_SIGNALS, has_rival_waiting=has_rival_waiting
         )
+        # A process that is to run on does not wait for gdb.
+        hold_at_most = None if stop.reason.is_crash or self._reporter.debug else float("inf")
         self._workers.submit(
-            Task(lambda wait: self._reporter.report_held(stop, memory, window, wait_for_turn=wait), fallback, release)
+            Task(
+                lambda wait: self._reporter.report_held(stop, memory, window, wait_for_turn=wait),
+                fallback,
+                release,
+                hold_at_most,
+            )
         )
+
+    def _capture_killed(self, stop: Stop, memory: ProcessMemory, death: Death, let_go: Callable[[], None]) -> None:
+        """The same for a process that SIGKILL is ending. Its parent, and perhaps the machine, wait for it to go."""
+
+        def work(wait: WaitForTurn | None) -> Notice:
+            if wait and stop.pid in held:
+                return self._reporter.report_killed(stop, memory, death, self.first.environ, wait)
+            return self._reporter.report_death(death, self.first.environ)
+
+        def release(_: Notice | None) -> None:
+            held.clear()
+            memory.close()
+            let_go()
+
+        held = {stop.pid}
+        self._policy.dying.add(stop.pid)
+        self._workers.submit(Task(work, _death_notice(death), release, _LONGEST_HOLD_OF_KILLED))
 
     def _note_captured(self, stop: Stop, notice: Notice | None) -> None:
         crashed = bool(notice and notice.signal)
@@ -201,6 +278,11 @@ class Supervisor(ABC):
             self._report_death(Death(pid, number, [state["Name"]], True, True, self.first.was_started_by_segdbg))
 
     def _report_death(self, death: Death) -> None:
-        headline = f"process {death.pid} died of {signal_name(death.number)}"
-        fallback = Notice(f"segdbg: {headline}\n", headline, headline, "", None, death.number)
-        self._workers.submit(Task(lambda _: self._reporter.report_death(death, self.first.environ), fallback))
+        self._workers.submit(
+            Task(lambda _: self._reporter.report_death(death, self.first.environ), _death_notice(death))
+        )
+
+
+def _death_notice(death: Death) -> Notice:
+    headline = f"process {death.pid} died of {signal_name(death.number)}"
+    return Notice(f"segdbg: {headline}\n", headline, headline, "", None, death.number)

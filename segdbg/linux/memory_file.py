@@ -6,11 +6,16 @@ import os
 _CLOSE_ON_EXEC = 1
 
 
-def memory_file(pieces: dict[int, bytes], size: int = 0) -> str | None:
-    """`pieces` go at their offsets. The path is good for as long as this process lives."""
+def memory_descriptor(name: str) -> int:
+    """-1 if none can be made."""
     # libc's, because conda's Pythons are built without os.memfd_create.
     create = getattr(ctypes.CDLL(None), "memfd_create", None)
-    descriptor = create(b"segdbg", _CLOSE_ON_EXEC) if create else -1
+    return int(create(name.encode(), _CLOSE_ON_EXEC)) if create else -1
+
+
+def memory_file(pieces: dict[int, bytes], size: int = 0) -> str | None:
+    """`pieces` go at their offsets. The path is good for as long as this process lives."""
+    descriptor = memory_descriptor("segdbg")
     try:
         os.ftruncate(descriptor, size)
         for offset, piece in pieces.items():

@@ -52,15 +52,15 @@ def diagnose(own: dict[str, str], target: dict[str, str], yama: int, *, is_child
     """From the /proc status of segdbg and of the process that it could not trace."""
     subject = "the job" if is_child else f"process {target['Pid']}"
     privileged, as_root = may_trace_others(own), privilege_remedy(own)
-    if target["TracerPid"] != "0":
-        return TracingRefused(
-            f"{subject} is already traced by process {target['TracerPid']}, and a process can have only one tracer",
-            "Leave that debugger, strace or outer segdbg first.",
-        )
     if not privileged and set(target["Uid"].split()) != {own["Uid"].split()[0]}:
         return TracingRefused(
             f"{subject} belongs to another user (uid {target['Uid'].split()[1]})",
             f"{as_root} Or run it as that user, unless the process changed its user while it ran.",
+        )
+    if target["TracerPid"] != "0":
+        return TracingRefused(
+            f"{subject} is already traced by process {target['TracerPid']}, and a process can have only one tracer",
+            "Leave that debugger, strace or outer segdbg first.",
         )
     if yama == 3:
         return TracingRefused(

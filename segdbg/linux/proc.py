@@ -105,6 +105,10 @@ def uptime(pid: int) -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME) - int(_stat(pid)[_START_TIME]) / os.sysconf("SC_CLK_TCK")
 
 
+def resident_bytes(tid: int) -> int:
+    return int(read(tid, "statm").split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
 def threads(pid: int) -> list[int]:
     return sorted(map(int, os.listdir(f"/proc/{pid}/task")))
 

@@ -59,6 +59,7 @@ class Cause(Enum):
     WILD_ADDRESS = "wild-address", None, Trait.FAULT | Trait.SYMPTOM
 
     DEADLOCK = "deadlock", "deadlock"
+    COLLECTIVE_MISMATCH = "collective-mismatch", "the ranks wait in different calls"
     COLLECTIVE_TIMEOUT = "collective-timeout", "timed out waiting for other ranks"
     MISSING_GIL = "missing-gil", None, Trait.EXPLAINS
     SYMBOL_CLASH = "symbol-clash", None, Trait.EXPLAINS

@@ -65,6 +65,7 @@ class CachedMemory:
     """Keeps every page that it reads, so what was read from a stopped process is still there once it runs again."""
 
     def __init__(self, source: Memory) -> None:
+        self.source = source
         self._page = cache(lambda number: source.read(number * SMALLEST_PAGE, SMALLEST_PAGE))
 
     def read(self, address: int, size: int) -> bytes:

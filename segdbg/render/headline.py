@@ -40,6 +40,8 @@ def headline(report: Report) -> str:
 def what_happened(report: Report) -> str:
     signal = report.signal
     named = signal.name if signal and signal.name else _KINDS.get(report.kind, report.kind)
+    if report.process.silent_for is not None:
+        named = f"No output for {report.process.silent_for:g} s"
     confident = (finding for finding in report.findings if finding.level in (CERTAIN, LIKELY))
     if finding := next((finding for finding in confident if finding.id in _TITLES), None):
         title = _title(finding.id, report.message or "") + ("" if finding.level is CERTAIN else " (likely)")

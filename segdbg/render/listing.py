@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable
 
+from segdbg.frames.collective_calls import number_ranges
 from segdbg.model.report import Group, PythonLocation, Report
 from segdbg.render import places
 from segdbg.render.fitted_names import telling_name
 from segdbg.render.headline import what_happened
 from segdbg.render.lines import Line, Span, clean, counted, fit, join, wrap
-from segdbg.render.verdict import ROOM, culprit_label, labelled, rank_ranges
+from segdbg.render.verdict import ROOM, culprit_label, labelled
 
 
 def render_listing(groups: list[Group], *, colour: bool = False) -> str:
@@ -39,7 +40,7 @@ def _rows(group: Group) -> dict[str, str]:
     times = dict.fromkeys(time[:19].replace("T", " ") for time in (report.time, group.last_time) if time)
     return rows | {
         "Cause": f"{finding.confidence}: {finding.summary}" if finding else "None is known.",
-        "Ranks": rank_ranges(list(group.ranks)),
+        "Ranks": number_ranges(list(group.ranks)),
         "Hosts": _some(group.hosts),
         "When": f"{' to '.join(times)} UTC" if times else "",
         "Signature": report.signature or "",

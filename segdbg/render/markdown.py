@@ -7,6 +7,7 @@ from segdbg.model.report import Report
 from segdbg.render import places
 from segdbg.render.fitted_names import telling_name
 from segdbg.render.full_sections import PAST_TITLES, command_line, library_line, sections
+from segdbg.render.hang_rows import hang_rows
 from segdbg.render.headline import what_happened
 from segdbg.render.investigation_lines import investigation_markdown
 from segdbg.render.lines import clean, counted, cut_end, fit, join
@@ -74,6 +75,7 @@ def _verdict(report: Report) -> Iterator[str]:
         yield f"- **Test:** {code(report.process.test)}"
     if report.process.rank is not None:
         yield f"- **Rank:** {report.process.rank}"
+    yield from (f"- **{label}:** {prose(text)}" for label, text in hang_rows(report))
     if repeats := repeats_text(report):
         yield f"- **Repeats:** {prose(repeats, 300)}"
     if not report.findings:

@@ -1,13 +1,14 @@
 """The labelled lines under the headline: where it happened, why, and what to try."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 from segdbg.frames import origins
+from segdbg.frames.collective_calls import number_ranges
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE
 from segdbg.model.report import Finding, Report
 from segdbg.render import places
 from segdbg.render.fitted_names import telling_name
+from segdbg.render.hang_rows import hang_rows, no_verdict
 from segdbg.render.headline import headline
 from segdbg.render.lines import (
     WIDTH,
@@ -56,9 +57,7 @@ def no_known_cause(report: Report) -> str:
     if report.kind == "killed":
         return "None is known. A SIGKILL does not say who sent it."
     if report.is_of_live_process and report.threads:
-        return (
-            "No cause is known. It may still be deadlocked, on Python's locks or on another process: read the stacks."
-        )
+        return no_verdict(report)
     culprit = report.culprit
     running = culprit and places.package_and_version(culprit.package, culprit.version)
     if culprit and not running and culprit.module:
@@ -80,15 +79,8 @@ def repeats_text(report: Report) -> str:
     repeats = report.repeats
     if not repeats or not repeats.count:
         return ""
-    ranks = f" (rank{'s' * (len(repeats.ranks) > 1)} {rank_ranges(repeats.ranks)})" if repeats.ranks else ""
+    ranks = f" (rank{'s' * (len(repeats.ranks) > 1)} {number_ranges(repeats.ranks)})" if repeats.ranks else ""
     return f"{counted(repeats.count, 'more process', 'more processes')} crashed at the same place{ranks}"
-
-
-def rank_ranges(ranks: Sequence[int]) -> str:
-    """`0-3, 7` for 0, 1, 2, 3 and 7."""
-    runs = groupby(enumerate(sorted(set(ranks))), key=lambda pair: pair[1] - pair[0])
-    ranges = ([rank for _, rank in run] for _, run in runs)
-    return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in ranges)
 
 
 def labelled(label: str, texts: Sequence[str], style: str = "") -> list[Line]:
@@ -157,13 +149,15 @@ def _process(report: Report, everything: bool) -> Iterator[Line]:
     if process.job:
         host = f", on {process.host}" if process.host and process.rank is None else ""
         yield from labelled("Job", wrap(process.job + host, ROOM, limit and 1))
+    for label, text in hang_rows(report):
+        yield from labelled(label, wrap(text, ROOM, limit and 4))
     yield from labelled("Repeats", wrap(repeats_text(report), ROOM, limit))
 
 
 def _findings(report: Report, room: int | None) -> list[Line]:
     if not report.findings:
         label = "Verdict" if report.kind == "snapshot" else "Cause"
-        return labelled(label, wrap(no_known_cause(report), ROOM, room and 2))
+        return labelled(label, wrap(no_known_cause(report), ROOM, room and 6))
     lines: list[Line] = []
     for index, finding in enumerate(report.findings):
         label = "Also" if index else "Cause"

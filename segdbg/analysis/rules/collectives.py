@@ -1,10 +1,12 @@
-"""One rank of a distributed job gave up waiting for the others."""
+"""The ranks of a distributed job wait in different calls, or one gave up waiting for the others."""
 
 import re
 
 from segdbg.analysis import faults
+from segdbg.analysis.comparison import world_size
 from segdbg.analysis.diagnosis import Diagnosis, finds
-from segdbg.model.causes import CERTAIN, LIKELY, Cause
+from segdbg.frames.collective_calls import UNNAMED, is_transfer, where_ranks_are
+from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
 from segdbg.model.facts import Facts
 
 _TIMED_OUT = re.compile(
@@ -17,6 +19,24 @@ _ADVICE = (
     "Look at the other ranks' logs for one that crashed, is stuck or skipped this call, as under `if rank == 0`. "
     "If one is only slow, raise the timeout of init_process_group."
 )
+
+
+@finds(Cause.COLLECTIVE_MISMATCH)
+def collective_mismatch(facts: Facts) -> Diagnosis | None:
+    """A rank that is in no such call may be only slow. So may one that was not seen, as on another host."""
+    peers = facts.peers
+    if len(peers) < 2 or any(group.moving or not group.call for group in peers):
+        return None
+    seen, size = sum(len(group.pids) for group in peers), world_size(facts)
+    calls = {group.call for group in peers if group.call and group.call != UNNAMED and not is_transfer(group.call)}
+    evidence = ["none of them went on while it was watched"]
+    evidence += [f"only {seen:,} of the job's {size:,} ranks were seen"] if size and seen < size else []
+    advice = (
+        "Every rank must make the same collective calls in the same order. Look for an `if` on the rank, an exception "
+        "that one rank caught, or a loop that is shorter on one."
+    )
+    confidence = LIKELY if len(calls) > 1 or seen == size else POSSIBLE
+    return Diagnosis(confidence, where_ranks_are(peers), evidence, advice)
 
 
 @finds(Cause.COLLECTIVE_TIMEOUT)

@@ -4,13 +4,17 @@ from segdbg.analysis import faults, wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.frames import functions
 from segdbg.frames.stacks import crashed_call, passes_through
-from segdbg.model.causes import CERTAIN, POSSIBLE, Cause
+from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
 from segdbg.model.facts import Facts
 
 
 @finds(Cause.SENT_BY_PROCESS)
 def sent_by_process(facts: Facts) -> Diagnosis | None:
     signal, process = facts.signal, facts.process
+    if process.killed_from_outside and process.oom_killed is False:
+        evidence = ["no other process of the job was running then, and the kernel counted no out-of-memory kill"]
+        advice = "Look for a scheduler's limit on time or memory, a watchdog such as earlyoom, or a `kill -9`."
+        return Diagnosis(LIKELY, "something outside the job sent SIGKILL", evidence, advice)
     if signal is None or signal.sender_pid is None or process.pid is None or signal.sender_pid == process.pid:
         return None
     # In a PID namespace, a process that signals itself has a sender's pid that differs from the pid seen outside.

@@ -1,5 +1,6 @@
 """What the interpreter adds to the threads' facts: their names, the owners of Python's locks, and suspended tasks."""
 
+import time
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -11,9 +12,11 @@ from segdbg.capture.threads.python_frames import Python
 from segdbg.capture.threads.source_lines import Sources
 from segdbg.model.facts import Frame, Gap, Task, Thread, Wait
 from segdbg.model.stop import Reason
+from segdbg.native.memory import Memory, read_available
 
 _TASKS_LISTED = 20_000
 """Further tasks are only counted, with a listed one that is like them."""
+_LOOKS, _BETWEEN_LOOKS = 40, 0.005
 _OBJECTS_SEARCHED = 3_000_000
 _OBJECTS_SEARCHED_AT_A_CRASH = 200_000
 
@@ -36,6 +39,22 @@ class PythonWaits:
     def added_to(self, thread: Thread) -> Thread:
         name = self._names.get(self._idents.get(thread.tid))
         return replace(thread, python_name=name, wait=thread.wait and self._waits.get(thread.tid or 0, thread.wait))
+
+    def is_moving(self, thread: Thread, running: Memory) -> bool | None:
+        """Whether its Python frames leave the instructions that they were stopped at. A loop returns to them."""
+        if thread.tid not in self._idents:
+            return None
+        fields = self._activity.position_fields(self._idents[thread.tid])
+
+        def positions(memory: Memory) -> list[bytes]:
+            return [read_available(memory, field.start, len(field)) for field in fields]
+
+        stopped_at = positions(self._target.memory)
+        for _ in range(_LOOKS):
+            if (now := positions(running)) != stopped_at:
+                return all(now) or None  # nothing can be read once the process has ended
+            time.sleep(_BETWEEN_LOOKS)
+        return False
 
     def _in_python(self, tid: int, wait: Wait) -> Wait:
         address = int(wait.address, 16) if wait.on == "futex" and wait.address else None

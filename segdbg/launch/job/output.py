@@ -3,6 +3,7 @@
 import os
 import stat
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -32,25 +33,59 @@ class Window(NamedTuple):
 class JobOutput:
     """Without `streams`, as under attach, it finds only the output that a process sends to a file."""
 
-    def __init__(self, streams: Streams | None = None, *, relays: bool = False) -> None:
-        """Only a pipe or a terminal is relayed, and signals must be blocked for that. A file is read at the crash."""
+    def __init__(self, streams: Streams | None = None, *, relays: bool = False, counts_all: bool = False) -> None:
+        """Only a pipe or a terminal is relayed, and signals must be blocked for that. A file is read at the crash.
+
+        `counts_all` is for `has_written`. It relays stdout too, and all that is not a file.
+        """
         self._stderr = streams.sources.get(_STDERR) if streams else None
         self._relay: Relay | None = None
+        self._relays: list[Relay] = []
+        self._files: list[int] = []
+        self._most_written = self._last_size = 0
         self._last_window, self._last_position, self._last_crash_at = Window(), 0, float("-inf")
-        if streams is None or self._stderr is None:
+        if streams is None:
             return
-        self._stderr_at_start = self._jobs_stderr = os.fstat(self._stderr)
-        if relays and (os.isatty(self._stderr) or stat.S_ISFIFO(self._stderr_at_start.st_mode)):
-            try:
-                self._relay = Relay(self._stderr)
-            except OSError:
-                debug_log.note_failure("starting the relay")
-                return  # out of ptys or processes: the job matters more than its tail
-            for number in (_STDOUT, _STDERR):  # if they go to one place, one relay for both keeps their order
-                if number in streams.sources and os.path.sameopenfile(streams.sources[number], self._stderr):
-                    streams.redirect(number, self._relay.inlet)
-            self._jobs_stderr = os.fstat(self._relay.inlet)
-            os.close(self._relay.inlet)
+        if self._stderr is not None:
+            self._stderr_at_start = os.fstat(self._stderr)
+            is_stream = os.isatty(self._stderr) or stat.S_ISFIFO(self._stderr_at_start.st_mode)
+            if relays and (is_stream or (counts_all and not is_file(self._stderr))):
+                self._relay = self._start_relay(streams, self._stderr)
+            self._jobs_stderr = os.fstat(streams.holders[_STDERR])
+        if counts_all:
+            self._count_the_rest(streams)
+
+    def _start_relay(self, streams: Streams, destination: int) -> Relay | None:
+        try:
+            relay = Relay(destination)
+        except OSError:
+            debug_log.note_failure("starting the relay")
+            return None  # out of ptys or processes: the job matters more than its tail
+        for number in (_STDOUT, _STDERR):  # if they go to one place, one relay for both keeps their order
+            if number in streams.sources and os.path.sameopenfile(streams.sources[number], destination):
+                streams.redirect(number, relay.inlet)
+        os.close(relay.inlet)
+        self._relays.append(relay)
+        return relay
+
+    def _count_the_rest(self, streams: Streams) -> None:
+        stdout, stderr = streams.sources.get(_STDOUT), self._stderr
+        self._files += [stderr] if stderr is not None and is_file(stderr) else []
+        if stdout is not None and not (stderr is not None and os.path.sameopenfile(stdout, stderr)):
+            if is_file(stdout):
+                self._files.append(os.dup(stdout))  # segdbg gives its own stdout up
+            else:
+                self._start_relay(streams, stdout)
+        self.has_written(lambda: 0)
+
+    def has_written(self, own_bytes: Callable[[], int]) -> bool:
+        """Since the last call. `own_bytes` tells how much segdbg itself has sent to stderr."""
+        size = sum(os.fstat(file).st_size for file in self._files)
+        written = size + sum(relay.ring.written for relay in self._relays)
+        written -= own_bytes() if self._stderr in self._files else 0
+        has_changed = written > self._most_written or size < self._last_size  # a log may be cut back
+        self._last_size, self._most_written = size, written if has_changed else self._most_written
+        return has_changed
 
     @property
     def position(self) -> int:
@@ -60,12 +95,12 @@ class JobOutput:
         return 0 if self._stderr is None else os.fstat(self._stderr).st_size
 
     def flush(self, timeout: float | None = _FLUSH_PATIENCE) -> None:
-        if self._relay:
-            self._relay.flush(timeout)
+        for relay in self._relays:
+            relay.flush(timeout)
 
     def resize(self) -> None:
-        if self._relay:
-            self._relay.resize()
+        for relay in self._relays:
+            relay.resize()
 
     def note_crash(self, *, is_deliberate: bool, has_rival_waiting: bool) -> Window:
         """Call it as a process stops at its crash, so that no other process is given its dying words."""
@@ -104,3 +139,7 @@ class JobOutput:
         if self._relay:
             return self._relay.ring.between(start, end)
         return file_tail(f"/proc/self/fd/{self._stderr}", max(start, self._stderr_at_start.st_size), end) or b""
+
+
+def is_file(descriptor: int) -> bool:
+    return stat.S_ISREG(os.fstat(descriptor).st_mode)

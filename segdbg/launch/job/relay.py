@@ -1,4 +1,4 @@
-"""Passes the job's stderr on, keeping its tail. It is a process of its own, so that it outlives segdbg."""
+"""Passes one of the job's streams on, keeping its tail. It is a process of its own, so that it outlives segdbg."""
 
 import os
 import select

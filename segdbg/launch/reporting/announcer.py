@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TextIO
 
@@ -50,10 +51,13 @@ class Announcer:
         elif notice.only_counted and self._only_counted[notice.place] == 1:
             self.say(f"{REPORTS_PER_PLACE} reports are saved of this crash; the rest will only be counted")
 
-    def announce_stacks(self) -> None:
-        """Print the snapshots that have been collected. Python processes come in full, the others in a line."""
-        alike = Counter(notice.place for notice in self._stacks)
-        distinct = list({notice.place: notice for notice in reversed(self._stacks)}.values())[::-1]
+    def announce_stacks(self, compare: Callable[[list[Notice]], list[Notice]]) -> None:
+        """Print the snapshots that have been collected, in `compare`'s order. Idle launchers get only a line."""
+        collected, self._stacks = self._stacks, []
+        stacks = compare(collected)
+        alike = Counter(notice.place for notice in stacks)
+        firsts = {notice.place: notice for notice in reversed(stacks)}
+        distinct = [firsts[place] for place in alike]
         telling = [notice for notice in distinct if notice.is_python][:_STACKS_IN_FULL] or distinct[:1]
         for notice in telling:
             self._print_in_full(notice)
@@ -61,9 +65,8 @@ class Announcer:
                 self.say(f"{alike[notice.place] - 1} more like it")
         for notice in [notice for notice in distinct if notice not in telling][:_PLACES_NAMED]:
             self.say(f"also {_in_brief(notice)}")
-        if len(self._stacks) > 1:
-            self.say(f"{len(self._stacks)} processes were reported: `segdbg list` shows them")
-        self._stacks = []
+        if len(stacks) > 1:
+            self.say(f"{len(stacks)} processes were reported: `segdbg list` shows them")
 
     def finish(self, patience: float | None) -> None:
         """Wait for the job's last output, and sum up. Give up after `patience` seconds if nobody takes it."""
@@ -86,6 +89,10 @@ class Announcer:
             )
         elif self._output.position > self._first_printed_at and not first.is_told_elsewhere:
             self._printer.write_now(f"segdbg: {_in_brief(first)}\n")
+
+    @property
+    def bytes_printed(self) -> int:
+        return self._printer.bytes_begun
 
     def say(self, text: str) -> None:
         self._write(f"segdbg: {text}\n")

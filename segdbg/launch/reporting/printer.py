@@ -23,6 +23,8 @@ class Printer:
         self.descriptor = descriptor
         self._steps: SimpleQueue[Callable[[], object]] = SimpleQueue()
         self._has_thread = False
+        self.bytes_begun = 0
+        """Counted before they are written, so that they are never taken for the job's."""
 
     def write(self, text: str) -> None:
         self.then(lambda: self.write_now(text))
@@ -30,6 +32,7 @@ class Printer:
     def write_now(self, text: str) -> None:
         """For a step that is already on the thread."""
         data = text.encode(errors="backslashreplace")
+        self.bytes_begun += len(data)
         with suppress(OSError):
             while data:
                 is_ready(self.descriptor, select.POLLOUT)  # its owner may have made it non-blocking

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from segdbg.capture.gdb.session import Session
     from segdbg.launch.reporting.saved_core import SavedCore
     from segdbg.model.facts import Facts, MemoryMisuse
+    from segdbg.model.report import Report
 
+_COPIED_TOGETHER = 64
 # These are imported while gdb is at work.
 _NEEDED_AFTER_UNWINDING = (
     "capture.threads.native_sources",
@@ -68,6 +70,10 @@ class Reporter:
         self._setup, self.output, self._stream = setup, output, stream
         self.options, self.gdb, self.debug = setup.options, setup.gdb, setup.debug
         self.first_pid = 0
+        self.silent_for: float | None = None
+        """The limit of `--stall`, while the reports on a stall are made."""
+        self.request: tuple[ReportOptions, Callable[[bytes], None]] | None = None
+        """While snapshots are made for `segdbg attach`: its options, and where they go instead of being saved."""
 
     @contextmanager
     def session(self) -> Iterator["Session | GdbError"]:
@@ -119,45 +125,119 @@ class Reporter:
                 return notice._replace(text="")
             return notice
 
-    def report_running(self, pid: int, reason: Reason) -> Notice | None:
-        """On a process that is not being traced. It is stopped only while its stacks are copied."""
-        with self.session() as session, ExitStack() as pause:
-            from segdbg.launch.watch.pause import paused
+    def report_running(
+        self, pids: list[int], reason: Reason, skipped: Callable[[int, SegdbgError], None]
+    ) -> Iterator[Notice]:
+        """On processes that are not being traced. Each is stopped only while its stacks are copied.
 
-            self.prepare()  # before the pause, not in it
-            tail = self.output.tail(pid)
-            stop = pause.enter_context(paused(pid, reason))
-            with closing(ProcessMemory(stop.live_tid)) as memory:
-                capture = self._capture(stop, memory, tail)
-                core = _core(capture, memory, self._setup.out) if self.options.save_core else None
-                if capture.copy_stacks():
-                    pause.close()
+        All are copied before gdb works on any, so that the reports show nearly one moment.
+        """
+        for first in range(0, len(pids), _COPIED_TOGETHER):
+            with ExitStack() as cleanup:
+                early = [cleanup.enter_context(self.session())]  # it starts up meanwhile
+                self.prepare()  # before the pauses, not in one
+                finishers = []
+                for pid in pids[first : first + _COPIED_TOGETHER]:
+                    try:
+                        finishers.append(self._copy_running(pid, reason, early, cleanup))
+                    except SegdbgError as error:  # it has exited, or is not ours to trace
+                        skipped(pid, error)
+                yield from filter(None, (finish() for finish in finishers))
+
+    def _copy_running(
+        self, pid: int, reason: Reason, sessions: list["Session | GdbError"], cleanup: ExitStack
+    ) -> Callable[[], Notice | None]:
+        """Returns what makes the report. That uses up one of `sessions`, if there is any."""
+        from segdbg.launch.watch.pause import paused
+
+        def finish() -> Notice | None:
+            with nullcontext(sessions.pop()) if sessions else self.session() as session:
                 notice = self.report(capture, session)
-                return core.moved_beside(notice) if core else notice
+            return core.moved_beside(notice) if core else notice
+
+        tail = self.output.tail(pid)
+        with paused(pid, reason) as stop:
+            memory = cleanup.enter_context(closing(ProcessMemory(stop.live_tid)))
+            capture = self._capture(stop, memory, tail)
+            core = _core(capture, memory, self._setup.out) if self.options.save_core and not self.request else None
+            if capture.copy_stacks():
+                return finish
+            notice = finish()
+            return lambda: notice
 
     def report_death(self, death: Death, environ: dict[str, str]) -> Notice:
         from segdbg.capture.dead_process import facts_of_death
 
-        return self._save(facts_of_death(death, environ, self.output.tail(None)), environ, os.getuid())
+        return self.save(self._concluded(facts_of_death(death, environ, self.output.tail(None)), environ, os.getuid()))
+
+    def report_killed(
+        self,
+        stop: Stop,
+        memory: ProcessMemory,
+        death: Death,
+        environ: dict[str, str],
+        wait_for_turn: Callable[[bool], None],
+    ) -> Notice:
+        """On a process that has stopped on its way out. It may be let go, or lose its memory, before it is copied."""
+        from segdbg.native.memory import read_available
+
+        capture = self._capture(stop, memory, self.output.tail(stop.live_tid))
+        capture.copy_everything()
+        was_in_time = any(read_available(memory, context.sp, 1) for context in stop.contexts.values())
+        wait_for_turn(True)
+        from segdbg.capture.dead_process import with_kill
+
+        with self.session() if was_in_time else nullcontext() as session:
+            facts = capture.facts(session) if session else None
+        if facts is None:
+            return self.report_death(death, environ)
+        return self.save(self._concluded(with_kill(facts, death), capture.target.environ, capture.target.uid))
+
+    def compare(self, notices: list[Notice], pause: Callable[[float], object] | None = None) -> list[Notice]:
+        from segdbg.launch.reporting.job_verdict import compared
+        from segdbg.render.printing import wants_colour
+
+        try:
+            return compared(notices, self.options, pause, colour=wants_colour(self._stream))
+        except Exception:  # each process has its report in any case
+            debug_log.note_failure("comparing the processes")
+            return notices
 
     def report(self, capture: "Capture", session: "Session | GdbError", *, is_attached: bool = False) -> Notice | None:
         facts = capture.facts(session, is_attached=is_attached, read_misuse=_read_misuse)
-        return self._save(facts, capture.target.environ, capture.target.uid) if facts else None
+        if facts is None:
+            return None
+        report = self._concluded(facts, capture.target.environ, capture.target.uid)
+        if self.request and report.kind == Reason.SNAPSHOT.value:
+            import msgspec
+
+            self.request[1](msgspec.json.encode(report))
+            return None
+        return self.save(report)
+
+    def save(self, report: "Report") -> Notice:
+        from segdbg.launch.reporting.saved_report import save_and_describe
+        from segdbg.render.printing import wants_colour
+
+        with debug_log.step("saving the report"):
+            return save_and_describe(report, self._setup, colour=wants_colour(self._stream))
 
     def _capture(self, stop: Stop, memory: ProcessMemory, tail: Tail) -> "Capture":
         from segdbg.capture.collect import Capture
         from segdbg.capture.live_target import live_target
 
-        return Capture(live_target(stop, memory, self.first_pid), self.options, tail)
+        options = self.request[0] if self.request and stop.reason is Reason.SNAPSHOT else self.options
+        return Capture(live_target(stop, memory, self.first_pid), options, tail)
 
-    def _save(self, facts: "Facts", environ: dict[str, str], uid: int | None) -> Notice:
-        from segdbg.launch.reporting.saved_report import conclude, save_and_describe, with_run
-        from segdbg.render.printing import wants_colour
+    def _concluded(self, facts: "Facts", environ: dict[str, str], uid: int | None) -> "Report":
+        from msgspec.structs import replace
 
+        from segdbg.launch.reporting.saved_report import conclude, with_run
+
+        if facts.kind == Reason.TIMED_OUT.value:
+            facts = replace(facts, process=replace(facts.process, silent_for=self.silent_for))
         with debug_log.step("the analysis"):
-            report = conclude(with_run(facts, self._setup), environ, uid)
-        with debug_log.step("saving the report"):
-            return save_and_describe(report, self._setup, colour=wants_colour(self._stream))
+            return conclude(with_run(facts, self._setup), environ, uid)
 
 
 def _core(capture: "Capture", memory: ProcessMemory, folder: Path) -> "SavedCore":

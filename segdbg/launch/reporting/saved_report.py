@@ -20,7 +20,7 @@ from segdbg.launch.reporting.other_ranks import said_by_another_rank
 from segdbg.launch.reporting.reporter import ReportSetup
 from segdbg.linux import proc
 from segdbg.model.facts import Facts, Gap, Repeats
-from segdbg.model.options import REPORTS_PER_PLACE
+from segdbg.model.options import REPORTS_PER_PLACE, ReportOptions
 from segdbg.model.printable import printable, storable
 from segdbg.model.report import Report
 from segdbg.model.strings import map_strings
@@ -79,6 +79,16 @@ def save_and_describe(report: Report, setup: ReportSetup, *, colour: bool) -> No
     return notice._replace(
         text=text, where=where, folder=str(folder) if folder else None, is_told_elsewhere=remark is not None
     )
+
+
+def saved_again(notice: Notice, report: Report, options: ReportOptions, *, colour: bool) -> Notice:
+    """For a report whose conclusions have changed."""
+    folder = Path(notice.folder or "")
+    with suppress(OSError):  # the first version stays
+        saving.rewrite(folder, report, _text(report))
+        if options.bundle:
+            _bundle(report, folder)
+    return notice._replace(text=notice.text and _text(report, colour=colour), headline=headline(report))
 
 
 def _text(report: Report, *, colour: bool = False) -> str:

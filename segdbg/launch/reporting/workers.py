@@ -39,14 +39,19 @@ class State(Enum):
 
 
 class Task:
-    """`fallback` is what is known already, should the worker fail. `release` is called once, to let the process go."""
+    """`fallback` is what is known already, should the worker fail. `release` is called once, to let the process go.
+
+    With `hold_at_most`, in seconds, the worker copies first in any case, and the process is let go then at the latest.
+    """
 
     def __init__(
         self,
         work: Callable[[WaitForTurn | None], Notice | None],
         fallback: Notice | None,
         release: Callable[[Notice | None], None] | None = None,
+        hold_at_most: float | None = None,
     ) -> None:
+        self.hold_at_most = hold_at_most
         self.work, self.notice, self._release = work, fallback, release
         self.state, self.pid = State.QUEUED, 0
         self.queued_at = self.since = time.monotonic()
@@ -133,6 +138,9 @@ class Workers:
             return
         for task in self._in(State.COPYING):
             task.look_for_news()
+        for task in self._in(State.QUEUED, State.COPYING):
+            if task.hold_at_most and time.monotonic() > task.queued_at + task.hold_at_most:
+                task.release()
         if not self._is_interactive:
             working = self._in(State.COPYING, State.WITH_GDB)
             send_to_all([task.pid for task in working if time.monotonic() - task.since > PATIENCE], signal.SIGKILL)
@@ -160,8 +168,8 @@ class Workers:
     def _start_queued(self) -> None:
         for task in self._in(State.QUEUED):
             alive = len(self._in(State.COPYING, State.WAITING, State.WITH_GDB))
-            copies_first = alive >= self._most
-            if copies_first:
+            copies_first = alive >= self._most or task.hold_at_most is not None
+            if alive >= self._most:
                 if self._is_interactive or alive >= _MOST_WORKERS or len(self._in(State.COPYING)) >= self._most:
                     return
                 self._prepare()

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from segdbg import debug_log
 from segdbg.capture.gdb.session import CommandFailed
 from segdbg.capture.live_target import live_target
-from segdbg.errors import GdbError, SegdbgError
+from segdbg.errors import GdbError
 from segdbg.launch.crash_policy import Effect
 from segdbg.launch.job.job_control import hand_terminal_to, stop_self
 from segdbg.launch.job.trampoline import Launch
@@ -18,7 +18,6 @@ from segdbg.linux import proc
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.linux.signals import STOP_SIGNALS, send_to_all, signal_name
 from segdbg.model.stop import FATAL_SIGNALS, Fault, Reason, Stop
-from segdbg.native.arch import cpus
 
 _SIGNAL_CHECK = 0.02
 """Seconds between looks at segdbg's own signals, which cannot be waited for together with gdb's output."""
@@ -34,14 +33,16 @@ class GdbLauncher(Supervisor):
         self._inferior = Inferior(self._reporter.gdb, launch, failure_pipe)
         self._overdue: list[int] = []
         self._ways_out: dict[int, Reason] = {}
-        self._is_timing_out = False
+        self._stopping_for: Reason | None = None
         self._children_crashed = 0
         return self._inferior.pid
 
-    def report_on_all(self) -> None:
-        self._is_timing_out = True
-        self._inferior.interrupt()
-        self.run_until(lambda: not self._is_timing_out or self.status is not None)
+    def report_on(self, pids: list[int], reason: Reason) -> None:
+        if self.first.pid in pids:
+            self._stopping_for = reason
+            self._inferior.interrupt()
+            self.run_until(lambda: self._stopping_for is None or self.status is not None)
+        super().report_on([pid for pid in pids if pid != self.first.pid], reason)
 
     def close(self) -> None:
         self._inferior.close()
@@ -107,9 +108,9 @@ class GdbLauncher(Supervisor):
         elif halt.number == signal.SIGSTOP:
             overdue, self._overdue = self._overdue, []
             self._check_handlers(overdue, Reason.HANDLER_STUCK)
-            if self._is_timing_out:
-                self._is_timing_out = False
-                self._report_timeout()
+            if reason := self._stopping_for:
+                self._stopping_for = None
+                self._report(Stop(pid, reason, time.time(), self._inferior.contexts()))
         return False
 
     def _on_fault(self, fault: Fault) -> None:
@@ -140,13 +141,6 @@ class GdbLauncher(Supervisor):
         self._note_captured(stop, notice)
         if notice:
             self._note_report(notice)
-
-    def _report_timeout(self) -> None:
-        self._report(Stop(self.first.pid, Reason.TIMED_OUT, time.time(), self._inferior.contexts()))
-        for pid in proc.descendants(self.first.pid) if cpus.of_kernel().is_supported else []:
-            with suppress(SegdbgError):  # it has exited, or is not ours to trace
-                if notice := self._reporter.report_running(pid, Reason.TIMED_OUT):
-                    self._note_report(notice)
 
     def _name_crashed_child(self, pid: int, number: int) -> None:
         self._policy.note_child_died(self.first.pid, number)

@@ -43,6 +43,11 @@ class Tracer:
         self.job_control_stopped: dict[int, int] = {}
         """The signal that stopped each stopped thread."""
         self.calls = CutCalls()
+        self.wants_killed: Callable[[int, int], bool] = lambda pid, tid: False
+        """Whether to hold a process that SIGKILL is ending. It is asked once, as the first thread stops."""
+        self.last_exit = float("-inf")
+        """When a thread last ended."""
+        self._killed: set[int] = set()
         self._forkers: dict[int, int] = {}
         """By process: the thread that started it, which is the first that the kernel tries to give its SIGCHLD to."""
         self._in_handlers: dict[int, int] = {}
@@ -137,6 +142,8 @@ class Tracer:
         if forker := self._forkers.pop(tid, None):
             self.calls.before_waking(forker)
         ptrace.take(tid, exit_too=True)
+        self.last_exit = time.monotonic()
+        self._killed.discard(tid)
         self.calls.forget(tid)
         self._in_handlers.pop(tid, None)
         self.policy.forget(tid)
@@ -154,8 +161,9 @@ class Tracer:
                 if self._takes_over_fault(tid, status):
                     return
             elif status >> 8 == ptrace.EVENT_EXIT:
-                if not just_held and self._holds_at_exit(tid, status):
+                if not just_held and (self._holds_at_exit(tid, status) or self._holds_killed(tid, status)):
                     return
+                self.last_exit = time.monotonic()
             elif status >> 8 in (ptrace.EVENT_FORK, ptrace.EVENT_VFORK):
                 self._forkers[ptrace.event_message(tid)] = tid
             elif status == ptrace.SYSCALL_STOP and not just_held and self._holds_before_exec(tid):
@@ -247,6 +255,19 @@ class Tracer:
         call = cpu.system_call(context)
         may_be_crash = ending or (call and (call.name == "exit_group" or call.was_blocked))
         return bool(may_be_crash) and self._holds_in_handler(tid, status, Reason.HANDLER_EXITED)
+
+    def _holds_killed(self, tid: int, status: int) -> bool:
+        """Its memory is still there at this stop."""
+        if ptrace.event_message(tid) != signal.SIGKILL:
+            return False
+        pid = proc.process_of(tid)
+        if pid in self._killed or pid in self._holds or pid in self.policy.dying:
+            return False
+        self._killed.add(pid)
+        if not self.wants_killed(pid, tid):
+            return False
+        self._begin(Hold(pid, Reason.KILLED), tid, status)
+        return True
 
     def _holds_in_handler(self, tid: int, status: int, reason: Reason) -> bool:
         pid = proc.process_of(tid)

@@ -1,6 +1,7 @@
 """`run --launcher watch` and `attach --wait`: the whole process tree under segdbg's own ptrace loop."""
 
 import os
+import signal
 
 from segdbg.launch.job.forwarding import SignalQueue
 from segdbg.launch.job.job_control import mirror_stop
@@ -10,23 +11,30 @@ from segdbg.launch.reporting.reporter import Reporter
 from segdbg.launch.supervision import Supervisor
 from segdbg.launch.watch.seize import fork_traced
 from segdbg.launch.watch.tracer import Tracer
-from segdbg.linux import ptrace
+from segdbg.linux import proc, ptrace
 from segdbg.linux.process_memory import ProcessMemory
-from segdbg.model.stop import Reason, Stop
+from segdbg.model.stop import Death, Reason, Stop
+from segdbg.native.arch import cpus
+
+_SENDS_SIGNAL = ("kill", "tkill", "tgkill", "pidfd_send_signal")
 
 
 class WatchLauncher(Supervisor):
     def __init__(self, reporter: Reporter, announcer: Announcer, signals: SignalQueue, tracer: Tracer) -> None:
         super().__init__(reporter, announcer, signals, tracer.policy)
-        self.tracer = tracer
+        self.tracer, tracer.wants_killed = tracer, self._wants_killed
+        self._deaths: dict[int, Death] = {}
 
     def start(self, launch: Launch, failure_pipe: int) -> int:
         return fork_traced(lambda: become(launch, failure_pipe), self.tracer.options)
 
-    def report_on_all(self) -> None:
-        for pid in self.processes():
-            self.tracer.hold(pid, Reason.TIMED_OUT)
+    def report_on(self, pids: list[int], reason: Reason) -> None:
+        self._reporter.prepare()  # before the processes are held, not while they are
+        traced = set(proc.traced_by(os.getpid()))
+        for pid in filter(traced.__contains__, pids):
+            self.tracer.hold(pid, reason)
         self.run_until(lambda: self.is_idle)
+        super().report_on([pid for pid in pids if pid not in traced], reason)
 
     def close(self) -> None:
         """The kernel lets the remaining processes go when segdbg exits."""
@@ -45,7 +53,35 @@ class WatchLauncher(Supervisor):
             del stopped[self.first.pid]  # or segdbg would stop again after `fg`, before it hears that the job woke
         return sleep
 
+    def _wants_killed(self, pid: int, tid: int) -> bool:
+        """Jobs often kill their own children. Such a death counts only for want of memory, or if it is from outside."""
+        if self.is_ending_job or self.status is not None:
+            return False
+        from segdbg.launch.watch.outside_kills import was_job_asleep
+
+        first, resident, argv = self.first, proc.resident_bytes(tid), proc.arguments(tid)
+        oom_killed, is_child = first.oom.claim(), pid != first.pid
+        from_outside = not oom_killed and was_job_asleep(tid, self.tracer.last_exit, self.processes)
+        if is_child and not (oom_killed or from_outside):
+            return False
+        self._deaths[pid] = Death(
+            pid, signal.SIGKILL, argv, is_child, oom_killed, first.was_started_by_segdbg, from_outside or None, resident
+        )
+        return True
+
+    def _on_killed(self, stop: Stop) -> None:
+        death, cpu = self._deaths.pop(stop.pid), cpus.of_kernel()
+        if any(call and call.name in _SENDS_SIGNAL for call in map(cpu.system_call, stop.contexts.values())):
+            death = death._replace(from_outside=None)
+        if death.is_child and not (death.oom_killed or death.from_outside):
+            self.tracer.release(stop.pid)
+        else:
+            self._capture_killed(stop, ProcessMemory(stop.live_tid), death, lambda: self.tracer.release(stop.pid))
+
     def _on_stop(self, stop: Stop) -> None:
+        if stop.reason is Reason.KILLED:
+            self._on_killed(stop)
+            return
         # The memory is opened here, in the tracer, because Yama would refuse a worker.
         self._capture_held(
             stop,

@@ -17,7 +17,7 @@ from segdbg.native.memory import WORD, read_words
 
 _IN_C = "_asyncio.Task"
 _CONTEXTS = {"Context", "_contextvars.Context"}
-_THREAD_STATE_WORDS = 128
+_THREAD_STATE_WORDS = 256
 _LARGEST_TASK = 256
 _NAMES_LISTED = 3
 

@@ -113,12 +113,11 @@ class Contents:
         return call.address + self._layout.frame_locals + call.code.slot_count * WORD
 
     def _suspended_frame(self, generator: int) -> int:
-        layout, objects, kinds = self._layout, self._objects, self._instances.kinds(generator)
+        layout, objects = self._layout, self._objects
         for _ in range(2):  # anext() wraps a wrapper
-            if kinds and kinds[0] in _WRAPPERS:
+            if objects.type_of(generator).builtin in _WRAPPERS:
                 generator = objects.word(generator + self._instances.head)
-                kinds = self._instances.kinds(generator)
-        if not kinds or kinds[0] not in _GENERATORS:
+        if objects.type_of(generator).builtin not in _GENERATORS:
             return 0
         if layout.minor >= 11:
             is_suspended = objects.signed(generator + layout.generator_state, 1) < layout.generator_executing

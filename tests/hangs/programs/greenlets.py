@@ -1,0 +1,42 @@
+"""Greenlets that hang, and healthy ones that look like them. The argument names the scene."""
+
+import os
+import sys
+
+import gevent
+import gevent.queue
+
+greenlets = {}
+
+
+def start(name, work, *arguments):
+    greenlets[name] = gevent.spawn(work, *arguments)
+    greenlets[name].name = name
+
+
+def step(name, timeout=None):
+    greenlets[name].join(timeout)  # JOINS
+
+
+def cycle(timeout=None):
+    start("orders", step, "stock", timeout)
+    start("stock", step, "orders")
+
+
+def with_time_limit():
+    cycle(600)
+
+
+def consume(work):
+    work.get()
+
+
+def idle():
+    for number in range(3):
+        start(f"worker-{number}", consume, gevent.queue.Queue())
+    start("orders", step, "worker-0")
+
+
+globals()[sys.argv[1]]()
+gevent.get_hub().loop.run_callback(lambda: print(os.getpid(), flush=True))
+gevent.sleep(600)

@@ -1,0 +1,143 @@
+"""Threads that hang on Python's locks, and healthy ones that look like them. The argument names the scene."""
+
+import contextlib
+import os
+import queue
+import sys
+import threading
+import time
+
+both = threading.Barrier(2)
+
+
+def start(name, work, *arguments):
+    thread = threading.Thread(target=work, args=arguments, name=name, daemon=True)
+    thread.start()
+    return thread
+
+
+def ready():
+    print(os.getpid(), flush=True)
+
+
+def transfer(source, target):
+    with source:  # TAKES
+        both.wait()
+        with target:  # WAITS
+            pass
+
+
+def opposite(kind=threading.Lock):
+    first, second = kind(), kind()
+    start("payer", transfer, first, second)
+    payee = start("payee", transfer, second, first)
+    ready()
+    payee.join()
+
+
+def opposite_rlocks():
+    opposite(threading.RLock)
+
+
+def opposite_conditions():
+    opposite(lambda: threading.Condition(threading.Lock()))
+
+
+def through_contextmanager():
+    @contextlib.contextmanager
+    def locked(lock):
+        with lock:
+            yield
+
+    first, second = threading.Lock(), threading.Lock()
+    start("payer", transfer, locked(first), locked(second))
+    start("payee", transfer, locked(second), locked(first))
+    ready()
+    sys.stdin.read()
+
+
+def joins_under_lock():
+    lock = threading.Lock()
+    with lock:
+        worker = start("worker", lock_and_go, lock)
+        ready()
+        worker.join()
+
+
+def lock_and_go(lock):
+    with lock:
+        pass
+
+
+def twice():
+    lock = threading.Lock()
+    with lock:
+        ready()
+        lock_and_go(lock)
+
+
+def owner_ended():
+    lock = threading.RLock()
+    start("careless", lock.acquire).join()
+    ready()
+    lock_and_go(lock)
+
+
+def hold(lock):
+    with lock:
+        both.wait()
+        time.sleep(600)
+
+
+def slow_holder():
+    lock = threading.Lock()
+    start("slow", hold, lock)
+    both.wait()
+    start("patient", lock_and_go, lock)
+    ready()
+    lock_and_go(lock)
+
+
+def with_time_limit():
+    def try_for(source, target):
+        with source:
+            both.wait()
+            target.acquire(timeout=600)
+
+    first, second = threading.Lock(), threading.Lock()
+    start("payer", try_for, first, second)
+    ready()
+    transfer(second, first)
+
+
+def idle_pool():
+    def wait_for_news():
+        with news:
+            news.wait()
+
+    work, news = queue.Queue(), threading.Condition()
+    start("reader", wait_for_news)
+    start("worker", work.get)
+    ready()
+    wait_for_news()
+
+
+def forked(kind=threading.Lock, child=lock_and_go):
+    lock = kind()
+    start("logger", hold, lock)
+    both.wait()
+    if os.fork() == 0:
+        ready()
+        child(lock)
+    os.wait()
+
+
+def forked_rlock():
+    forked(threading.RLock)
+
+
+def forked_and_idle():
+    forked(child=lambda _: threading.Event().wait())
+
+
+globals()[sys.argv[1]]()

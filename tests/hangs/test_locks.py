@@ -1,0 +1,51 @@
+import pytest
+
+from tests.hangs.scenes import every_python, hung, line_marked, look_at, needs_attach, verdict
+
+pytestmark = needs_attach
+
+TAKES, WAITS = line_marked("locks.py", "TAKES"), line_marked("locks.py", "WAITS")
+VERDICTS = {
+    "opposite_conditions": {"deadlock": "certain"},
+    "through_contextmanager": {"deadlock": "certain"},
+    "joins_under_lock": {"deadlock": "certain"},
+    "twice": {"deadlock": "likely"},
+    "owner_ended": {"deadlock": "certain"},
+    "with_time_limit": {},
+    "idle_pool": {},
+    "forked": {"after-fork": "likely"},
+    "forked_rlock": {"after-fork": "certain"},
+    "forked_and_idle": {},
+}
+
+
+@every_python
+@pytest.mark.parametrize("scene", VERDICTS)
+def test_verdict(segdbg, python, scene):
+    assert verdict(look_at(hung(segdbg, "locks.py", scene, python=python))) == VERDICTS[scene]
+
+
+@every_python
+@pytest.mark.parametrize(("scene", "lock"), [("opposite", "a Lock"), ("opposite_rlocks", "an RLock")])
+def test_opposite_orders_give_both_names_and_both_lines(segdbg, python, scene, lock):
+    report = look_at(hung(segdbg, "locks.py", scene, python=python))
+    assert verdict(report) == {"deadlock": "certain"}
+    assert sorted(report.findings[0].evidence) == [
+        f"thread {waiter} waits at locks.py:{WAITS} for {lock}, which {holder} took at locks.py:{TAKES}"
+        for waiter, holder in (('"payee"', '"payer"'), ('"payer"', '"payee"'))
+    ]
+
+
+@every_python
+def test_a_slow_holder_is_named_and_is_no_deadlock(segdbg, python):
+    report = look_at(hung(segdbg, "locks.py", "slow_holder", python=python))
+    threads = {thread.python_name: thread for thread in report.threads}
+    assert verdict(report) == {}
+    assert threads["MainThread"].wait.owner == threads["patient"].wait.owner == threads["slow"].tid
+
+
+def test_what_a_person_reads(segdbg):
+    said = segdbg("attach", hung(segdbg, "locks.py", "opposite")).stdout
+    assert said.startswith("Snapshot: deadlock") and '"payer"' in said and "waits for a Lock held by" in said
+    said = segdbg("attach", hung(segdbg, "locks.py", "forked")).stdout
+    assert 'left behind "logger"' in " ".join(said.split())

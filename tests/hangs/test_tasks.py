@@ -1,0 +1,83 @@
+import json
+import subprocess
+import zipfile
+
+import pytest
+
+from segdbg.capture.gdb.locate import gdb_path
+from tests.hangs.scenes import every_python, hung, line_marked, look_at, needs_attach, verdict, with_package
+from tests.harness import findings
+from tests.interpreters import build_of
+
+pytestmark = needs_attach
+
+AWAITS = line_marked("tasks.py", "AWAITS")
+DEADLOCK = {"deadlock": "certain"}
+VERDICTS = {
+    **dict.fromkeys(("through_gather", "through_wait", "through_shield", "through_group", "opposite_locks"), DEADLOCK),
+    **dict.fromkeys(("with_time_limit", "first_completed", "slow_holder"), {}),  # noqa: RUF024
+}
+
+
+def by_name(report):
+    return {task.name: task for task in report.tasks}
+
+
+@every_python
+@pytest.mark.parametrize("scene", VERDICTS)
+def test_verdict(segdbg, python, scene):
+    if scene == "through_group" and build_of(python) in ("3.8", "3.9", "3.10"):
+        pytest.skip("TaskGroup is new in 3.11")
+    report = look_at(hung(segdbg, "tasks.py", scene, python=python))
+    assert verdict(report) == VERDICTS[scene] and {"orders", "stock"} < by_name(report).keys()
+
+
+@every_python
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+def test_tasks_that_await_each_other(segdbg, python, loop):
+    pid = hung(segdbg, "tasks.py", "cycle", loop, python=with_package(python, loop))
+    report = look_at(pid)
+    orders = by_name(report)["orders"]
+    assert (orders.kind, orders.tid, orders.awaits) == ("asyncio", pid, "stock")
+    assert [frame.function for frame in orders.frames] == ["result_of", "step"]
+    assert report.findings[0].evidence == [
+        f'task "orders" waits at tasks.py:{AWAITS} for task "stock"',
+        f'task "stock" waits at tasks.py:{AWAITS} for task "orders"',
+    ]
+    assert report.python_location.line == AWAITS
+
+
+@every_python
+def test_an_idle_loop_shows_what_each_task_awaits(segdbg, python):
+    report = look_at(hung(segdbg, "tasks.py", "idle", python=python))
+    workers = dict.fromkeys(("worker-0", "worker-1", "worker-2"), "Queue.get")
+    assert verdict(report) == {}
+    assert {task.name: task.awaits for task in report.tasks} == {"Task-1": "Event.wait", "orders": "worker-0"} | workers
+    assert [frame.function for frame in by_name(report)["worker-1"].frames] == ["get", "rows", "consume"]
+
+
+@every_python
+@pytest.mark.parametrize(("scene", "expected"), [("cycle", DEADLOCK), ("with_time_limit", {}), ("idle", {})])
+def test_greenlets(segdbg, python, scene, expected):
+    pid = hung(segdbg, "greenlets.py", scene, python=with_package(python, "gevent"))
+    report = look_at(pid)
+    orders = by_name(report)["orders"]
+    assert verdict(report) == expected
+    assert (orders.kind, orders.tid, orders.awaits) == ("greenlet", pid, "worker-0" if scene == "idle" else "stock")
+    assert ("step", line_marked("greenlets.py", "JOINS")) in [(frame.function, frame.line) for frame in orders.frames]
+
+
+def test_ten_thousand_tasks_make_a_short_report(segdbg):
+    said = segdbg("attach", hung(segdbg, "tasks.py", "crowd")).stdout
+    assert len(said.splitlines()) <= 80 and "10,000 tasks alike" in said and 'task "orders" waits' in said
+    assert len(segdbg.report()["tasks"]) > 10_000
+
+
+def test_a_core_and_its_bundle_have_the_tasks(segdbg):
+    pid, core = hung(segdbg, "tasks.py", "cycle"), segdbg.folder / "core"
+    subprocess.run([gdb_path(None), "-nx", "-batch", "-p", str(pid), "-ex", f"gcore {core}"], capture_output=True)
+    segdbg("core", core, "--bundle")
+    assert findings(segdbg.report()) == DEADLOCK
+    (bundle,) = segdbg.out.rglob("*.zip")
+    with zipfile.ZipFile(bundle) as opened:
+        assert {"orders", "stock"} < {task["name"] for task in json.loads(opened.read("report.json"))["tasks"]}
