@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import hung_jobs
 import jobs
 
 BIN = Path(sys.executable).parent
@@ -181,6 +182,14 @@ def attach() -> None:
         print(f"pause of an attach, 9 threads: {', '.join(cells)}")
 
 
+def hangs() -> None:
+    hung_jobs.compare(ROUNDS)
+
+
+def kills() -> None:
+    hung_jobs.hold_of_killed(ROUNDS)
+
+
 def cores() -> None:
     for megabytes in (200, 2048):
         command = [SEGDBG, "core", dump_core(python(jobs.LARGE_CRASH.format(megabytes=megabytes)))]
@@ -196,7 +205,10 @@ def install_packages(count: int) -> None:
         (record / "RECORD").write_text("".join(f"package{number}/module{n}.py,,\n" for n in range(200)))
 
 
-PARTS = {part.__name__: part for part in (start, healthy, busy, crashes, threads, burst, guard, relay, attach, cores)}
+PARTS = {
+    part.__name__: part
+    for part in (start, healthy, busy, crashes, threads, burst, guard, relay, attach, hangs, kills, cores)
+}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:

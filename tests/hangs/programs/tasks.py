@@ -94,8 +94,12 @@ async def idle(count=3):
     start("orders", step("worker-0"))
 
 
-async def crowd():
+async def idle_crowd():
     await idle(10_000)
+
+
+async def crowd():
+    await idle_crowd()
     await cycle()
 
 
