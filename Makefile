@@ -20,7 +20,7 @@ test: tools $(VENV)/.dev-ready
 
 test-all: tools $(VENV)/.dev-ready $(JOBS_VENV)/.ready
 	@$(COMPILE)
-	.ci/install-tools mpirun
+	.ci/install-tools mpirun debuginfod
 	PATH="$$PATH:$(abspath $(JOBS_VENV))/bin" SEGDBG_TEST_JOBS_VENV=$(abspath $(JOBS_VENV)) $(BIN)/pytest -n auto -m ""
 
 lint: $(VENV)/.dev-ready

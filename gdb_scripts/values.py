@@ -112,7 +112,7 @@ class _Writer:
         if kind.code != gdb.TYPE_CODE_PTR:
             target = value.referenced_value()
             return self._text(target, depth) if self._follow else "@{:#x}".format(int(target.address))
-        if "synthetic" in str(value.cast(gdb.lookup_type("void").pointer())):  # optimised away, unlike its target
+        if str(value).endswith("<synthetic pointer>"):  # optimised away, unlike its target
             return "-> " + self._text(value.dereference(), depth + 1)
         address, target = int(value), kind.target().strip_typedefs()
         if not address:
@@ -132,6 +132,8 @@ class _Writer:
         printer = gdb.default_visualizer(value)
         if printer:
             return self._printed(printer, depth) if self._follow else "<{}>".format(_short_name(kind))
+        if kind.tag == "&str" and self._follow:  # Rust's
+            return _string(int(value["data_ptr"]), int(value["length"]))
         fields = list(_fields(value, kind))
         if len(fields) == 1 and self._follow:  # such as pybind11's and nanobind's handles
             python = printers.python_repr(fields[0][1])

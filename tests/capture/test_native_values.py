@@ -10,7 +10,7 @@ from glob import glob
 import pexpect
 import pytest
 
-from tests.harness import PROGRAMS, SEGDBG, crashed_thread, frames, status_of, wait_until
+from tests.harness import PROGRAMS, SEGDBG, crashed_thread, fake_gdb, frames, status_of, wait_until
 
 CALL = "import ctypes; ctypes.PyDLL('./libvalues.so').enter(ctypes.py_object({'rows': [1, 2.5]}))"
 LINE = "double value = cells.data()[index] * scale + bias;  // CRASH"
@@ -63,6 +63,13 @@ def test_containers_are_bounded_and_secrets_stay_out_of_the_bundle(segdbg, libra
 def test_floats_are_those_of_the_fault_and_not_of_its_handler(segdbg, library, launcher):
     options = ["--locals", "--launcher", launcher]
     check_weigh(segdbg.crash(sys.executable, "-X", "faulthandler", "-c", CALL, options=options))
+
+
+def test_a_gdb_that_dies_on_the_variables_costs_no_stack(segdbg, library):
+    gdb = fake_gdb(segdbg.folder, 'case "$*" in *demangle-style*) ;; *) exit 1;; esac')
+    report = segdbg.crash(sys.executable, "-c", CALL, options=["--locals", "--gdb", gdb])
+    assert frame_of(crashed_thread(report), "weigh")["source"] == LINE
+    assert [gap["what"] for gap in report["gaps"]] == ["native variables"]
 
 
 def test_a_stripped_library_with_symbols(segdbg, library):

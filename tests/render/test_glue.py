@@ -51,6 +51,12 @@ def test_an_abort_takes_one_line(inside, first):
     assert names([*ABORT, *inside, native("check")], sigabrt()) == [first, "check", "main"]
 
 
+def test_the_variables_that_the_line_uses_are_the_last_to_be_left_out():
+    many = {f"unused{number}": "0" for number in range(20)} | {"index": "99"}
+    frame = native("peek", source="return cells[index];", arguments={"cells": "<optimized out>"}, locals=many)
+    assert [row.strip() for row in rows([frame])[1:3]] == ["return cells[index];", "index = 99"]
+
+
 def test_places_start_in_one_column():
     frames = [
         native("f", offset="0x10"),

@@ -24,6 +24,7 @@ from segdbg.capture.gdb.stub import Values, served
 from segdbg.capture.target import Target
 from segdbg.capture.threads.python_frames import find_interpreter
 from segdbg.errors import GdbError
+from segdbg.frames.libraries import FOREIGN_CALLERS, belongs_to
 from segdbg.frames.plumbing import is_library_code, is_plumbing
 from segdbg.frames.stacks import main_thread, native_frames
 from segdbg.model.facts import Facts, Frame, Gap
@@ -99,7 +100,8 @@ def stub_values(target: Target, fault: Fault | None) -> Values:
 
 def _worth_reading(frames: list[Frame], facts: Facts) -> Iterator[int]:
     for index, frame in enumerate(frames):
-        if frame.line and not (is_plumbing(frame, facts) or is_library_code(frame)):
+        is_passing_on = is_plumbing(frame, facts) or belongs_to(frame.module, FOREIGN_CALLERS)
+        if frame.line and not (is_passing_on or is_library_code(frame)):
             yield index
 
 

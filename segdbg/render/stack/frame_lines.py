@@ -128,7 +128,9 @@ def _places(frame: Frame, room: int = _PLACE_COLUMN) -> list[str]:
 def _locals(frame: Frame, room: int) -> list[Line]:
     if not room or not frame.variables:
         return []
-    variables = dict(sorted(frame.variables.items(), key=lambda item: item[1] in _NO_VALUE))
+    # Where some must be left out, those that the line uses come first.
+    used = set(re.findall(r"\w+", frame.source or "")) if len(frame.variables) > room else set()
+    variables = dict(sorted(frame.variables.items(), key=lambda item: (item[1] in _NO_VALUE, item[0] not in used)))
     texts = [f"{name} = {value}" for name, value in variables.items()]
     if len(texts) > room:
         texts[room - 1 :] = [cut_end(f"{ELLIPSIS} locals: {', '.join(list(variables)[room - 1 :])}", WIDTH)]
