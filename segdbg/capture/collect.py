@@ -233,7 +233,7 @@ class Capture:
         if interpreter and (waits := self._python_waits):
             described = [waits.added_to(thread) for thread in described]
             interpreter = replace(interpreter, lost_threads=waits.lost_threads)
-            facts = replace(facts, tasks=waits.tasks)
+            facts = replace(facts, tasks=waits.tasks, process=replace(facts.process, earlier_tests=waits.earlier_tests))
         return replace(
             facts,
             process=replace(facts.process, python_version=python.version),

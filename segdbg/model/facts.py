@@ -37,6 +37,8 @@ class Process(Struct, frozen=True, kw_only=True):
     job: str | None = None
     rank: int | None = None
     test: str | None = None
+    earlier_tests: list[str] = []
+    """The pytest ids that it ran before that one, the latest last."""
     is_child: bool | None = None
     """Whether it is a descendant of the job's first process."""
     forked: bool | None = None

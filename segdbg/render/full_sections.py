@@ -25,12 +25,14 @@ def sections(report: Report) -> dict[str, list[str]]:
     process["job_argv"] = (
         command_line(report.process.job_argv) if report.process.job_argv != report.process.argv else None
     )
+    earlier_tests = process.pop("earlier_tests")
     signal = msgspec.to_builtins(report.signal) or {}
     about = {"time": report.time, "signature": report.signature, "segdbg": report.segdbg_version}
     everything = {
         **{PAST_TITLES[label]: _stack(stack, report) for label, stack in past_stacks(report).items()},
         "Signal": list(_fields(signal)),
         "Process": list(_fields(process | {"interpreter": msgspec.to_builtins(report.interpreter)})),
+        "Tests that it ran before": earlier_tests,
         "Environment": list(_fields(environment)),
         "Variables": [f"{name}={value}" for name, value in variables.items()],
         "Packages": [f"{name}=={version}" if version else name for name, version in packages.items()],

@@ -14,7 +14,7 @@ from segdbg.render.lines import clean, counted, cut_end, fit, join
 from segdbg.render.markdown_escaping import code, fenced, prose
 from segdbg.render.memory_history import moments
 from segdbg.render.stack.thread_lines import all_thread_lines, stack_lines
-from segdbg.render.verdict import culprit_label, no_known_cause, repeats_text
+from segdbg.render.verdict import culprit_label, earlier_tests_text, no_known_cause, repeats_text
 
 MAX_BYTES = 65_000
 """GitHub takes 65,536 characters. Bytes are never fewer, and some room is left for the user's own words."""
@@ -73,6 +73,8 @@ def _verdict(report: Report) -> Iterator[str]:
         yield f"- **{moment.label}:** {', '.join(filter(None, parts))}"
     if report.process.test:
         yield f"- **Test:** {code(report.process.test)}"
+    if report.process.earlier_tests:
+        yield f"- **After:** {prose(earlier_tests_text(report), 500)}"
     if report.process.rank is not None:
         yield f"- **Rank:** {report.process.rank}"
     yield from (f"- **{label}:** {prose(text)}" for label, text in hang_rows(report))

@@ -28,6 +28,7 @@ from segdbg.render.memory_history import moments
 
 _LABEL_WIDTH = 14
 ROOM = WIDTH - _LABEL_WIDTH  # for the text beside a label
+_TESTS_NAMED = 2
 _FIRST_COLUMN = 30
 _MAX_LINES = 36
 _MESSAGE_LINES = 5
@@ -141,11 +142,19 @@ def _message(report: Report, everything: bool) -> list[Line]:
     return labelled("Message", shortened(lines, limit, ROOM))
 
 
+def earlier_tests_text(report: Report) -> str:
+    tests = report.process.earlier_tests
+    more = f" and {len(tests) - _TESTS_NAMED:,} before them" if tests[_TESTS_NAMED:] else ""
+    return ", ".join(tests[-_TESTS_NAMED:]) + more
+
+
 def _process(report: Report, everything: bool) -> Iterator[Line]:
     process = report.process
     limit = None if everything else 2
     if process.test:
         yield from labelled("Test", wrap(process.test, ROOM, limit))
+    if process.earlier_tests:
+        yield from labelled("After", wrap(earlier_tests_text(report), ROOM, limit and 3))
     if process.job:
         host = f", on {process.host}" if process.host and process.rank is None else ""
         yield from labelled("Job", wrap(process.job + host, ROOM, limit and 1))

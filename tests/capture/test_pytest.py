@@ -17,13 +17,19 @@ TESTS = """
 """
 
 
-@pytest.mark.parametrize(("options", "status"), [([], 134), (["-n", "2"], 1)], ids=["alone", "xdist"])
+@pytest.mark.parametrize(
+    ("options", "status"),
+    [([], 134), (["-n", "2", "--dist", "loadfile", "--max-worker-restart=0"], 1)],
+    ids=["alone", "xdist"],
+)
 def test_the_report_names_the_test_and_has_its_captured_words(segdbg, options, status):
     tests = segdbg.script(TESTS, "test_table.py")
     done = segdbg("run", "--", sys.executable, "-m", "pytest", "-p", "no:hypothesispytest", *options, tests.name)
     report = segdbg.report()
     assert done.returncode == status
     assert report["process"]["test"] == "test_table.py::test_load[no rows]"
+    assert report["process"]["earlier_tests"] == ["test_table.py::test_fine"]
+    assert "After       test_table.py::test_fine" in done.stderr
     assert report["message"].endswith("Check failed: rows > 0")
     assert (report["python_location"]["function"], report["python_location"]["line"]) == ("test_load", 9)
     assert "test_table.py::test_load[no rows]" in done.stderr

@@ -32,6 +32,7 @@ class PythonWaits:
         self._strays = {thread.thread_id for thread in python.strays}
         self._names = activity.thread_names
         self.lost_threads = activity.lost_threads() if target.process.forked else []
+        self.earlier_tests = activity.earlier_tests() if target.stop.reason.is_crash else []
         self._filled: dict[int, list[Frame]] = {}
         self.tasks = [] if target.stop.reason is Reason.KILLED else self._read_tasks()
         self._waits = {tid: self._in_python(tid, wait) for tid, wait in waits.items() if wait and tid in self._idents}

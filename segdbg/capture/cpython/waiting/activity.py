@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import cache, cached_property
 
+from segdbg.capture.cpython import pytest_session
 from segdbg.capture.cpython.builds.layout import layout_of
 from segdbg.capture.cpython.builds.version import Lookup, identify
 from segdbg.capture.cpython.cached_sources import Sources
@@ -72,6 +73,13 @@ class Activity:
                 if ident and name and ident not in here:
                     lost.append(name)
         return sorted(lost)
+
+    def earlier_tests(self) -> list[str]:
+        with suppress(*DAMAGE):
+            if self._sys.module_globals("_pytest.runner"):
+                calls = [call for state in self._states for call in self._calls(state.thread_id)]
+                return pytest_session.earlier_tests(calls, self._objects, self._instances, self._contents)
+        return []
 
     def lock_wait(self, thread_id: int, futex: int) -> LockWait | None:
         with suppress(*DAMAGE):
