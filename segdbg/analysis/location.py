@@ -1,10 +1,12 @@
 """The user's own line of Python."""
 
+from itertools import chain
+
 from segdbg.analysis.waits import find_cycle, find_task_cycle
 from segdbg.frames.idle_threads import is_idle
-from segdbg.frames.origins import users_frame
+from segdbg.frames.origins import Origin, python_origin, users_frame
 from segdbg.frames.stacks import current_call, main_thread, native_frames, own_frames, python_frames
-from segdbg.model.facts import Facts, Thread
+from segdbg.model.facts import Facts, Frame, Thread
 from segdbg.model.report import PythonLocation
 
 
@@ -12,11 +14,20 @@ def find_python_location(facts: Facts) -> PythonLocation | None:
     thread = python_thread(facts)
     tid, frames = thread.tid if thread else None, python_frames(thread)
     if facts.is_of_live_process and not find_cycle(facts):
-        tid, frames = next(((task.tid, task.frames) for task in find_task_cycle(facts) if task.frames), (tid, frames))
+        tid, frames = _in_a_hang(facts, (tid, frames))
     if not frames:
         return None
     frame = users_frame(frames)
     return PythonLocation(file=frame.file, line=frame.line, function=frame.function, source=frame.source, tid=tid)
+
+
+def _in_a_hang(facts: Facts, main: tuple[int | None, list[Frame]]) -> tuple[int | None, list[Frame]]:
+    """A server's main thread is in the framework, and the user's code is in another thread or in a task."""
+    cycle = [(task.tid, task.frames) for task in find_task_cycle(facts) if task.frames]
+    threads = ((thread.tid, python_frames(thread)) for thread in facts.threads)
+    stacks = chain([main], threads, ((task.tid, task.frames) for task in facts.tasks))
+    own = ((tid, frames) for tid, frames in stacks if frames and python_origin(users_frame(frames).file) is Origin.USER)
+    return cycle[0] if cycle else next(own, main)
 
 
 def python_thread(facts: Facts) -> Thread | None:

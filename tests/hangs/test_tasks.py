@@ -67,6 +67,14 @@ def test_greenlets(segdbg, python, scene, expected):
     assert ("step", line_marked("greenlets.py", "JOINS")) in [(frame.function, frame.line) for frame in orders.frames]
 
 
+@every_python
+@pytest.mark.parametrize(
+    ("scene", "expected"), [("opposite_locks", DEADLOCK), ("opposite_rlocks", DEADLOCK), ("locks_with_time_limit", {})]
+)
+def test_greenlets_on_locks(segdbg, python, scene, expected):
+    assert verdict(look_at(hung(segdbg, "greenlets.py", scene, python=with_package(python, "gevent")))) == expected
+
+
 def test_ten_thousand_tasks_make_a_short_report(segdbg):
     said = segdbg("attach", hung(segdbg, "tasks.py", "crowd")).stdout
     assert len(said.splitlines()) <= 80 and "10,000 tasks alike" in said and 'task "orders" waits' in said

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from segdbg.capture.cpython.builds.layout import ABSENT, Layout
 from segdbg.errors import UnreadableMemory
-from segdbg.native.memory import ADDRESS_SPACE, WORD, Memory, read_c_string, read_word
+from segdbg.native.memory import ADDRESS_SPACE, WORD, Memory, read_c_string
 
 MAX_ENTRIES = 100_000
 """How many slots of a dict or set are searched."""
@@ -50,7 +50,7 @@ class Objects:
         self.type_at = cache(self._read_type)
 
     def word(self, address: int) -> int:
-        return read_word(self.memory, address)
+        return int.from_bytes(self.memory.read(address, WORD), "little")
 
     def words(self, address: int, count: int) -> tuple[int, ...]:
         return struct.unpack(f"<{count}Q", self.memory.read(address, count * WORD)) if count else ()

@@ -1,8 +1,9 @@
 """Suspended tasks and greenlets, with those that are alike shown once."""
 
+import heapq
 from collections.abc import Hashable
 
-from segdbg.frames.origins import Origin, python_origin
+from segdbg.frames.origins import Origin, python_origin, users_frame
 from segdbg.model.facts import Frame, Task, Thread
 from segdbg.model.report import Report
 from segdbg.render.lines import Line, Span, clean, counted, cut_end
@@ -46,19 +47,18 @@ def _groups(report: Report, *, exact: bool = False) -> list[list[Task]]:
 
     def order(group: list[Task]) -> tuple[bool, bool, int, str]:
         is_link = any(task.blocked_by and task.id in awaited for task in group)
-        return not is_link, not any(map(_is_own, group[0].frames)), len(group), group[0].name or ""
+        return not is_link, not _has_own_code(group[0].frames), len(group), group[0].name or ""
 
     return sorted(groups.values(), key=order)
 
 
-def _is_own(frame: Frame) -> bool:
-    return python_origin(frame.file) is Origin.USER
+def _has_own_code(frames: list[Frame]) -> bool:
+    return bool(frames) and python_origin(users_frame(frames).file) is Origin.USER
 
 
 def _from_own_code(frames: list[Frame]) -> list[Frame]:
     """Of the library's frames in which a task waits, only the one that the user's code called says anything."""
-    first = next((position for position, frame in enumerate(frames) if _is_own(frame)), 0)
-    return frames[max(first - 1, 0) :]
+    return frames[max(frames.index(users_frame(frames)) - 1, 0) :] if frames else []
 
 
 def _noun(task: Task) -> str:
@@ -67,16 +67,17 @@ def _noun(task: Task) -> str:
 
 def _heading(group: list[Task]) -> Line:
     task, count = group[0], sum(task.count for task in group)
-    names = _few({f'"{cut_end(clean(each.name), _LONGEST_NAME)}"' for each in group if each.name})
+    names = _few({each.name for each in group}, quote='"')
     if count > 1:
         title = f"{counted(count, _noun(task))} alike" + (f": {names}" if names else "")
     else:
         title = f"{_noun(task).capitalize()} {names}".strip()
-    awaits = _few({clean(each.awaits) for each in group if each.awaits})
+    awaits = _few({each.awaits for each in group})
     state = f" ({'await' if count > 1 else 'awaits'} {awaits})" if awaits else ""
     return [Span(title, "bold"), Span(state), Span("" if task.frames else ": no Python frames", "dim")]
 
 
-def _few(texts: set[str]) -> str:
-    first = sorted(texts, key=lambda text: (len(text), text))
-    return ", ".join(first) if len(first) <= 2 else f"{first[0]}, …"
+def _few(texts: set[str | None], quote: str = "") -> str:
+    first = heapq.nsmallest(3, filter(None, texts), key=lambda text: (len(text), text))
+    shown = [quote + (cut_end(clean(text), _LONGEST_NAME) if quote else clean(text)) + quote for text in first]
+    return ", ".join(shown) if len(shown) <= 2 else f"{shown[0]}, …"

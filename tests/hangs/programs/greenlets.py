@@ -4,7 +4,9 @@ import os
 import sys
 
 import gevent
+import gevent.lock
 import gevent.queue
+import gevent.thread
 
 greenlets = {}
 
@@ -25,6 +27,29 @@ def cycle(timeout=None):
 
 def with_time_limit():
     cycle(600)
+
+
+def transfer(source, target, timeout):
+    with source:
+        gevent.sleep(0)
+        with gevent.Timeout(timeout), target:
+            pass
+
+
+def opposite_locks(kind=gevent.thread.allocate_lock, timeout=None):
+    first, second = kind(), kind()
+    start("orders", transfer, first, second, timeout)
+    start("stock", transfer, second, first, None)
+    for _ in range(5):
+        gevent.sleep(0.001)
+
+
+def opposite_rlocks():
+    opposite_locks(gevent.lock.RLock)
+
+
+def locks_with_time_limit():
+    opposite_locks(timeout=600)
 
 
 def consume(work):

@@ -114,10 +114,12 @@ class Contents:
 
     def _suspended_frame(self, generator: int) -> int:
         layout, objects = self._layout, self._objects
+        kind = objects.type_of(generator).builtin
         for _ in range(2):  # anext() wraps a wrapper
-            if objects.type_of(generator).builtin in _WRAPPERS:
+            if kind in _WRAPPERS:
                 generator = objects.word(generator + self._instances.head)
-        if objects.type_of(generator).builtin not in _GENERATORS:
+                kind = objects.type_of(generator).builtin
+        if kind not in _GENERATORS:
             return 0
         if layout.minor >= 11:
             is_suspended = objects.signed(generator + layout.generator_state, 1) < layout.generator_executing

@@ -1,21 +1,23 @@
 """Suspended greenlets. Nothing lists them, so they are looked for among all of the collector's objects."""
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
-from itertools import islice
+from itertools import islice, takewhile
 
 from segdbg.capture.cpython.builds.layout import ABSENT
 from segdbg.capture.cpython.objects import DAMAGE
 from segdbg.capture.cpython.stack.links import Call, Links
 from segdbg.capture.cpython.waiting.frame_contents import Contents
+from segdbg.capture.cpython.waiting.held_locks import held_by
 from segdbg.capture.cpython.waiting.instances import Instances
 from segdbg.capture.cpython.waiting.suspended import MAX_TASKS, Suspended
 from segdbg.native.memory import SMALLEST_PAGE, WORD, Region, read_available, read_words
 
 _GREENLET = "greenlet.greenlet"
 _TIMEOUT = "Timeout"
+_LOCKS = frozenset({"LockType", "RLock", "_RLock"})
 _GENERATION = 3 * WORD  # sizeof(struct gc_generation)
 _LINK_AND_TYPE = struct.Struct("<Q16xQ")  # the collector's header, and then the object's
 _SEGMENT = 32 << 20  # MI_SEGMENT_SIZE
@@ -62,7 +64,24 @@ class Greenlets:
                     waiter.awaits = joined.name or "another greenlet"
                     if waiter.address not in timed:
                         waiter.blocked_by = [joined.address]
+        self._follow_locks([each for each in found.values() if each.address not in timed], found.values())
         return list(found.values())
+
+    def _follow_locks(self, waiters: list[Suspended], everyone: Iterable[Suspended]) -> None:
+        """Monkey-patching puts gevent's locks in the place of threading's. A semaphore has no one holder."""
+        contents, instances, wanted = self._contents, self._instances, []
+        for waiter in waiters:
+            with suppress(*DAMAGE):
+                acquiring = takewhile(lambda call: call.code.name in ("acquire", "__enter__"), waiter.calls)
+                owners = (contents.variable(call, "self") or 0 for call in acquiring)
+                wanted += [(waiter, lock) for lock in owners if _LOCKS.intersection(instances.kinds(lock))]
+        holders: dict[int, set[int]] = {}
+        for each in everyone if wanted else ():
+            for lock, _ in held_by(each.calls, contents, instances):
+                holders.setdefault(lock, set()).add(each.address)
+        for waiter, lock in wanted:
+            if len(holders.get(lock, ())) == 1:
+                waiter.awaits, waiter.blocked_by = "Lock.acquire", [*holders[lock]]
 
     def _in_lists(self, collectors: list[int]) -> Iterator[int]:
         read, is_wanted, unpack = self._objects.memory.read, self._is_wanted, _LINK_AND_TYPE.unpack
