@@ -39,9 +39,7 @@ def lock_name(thread: Thread) -> str:
 
 def task_name(task: Task) -> str:
     noun = "greenlet" if task.kind == "greenlet" else "task"
-    if task.name or not task.frames:
-        return f'{noun} "{task.name or task.id}"'
-    return f"the {noun} in {users_frame(task.frames).function}"
+    return f'{noun} "{task.name}"' if task.name else f"{noun} {task.id}"
 
 
 def task_wait(task: Task, awaited: Task) -> str:

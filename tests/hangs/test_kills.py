@@ -7,7 +7,8 @@ import time
 
 import pytest
 
-from segdbg.linux import proc
+from segdbg.launch.watch import kills
+from segdbg.linux import cgroup, proc
 from tests.hangs.scenes import PROGRAMS, settle
 from tests.harness import SEGDBG, findings, functions, wait_until
 
@@ -31,6 +32,7 @@ POOL = """
 COUNTING = """
 import itertools, sys, segdbg.cli, segdbg.linux.cgroup as cgroup
 cgroup.oom_kill_count = lambda pid, count=itertools.count(): next(count)
+cgroup.memory_usage = lambda pid, *_: (1 << 30, {limit})
 sys.exit(segdbg.cli.main())
 """
 
@@ -78,9 +80,23 @@ def test_a_job_may_kill_its_own_workers(segdbg, killer):
     assert running.communicate("\n") == ("9\n", "") and not segdbg.reports()
 
 
-def test_an_out_of_memory_kill_of_a_worker(segdbg):
-    running, *_ = pool(segdbg, "parent", [sys.executable, "-c", COUNTING])
+@pytest.mark.parametrize("limit", [1 << 30, None], ids=["segdbg is in the full cgroup", "segdbg has room"])
+def test_an_out_of_memory_kill_of_a_worker(segdbg, limit):
+    running, _ = pool(segdbg, "parent", [sys.executable, "-c", COUNTING.format(limit=limit)])
     assert running.communicate("\n")[0] == "9\n"
     report = segdbg.report()
-    assert findings(report) == {"out-of-memory": "certain"} and report["process"]["resident_bytes"] > 64 << 20
-    assert python_stack(report) == ["work", "<module>"]
+    assert findings(report)["out-of-memory"] == "certain" and report["process"]["resident_bytes"] > 64 << 20
+    if limit:
+        assert [gap["what"] for gap in report["gaps"]] == ["the stacks"]
+    else:
+        assert python_stack(report) == ["work", "<module>"]
+
+
+@pytest.mark.parametrize(
+    ("count", "used", "expected"), [(0, 99, False), (1, 99, True), (1, 10, None), (None, 99, None)]
+)
+def test_a_kill_in_a_cgroup_of_the_jobs_own(monkeypatch, count, used, expected):
+    monkeypatch.setattr(proc, "read", lambda pid, name: pid)
+    monkeypatch.setattr(cgroup, "oom_kill_count", lambda pid: count)
+    monkeypatch.setattr(cgroup, "memory_usage", lambda pid: (used, 100))
+    assert kills.ran_out_in_own_group(7) is expected

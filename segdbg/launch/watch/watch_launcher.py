@@ -57,16 +57,23 @@ class WatchLauncher(Supervisor):
         """Jobs often kill their own children. Such a death counts only for want of memory, or if it is from outside."""
         if self.is_ending_job or self.status is not None:
             return False
-        from segdbg.launch.watch.outside_kills import was_job_asleep
-
         first, resident, argv = self.first, proc.resident_bytes(tid), proc.arguments(tid)
+        from segdbg.launch.watch import kills
+
         oom_killed, is_child = first.oom.claim(), pid != first.pid
-        from_outside = not oom_killed and was_job_asleep(tid, self.tracer.last_exit, self.processes)
+        if not oom_killed and (in_own_group := kills.ran_out_in_own_group(pid)) is not False:
+            oom_killed = in_own_group
+        from_outside = not oom_killed and kills.was_job_asleep(tid, self.tracer.last_exit, self.processes)
         if is_child and not (oom_killed or from_outside):
             return False
-        self._deaths[pid] = Death(
+        death = Death(
             pid, signal.SIGKILL, argv, is_child, oom_killed, first.was_started_by_segdbg, from_outside or None, resident
         )
+        if oom_killed and not kills.has_room_for_capture():
+            self._policy.dying.add(pid)
+            self._report_death(death)
+            return False
+        self._deaths[pid] = death
         return True
 
     def _on_killed(self, stop: Stop) -> None:

@@ -1,14 +1,17 @@
-"""Whether a SIGKILL came from outside the job. The kernel keeps no sender, so the job's processes need an alibi."""
+"""What can be told of a SIGKILL while its victim is stopped on its way out. The kernel keeps no sender."""
 
 import os
 import time
 from collections.abc import Callable, Iterable
 
-from segdbg.linux import proc
+from segdbg.linux import cgroup, proc
+from segdbg.linux.job_files import read_text
 
 _LEAST_DELAY, _MOST_DELAY = 0.02, 0.25
 """Seconds that may lie between the sending of a SIGKILL and its victim's stop. It must first get a CPU."""
 _MOST_THREADS = 1000
+_FULL = 0.9
+_CAPTURE_NEEDS = 32 << 20
 
 
 def was_job_asleep(victim: int, last_exit: float, processes: Callable[[], Iterable[int]]) -> bool:
@@ -34,3 +37,18 @@ def was_job_asleep(victim: int, last_exit: float, processes: Callable[[], Iterab
         return has_slept([tid for other in processes() if other != pid for tid in proc.threads(other)])
     except (OSError, ValueError, IndexError):
         return False
+
+
+def ran_out_in_own_group(pid: int) -> bool | None:
+    """For a process that has left segdbg's cgroup. No earlier count of its kills is known, but it is still full."""
+    if proc.read(pid, "cgroup") == proc.read("self", "cgroup"):
+        return False
+    kills, (used, limit) = cgroup.oom_kill_count(pid), cgroup.memory_usage(pid) or (0, None)
+    return False if kills == 0 else True if kills and limit and used > limit * _FULL else None
+
+
+def has_room_for_capture() -> bool:
+    """Without it the capture would wait for the victim's memory, and the whole job would wait with it."""
+    used, limit = cgroup.memory_usage(os.getpid()) or (0, None)
+    free = next((line.split()[1] for line in read_text("/proc/meminfo").splitlines() if "MemAvailable" in line), None)
+    return (limit is None or limit - used > _CAPTURE_NEEDS) and (free is None or int(free) << 10 > _CAPTURE_NEEDS)
