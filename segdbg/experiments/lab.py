@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from segdbg import debug_log
 from segdbg.capture.gdb.locate import find_gdb
+from segdbg.errors import SegdbgError
 from segdbg.experiments import trial
 from segdbg.experiments.changes import UNCHANGED, Change, is_rewritten, shell_line
 from segdbg.experiments.decisions import Ending, Tally
@@ -205,6 +206,8 @@ def open_lab(command: list[str], budget: float, warning: str) -> Iterator[Lab]:
             for number in before:
                 signal.signal(number, stop)
             yield lab
+        except Stopped:  # it came as the result was being put together
+            raise SegdbgError("it was interrupted", "Run it again.") from None
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)

@@ -60,11 +60,15 @@ def _skippable_parts(node: ast.AST) -> Iterator[ast.expr]:
         parts = [node.body, node.orelse]
     elif isinstance(node, ast.BoolOp):
         parts = node.values[1:]
+    elif isinstance(node, ast.Compare):
+        parts = node.comparators[1:]
+    elif isinstance(node, ast.match_case) and node.guard:
+        parts = [node.guard]
     elif isinstance(node, ast.Lambda):
         parts = [node.body]
     elif isinstance(node, ast.Assert) and node.msg:
         parts = [node.msg]
     elif isinstance(node, COMPREHENSIONS):
         parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
-        parts += [test for loop in node.generators for test in loop.ifs]
+        parts += [test for loop in node.generators for test in loop.ifs] + [loop.iter for loop in node.generators[1:]]
     return (part for part in parts if any(isinstance(each, ast.Call) for each in ast.walk(part)))

@@ -1,4 +1,4 @@
-"""Small edits that take away a level of nesting, a variable, an argument or what nothing uses."""
+"""Small edits that take away a level of nesting, a variable, a decorator or what nothing uses."""
 
 import ast
 from collections import Counter
@@ -9,7 +9,6 @@ from segdbg.experiments.shrinking import trees
 from segdbg.experiments.shrinking.trees import DEFINITIONS, FUNCTIONS, Edit
 
 LONGEST_LINE = 100
-_MOST_ITEMS_TRIED_SINGLY = 8
 
 
 def unused(tree: ast.Module) -> Iterator[Edit]:
@@ -101,15 +100,13 @@ def _substitute(tree: ast.Module, block: list[ast.stmt], statement: ast.Assign, 
 
 
 def parts(tree: ast.Module) -> Iterator[Edit]:
-    """An expression gives way to a part of it, or a list of things loses some."""
+    """An expression gives way to a part of it, or a definition or an import loses one."""
     for _, statement in trees.statements(tree):
         for node in trees.own_nodes(statement):
             for part in _operands(node):
                 yield partial(trees.swap, statement, node, part)
             for items in _lists(node):
-                size = 1 if len(items) <= _MOST_ITEMS_TRIED_SINGLY else (len(items) + 1) // 2
-                for start in range(0, len(items), size):
-                    yield partial(_delete, node, items, slice(start, start + size))
+                yield from (partial(items.remove, item) for item in items)
             if isinstance(node, FUNCTIONS):
                 yield partial(_drop_annotations, node)
 
@@ -121,25 +118,15 @@ def _operands(node: ast.AST) -> list[ast.expr]:
         return node.values if isinstance(node, ast.BoolOp) else []
     # In `print(f(x))` or `2 * f(x)`, the crash comes before the rest.
     inner = [*node.args, *(each.value for each in node.keywords)] if isinstance(node, ast.Call) else []
-    inner += [*ast.iter_child_nodes(node)] if isinstance(node, ast.BinOp | ast.BoolOp | ast.Compare) else []  # type: ignore[list-item]
-    return [each for each in inner if isinstance(each, ast.Call)]
+    operands = ast.iter_child_nodes(node) if isinstance(node, ast.BinOp | ast.BoolOp | ast.Compare) else ()
+    return [each for each in (*inner, *operands) if isinstance(each, ast.Call | ast.BinOp | ast.Compare)]
 
 
 def _lists(node: ast.AST) -> list[list[ast.AST]]:
-    """Positional arguments stay, since a C function that lacks one reads whatever is in a register."""
-    if isinstance(node, ast.Assign) and trees.last_name(node.targets[0]) == "argtypes":
-        node.value.is_whole = True  # type: ignore[attr-defined]
-    fields = ["decorator_list", "bases", "keywords", "handlers"]
+    """A call's arguments and a list's items stay, since one of them may be `dry_run=True` or `--dry-run`."""
+    fields = ["decorator_list", "bases", "handlers"]
     fields += ["names"] if isinstance(node, ast.Import | ast.ImportFrom) and node.names[1:] else []
-    fields += ["elts"] if isinstance(node, ast.List | ast.Set) and not hasattr(node, "is_whole") else []
-    fields += ["values"] if isinstance(node, ast.Dict) else []
     return [items for name in fields if (items := getattr(node, name, None))]
-
-
-def _delete(node: ast.AST, items: list[ast.AST], which: slice) -> None:
-    del items[which]
-    if isinstance(node, ast.Dict):
-        del node.keys[which]
 
 
 def _drop_annotations(function: ast.FunctionDef | ast.AsyncFunctionDef) -> None:

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import shlex
 from contextlib import suppress
 from pathlib import Path
@@ -28,6 +29,7 @@ from segdbg.share.script_header import find_pins, with_header
 _MISS = 0.02
 _LAST_CHECKS = 3
 _MAY_BE_MISUSE = (Cause.WILD_ADDRESS, Cause.HEAP_CORRUPTION, Cause.BAD_JUMP, Cause.DURING_GC)
+_READS_ARGUMENTS = re.compile(r"argv|parse_\w*args|\b(?:click|typer|fire|hydra|absl|docopt|tyro)\b")
 _BY_HAND = "Shrink it by hand, starting from the line that `segdbg run` shows."
 
 
@@ -140,7 +142,10 @@ class ScriptShrinker:
         values.note_values(tree, dict(seen[0].items() & seen[1].items()), may_show)
 
     def _drop_arguments(self, tree: ast.Module) -> None:
+        """Only once the script no longer reads them, since one may be `--dry-run`."""
         stand_in, needed = self._stand_in, self._stand_in.arguments
+        if _READS_ARGUMENTS.search(trees.text_of(tree)):
+            return
         try:
             stand_in.arguments = []
             needed = [] if not needed or stand_in.crashes(tree) else needed

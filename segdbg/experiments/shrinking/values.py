@@ -34,7 +34,8 @@ def watched(tree: ast.Module) -> list[ast.expr]:
                 yield node
         for child in ast.iter_child_nodes(node):
             is_name_of_call = isinstance(node, ast.Call) and child is node.func and isinstance(child, ast.Name)
-            if not (is_name_of_call or isinstance(child, ast.pattern | ast.arg) or hasattr(child, trees.NEVER_RAN)):
+            is_fixed = isinstance(child, ast.pattern | ast.arg) or child in getattr(node, "decorator_list", ())
+            if not (is_name_of_call or is_fixed or hasattr(child, trees.NEVER_RAN)):
                 yield from (each for each in within(child) if each is not getattr(node, "format_spec", None))
 
     return [*within(tree)]
