@@ -92,9 +92,8 @@ def _inline_call(tree: ast.Module, site: _Site, callee: _Callee, *, removes: boo
             receiver = trees.variable(callee.owner.name)
         elif site.caller and site.caller.args.args and trees.text_of(receiver).startswith("super("):
             receiver = trees.variable(site.caller.args.args[0].arg)
-        arguments = (
-            arguments if trees.text_of(named.value) == callee.owner.name and not decorators else [receiver, *arguments]
-        )
+        if decorators or trees.text_of(named.value) != callee.owner.name:  # `Base.run(self)` passes it itself
+            arguments.insert(0, receiver)
     if removes:
         callee.home.remove(callee.function)
     body = _body_for(tree, callee.function, arguments, keywords)

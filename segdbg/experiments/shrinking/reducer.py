@@ -19,10 +19,10 @@ _RESHAPING = (
 
 
 class Reducer:
-    def __init__(self, tree: ast.Module, crashes: Callable[[ast.Module], bool]) -> None:
-        """`tree` has been seen to crash."""
+    def __init__(self, tree: ast.Module, crashes: Callable[[ast.Module], bool], tick: Callable[[], None]) -> None:
+        """`tree` has been seen to crash. `tick` is called for each edit, and may raise to stop."""
         self.history = [tree]
-        self._crashes = crashes
+        self._crashes, self._tick = crashes, tick
         self._tried = {trees.text_of(tree)}
         self._undefined = trees.undefined_names(trees.text_of(tree))
         self._has_crash_line = trees.has_note(tree, CRASHES)
@@ -73,6 +73,7 @@ class Reducer:
         return not (is_spared or isinstance(statement, ast.Pass) or trees.has_note(statement, CRASHES))
 
     def _keeps(self, tree: ast.Module) -> bool:
+        self._tick()
         trees.tidy(tree)
         try:
             text = trees.text_of(tree)

@@ -61,7 +61,7 @@ class ScriptShrinker:
         notes = []
         try:
             self._learn_reason()
-            self._reducer = Reducer(self._pruned(), self._crashes)
+            self._reducer = Reducer(self._pruned(), self._crashes, self._lab.tick)
             self._reducer.reduce(self._note_values)
             self._drop_arguments(self._reducer.best)
             notes.append(self._last_check(self._reducer))
