@@ -15,7 +15,7 @@ _CODE_OR_MODULE = re.compile(r"-(?P<flags>[bBdEiIOPqRsSuvx]*)(?P<how>[cm])(?P<ta
 # The script runs in the real __main__, since runpy would change when its objects die.
 _RUN_SCRIPT = (
     "import os, sys; del sys.argv[0]; __file__ = os.path.abspath(sys.argv[0]); "
-    "sys.path[0] = os.path.dirname(os.path.realpath(__file__)); "
+    "sys.path[0] = os.path.dirname(os.path.realpath(__file__)); {}; "
     'exec(compile(open(__file__, "rb").read(), __file__, "exec"))'
 )
 _RUN_MODULE = (
@@ -110,6 +110,6 @@ def shell_line(change: Change, command: Sequence[str]) -> str:
 
 def _with_first(python: PythonCommand, first: str) -> list[str]:
     if python.how == "script":
-        return [*python.interpreter, "-c", f"{first}; {_RUN_SCRIPT}", python.target, *python.arguments]
+        return [*python.interpreter, "-c", _RUN_SCRIPT.format(first), python.target, *python.arguments]
     rest = f"exec({python.target!r})" if python.how == "-c" else _RUN_MODULE.format(python.target)
     return [*python.interpreter, "-c", f"{first}; {rest}", *python.arguments]

@@ -180,3 +180,24 @@ def test_without_an_index_it_says_so(segdbg, packages):
         url = {"PIP_INDEX_URL": f"http://127.0.0.1:{deaf.getsockname()[1]}/simple", "no_proxy": "127.0.0.1"}
         _, report = investigate(segdbg, packages.python, script, options=(), env=packages.variables | url)
     assert "no package index is within reach" in " ".join(report["investigation"]["notes"])
+
+
+@heavy
+def test_a_package_of_the_same_name_on_the_index_is_not_run(segdbg, packages):
+    packages.install("1.4")
+    page = packages.wheels / "index.html"
+    page.write_text(page.read_text().replace("wobbly-1.4", "other-1.4"))
+    script = segdbg.script("import wobbly\nwobbly.work()")
+    status, report = investigate(segdbg, packages.python, script, options=(), env=packages.variables)
+    assert status == 1
+    assert "does not have the installed release" in " ".join(report["investigation"]["notes"])
+
+
+@heavy
+def test_a_module_beside_the_script_imported_first(segdbg):
+    (segdbg.folder / "src").mkdir()
+    segdbg.script("", "src/early.py")
+    segdbg.script(f"import ctypes, sys\n'early' in sys.modules and {CRASH}", "src/late.py")
+    segdbg.script("import early\nimport late", "src/job.py")
+    cure = cure_of(segdbg, sys.executable, "src/job.py")
+    assert (cure["kind"], cure["name"]) == ("import-order", "late")

@@ -1,19 +1,23 @@
 """The changes that are worth trying on a crash. Where a function gives lists, each holds ways of doing one thing."""
 
+import ast
 import mmap
 import os
 import re
 import resource
 import shlex
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from packaging.version import Version
 
-from segdbg.experiments.changes import Change
+from segdbg.experiments.changes import Change, python_command
 from segdbg.experiments.cures.switches import NEVER_UNSET, SWITCHES
 from segdbg.experiments.likeness import has_finding
 from segdbg.experiments.pytest_order import Session
+from segdbg.experiments.shrinking.trees import parsed
 from segdbg.experiments.versions.installed import Package
 from segdbg.frames.libraries import C_RUNTIME, belongs_to, library_name, may_be_extension
 from segdbg.frames.stacks import native_frames
@@ -23,6 +27,8 @@ from segdbg.model.report import Report
 from segdbg.render.lines import cut_end
 
 _LONGEST_VALUE_SHOWN = 14
+_WITH_SYSTEM_LIBRARIES = {"ssl", "hashlib", "sqlite3", "lzma", "bz2", "zlib", "readline", "tkinter", "uuid"}
+"""These modules of the standard library load a library that a wheel may bring another copy of."""
 _MOST_IMPORTS = 12
 _MOST_BYTES_SEARCHED = 200 << 20
 _STACK_MEGABYTES = (64, 1024)
@@ -57,6 +63,8 @@ def import_changes(crash: Report, suspects: list[Package]) -> Iterator[list[Chan
         extensions = [path[len(package.folder) + 1 :].partition(".")[0] for path in paths if package.owns(path)]
         names = dict.fromkeys([*package.modules[:1], *(path.replace("/", ".") for path in extensions[:1])])
         yield [_import(name, crash) for name in names if all(map(str.isidentifier, name.split(".")))]
+    known = {name.partition(".")[0] for package in suspects for name in package.modules[:1]}
+    yield from ([_import(name, crash)] for name in _script_imports(crash)[1:_MOST_IMPORTS] if name not in known)
     # The standard library's, and the user's own.
     for path in [path for path in paths if path in on_stack and ".cpython-" in path and "-packages/" not in path]:
         if (name := library_name(path)) != "_ctypes":
@@ -141,6 +149,19 @@ def _import(module: str, crash: Report) -> Change:
     is_fresh_child = bool(crash.process.is_child and not crash.process.forked)
     words = f"import {module} first"
     return Change("import-order", words, module, first=f"import {module}", in_every_process=is_fresh_child)
+
+
+def _script_imports(crash: Report) -> list[str]:
+    """The first, and the later ones that may load native code. Only those that the script imports in any case."""
+    python = python_command(crash.process.argv) if crash.process.argv else None
+    names = []
+    with suppress(OSError, SyntaxError, ValueError):
+        for node in parsed(Path(python.target).read_bytes()).body if python and python.how == "script" else ():
+            names += [each.name for each in node.names] if isinstance(node, ast.Import) else []
+            names += [node.module] if isinstance(node, ast.ImportFrom) and node.module and not node.level else []
+    loaded = {library_name(module.path).lstrip("_") for module in crash.modules} & _WITH_SYSTEM_LIBRARIES
+    later = [name for name in names[1:] if name in loaded or name.partition(".")[0] not in sys.stdlib_module_names]
+    return list(dict.fromkeys(names[:1] + later))
 
 
 def _read_variables(crash: Report, suspects: list[Package], present: Mapping[str, str]) -> list[str]:

@@ -16,7 +16,7 @@ from segdbg.experiments.decisions import Ending, Tally
 from segdbg.experiments.lab import Lab, Stopped
 from segdbg.experiments.likeness import has_finding
 from segdbg.experiments.reach import IGNORES_PATH
-from segdbg.experiments.versions.index import Index, NoIndex, Unavailable
+from segdbg.experiments.versions.index import NOT_ON_INDEX, Index, NoIndex, Unavailable
 from segdbg.experiments.versions.installed import Installed, Package
 from segdbg.model.causes import Cause
 from segdbg.model.investigation import Cure, Investigation
@@ -191,6 +191,11 @@ class Search:
             for rank, package in enumerate(packages):
                 if (self.judge.cured or self.judge.guard) and distance + rank >= _PACKAGES_ONCE_CURED:
                     break
+                if not index.has_installed_release(package.name):
+                    self._notes += (
+                        [] if distance else [f"No other version of {package.name} was tried: {NOT_ON_INDEX}."]
+                    )
+                    continue
                 releases = index.releases(package.name)
                 suitable = [each for each in releases if not self._installed.objectors(package.name, each)]
                 if not releases and not distance:

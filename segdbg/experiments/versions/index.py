@@ -24,6 +24,7 @@ from segdbg.model.environment import normalised
 CACHE_BYTES = 5 << 30
 _SITE = "site-packages"
 """Under that name, reports take its files for a package's and not the user's."""
+NOT_ON_INDEX = "the index does not have the installed release, so its package of that name may be another"
 _MOST_PINS = 8
 _UNREACHABLE = re.compile(r"Retrying \(|connection error|Could not fetch URL|[Cc]onnection broken")
 _WHEELS_ONLY = "--only-binary=:all:"
@@ -49,7 +50,7 @@ class Index:
         python = installed.version.rpartition(".")[0] + installed.abi_flags
         self._suffix = f"{python}-{hashlib.sha256(ascii(sources).encode()).hexdigest()[:8]}"
         self._in_use: set[Path] = set()
-        self.releases = cache(self._releases)
+        self.releases, self.is_yanked = cache(self._releases), cache(self._is_yanked)
 
     def _releases(self, name: str, *, wheels_only: bool = True) -> list[Version]:
         """Oldest first, without those that are yanked."""
@@ -64,7 +65,16 @@ class Index:
             raise NoIndex(f"pip could not list releases: {_last_line(done)}", "Check `pip config list`.")
         return []
 
-    def is_yanked(self, name: str) -> bool:
+    def has_installed_release(self, name: str) -> bool:
+        """If not, the package came from elsewhere, and the index's one of that name may be a stranger's."""
+        version = self._installed.packages[name].version
+        public = Version(version.public)
+        if version.is_prerelease:  # pip lists none
+            return not self._install(f"{name}=={version}", self._lab.scratch / "none", "--dry-run").returncode
+        listed = (self.releases(name) if wheels else self.releases(name, wheels_only=False) for wheels in (True, False))
+        return any(Version(each.public) == public for some in listed for each in some) or self.is_yanked(name)
+
+    def _is_yanked(self, name: str) -> bool:
         """For the installed release."""
         version = self._installed.packages[name].version
         if version in self.releases(name) or version.local:
@@ -102,7 +112,11 @@ class Index:
             version = pins.get(key) or (other.version if other else None)
             if version and need.specifier.contains(version, prereleases=True):
                 continue
-            may_change = key not in pins and not need.url and (other is None or other.is_from_index)
+            may_change = (
+                key not in pins
+                and not need.url
+                and (not other or (other.is_from_index and self.has_installed_release(key)))
+            )
             fitting = list(need.specifier.filter(self.releases(key))) if may_change else []
             if not fitting:
                 raise Unavailable(f"it needs {need.name}{need.specifier}")

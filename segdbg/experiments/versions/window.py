@@ -8,7 +8,7 @@ from segdbg.experiments.changes import Change
 from segdbg.experiments.decisions import Ending, Tally
 from segdbg.experiments.lab import Lab, Stopped
 from segdbg.experiments.reach import IGNORES_PATH, SKIPS_THE_LINE, Reach
-from segdbg.experiments.versions.index import Index, NoIndex, Unavailable
+from segdbg.experiments.versions.index import NOT_ON_INDEX, Index, NoIndex, Unavailable
 from segdbg.experiments.versions.installed import Installed
 from segdbg.model.environment import normalised
 from segdbg.model.investigation import Release, Window
@@ -56,6 +56,8 @@ class Bisection:
         self._version = version = package.version
         self._endings[version], self._runs[version] = Ending.CRASHED, (Change("version", name), lab.unchanged)
         self._index = Index(lab, self._installed)
+        if not self._index.has_installed_release(name):
+            raise SegdbgError(NOT_ON_INDEX, f"Set PIP_INDEX_URL to the index that {name} {version} came from.")
         releases = self._index.releases(name)
         self._without_wheel = {*self._index.releases(name, wheels_only=False)} - {*releases, version}
         if not self._reach.job_heeds_path:
