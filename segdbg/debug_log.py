@@ -62,3 +62,12 @@ def step(what: str) -> Iterator[None]:
         yield
     finally:
         note(f"{what}: {(time.monotonic() - started) * 1000:.0f} ms")
+
+
+@contextmanager
+def sparing(what: str) -> Iterator[None]:
+    """For work that a report can do without. Its failure is only logged."""
+    try:
+        yield
+    except Exception:
+        note_failure(what)

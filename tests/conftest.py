@@ -26,8 +26,14 @@ def segdbg(tmp_path):
     command.end_started()
 
 
-@pytest.fixture(params=["watch", "gdb"])
+@pytest.fixture(params=["watch", "gdb", "preload"])
 def launcher(request):
+    return request.param
+
+
+@pytest.fixture(params=["watch", "gdb"])
+def tracer(request):
+    """The launchers that need ptrace."""
     return request.param
 
 

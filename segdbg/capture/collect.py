@@ -57,7 +57,7 @@ class Capture:
     def copy_stacks(self) -> bool:
         """For a snapshot. Returns whether the process may now run on."""
         with self._step("the stacks"):
-            if not self._python.needs_py_bt:
+            if not self.python.needs_py_bt:
                 self._threads.copy_stacks()
                 _ = self._python_waits
                 self._was_let_go = True
@@ -152,19 +152,19 @@ class Capture:
         return self._with_environment(facts)
 
     @cached_property
-    def _python(self) -> Python:
+    def python(self) -> Python:
         return Python(self.target, self._options.python_frames, with_locals=self._options.with_locals)
 
     @cached_property
     def _threads(self) -> Threads:
-        return Threads(self.target, self._python)
+        return Threads(self.target, self.python)
 
     @cached_property
     def _python_waits(self) -> PythonWaits | None:
         with self._step("Python's tasks and locks"):
-            if self._python.state:
+            if self.python.state:
                 waits = self._threads.waits
-                return PythonWaits(self.target, self._python, waits, with_locals=self._options.with_locals)
+                return PythonWaits(self.target, self.python, waits, with_locals=self._options.with_locals)
         return None
 
     @cached_property
@@ -226,7 +226,7 @@ class Capture:
         return None if is_in_doubt and not positions else positions
 
     def _with_stacks(self, facts: Facts, fault: Fault | None) -> Facts:
-        python, threads = self._python, self._threads
+        python, threads = self.python, self._threads
         described = threads.describe(self._unwinder, fault)
         self._search_path = python.state.sys_path if python.state else []
         interpreter = python.interpreter()

@@ -45,3 +45,11 @@ SymbolsOption = Annotated[
     Path | None,
     typer.Option("--symbols", metavar="DIR", help="Unstripped or debug files, matched to libraries by build id."),
 ]
+OnReportOption = Annotated[
+    str | None,
+    typer.Option("--on-report", metavar="COMMAND", help="A shell command for each saved report, in $SEGDBG_REPORT."),
+]
+KeepOption = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, help="Remove this run's oldest reports beyond N, but no signature's first."),
+]

@@ -8,7 +8,9 @@ from segdbg.cli.arguments import (
     BundleOption,
     DebuginfodOption,
     GdbOption,
+    KeepOption,
     LocalsOption,
+    OnReportOption,
     OutOption,
     PythonFramesOption,
     SaveCoreOption,
@@ -29,6 +31,8 @@ def attach(
     symbols: SymbolsOption = None,
     debuginfod: DebuginfodOption = False,
     save_core: SaveCoreOption = False,
+    on_report: OnReportOption = None,
+    keep: KeepOption = None,
     gdb: GdbOption = None,
 ) -> None:
     """Report on a running process, or wait for its crash.
@@ -44,6 +48,6 @@ def attach(
         from segdbg.launch.attach_process import attach
 
         reporting = ReportOptions(
-            out, python_frames, with_locals, bundle, symbols, gdb, debuginfod=debuginfod, save_core=save_core
+            out, python_frames, with_locals, bundle, symbols, gdb, debuginfod, save_core, on_report, keep
         )
         attach(pid, reporting, wait=wait, children=children)

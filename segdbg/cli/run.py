@@ -9,7 +9,9 @@ from segdbg.cli.arguments import (
     BundleOption,
     DebuginfodOption,
     GdbOption,
+    KeepOption,
     LocalsOption,
+    OnReportOption,
     OutOption,
     PythonFramesOption,
     SaveCoreOption,
@@ -77,6 +79,8 @@ def run(
     symbols: SymbolsOption = None,
     debuginfod: DebuginfodOption = False,
     save_core: SaveCoreOption = False,
+    on_report: OnReportOption = None,
+    keep: KeepOption = None,
     gdb: GdbOption = None,
 ) -> None:
     """Run a job and report every crash in it.
@@ -88,7 +92,7 @@ def run(
       segdbg run --repeat 50 -- python train.py --epochs 1
     """
     reporting = ReportOptions(
-        out, python_frames, with_locals, bundle, symbols, gdb, debuginfod=debuginfod, save_core=save_core
+        out, python_frames, with_locals, bundle, symbols, gdb, debuginfod, save_core, on_report, keep
     )
     guarding = Guard.ALL if guard_all else Guard.NATIVE if guard else None
     running = RunOptions(launcher, not no_capture, repeat, timeout, debug, fail_on_crash, best_effort, guarding, stall)

@@ -29,9 +29,10 @@ def attach(pid: int, options: ReportOptions, *, wait: bool, children: bool) -> N
     permission.require_own_proc()
     _check_process(pid)
     output = JobOutput()
-    reporter = Reporter(ReportSetup(options, gdb_or_why_not(options.gdb)), output, sys.stdout)
+    setup = ReportSetup(options, gdb_or_why_not(options.gdb))
+    reporter = Reporter(setup, output, sys.stdout)
     reporter.first_pid = pid
-    reports, remarks = Announcer(output, sys.stdout), Announcer(output, sys.stderr)
+    reports, remarks = Announcer(output, sys.stdout, setup), Announcer(output, sys.stderr)
     try:
         (_wait_for_crash if wait else _snapshot)(pid, reporter, reports, remarks, children)
     finally:

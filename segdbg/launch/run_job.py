@@ -42,9 +42,10 @@ def run(command: list[str], options: RunOptions, reporting: ReportOptions) -> in
     setup = ReportSetup(reporting, gdb, command, debug=options.debug, is_guarded=options.guard is not None)
     with closing(Runner(options, setup)) as runner:
         output = JobOutput(streams, relays=options.relay_output, counts_all=options.stall is not None)
-        announcer = Announcer(output, sys.stderr)
+        announcer = Announcer(output, sys.stderr, setup)
         job = Job(command, environment, streams, output)
         try:
+            _choose_launcher(runner, announcer, options)
             outcome = _repeat(runner, job, announcer, options)
         except SegdbgError:
             announcer.finish(_OUTPUT_PATIENCE)
@@ -59,18 +60,24 @@ def run(command: list[str], options: RunOptions, reporting: ReportOptions) -> in
     return outcome.status
 
 
+def _choose_launcher(runner: Runner, announcer: Announcer, options: RunOptions) -> None:
+    """--best-effort falls from a tracer to the preloaded handler, and from that to seeing only the job's end."""
+    try:
+        runner.prepare()
+    except SegdbgError as error:
+        if not options.best_effort:
+            if isinstance(error, TracingRefused):
+                raise TracingRefused(error.cause, f"{error.remedy}\n{_WITHOUT_TRACING}") from None
+            raise
+        if runner.stop_tracing():
+            announcer.say(f"warning: {printable(error.cause)}; using --launcher preload instead")
+        else:
+            announcer.say(_warning(error, "running the job untraced"))
+
+
 def _repeat(runner: Runner, job: Job, announcer: Announcer, options: RunOptions) -> Outcome:
     for attempt in range(1, options.repeat + 1):
-        try:
-            outcome = runner.run(job, announcer, gives_streams_away=options.repeat == 1)
-        except TracingRefused as refusal:
-            if not options.best_effort:
-                raise TracingRefused(refusal.cause, f"{refusal.remedy}\n{_WITHOUT_TRACING}") from None
-            if runner.stop_tracing():
-                announcer.say(f"warning: {printable(refusal.cause)}; using --launcher preload instead")
-            else:
-                announcer.say(_warning(refusal, "running the job untraced"))
-            outcome = runner.run(job, announcer, gives_streams_away=options.repeat == 1)
+        outcome = runner.run(job, announcer, gives_streams_away=options.repeat == 1)
         if outcome.crash_signal and options.repeat > 1:
             announcer.say(f"it crashed in run {attempt} of {options.repeat}")
         if outcome.crash_signal or outcome.timed_out or runner.signals.was_told_to_end:

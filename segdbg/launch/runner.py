@@ -60,21 +60,18 @@ class Runner:
         self._tracer = Tracer()
         self._listener: Listener | None = None
         self._is_traced = options.launcher is not Launcher.preload
-        self._has_checked_tracing = False
+        self._is_prepared = False
+
+    def prepare(self) -> None:
+        """Raises if the launcher cannot work here."""
+        if not self._is_prepared:
+            self._is_prepared = True
+            (check_tracing if self._is_traced else self._listen)()
 
     def run(self, job: Job, announcer: Announcer, *, gives_streams_away: bool = False) -> Outcome:
         """Run the job once. With `gives_streams_away`, segdbg closes its own copies as soon as the job has started."""
         signals, timeout = self.signals, self._options.timeout
-        if self._is_traced and not self._has_checked_tracing:
-            check_tracing()
-            self._has_checked_tracing = True
-        if self._options.launcher is Launcher.preload:
-            try:
-                self._listen()
-            except SegdbgError as error:
-                if not self._options.best_effort:
-                    raise
-                announcer.say(f"warning: {error.cause}; only the job's end will be seen")
+        self.prepare()
         signals.on_resize = job.output.resize
         argv = [os.fsencode(argument) for argument in job.command]
         launch = Launch(
@@ -127,7 +124,7 @@ class Runner:
 
         if not cpus.of_kernel().is_supported:
             raise SegdbgError(f"--launcher preload works on {cpus.SUPPORTED_NAMES} only", "Leave it out.")
-        self._listener = self._listener or Listener()
+        self._listener = Listener()
 
     def _launcher(self, job: Job, announcer: Announcer) -> Supervisor:
         reporter, asked = Reporter(self._reporting, job.output, announcer.stream), self._options.launcher

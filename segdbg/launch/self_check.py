@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from enum import Enum
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from segdbg.errors import GdbError, SegdbgError, TracingRefused
 from segdbg.launch.job.preloading import own_library
 from segdbg.launch.watch.seize import check_tracing
 from segdbg.linux import permission, proc
+from segdbg.model.options import Launcher
 from segdbg.model.printable import printable
 from segdbg.model.report import Report
 from segdbg.native.arch import cpus
@@ -49,33 +51,42 @@ class Check(NamedTuple):
 
 def doctor(gdb: str | None, python: str | None) -> bool:
     """Whether capture works."""
-    works = True
+    works, works_untraced = True, False
     for check in _checks(gdb, python):
         works &= check.verdict is not Verdict.FAIL
+        works_untraced |= check.verdict is Verdict.OK and Launcher.preload.value in check.result.split()
         remedy = "".join(f"{'':20}{printable(line)}\n" for line in check.remedy.splitlines())
         print_text(f"{check.verdict.value:6}{check.subject:14}{printable(check.result)}\n{remedy}")
-    print_text("\nCapture works here.\n" if works else "\nCapture cannot work until what failed is fixed.\n")
+    otherwise = "works here only with --launcher preload" if works_untraced else "cannot work"
+    print_text("\nCapture works here.\n" if works else f"\nCapture {otherwise} until what failed is fixed.\n")
     return works
 
 
 def _checks(gdb: str | None, python: str | None) -> Iterator[Check]:
-    needed = [_gdb(gdb), _ptrace()]
-    yield from needed
-    if any(check.verdict is Verdict.FAIL for check in needed):
+    found, tracing = _gdb(gdb), _ptrace()
+    yield found
+    if found.verdict is Verdict.FAIL:
+        yield tracing
         return
-    yield _attach()
-    yield _other_users()
+    can_trace = tracing.verdict is Verdict.OK
     interpreter = (
         shutil.which(python) if python else shutil.which("python") or shutil.which("python3") or sys.executable
     )
+    yield tracing
+    if can_trace:
+        yield _attach()
+        yield _other_users()
     try:
         if interpreter is None:
             raise SegdbgError(f"there is no interpreter to run at {python}", "Give --python the path of one.")
-        report = _capture(gdb, interpreter, "memory")
-        yield _python_frames(report, interpreter)
-        yield _py_bt(_capture(gdb, interpreter, "py-bt"))
-        yield _native_frames(report)
-        yield _guard()
+        yield from (_launcher(gdb, interpreter, launcher, can_trace=can_trace) for launcher in Launcher)
+        if can_trace:
+            default = Launcher.watch if cpus.of_kernel().is_supported else Launcher.gdb
+            report = _capture(gdb, interpreter, "--launcher", default.value)
+            yield _python_frames(report, interpreter)
+            yield _py_bt(_capture(gdb, interpreter, "--python-frames", "py-bt"))
+            yield _native_frames(report)
+            yield _guard()
     except SegdbgError as error:
         yield Check(Verdict.FAIL, "a real crash", error.cause, error.remedy)
 
@@ -122,9 +133,24 @@ def _guard() -> Check:
     return Check(Verdict.OK, "--guard", "its library is installed")
 
 
-def _capture(gdb: str | None, interpreter: str, source: str) -> Report:
+def _launcher(gdb: str | None, interpreter: str, launcher: Launcher, *, can_trace: bool) -> Check:
+    subject, option = "launcher", f"--launcher {launcher.value}"
+    if not can_trace and launcher is not Launcher.preload:
+        return Check(Verdict.NOTE, subject, f"{option} needs ptrace")
+    try:
+        check = _native_frames(_capture(gdb, interpreter, *option.split()))
+    except SegdbgError as error:
+        check = Check(Verdict.FAIL, subject, error.cause, error.remedy)
+    if check.verdict is Verdict.OK:
+        return Check(Verdict.OK, subject, f"{option} works")
+    return Check(Verdict.NOTE, subject, f"{option} does not work: {check.result}", check.remedy)
+
+
+@cache
+def _capture(gdb: str | None, interpreter: str, *asked: str) -> Report:
     with tempfile.TemporaryDirectory() as out:
-        options = ["--out", out, "--python-frames", source, "--gdb", gdb_path(gdb), "--timeout", str(_PATIENCE)]
+        frames = [] if "--python-frames" in asked else ["--python-frames", "memory"]
+        options = [*asked, *frames, "--out", out, "--gdb", gdb_path(gdb), "--timeout", str(_PATIENCE)]
         command = [sys.executable, "-c", _SEGDBG, "run", *options, "--", interpreter, "-I", "-c", _CRASH]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
         saved = next(Path(out).iterdir(), None)

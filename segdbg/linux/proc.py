@@ -113,6 +113,15 @@ def threads(pid: int) -> list[int]:
     return sorted(map(int, os.listdir(f"/proc/{pid}/task")))
 
 
+def threads_by_own_id(pid: int) -> dict[int, int]:
+    """Each thread's id, by the one that it has inside its container."""
+    found = {}
+    for tid in threads(pid):
+        with suppress(OSError):
+            found[own_id(status(f"{pid}/task/{tid}"), "pid")] = tid
+    return found
+
+
 class Blocked(NamedTuple):
     call: int
     """The system call's number, or -1."""

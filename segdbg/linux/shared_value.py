@@ -5,7 +5,8 @@ import marshal
 import mmap
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 _CAPACITY = 4 << 20
@@ -16,7 +17,7 @@ class SharedValue:
 
     def __init__(self) -> None:
         self._memory = mmap.mmap(-1, _CAPACITY)
-        reader, self._lock = os.pipe()  # any open file can be locked
+        reader, self.descriptor = os.pipe()  # any open file can be locked
         os.close(reader)
         self.set(None)
 
@@ -30,12 +31,28 @@ class SharedValue:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The kernel frees this kind of lock if its holder dies."""
-        fcntl.lockf(self._lock, fcntl.LOCK_EX)
+        fcntl.lockf(self.descriptor, fcntl.LOCK_EX)
         try:
             yield
         finally:
-            fcntl.lockf(self._lock, fcntl.LOCK_UN)
+            fcntl.lockf(self.descriptor, fcntl.LOCK_UN)
 
     def close(self) -> None:
         self._memory.close()
-        os.close(self._lock)
+        os.close(self.descriptor)
+
+
+class ValueInFile(SharedValue):
+    """For processes that are no forks of one segdbg."""
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+
+    def get(self) -> Any:
+        with suppress(EOFError, ValueError, TypeError):  # it is new, or a full disk has cut it short
+            return marshal.loads(os.pread(self.descriptor, _CAPACITY, 0))
+
+    def set(self, value: Any) -> None:
+        with suppress(OSError):
+            os.pwrite(self.descriptor, marshal.dumps(value), 0)

@@ -13,6 +13,7 @@ import webencodings
 
 from segdbg import debug_log
 from segdbg.errors import SegdbgError
+from segdbg.model.printable import storable
 
 LARGEST_LOG = 1 << 30
 _PIECE = 1 << 20
@@ -40,6 +41,14 @@ def read_text(file: str) -> Iterator[str]:
     except OSError as error:
         remedy = "Name a log file, or - for standard input."
         raise SegdbgError(f"cannot read {name}: {error.strerror}", remedy) from None
+
+
+def pieces_of(text: str) -> Iterator[str]:
+    """For a log that is text already."""
+    if len(text) > LARGEST_LOG:
+        raise SegdbgError(f"the text is over the limit of {LARGEST_LOG >> 30} GiB", "Give the part with the crash.")
+    for start in range(text.startswith("\N{BOM}"), len(text), _PIECE):
+        yield storable(text[start : start + _PIECE])
 
 
 def describe(file: str) -> str:

@@ -35,6 +35,8 @@ class ReportOptions(NamedTuple):
     gdb: str | None = None
     debuginfod: bool = False
     save_core: bool = False
+    on_report: str | None = None
+    keep: int | None = None
 
 
 class RunOptions(NamedTuple):

@@ -122,26 +122,26 @@ def test_a_command_that_cannot_run(segdbg, launcher, command, status, words):
     assert done.returncode == status and words in done.stderr and "Traceback" not in done.stderr
 
 
-def test_seccomp_is_named(segdbg, launcher):
-    running = segdbg.start(*DENY_PTRACE, SEGDBG, "run", "--launcher", launcher, "touch", "ran")
+def test_seccomp_is_named(segdbg, tracer):
+    running = segdbg.start(*DENY_PTRACE, SEGDBG, "run", "--launcher", tracer, "touch", "ran")
     said = running.communicate()[1]
-    assert running.returncode == 125 and "seccomp" in said and "SYS_PTRACE" in said
+    assert running.returncode == 125 and all(word in said for word in ("seccomp", "SYS_PTRACE", "--launcher preload"))
     assert not (segdbg.folder / "ran").exists()
 
 
 @pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("runsc"), reason="needs gVisor, as root")
 @pytest.mark.parametrize(("options", "status", "printed"), [([], 125, ""), (["--best-effort"], 0, "ran\n")])
-def test_a_sandbox_in_which_tracing_does_not_work_is_named(segdbg, launcher, options, status, printed):
+def test_a_sandbox_in_which_tracing_does_not_work_is_named(segdbg, tracer, options, status, printed):
     sandbox = ["runsc", "--network=none", "--ignore-cgroups", "do", "sh", "-c", '"$@"; echo $? >&2', "sh"]
     command = [sys.executable, "-c", "import threading; threading.Thread(target=print, args=['ran']).start()"]
-    running = segdbg.start(*sandbox, SEGDBG, "run", "--launcher", launcher, *options, "--", *command)
+    running = segdbg.start(*sandbox, SEGDBG, "run", "--launcher", tracer, *options, "--", *command)
     out, said = running.communicate()
     assert out == printed and "gVisor" in said and said.split()[-1] == str(status)
 
 
-def test_best_effort_runs_the_job_untraced(segdbg, job, launcher):
+def test_best_effort_runs_the_job_untraced(segdbg, job, tracer):
     command = job("print('ran')\nlib.fail_assert()")
-    running = segdbg.start(*DENY_PTRACE, SEGDBG, "run", "--launcher", launcher, "--best-effort", *command)
+    running = segdbg.start(*DENY_PTRACE, SEGDBG, "run", "--launcher", tracer, "--best-effort", *command)
     printed, said = running.communicate()
     assert (running.returncode, printed) == (134, "ran\n") and "warning" in said
     assert "bent" in segdbg.report()["message"]
@@ -152,8 +152,8 @@ def test_best_effort_without_gdb_still_has_python_frames(segdbg, job):
     assert report["python_location"]["line"] == 3
 
 
-def test_another_tracer_is_named(segdbg, launcher):
-    done = segdbg("run", SEGDBG, "run", "--launcher", launcher, "true")
+def test_another_tracer_is_named(segdbg, tracer):
+    done = segdbg("run", SEGDBG, "run", "--launcher", tracer, "true")
     assert done.returncode == 125 and "already traced" in done.stderr
 
 

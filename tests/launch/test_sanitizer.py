@@ -64,9 +64,9 @@ def test_an_exit_with_no_signal_is_a_crash_with_the_python_line(segdbg, sanitize
     assert segdbg("bundle").returncode == 0
 
 
-def test_an_abort_has_the_history_though_the_report_went_to_a_file(segdbg, sanitized, launcher):
+def test_an_abort_has_the_history_though_the_report_went_to_a_file(segdbg, sanitized, tracer):
     command = sanitized("lib.beyond()", "abort_on_error=1:log_path=elsewhere")
-    report = segdbg.crash(*command, options=["--launcher", launcher])
+    report = segdbg.crash(*command, options=["--launcher", tracer])
     error = report["memory_error"]
     assert (report["signal"]["name"], findings(report)) == ("SIGABRT", {"heap-corruption": "certain"})
     assert (error["kind"], error["offset"], error["freed"]) == ("overflow", 24, None)

@@ -56,7 +56,8 @@ def test_everything_inherited_is_the_same(segdbg, run, closes_stdin):
             for prefix in ([], run)
         )
     assert (traced.returncode, traced.stderr) == (42, b"")
-    assert traced.stdout.split(b"\n") == bare.stdout.split(b"\n")
+    added = (b"env LD_PRELOAD=", b"env SEGDBG_HANDLER=") if "preload" in run else ()
+    assert [line for line in traced.stdout.split(b"\n") if not line.startswith(added)] == bare.stdout.split(b"\n")
     assert not segdbg.out.exists()
 
 

@@ -7,6 +7,7 @@ gdb connects through a pty, because gdb 8.2 cannot use a Unix socket and any loc
 import os
 import re
 import signal
+import termios
 import tty
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -97,7 +98,7 @@ class Stub:
 def served(contexts: Mapping[int, Context], memory: Memory, values: Values | None = None) -> Iterator[str]:
     """Yields the device for `target remote`. The stub is a process, so that it never waits for our GIL."""
     line, device = os.openpty()
-    tty.setraw(device)
+    tty.setraw(device, termios.TCSANOW)  # gVisor refuses the default, which flushes
 
     def serve() -> None:
         os.close(device)  # so that the line hangs up when segdbg and gdb have gone

@@ -39,12 +39,12 @@ def become(launch: Launch, failure_pipe: int) -> NoReturn:
         signal.signal(number, signal.SIG_IGN if number in launch.ignored_signals else signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, launch.blocked_signals)
     # libc's, since os.execvpe rebuilds the environment from a dict and cannot run a script that has no #! line.
-    ctypes.CDLL(None, use_errno=True).execvpe(launch.argv[0], _vector(launch.argv), _vector(launch.environment))
+    ctypes.CDLL(None, use_errno=True).execvpe(launch.argv[0], c_strings(launch.argv), c_strings(launch.environment))
     os.write(failure_pipe, str(ctypes.get_errno()).encode())
     os._exit(127)
 
 
-def _vector(strings: list[bytes]) -> "ctypes.Array[ctypes.c_char_p]":
+def c_strings(strings: list[bytes]) -> "ctypes.Array[ctypes.c_char_p]":
     return (ctypes.c_char_p * (len(strings) + 1))(*strings, None)
 
 

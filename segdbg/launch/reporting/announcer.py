@@ -1,10 +1,11 @@
 """What the user sees of a job's crashes: the first in full, the rest in a line or a count."""
 
 import os
+import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from segdbg.launch.job.output import JobOutput
 from segdbg.launch.reporting.notice import Notice
@@ -12,16 +13,28 @@ from segdbg.launch.reporting.printer import Printer
 from segdbg.model.options import REPORTS_PER_PLACE
 from segdbg.model.printable import printable
 
+if TYPE_CHECKING:
+    from segdbg.launch.reporting.follow_up import FollowUp
+    from segdbg.launch.reporting.reporter import ReportSetup
+
 _STDERR = 2
 _CLEAR_LINE = "\r\x1b[K"
 _PLACES_NAMED = 10
 _STACKS_IN_FULL = 3
+_LINES_AT_ONCE, _SECONDS_PER_LINE = 10, 5.0
+"""The limit on lines for further crashes."""
 
 
 class Announcer:
-    """Only `finish` ever waits for the stream."""
+    """Only `finish` ever waits for the stream. With `setup`, each report is followed up as its options ask."""
 
-    def __init__(self, output: JobOutput, stream: TextIO | None) -> None:
+    def __init__(self, output: JobOutput, stream: TextIO | None, setup: "ReportSetup | None" = None) -> None:
+        self._follow_up: FollowUp | None = None
+        if setup and (setup.options.on_report or setup.options.keep):
+            from segdbg.launch.reporting import follow_up
+
+            self._follow_up = follow_up.FollowUp(setup, self.say)
+        self._lines_used_until, self._without_a_line = float("-inf"), 0
         self._output, self.stream = output, stream
         self._descriptor = stream.fileno() if stream else os.open(os.devnull, os.O_WRONLY)
         self._printer = Printer(self._descriptor)
@@ -47,9 +60,13 @@ class Announcer:
         elif not notice.folder:
             self._tell_unsaved(notice)
         elif self._crashes[notice.place] == 1 and len(self._crashes) <= _PLACES_NAMED:
-            self.say(f"then {_in_brief(notice)}")
-        elif notice.only_counted and self._only_counted[notice.place] == 1:
+            self.say(f"then {notice.in_brief}")
+        else:
+            self._tell_in_a_line(notice)
+        if notice.only_counted and self._only_counted[notice.place] == 1:
             self.say(f"{REPORTS_PER_PLACE} reports are saved of this crash; the rest will only be counted")
+        if self._follow_up:
+            self._follow_up.add(notice)
 
     def announce_stacks(self, compare: Callable[[list[Notice]], list[Notice]]) -> None:
         """Print the snapshots that have been collected, in `compare`'s order. Idle launchers get only a line."""
@@ -64,13 +81,18 @@ class Announcer:
             if alike[notice.place] > 1:
                 self.say(f"{alike[notice.place] - 1} more like it")
         for notice in [notice for notice in distinct if notice not in telling][:_PLACES_NAMED]:
-            self.say(f"also {_in_brief(notice)}")
+            self.say(f"also {notice.in_brief}")
         if len(stacks) > 1:
             self.say(f"{len(stacks)} processes were reported: `segdbg list` shows them")
+        if self._follow_up:  # only now, since comparing may have changed the reports
+            for notice in stacks:
+                self._follow_up.add(notice)
 
     def finish(self, patience: float | None) -> None:
         """Wait for the job's last output, and sum up. Give up after `patience` seconds if nobody takes it."""
         self.clear_status()
+        if self._follow_up:
+            self._follow_up.finish()
         self._printer.then(lambda: self._output.flush(timeout=None))
         self._printer.then(self._sum_up)
         self._printer.finish(patience)
@@ -85,10 +107,10 @@ class Announcer:
             counted = f"; {self._only_counted.total()} were only counted" if self._only_counted.total() else ""
             counted += f"; {self._unsaved} could not be saved" if self._unsaved else ""
             self._printer.write_now(
-                f"segdbg: {total} processes crashed {alike}{counted}. The first:\n  {_in_brief(first)}\n"
+                f"segdbg: {total} processes crashed {alike}{counted}. The first:\n  {first.in_brief}\n"
             )
         elif self._output.position > self._first_printed_at and not first.is_told_elsewhere:
-            self._printer.write_now(f"segdbg: {_in_brief(first)}\n")
+            self._printer.write_now(f"segdbg: {first.in_brief}\n")
 
     @property
     def bytes_printed(self) -> int:
@@ -113,6 +135,18 @@ class Announcer:
     def _note_position(self) -> None:
         self._first_printed_at = self._output.position
 
+    def _tell_in_a_line(self, notice: Notice) -> None:
+        """A service that crashes in a loop must not flood its log."""
+        now = time.monotonic()
+        used_until = max(self._lines_used_until, now) + _SECONDS_PER_LINE
+        if used_until > now + _LINES_AT_ONCE * _SECONDS_PER_LINE:
+            self._without_a_line += 1
+            return
+        skipped = f", after {self._without_a_line} more that got no line" if self._without_a_line else ""
+        self._lines_used_until, self._without_a_line = used_until, 0
+        word = "again" if self._crashes[notice.place] > 1 else "then"
+        self.say(f"{word} {printable(notice.headline)}{skipped}")
+
     def _tell_unsaved(self, notice: Notice) -> None:
         """The screen is all that is left of this crash, so each new place is printed in full."""
         if self._crashes[notice.place] == 1:
@@ -130,7 +164,3 @@ class Announcer:
         self._printer.then(self._output.flush)
         self._printer.write((_CLEAR_LINE if self._status_shown else "") + text)
         self._status_shown = False
-
-
-def _in_brief(notice: Notice) -> str:
-    return printable(notice.headline) + (f"\n  segdbg show {printable(notice.folder)}" if notice.folder else "")

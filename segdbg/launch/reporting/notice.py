@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from segdbg.capture.first_fault import original_fault
 from segdbg.linux.signals import signal_name
+from segdbg.model.printable import printable
 from segdbg.model.stop import Reason, Stop
 from segdbg.native.arch import cpus
 
@@ -23,6 +24,12 @@ class Notice(NamedTuple):
     only_counted: bool = False
     is_told_elsewhere: bool = False
     """Another rank has printed the report, so `text` is a line at most."""
+    signature: str = ""
+    rank: int | None = None
+
+    @property
+    def in_brief(self) -> str:
+        return printable(self.headline) + (f"\n  segdbg show {printable(self.folder)}" if self.folder else "")
 
 
 def bare_notice(stop: Stop) -> Notice | None:

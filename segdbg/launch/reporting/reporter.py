@@ -34,7 +34,7 @@ _NEEDED_AFTER_UNWINDING = (
     "capture.environment.process_facts",
     "analysis.conclude",
     "render.text",
-    "launch.reporting.saved_report",
+    "launch.reporting.known_crashes",
 )
 
 
@@ -61,6 +61,8 @@ class ReportSetup:
         self.out = choose_out(options.out)
         self.ledger = SharedValue()
         """For each place that has crashed: the folders of its reports."""
+        self.known_crashes = SharedValue()
+        """See `known_crashes.py`. The ledger's lock covers this too."""
 
 
 class Reporter:
@@ -95,7 +97,7 @@ class Reporter:
 
     def prepare(self) -> None:
         """Import all that a capture needs, so that each of many workers need not."""
-        for name in ("capture.collect", "capture.live_target", *_NEEDED_AFTER_UNWINDING):
+        for name in ("capture.collect", "capture.live_target", "storage.loading", *_NEEDED_AFTER_UNWINDING):
             import_module(f"segdbg.{name}")
 
     def report_held(
@@ -112,6 +114,15 @@ class Reporter:
         if wait_for_turn:
             capture = self._capture(stop, memory, tail)
             wait_for_turn(capture.copy_everything())
+        with self._setup.ledger.locked():
+            may_be_known = stop.fatal and not stop.is_echo and self._setup.known_crashes.get()
+        if may_be_known:
+            from segdbg.launch.reporting.known_crashes import counted_if_known
+
+            capture = capture or self._capture(stop, memory, tail)
+            with debug_log.sparing("looking for a known crash"):
+                if notice := counted_if_known(capture, self._setup):
+                    return notice
         with nullcontext(attached) if attached else self.session() as session:
             capture = capture or self._capture(stop, memory, tail)
             notice = self.report(capture, session, is_attached=attached is not None)
@@ -168,7 +179,14 @@ class Reporter:
     def report_death(self, death: Death, environ: dict[str, str]) -> Notice:
         from segdbg.capture.dead_process import facts_of_death
 
-        return self.save(self._concluded(facts_of_death(death, environ, self.output.tail(None)), environ, os.getuid()))
+        tail = self.output.tail(None)
+        facts = facts_of_death(death, environ, tail)
+        if facts.kind == "crash":
+            from segdbg.logs.printed_stacks import with_printed_stacks
+
+            with debug_log.sparing("reading the job's output"):
+                facts = with_printed_stacks(facts, tail.recent)
+        return self.save(self._concluded(facts, environ, os.getuid()))
 
     def report_killed(
         self,
@@ -213,7 +231,12 @@ class Reporter:
 
             self.request[1](msgspec.json.encode(report))
             return None
-        return self.save(report)
+        notice = self.save(report)
+        with debug_log.sparing("remembering the crash"):
+            from segdbg.launch.reporting.known_crashes import remember
+
+            remember(capture, report, notice, self._setup)
+        return notice
 
     def save(self, report: "Report") -> Notice:
         from segdbg.launch.reporting.saved_report import save_and_describe

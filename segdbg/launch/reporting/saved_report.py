@@ -62,16 +62,15 @@ def save_and_describe(report: Report, setup: ReportSetup, *, colour: bool) -> No
     if report.kind == "crash" and not report.signal:
         number = signal.SIGABRT  # a sanitizer's exit counts as it would under abort_on_error
     notice = Notice("", headline(report), place, "", None, number and int(number), location is not None)
+    notice = notice._replace(signature=report.signature or "", rank=report.process.rank)
     with setup.ledger.locked():
-        places = setup.ledger.get() or {}
-        # Reports that have been cleaned away since make room for new ones.
-        saved = [each for each in places.get(place, []) if os.path.exists(os.path.join(each, folders.REPORT_FILE))]
+        saved = saved_at(place, setup)
         if number and len(saved) >= REPORTS_PER_PLACE:
-            _count_repeat(saved[0], report.process.rank)
+            count_repeat(saved[0], report.process.rank)
             return notice._replace(folder=saved[0], only_counted=True)
         folder, where = _save(report, setup.out)
         if folder and number:
-            setup.ledger.set(places | {place: [*saved, str(folder)]})
+            setup.ledger.set((setup.ledger.get() or {}) | {place: [*saved, str(folder)]})
     if folder and setup.options.bundle:
         where += _bundle(report, folder)
     remark = said_by_another_rank(report, folder) if folder else None
@@ -79,6 +78,12 @@ def save_and_describe(report: Report, setup: ReportSetup, *, colour: bool) -> No
     return notice._replace(
         text=text, where=where, folder=str(folder) if folder else None, is_told_elsewhere=remark is not None
     )
+
+
+def saved_at(place: str, setup: ReportSetup) -> list[str]:
+    """With the ledger locked. Reports that have been cleaned away since make room for new ones."""
+    saved = (setup.ledger.get() or {}).get(place, [])
+    return [folder for folder in saved if os.path.exists(os.path.join(folder, folders.REPORT_FILE))]
 
 
 def saved_again(notice: Notice, report: Report, options: ReportOptions, *, colour: bool) -> Notice:
@@ -132,7 +137,7 @@ def _bundle(report: Report, folder: Path) -> str:
         return f"No bundle: {printable(error.cause)}\n"
 
 
-def _count_repeat(first: str, rank: int | None) -> None:
+def count_repeat(first: str, rank: int | None) -> None:
     from segdbg.storage.loading import load
 
     with suppress(OSError, SegdbgError):  # the count is printed at the end in any case

@@ -25,6 +25,8 @@ PATIENCE = 180.0
 """Seconds after which a capture is killed. The time that it waits for its turn does not count."""
 _MOST_WITH_GDB = 4  # gdb takes 460 MB for torch
 _MOST_WORKERS = 64
+_IN_A_ROW = 5.0
+"""Seconds. After two captures this close together, more are likely."""
 _MAY_DIE, _MUST_STAY = b"d", b"s"
 
 WaitForTurn = Callable[[bool], None]
@@ -123,6 +125,7 @@ class Workers:
     ) -> None:
         self._announce, self._prepare, self._is_interactive = announce, prepare, is_interactive
         self._most = 1 if is_interactive else max(2, min(_MOST_WITH_GDB, len(os.sched_getaffinity(0))))
+        self._last_started_at = float("-inf")
         self.tasks: deque[Task] = deque()
         """Those that have not been announced."""
 
@@ -169,10 +172,12 @@ class Workers:
         for task in self._in(State.QUEUED):
             alive = len(self._in(State.COPYING, State.WAITING, State.WITH_GDB))
             copies_first = alive >= self._most or task.hold_at_most is not None
-            if alive >= self._most:
-                if self._is_interactive or alive >= _MOST_WORKERS or len(self._in(State.COPYING)) >= self._most:
-                    return
+            is_full = self._is_interactive or alive >= _MOST_WORKERS or len(self._in(State.COPYING)) >= self._most
+            if alive >= self._most and is_full:
+                return
+            if alive >= self._most or task.queued_at - self._last_started_at < _IN_A_ROW:
                 self._prepare()
+            self._last_started_at = time.monotonic()
             try:
                 task.start(copies_first=copies_first, is_interactive=self._is_interactive)
             except OSError:  # out of processes or memory, which may be just why the job crashed

@@ -1,0 +1,63 @@
+"""`segdbg.enable()`: puts the handler into this running process, with the command that it starts at a crash."""
+
+import ctypes
+import os
+import sys
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from segdbg.capture.gdb.locate import find_gdb
+from segdbg.errors import GdbError, SegdbgError
+from segdbg.launch.job.preloading import own_library
+from segdbg.launch.job.trampoline import c_strings
+from segdbg.launch.untraced.last_crash import tell_of_last_crash
+from segdbg.linux import permission, proc
+from segdbg.storage.folders import choose_out
+
+# The job's path comes last, so that its modules cannot stand in for the standard library's.
+_HELPER = "import sys; sys.path += sys.argv[4:]; from segdbg.launch.untraced.helper import main; main(*sys.argv[1:4])"
+_in_use: list[object] = []
+"""The handler reads these at the crash."""
+
+
+def enable_handler(out: Path | None) -> GdbError | None:
+    """Returns why there is no gdb, if there is none."""
+    permission.require_own_proc()
+    if _is_under_segdbg():
+        return None
+    folder = choose_out(out).absolute()  # the job may change its working folder
+    if not os.access(sys.executable or "", os.X_OK):
+        raise SegdbgError("this program has no sys.executable to make reports with", "Start it with `segdbg run`.")
+    path = [os.path.abspath(entry) for entry in sys.path if entry and isinstance(entry, str)]
+    arguments = [sys.executable, "-I", "-c", _HELPER, str(folder), str(os.getpid()), _family(), *path]
+    environment = [b"%s=%s" % pair for pair in os.environb.items() if pair[0] != b"LD_PRELOAD"]
+    lists = c_strings(list(map(os.fsencode, arguments))), c_strings(environment)
+    _in_use.append(lists)
+    try:
+        # PyDLL keeps the GIL, so no Python thread loads a library while the loaded ones are changed.
+        ctypes.PyDLL(str(own_library("handler"))).segdbg_enable(*lists)
+    except OSError as error:
+        raise SegdbgError(f"its library cannot be loaded: {error}", "Install segdbg again, in this system.") from None
+    tell_of_last_crash(folder)
+    try:
+        find_gdb(None)
+    except GdbError as error:
+        return error
+    return None
+
+
+@cache
+def _family() -> str:
+    """A name that this process shares with its forks."""
+    return os.urandom(8).hex()
+
+
+def _is_under_segdbg() -> bool:
+    """As its tracer, the parent of the gdb that is, or through the preloaded handler."""
+    with suppress(OSError):
+        if tracer := int(proc.status("self")["TracerPid"]):
+            commands = (proc.arguments(pid)[:3] for pid in (tracer, proc.parent(tracer)))
+            if any(os.path.basename(word) == "segdbg" for command in commands for word in command):
+                return True
+    return "SEGDBG_HANDLER" in os.environ and hasattr(ctypes.CDLL(None), "segdbg_enable")

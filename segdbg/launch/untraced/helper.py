@@ -1,0 +1,79 @@
+"""The process that the handler starts at a crash after `segdbg.enable()`. The handler's line is its stdin."""
+
+import os
+import signal
+import socket
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
+
+from segdbg import __version__, debug_log
+from segdbg.capture.gdb.locate import find_gdb
+from segdbg.errors import GdbError, SegdbgError
+from segdbg.launch.crash_policy import CrashPolicy
+from segdbg.launch.job.output import JobOutput
+from segdbg.launch.reporting.announcer import Announcer
+from segdbg.launch.reporting.notice import Notice, bare_notice
+from segdbg.launch.reporting.reporter import Reporter, ReportSetup
+from segdbg.launch.reporting.workers import PATIENCE
+from segdbg.launch.untraced.handover import Handover
+from segdbg.launch.untraced.last_crash import mark_untold
+from segdbg.linux.process_memory import ProcessMemory
+from segdbg.linux.shared_value import ValueInFile
+from segdbg.model.options import ReportOptions
+from segdbg.model.stop import Stop
+from segdbg.storage.folders import private_folder
+
+_OUTPUT_PATIENCE = 1.0
+"""Seconds. The reader of stderr may be a thread of the crashed process, as in a notebook's kernel."""
+
+
+def main(out: str, first_pid: str, family: str) -> None:
+    """`first_pid` called enable(), and `family` is the same for all of its forks."""
+    debug_log.start(__version__)
+    # The crashed process waits for this one, which has the handler's blocked signals and the job's ignored ones.
+    for number in (signal.SIGALRM, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+    signal.alarm(int(PATIENCE))
+    announcer = Announcer(JobOutput(), sys.stderr)
+    with suppress(ConnectionError), closing(Handover(socket.socket(fileno=0))) as handover:
+        handover.greet(None)
+        handover.await_threads()
+        held = handover.held(CrashPolicy())
+        if held and (notice := _report(*held, Path(out), int(first_pid), family)):
+            if notice.folder and not notice.only_counted:
+                mark_untold(Path(notice.folder))
+            if notice.only_counted:
+                announcer.say(f"again, and only counted: {notice.in_brief}")
+            else:
+                announcer.announce(notice)
+        announcer.finish(_OUTPUT_PATIENCE)
+    os._exit(0)
+
+
+def _report(stop: Stop, memory: ProcessMemory, out: Path, first_pid: int, family: str) -> Notice | None:
+    try:
+        setup = _setup(out)
+        if stop.pid != first_pid:
+            with suppress(OSError):
+                setup.ledger = ValueInFile(setup.out / f".forks-{family}")
+        reporter = Reporter(setup, JobOutput(), sys.stderr)
+        reporter.first_pid = first_pid
+        return reporter.report_held(stop, memory)
+    except Exception:
+        debug_log.note_failure("the capture")
+        return bare_notice(stop)
+
+
+def _setup(out: Path) -> ReportSetup:
+    try:
+        gdb: str | GdbError = find_gdb(None)
+    except GdbError as error:
+        gdb = error
+    try:
+        return ReportSetup(ReportOptions(out), gdb)
+    except SegdbgError:  # the job has changed its user since, or the disk is full
+        setup = ReportSetup(ReportOptions(), gdb)
+        setup.out = private_folder()
+        return setup

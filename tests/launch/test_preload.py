@@ -1,0 +1,198 @@
+"""--launcher preload, in what only it can do or get wrong. The `launcher` fixture runs it through the shared tests."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from segdbg.launch.untraced.messages import GREETING_SIZE
+from tests.harness import (
+    PROGRAMS,
+    SEGDBG,
+    can_unshare,
+    crashed_thread,
+    fake_gdb,
+    findings,
+    functions,
+    is_alive,
+    wait_until,
+)
+
+PRELOAD = ["--launcher", "preload"]
+DENY_PTRACE = [sys.executable, PROGRAMS / "deny_ptrace.py"]
+GVISOR = ["runsc", "--network=none", "--ignore-cgroups", "--overlay2=none", "do", "--force-overlay=false"]
+BESIDE_A_WAITING_THREAD = """
+def waits():
+    ready.set()
+    threading.Event().wait()
+ready = threading.Event()
+threading.Thread(target=waits, daemon=True).start()
+ready.wait()
+lib.read_at(0x30)
+"""
+
+
+def assert_both_threads(report):
+    crashed, other = report["threads"]
+    assert (functions(crashed, "native")[0], functions(crashed, "python")) == ("read_at", ["<module>"])
+    assert "waits" in functions(other, "python") and len(functions(other, "native")) > 2
+
+
+def test_the_job_has_no_tracer(segdbg):
+    assert segdbg("run", *PRELOAD, "grep", "TracerPid", "/proc/self/status").stdout.split() == ["TracerPid:", "0"]
+
+
+def test_best_effort_falls_to_it_under_seccomp(segdbg, job):
+    running = segdbg.start(*DENY_PTRACE, SEGDBG, "run", "--best-effort", *job(BESIDE_A_WAITING_THREAD))
+    assert "using --launcher preload" in running.communicate()[1] and running.returncode == 139
+    assert_both_threads(segdbg.report())
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("runsc"), reason="needs gVisor, as root")
+def test_best_effort_falls_to_it_under_gvisor(segdbg, job):
+    segdbg.start(*GVISOR, SEGDBG, "run", "--best-effort", *job(BESIDE_A_WAITING_THREAD)).communicate()
+    assert_both_threads(segdbg.report())
+
+
+def test_with_no_library_either_best_effort_reads_what_the_job_printed(segdbg, job):
+    without = "import segdbg.preload, segdbg.cli; segdbg.preload.__file__ = '/nowhere/x'; segdbg.cli.main()"
+    command = [*DENY_PTRACE, sys.executable, "-c", without, "run", "--best-effort", *job("lib.read_at(0x30)")]
+    said = segdbg.start(*command, env={"PYTHONFAULTHANDLER": "1"}).communicate()[1]
+    report = segdbg.report()
+    assert (report["kind"], report["python_location"]["line"]) == ("crash", 3)
+    assert "the stacks" not in [gap["what"] for gap in report["gaps"]] and "untraced" in said
+
+
+@pytest.mark.parametrize(
+    "call", ["overflow()", "thread = threading.Thread(target=overflow); thread.start(); thread.join()"]
+)
+def test_a_stack_overflow(segdbg, job, call):
+    report = segdbg.crash(*job(f"overflow = lambda: lib.recurse(1 << 30)\n{call}"), options=PRELOAD)
+    assert findings(report)["stack-overflow"] == "certain"
+
+
+def test_forked_and_spawned_workers(segdbg, job):
+    source = """
+        import multiprocessing
+        def work():
+            lib.write_at(0)
+        if __name__ == "__main__":
+            for method in ("fork", "spawn"):
+                worker = multiprocessing.get_context(method).Process(target=work)
+                worker.start()
+                worker.join()
+                print(worker.exitcode)
+    """
+    done = segdbg("run", *PRELOAD, "--fail-on-crash", *job(source))
+    assert (done.returncode, done.stdout) == (139, "-11\n-11\n")
+    assert [report["python_location"]["function"] for report in segdbg.reports()] == ["work", "work"]
+
+
+def test_a_wrapper_that_passes_the_signal_on_is_no_second_crash(segdbg, job):
+    report = segdbg.crash("timeout", "100", *job("lib.write_at(0)"), options=PRELOAD)
+    assert report["python_location"]["line"] == 3
+
+
+def test_a_waiting_thread_keeps_its_system_call(segdbg, job):
+    source = """
+        reader = threading.Thread(target=os.read, args=(os.pipe()[0], 1), daemon=True)
+        reader.start()
+        while not open(f"/proc/self/task/{reader.native_id}/syscall").read().startswith("0 "):
+            pass
+        lib.write_at(0)
+    """
+    wait = segdbg.crash(*job(source), options=PRELOAD)["threads"][1]["wait"]
+    assert (wait["on"], wait["call"]) == ("io", "read")
+
+
+def test_a_process_that_has_used_up_its_descriptors(segdbg, job):
+    source = """
+        import contextlib, resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40))
+        with contextlib.suppress(OSError):
+            while True:
+                os.dup(0)
+        lib.read_at(0)
+    """
+    assert functions(crashed_thread(segdbg.crash(*job(source), options=PRELOAD)), "native")[0] == "read_at"
+
+
+@pytest.mark.skipif(not can_unshare(), reason="needs a PID namespace")
+def test_the_first_process_of_a_container(segdbg, job):
+    container = ["unshare", "-pfm", "--mount-proc"]
+    assert_both_threads(segdbg.crash(*container, *job(BESIDE_A_WAITING_THREAD), options=PRELOAD))
+
+
+def test_with_the_guard(segdbg, job):
+    source = """
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        block = ctypes.c_void_p(libc.malloc(1 << 20))
+        libc.free(block)
+        lib.read_at(block)
+    """
+    report = segdbg.crash(*job(source), options=[*PRELOAD, "--guard"])
+    assert findings(report)["use-after-free"] == "certain"
+    assert [frame["line"] for frame in report["memory_error"]["freed"]["frames"] if frame["kind"] == "python"] == [6]
+
+
+def test_after_segdbg_is_killed_the_job_runs_on_and_dies_as_it_would(segdbg, job):
+    source = """
+        print(flush=True)
+        input()
+        if not os.fork():
+            lib.write_at(0)
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    running = segdbg.start(SEGDBG, "run", *PRELOAD, "--", *job(source))
+    running.stdout.readline()
+    running.kill()
+    wait_until(lambda: not is_alive(running.pid))
+    assert running.communicate("\n")[0] == "-11\n"
+
+
+def test_a_held_process_dies_and_keeps_its_report_if_segdbg_is_killed(segdbg, job):
+    os.mkfifo(segdbg.folder / "gate")
+    gdb = fake_gdb(segdbg.folder, "read line < gate")
+    running = segdbg.start(SEGDBG, "run", *PRELOAD, "--gdb", gdb, *job("print(os.getpid(), flush=True)\nos.abort()"))
+    pid = int(running.stdout.readline())
+    with open(segdbg.folder / "gate", "w"):
+        running.kill()
+    wait_until(lambda: not is_alive(pid))
+    assert segdbg.report()["signal"]["name"] == "SIGABRT"
+
+
+def test_connections_that_are_not_the_handlers_are_ignored(segdbg, job):
+    command = job("print(os.environ['SEGDBG_HANDLER'][16:], flush=True)\ninput()\nlib.write_at(0)")
+    running = segdbg.start(SEGDBG, "run", *PRELOAD, "--", *command)
+    name = "\0" + running.stdout.readline().strip()
+    lines = [socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) for _ in range(3)]
+    for line, message in zip(lines, (None, b"hello", bytes(GREETING_SIZE)), strict=True):
+        line.connect(name)
+        if message:
+            line.send(message)
+            assert line.recv(1) != b"s"
+    running.communicate("\n")
+    assert running.returncode == 139 and segdbg.report()["python_location"]["line"] == 5
+
+
+def test_a_python_handler_that_returns_to_the_fault_for_ever(segdbg, job):
+    segdbg.start(SEGDBG, "run", *PRELOAD, "--", *job("signal.signal(signal.SIGSEGV, print)\nlib.read_at(0x30)"))
+    assert wait_until(segdbg.reports)[0]["signal"]["handler"] == "hung"
+
+
+def test_the_job_sees_only_its_own_signal_actions(segdbg):
+    source = "import signal; print([signal.getsignal(number) for number in range(1, 32)])"
+    bare = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)
+    assert segdbg("run", *PRELOAD, sys.executable, "-c", source).stdout == bare.stdout
+
+
+@pytest.mark.skipif(not shutil.which("musl-gcc"), reason="needs musl")
+def test_it_is_harmless_in_a_program_of_another_libc(segdbg):
+    source = segdbg.script('#include <stdio.h>\nint main() { puts("ran"); }', "a.c")
+    subprocess.run(["musl-gcc", source, "-o", segdbg.folder / "a"], check=True)
+    done = segdbg("run", *PRELOAD, "./a")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "ran\n", "")

@@ -1,0 +1,78 @@
+"""What a long-running service needs: --on-report, --keep, a line for each crash, and cheap repeats."""
+
+import os
+import sys
+
+from segdbg.launch.job.output import JobOutput
+from segdbg.launch.reporting import announcer
+from segdbg.launch.reporting.notice import Notice
+from tests.harness import SEGDBG, fake_gdb
+
+CRASHES_IN_TURN = """
+for crash in {}:
+    if not (pid := os.fork()):
+        crash(0)
+    print(pid, os.wait()[1] & 127, flush=True)
+"""
+NO_GDB = ["--best-effort", "--gdb", "/nowhere"]
+
+
+def test_the_command_gets_the_folder_and_nothing_else_of_the_report(segdbg, job):
+    out = segdbg.folder / "$(touch steered) `touch steered`"
+    hook = 'cp "$SEGDBG_REPORT/report.txt" copy; cat; echo said; exit 3'
+    done = segdbg("run", *NO_GDB, "--out", out, "--on-report", hook, *job("os.abort()"), input="for the job")
+    assert (done.returncode, done.stdout) == (134, "")
+    assert "SIGABRT" in (segdbg.folder / "copy").read_text() and not (segdbg.folder / "steered").exists()
+    assert "said\n" in done.stderr and "ended with status 3" in done.stderr and "for the job" not in done.stderr
+
+
+def test_a_command_that_waits_holds_up_neither_the_job_nor_later_reports(segdbg, job):
+    os.mkfifo(segdbg.folder / "gate")
+    hook = 'test -e seen || read line < gate; basename "$SEGDBG_REPORT" >> seen'
+    command = job(CRASHES_IN_TURN.format("[lib.read_at] * 2"))
+    running = segdbg.start(SEGDBG, "run", *NO_GDB, "--on-report", hook, *command)
+    pids = [running.stdout.readline().split()[0] for _ in range(2)]
+    (segdbg.folder / "gate").write_text("go\n")
+    assert running.wait() == 0
+    assert [name.rpartition("-")[2] for name in (segdbg.folder / "seen").read_text().split()] == pids
+
+
+def test_keep_removes_this_runs_oldest_but_no_signatures_first(segdbg, job):
+    segdbg("run", *NO_GDB, *job("lib.read_at(0)"))
+    crashes = "[lib.read_at] * 3 + [lambda _: os.abort()] + [lib.read_at] * 2"
+    done = segdbg("run", *NO_GDB, "--keep", "3", *job(CRASHES_IN_TURN.format(crashes)))
+    pids = [int(line.split()[0]) for line in done.stdout.splitlines()]
+    _earlier_run, *kept = segdbg.reports()
+    assert [report["process"]["pid"] for report in kept] == [pids[0], pids[3], pids[5]]
+    assert kept[0]["repeats"]["count"] == 3
+
+
+def test_attach_runs_the_command_too(segdbg):
+    waiting = segdbg.start(sys.executable, "-c", "print(flush=True); input()")
+    waiting.stdout.readline()
+    segdbg("attach", waiting.pid, "--on-report", 'ls "$SEGDBG_REPORT" > listed')
+    assert "report.json" in (segdbg.folder / "listed").read_text()
+
+
+def test_lines_for_repeats_are_rate_limited_and_none_is_uncounted(tmp_path, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(announcer.time, "monotonic", lambda: now[0])
+    with open(tmp_path / "log", "w") as log:
+        told = announcer.Announcer(JobOutput(), log)
+        for pid in range(100):
+            now[0] += 60 * (pid == 99)
+            told.announce(Notice("report\n", f"SIGSEGV, in process {pid}", "place", "", "folder", 11))
+        told.finish(None)
+    lines = [line for line in (tmp_path / "log").read_text().splitlines() if "again" in line]
+    assert len(lines) == 11 and "process 1 " in lines[0] + " "
+    assert "process 99" in lines[-1] and "88 more" in lines[-1]
+
+
+def test_repeats_that_are_only_counted_need_no_gdb_but_another_caller_does(segdbg, job):
+    gdb = fake_gdb(segdbg.folder, "echo >> started")
+    command = job(CRASHES_IN_TURN.format("[lib.read_at] * 15 + [lambda _: lib.read_at(0)]"))
+    done = segdbg("run", "--gdb", gdb, *command)
+    reports = segdbg.reports()
+    assert (len(reports), reports[0]["repeats"]["count"]) == (11, 5)
+    assert len((segdbg.folder / "started").read_text()) == 11
+    assert "16 processes crashed at 2 places" in done.stderr

@@ -1,0 +1,97 @@
+"""The public Python API."""
+
+import subprocess
+import sys
+
+import pytest
+
+import segdbg as package
+from tests.harness import crashed_thread, findings, functions
+
+FAULTHANDLER_LOG = """Fatal Python error: Segmentation fault
+
+Current thread 0x00007f0000000001 (most recent call first):
+  File "/work/job.py", line 7 in convert
+"""
+
+
+@pytest.fixture
+def enabled(segdbg, job):
+    """Runs a job with no segdbg around it. The source starts on line 4."""
+
+    def run(source, before=""):
+        command = job(f"{before}import segdbg; segdbg.enable()\n{source}")
+        return subprocess.run(command, cwd=segdbg.folder, capture_output=True, text=True, timeout=120)
+
+    return run
+
+
+def test_the_import_loads_nothing_else():
+    source = "import sys; before = set(sys.modules); import segdbg; print(*sorted(set(sys.modules) - before))"
+    loaded = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True).stdout.split()
+    assert set(loaded) - {"__future__"} == {"segdbg", "segdbg.api"}
+    assert package.__all__ == ["Report", "enable", "explain", "load"]
+
+
+def test_a_crash_is_reported_and_the_next_enable_tells_of_it_once(segdbg, enabled):
+    done = enabled("os.chdir('/')\nlib.read_at(0x30)")
+    assert done.returncode == -11 and "Saved in" in done.stderr
+    report = package.load(segdbg.out)
+    assert isinstance(report, package.Report)
+    assert (report.signal.name, report.python_location.line, report.culprit.function) == ("SIGSEGV", 5, "read_at")
+    assert "the last crash here was SIGSEGV" in enabled("").stderr
+    assert enabled("").stderr == ""
+
+
+@pytest.mark.parametrize("order", ["before", "after"])
+def test_with_faulthandler(segdbg, enabled, order):
+    enabling = "import faulthandler; faulthandler.enable(); "
+    done = enabled(f"{enabling * (order == 'after')}lib.read_at(0x30)", before=enabling * (order == "before"))
+    assert done.returncode == -11 and "Fatal Python error" in done.stderr
+    assert [segdbg.report()["signal"][key] for key in ("address", "handler")] == ["0x30", "re-raised"]
+
+
+def test_an_overflow_in_a_thread_of_a_fork(segdbg, enabled):
+    source = """
+if not os.fork():
+    threading.Thread(target=lib.recurse, args=[1 << 30]).start()
+    threading.Event().wait()
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert enabled(source).stdout == "-11\n"
+    report = segdbg.report()
+    assert findings(report)["stack-overflow"] == "certain" and report["process"]["is_child"]
+    assert "wait" in functions(report["threads"][1], "python")
+
+
+def test_a_handler_that_recovers_causes_no_report(segdbg, enabled):
+    done = enabled("lib.install_handler(b'')\nlib.probe(8)")
+    assert (done.returncode, done.stderr, segdbg.out.exists()) == (0, "", False)
+
+
+def test_under_run_there_is_one_report(segdbg, job, launcher):
+    report = segdbg.crash(*job("import segdbg; segdbg.enable()\nlib.read_at(0x30)"), options=["--launcher", launcher])
+    assert functions(crashed_thread(report), "native")[0] == "read_at" and report["signal"]["handler"] is None
+
+
+def test_where_it_cannot_work_it_warns(segdbg):
+    with pytest.warns(RuntimeWarning, match="not enabled: cannot save reports"):
+        package.enable("/dev/null/reports")
+
+
+def test_explain():
+    report = package.explain("\N{BOM}" + FAULTHANDLER_LOG.replace("\n", "\r\n"))
+    assert (report.signal.name, report.python_location.function) == ("SIGSEGV", "convert")
+
+
+def test_bad_input_raises_built_in_errors(tmp_path):
+    (tmp_path / "notes.txt").write_text("hello")
+    with pytest.raises(FileNotFoundError, match="missing"):
+        package.load(tmp_path / "missing")
+    with pytest.raises(ValueError, match=r"notes\.txt"):
+        package.load(tmp_path / "notes.txt")
+    for text, cause in (("", "blank"), ("all is well", "no fatal signal")):
+        with pytest.raises(ValueError, match=cause):
+            package.explain(text)
+    with pytest.raises(TypeError, match="bytes"):
+        package.explain(FAULTHANDLER_LOG.encode())
