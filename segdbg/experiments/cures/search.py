@@ -187,7 +187,7 @@ class Search:
         yanked = [package for package in packages[:_PACKAGES_ONCE_CURED] if index.is_yanked(package.name)]
         self._notes += [f"{each.name} {each.version} is yanked: its authors have withdrawn it." for each in yanked]
         packages = list(dict.fromkeys(yanked + packages))
-        for distance in (0, 1):
+        for distance in (0,) if self.judge.guard else (0, 1):  # a misuse that is known needs no long search
             for rank, package in enumerate(packages):
                 if (self.judge.cured or self.judge.guard) and distance + rank >= _PACKAGES_ONCE_CURED:
                     break
