@@ -1,6 +1,7 @@
 """Hung jobs, as segdbg and other tools show them, and how long a killed one is held. overhead.py runs these."""
 
 import os
+import re
 import shutil
 import signal
 import statistics
@@ -23,7 +24,7 @@ HANGS = {
     "two tasks among 10,000": (["tasks.py", "crowd"], "result_of"),
     "10,000 idle tasks": (["tasks.py", "idle_crowd"], "consume"),
 }
-VERDICTS = ("deadlock", "left behind", "cycle")
+VERDICT = re.compile(r"Cause +(?:certain|likely): |contains cycles")
 SETTLING = 0.5
 
 
@@ -43,15 +44,17 @@ def started(*command: object) -> Iterator[tuple[subprocess.Popen[str], str]]:
 
 
 def looked_at(command: list[object], function: str, rounds: int) -> str:
-    times = []
+    times, before = [], os.times()
     for _ in range(rounds):
         began = time.perf_counter()
         done = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         times.append(time.perf_counter() - began)
-    lines = done.stdout.splitlines()
-    has_verdict = any(word in line.lower() for line in lines[:8] for word in VERDICTS if "tasks.py" not in line)
-    shows = [f"{function}()"] * (function in done.stdout) + ["a verdict"] * has_verdict
-    return f"{statistics.median(times):.2f} s, {len(lines):,} lines, shows {' and '.join(shows) or 'neither'}"
+    cpu = (sum(os.times()[2:4]) - sum(before[2:4])) / rounds
+    shows = [f"{function}()"] * (function in done.stdout) + ["a verdict"] * bool(VERDICT.search(done.stdout))
+    return (
+        f"{statistics.median(times):.2f} s, {cpu:.2f} s of CPU, {len(done.stdout.splitlines()):,} lines, "
+        f"shows {' and '.join(shows) or 'neither'}"
+    )
 
 
 def compare(rounds: int) -> None:

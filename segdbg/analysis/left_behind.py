@@ -16,7 +16,7 @@ def waits_for_lost_thread(facts: Facts) -> Diagnosis | None:
     if not process.forked or facts.kind == "crash":
         return None
     names = ", ".join(f'"{name}"' for name in lost[:_THREADS_NAMED]) + ", …" * (len(lost) > _THREADS_NAMED)
-    origin = [f"a fork copies only one thread, and this one left behind {names}"] if lost else []
+    origin = [f"a fork copies only one thread. It knows of, but does not have, {names}"] if lost else []
     if not lost and (process.parent_threads or 0) > 1:
         origin = [f"its parent has {process.parent_threads} threads, and a fork copies only one"]
     # Any thread that is not blocked for good may have the lock, or may yet release it.
@@ -25,11 +25,11 @@ def waits_for_lost_thread(facts: Facts) -> Diagnosis | None:
     for thread, wait in blocked:
         what = f"{lock_name(thread)} whose holder was left behind in its parent"
         if wait.abandoned:
-            confidence = CERTAIN
+            confidence = CERTAIN if (process.parent_threads or 0) > 1 else LIKELY  # or its owner ended in the child
         elif not (origin and is_still and wait.on == "futex" and wait.owner is None):
             continue
         elif wait.lock:
-            confidence = LIKELY if len(facts.threads) == 1 else POSSIBLE
+            confidence = LIKELY if sum(bool(each.lock) for _, each in blocked) == 1 else POSSIBLE
         elif len(facts.threads) == 1 and any(belongs_to(each.module, OPENMP) for each in current_call(thread, facts)):
             confidence, what = LIKELY, "OpenMP's threads, which were left behind in its parent"
         else:

@@ -20,10 +20,13 @@ class Mailbox:
         self._descriptor = memory_descriptor(NAME)
 
     def take_request(self) -> bytes | None:
-        if self._descriptor < 0 or os.pread(self._descriptor, 1, 0) != ASKED:
+        try:
+            if os.pread(self._descriptor, 1, 0) != ASKED:
+                return None
+            os.pwrite(self._descriptor, AT_WORK, 0)
+            return os.pread(self._descriptor, _LONGEST_REQUEST, 1)
+        except OSError:  # the file could not be made, or a limit forbids writing to it
             return None
-        os.pwrite(self._descriptor, AT_WORK, 0)
-        return os.pread(self._descriptor, _LONGEST_REQUEST, 1)
 
     def add(self, line: bytes) -> None:
         """Several workers may do this at once."""

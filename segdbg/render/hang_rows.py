@@ -45,7 +45,7 @@ def _state(wait: Wait | None) -> str:
     if wait is None:
         return "running"
     if wait.owner and wait.on != "gil":
-        return "waiting for another"
+        return "waiting for another thread"
     return _UNOWNED_LOCK if wait.lock else _STATES.get(wait.on, "waiting")
 
 

@@ -8,6 +8,7 @@ from segdbg.model.report import Report
 from segdbg.render.lines import WIDTH, clean, columns, counted, cut_end
 
 _TITLES = {cause.id: cause.headline for cause in Cause if cause.headline}
+_HANG_TITLES = _TITLES | {Cause.AFTER_FORK.id: "hung after a fork"}
 # `uncaught-exception` covers every way in which C++ gives up, and only the message tells whether one was thrown.
 _TERMINATIONS = {
     "Terminating app due to|of type NSException": "uncaught Objective-C exception",
@@ -43,7 +44,8 @@ def what_happened(report: Report) -> str:
     if report.process.silent_for is not None:
         named = f"No output for {report.process.silent_for:g} s"
     confident = (finding for finding in report.findings if finding.level in (CERTAIN, LIKELY))
-    if finding := next((finding for finding in confident if finding.id in _TITLES), None):
+    titles = _HANG_TITLES if report.is_of_live_process else _TITLES
+    if finding := next((finding for finding in confident if finding.id in titles), None):
         title = _title(finding.id, report.message or "") + ("" if finding.level is CERTAIN else " (likely)")
         if report.memory_error and not signal:  # a checker may let the process live
             return title.capitalize()
@@ -58,7 +60,7 @@ def what_happened(report: Report) -> str:
 
 def _title(finding_id: str, message: str) -> str:
     by_words = _TERMINATIONS if finding_id == Cause.UNCAUGHT_EXCEPTION.id else {}
-    return next((title for words, title in by_words.items() if re.search(words, message)), _TITLES[finding_id])
+    return next((title for words, title in by_words.items() if re.search(words, message)), _HANG_TITLES[finding_id])
 
 
 def _describe(signal: Signal) -> str:

@@ -48,4 +48,4 @@ def test_what_a_person_reads(segdbg):
     said = segdbg("attach", hung(segdbg, "locks.py", "opposite")).stdout
     assert said.startswith("Snapshot: deadlock") and '"payer"' in said and "waits for a Lock held by" in said
     said = segdbg("attach", hung(segdbg, "locks.py", "forked")).stdout
-    assert 'left behind "logger"' in " ".join(said.split())
+    assert "hung after a fork" in said and 'does not have, "logger"' in " ".join(said.split())

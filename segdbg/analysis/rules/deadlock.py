@@ -64,7 +64,8 @@ def _owner_has_ended(facts: Facts) -> Diagnosis | None:
     thread = next((each for each in facts.threads if each.wait and each.wait.abandoned and not each.wait.timed), None)
     if thread is None or facts.process.forked:
         return None
-    summary = f"{thread_name(thread)} waits for {lock_name(thread)} whose owner ended without releasing it"
+    gone = "ended without releasing it" if facts.process.forked is False else "has ended, or was left behind by a fork"
+    summary = f"{thread_name(thread)} waits for {lock_name(thread)} whose owner {gone}"
     advice = "Take the lock in a `with` statement, so that an exception releases it."
     return Diagnosis(CERTAIN, summary, [thread_wait(thread, facts)], advice)
 
