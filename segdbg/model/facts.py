@@ -117,7 +117,7 @@ class Wait(Struct, frozen=True, kw_only=True):
     taken_at: Frame | None = None
     """The owner's `with` statement for that lock."""
     abandoned: bool = False
-    """Whether it is an `RLock` whose owner is no thread of this process."""
+    """Whether it is an `RLock` or a mutex whose owner is no thread of this process."""
 
 
 class Thread(Struct, frozen=True, kw_only=True):

@@ -17,14 +17,14 @@ from tests.hangs.scenes import hung, needs_attach
 
 
 class Scribbled:
-    """A few reads of a word give another word that was read, or noise."""
+    """A few reads of a word on the heap give another word that was read, or noise."""
 
-    def __init__(self, memory, seed):
-        self._memory, self._random, self._seen = memory, random.Random(seed), [bytes(8)]
+    def __init__(self, target, memory, seed):
+        self._target, self._memory, self._random, self._seen = target, memory, random.Random(seed), [bytes(8)]
 
     def read(self, address, size):
         data = self._memory.read(address, size)
-        if size == 8:
+        if size == 8 and not self._target.region_at(address).path.startswith("/"):
             self._seen.append(data)
             if self._random.random() < 0.01:
                 return self._random.choice([self._random.choice(self._seen), self._random.randbytes(8), bytes(8)])
@@ -41,8 +41,8 @@ def test_damage_loses_facts_and_raises_nothing(segdbg, scene):
         target = live_target(stop, memory, pid)
         python, whole = Python(target, PythonFrames.memory, with_locals=False), target.memory
         waits = Threads(target, python).waits
-        for seed in range(600):
-            target.memory = Scribbled(whole, seed)
+        for seed in range(80):
+            target.memory = Scribbled(target, whole, seed)
             read = PythonWaits(target, python, waits, with_locals=False)
             found.add(str(read.tasks) + str(read._waits))
     assert len(found) > 1

@@ -29,6 +29,8 @@ def compared(
     notices: list[Notice], options: ReportOptions, pause: Callable[[float], object] | None, *, colour: bool
 ) -> list[Notice]:
     """In the order to read them. With `pause`, which takes seconds, it waits for ranks that save in the same folder."""
+    if len(notices) < 2 and pause is None:
+        return notices
     loaded = [(notice, _load(Path(notice.folder)) if notice.folder else None) for notice in notices]
     own = [(notice, report) for notice, report in loaded if report]
     reports = [report for _, report in own]
