@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -44,6 +44,8 @@ class Change(NamedTuple):
     pins: Mapping[str, str] = {}
     overlay: str | None = None
     """A folder with the `pins` installed, to go first on the path."""
+    prepare: Callable[[], None] | None = None
+    """Makes runs quicker, at a cost that a single one would not repay."""
 
 
 UNCHANGED = Change("unchanged", "nothing")

@@ -31,6 +31,8 @@ _MOST_RUNS_FOR_A_CRASH = 50
 _MOST_FAILURES = 10
 _LIMIT_FACTOR, _LIMIT_MARGIN = 5, 15.0
 _KNOWN_FACTOR, _KNOWN_MARGIN = 4, 5.0
+_COMPILING = 10.0
+"""Seconds that the first import of another release may add."""
 _SLOWDOWN = 4
 """What the guard or the probe may add to that."""
 
@@ -129,7 +131,7 @@ class Lab:
             self.gdb if with_gdb or self.always_unwinds else trial.NO_GDB,
             guard is not None,
         )
-        limit = self.time_limit * (_SLOWDOWN if guard or probe else 1)
+        limit = self.time_limit * (_SLOWDOWN if guard or probe else 1) + (_COMPILING if change.overlay else 0)
         with debug_log.step(f"a run with {change.words}"):
             self.last = run = trial.run_once(asked, self.scratch, limit, self.tick)
         self.runs += 1
@@ -147,7 +149,13 @@ class Lab:
         return Ending.TIMED_OUT if run.status is None else Ending.FAILED if run.status else Ending.WELL
 
     def tally(self, change: Change) -> Tally:
-        return Tally(lambda: self.ending(self.run(change)))
+        def run() -> Ending:
+            if change.prepare and tally.total() == 1:
+                change.prepare()
+            return self.ending(self.run(change))
+
+        tally = Tally(run)
+        return tally
 
     def failure(self, run: Run) -> str:
         """Why a run was neither the crash nor a good one."""

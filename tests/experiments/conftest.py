@@ -66,7 +66,9 @@ class Packages:
             (about / "direct_url.json").write_text('{"url": "file:///src/wobbly", "dir_info": {}}')
 
     def files(self):
-        return {path: path.read_bytes() for path in Path(self.site).rglob("*") if path.is_file() and path.suffix != ".pyc"}
+        return {
+            path: path.read_bytes() for path in Path(self.site).rglob("*") if path.is_file() and path.suffix != ".pyc"
+        }
 
 
 @pytest.fixture

@@ -99,7 +99,8 @@ class Index:
         words = " with ".join(f"{each} {release}" for each, release in pins.items())
         overlay = folders[0] if len(folders) == 1 else self._merged(folders)
         as_text = {each: str(release) for each, release in pins.items()}
-        return Change("version", words, name, str(version), pins=as_text, overlay=str(overlay))
+        change = Change("version", words, name, str(version), pins=as_text, overlay=str(overlay))
+        return change._replace(prepare=lambda: self._compile(overlay))
 
     def _needs(self, name: str, folder: Path, pins: dict[str, Version]) -> dict[str, Version]:
         present = self._installed.packages
@@ -122,11 +123,8 @@ class Index:
                 raise Unavailable(f"it needs {need.name}{need.specifier}")
             needed[key] = next((each for each in fitting if version and each > version), fitting[-1])
         # Wheels that fill one folder, as PyQt's do, work only side by side.
-        shared = {
-            top
-            for top in package.top_folders
-            if name in present and Path(present[name].folder, top, "__init__.py").exists()
-        }
+        own = package.top_folders & present[name].top_folders if name in present else set()
+        shared = {top for top in own if Path(present[name].folder, top, "__init__.py").exists()}
         siblings = [other for other in present.values() if shared & other.top_folders and other.is_from_index]
         return {other.name: other.version for other in siblings if other.name not in pins} | needed
 
@@ -136,12 +134,14 @@ class Index:
             done = self._install(f"{name}=={version}", folder)
             if done.returncode:
                 raise Unavailable(f"pip could not install it: {_last_line(done)}")
-            if self._lab.variables.get("PYTHONDONTWRITEBYTECODE") and self._installed.python:
-                # Every run would compile the package again.
-                compile_all = [self._installed.python, "-m", "compileall", "-qq", "-x", "/tests?/", str(folder)]
-                self._lab.call(compile_all, self._installed.tool_variables)
 
         return self._cached(f"{name}-{version}", install)
+
+    def _compile(self, folder: Path) -> None:
+        """Where Python may not keep its bytecode, every run would compile the package again."""
+        if self._lab.variables.get("PYTHONDONTWRITEBYTECODE") and self._installed.python:
+            compile_all = [self._installed.python, "-m", "compileall", "-qq", "-x", "/tests?/", str(folder)]
+            self._lab.call(compile_all, self._installed.tool_variables)
 
     def _merged(self, folders: list[Path]) -> Path:
         def link(merged: Path) -> None:
