@@ -5,18 +5,24 @@ import os
 import re
 import shutil
 import tempfile
-from typing import IO, List, Optional
+from typing import IO, List, Optional, Set, Tuple
 
 import gdb
 
 from . import console
 
 _kept_open: List[IO[bytes]] = []
+_loaded: Set[Tuple[int, int, int]] = set()
 
 
 def load(path: str, bias: int, debug_file: Optional[str] = None) -> bool:
     """Whether gdb accepts the file."""
     file: IO[bytes] = open(path, "rb")  # noqa: SIM115 - gdb reopens it by its descriptor
+    found = os.fstat(file.fileno())
+    identity = (found.st_dev, found.st_ino, bias)
+    if identity in _loaded:
+        file.close()
+        return True
     resolved = os.path.realpath(_name(file))
     # gdb reopens the resolved name, which for a container's file may be some other file on this side.
     if os.path.exists(resolved) and not os.path.samefile(resolved, path):
@@ -30,6 +36,7 @@ def load(path: str, bias: int, debug_file: Optional[str] = None) -> bool:
         gdb.execute("add-symbol-file {} -o {:#x}".format(_name(file), bias), to_string=True)
     except gdb.error:
         return False
+    _loaded.add(identity)
     for objfile in gdb.objfiles() if debug_file else []:
         if objfile not in before and objfile.owner is None:
             with contextlib.suppress(gdb.error):  # the library still serves for unwinding

@@ -3,8 +3,6 @@
 Any other arguments go to typer, so it still explains every mistake.
 """
 
-from pathlib import Path
-
 from segdbg.cli.exit_status import CANNOT_START, explained, require_linux
 from segdbg.model.options import Launcher, ReportOptions, RunOptions
 
@@ -25,7 +23,7 @@ def parse_plain_run(arguments: list[str]) -> tuple[list[str], RunOptions, Report
         fail_on_crash="--fail-on-crash" in options,
         best_effort="--best-effort" in options,
     )
-    reporting = ReportOptions(None if out is None else Path(out), bundle="--bundle" in options)
+    reporting = ReportOptions(out, bundle="--bundle" in options)
     return arguments[end + 1 :], running, reporting
 
 

@@ -24,7 +24,8 @@ from segdbg.launch.job.output import JobOutput
 from segdbg.launch.job.streams import Streams
 from segdbg.launch.job.tail import as_lines, file_tail
 from segdbg.launch.reporting.announcer import Announcer
-from segdbg.launch.reporting.reporter import Reporter, ReportSetup
+from segdbg.launch.reporting.report_setup import ReportSetup
+from segdbg.launch.reporting.reporter import Reporter
 from segdbg.launch.runner import Job, Runner
 from segdbg.linux import forking, proc
 from segdbg.linux.readiness import is_ready

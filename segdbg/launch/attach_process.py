@@ -9,23 +9,24 @@ from segdbg.errors import SegdbgError
 from segdbg.launch.job.forwarding import SignalQueue
 from segdbg.launch.job.output import JobOutput
 from segdbg.launch.reporting.announcer import Announcer
-from segdbg.launch.reporting.reporter import Reporter, ReportSetup
+from segdbg.launch.reporting.report_setup import ReportSetup
+from segdbg.launch.reporting.reporter import Reporter
 from segdbg.launch.snapshot_request import ask_running_segdbg
 from segdbg.launch.supervision import FirstProcess
 from segdbg.launch.watch.seize import check_tracing, has_gone, seize_descendants, seize_process
 from segdbg.launch.watch.tracer import Tracer
 from segdbg.launch.watch.watch_launcher import WatchLauncher
-from segdbg.linux import permission, proc
+from segdbg.linux import permission, proc, seizing
 from segdbg.linux.cgroup import OomCounter
 from segdbg.model.options import ReportOptions
 from segdbg.model.printable import printable
 from segdbg.model.stop import Reason
-from segdbg.native.arch import cpus
+from segdbg.native.arch import machines
 
 
 def attach(pid: int, options: ReportOptions, *, wait: bool, children: bool) -> None:
-    if not cpus.of_kernel().is_supported:
-        raise SegdbgError(f"attach works on {cpus.SUPPORTED_NAMES} only", "Start the job with `segdbg run` instead.")
+    if not machines.is_this_one_supported():
+        raise SegdbgError(f"attach works on {machines.SUPPORTED_NAMES} only", "Start the job with `segdbg run`.")
     permission.require_own_proc()
     _check_process(pid)
     output = JobOutput()
@@ -81,14 +82,15 @@ def _take_snapshots(pid: int, reporter: Reporter, reports: Announcer, remarks: A
 def _wait_for_crash(pid: int, reporter: Reporter, reports: Announcer, remarks: Announcer, children: bool) -> None:
     check_tracing()
     with closing(SignalQueue(forwards=False)) as signals:
-        watch = WatchLauncher(reporter, reports, signals, Tracer(children=children))
-        seize_process(pid, watch.tracer.options)
+        watch = WatchLauncher(reporter, reports, signals, Tracer())
+        options = seizing.FOLLOW_TREE if children else seizing.FOLLOW_PROCESS
+        seize_process(pid, options)
         try:
             environ = proc.as_variables(proc.strings(pid, "environ"))
             watch.follow(FirstProcess(pid, proc.arguments(pid), environ, OomCounter(pid), False))
         except OSError:
             raise has_gone(pid) from None
-        for refusal in seize_descendants(pid, watch.tracer.options) if children else []:
+        for refusal in seize_descendants(pid, options) if children else []:
             remarks.say(f"skipped: {printable(refusal.cause)}")
         remarks.say(f"waiting for process {pid} to crash or exit. Ctrl-C leaves it running.")
 

@@ -7,7 +7,8 @@ from segdbg.capture.cores.unpack import opened_core
 from segdbg.capture.gdb.locate import gdb_or_why_not
 from segdbg.errors import SegdbgError
 from segdbg.launch.job.output import JobOutput
-from segdbg.launch.reporting.reporter import Reporter, ReportSetup
+from segdbg.launch.reporting.report_setup import ReportSetup
+from segdbg.launch.reporting.reporter import Reporter
 from segdbg.model.options import ReportOptions
 from segdbg.model.stop import Tail
 from segdbg.native.elf.core_file import CoreFile

@@ -10,12 +10,12 @@ from segdbg.errors import GdbError, SegdbgError, TracingRefused
 from segdbg.launch.job.output import JobOutput, is_file
 from segdbg.launch.job.streams import Streams
 from segdbg.launch.reporting.announcer import Announcer
-from segdbg.launch.reporting.reporter import ReportSetup
+from segdbg.launch.reporting.report_setup import ReportSetup
 from segdbg.launch.runner import Job, Outcome, Runner
 from segdbg.linux import permission, proc
 from segdbg.model.options import Launcher, ReportOptions, RunOptions
 from segdbg.model.printable import printable
-from segdbg.native.arch import cpus
+from segdbg.native.arch import machines
 
 _TIMED_OUT = 124
 _WITHOUT_TRACING = "Or catch crashes with no tracer: segdbg run --launcher preload -- COMMAND"
@@ -102,8 +102,8 @@ def _check(options: RunOptions, streams: Streams) -> None:
     if options.stall and not options.relay_output and not all(map(is_file, streams.sources.keys() & {1, 2})):
         cause = "--stall cannot see output that --no-capture leaves to a terminal or a pipe"
         raise SegdbgError(cause, "Leave --no-capture out, or send stdout and stderr to files.")
-    if not cpus.of_kernel().is_supported and (options.launcher is Launcher.watch or options.debug):
-        raise SegdbgError(f"--launcher watch and --debug work on {cpus.SUPPORTED_NAMES} only", "Leave them out.")
+    if not machines.is_this_one_supported() and (options.launcher is Launcher.watch or options.debug):
+        raise SegdbgError(f"--launcher watch and --debug work on {machines.SUPPORTED_NAMES} only", "Leave them out.")
     if options.debug and not (os.isatty(0) and os.isatty(1)):
         raise SegdbgError("--debug needs a terminal for its prompt", "Run it from one, with stdin and stdout on it.")
 

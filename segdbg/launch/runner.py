@@ -3,31 +3,32 @@
 import os
 import signal
 from contextlib import closing, suppress
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from segdbg import debug_log
 from segdbg.errors import SegdbgError
-from segdbg.launch.crash_policy import CrashPolicy
 from segdbg.launch.job.exec_errors import raise_if_exec_failed
 from segdbg.launch.job.forwarding import SignalQueue
 from segdbg.launch.job.output import JobOutput
 from segdbg.launch.job.streams import Streams
-from segdbg.launch.job.trampoline import Launch
+from segdbg.launch.job.trampoline import Launch, become
 from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.notice import Notice
-from segdbg.launch.reporting.reporter import Reporter, ReportSetup
-from segdbg.launch.supervision import FirstProcess, Supervisor
-from segdbg.launch.watch.seize import check_tracing
-from segdbg.launch.watch.tracer import Tracer
-from segdbg.launch.watch.watch_launcher import WatchLauncher
-from segdbg.linux import proc
+from segdbg.launch.reporting.report_setup import ReportSetup
+from segdbg.launch.watch.seize import check_tracing, fork_traced
+from segdbg.linux import forking, proc, seizing
 from segdbg.linux.cgroup import OomCounter
 from segdbg.linux.signals import send_to_all
 from segdbg.model.options import Launcher, RunOptions
-from segdbg.native.arch import cpus
+from segdbg.native.arch import machines
 
 if TYPE_CHECKING:
+    from segdbg.launch.reporting.reporter import Reporter
+    from segdbg.launch.supervision import Supervisor
+    from segdbg.launch.under_gdb.gdb_launcher import GdbLauncher
     from segdbg.launch.untraced.listener import Listener
+    from segdbg.launch.watch.tracer import Tracer
 
 _TERM_GRACE = 5.0
 """Seconds between SIGTERM and SIGKILL, after a timeout."""
@@ -57,7 +58,7 @@ class Runner:
     def __init__(self, options: RunOptions, reporting: ReportSetup) -> None:
         self._options, self._reporting = options, reporting
         self.signals = SignalQueue(forwards=True)
-        self._tracer = Tracer()
+        self._tracer: Tracer | None = None
         self._listener: Listener | None = None
         self._is_traced = options.launcher is not Launcher.preload
         self._is_prepared = False
@@ -83,16 +84,19 @@ class Runner:
             os.getpgrp(),
             job.streams.open_files_limit,
         )
-        launcher, oom = self._launcher(job, announcer), OomCounter(os.getpid())
-        failures, failure_pipe = os.pipe()
+        oom, (failures, failure_pipe) = OomCounter(os.getpid()), os.pipe()
+        under_gdb = self._gdb_launcher(job, announcer)
         with debug_log.step("starting the job"):
-            pid = launcher.start(launch, failure_pipe)
-        with closing(launcher):
-            os.close(failure_pipe)
+            pid = (under_gdb.start if under_gdb else self._start)(launch, failure_pipe)
+        os.close(failure_pipe)
+        signals.pass_on(0, pid, has_just_started=True)
+        if gives_streams_away:
+            job.streams.let_go(keep={0, 1, 2} if self._options.debug else {2})
+        # The launcher is imported while the job starts up. Anything that happens to the job waits for it.
+        from segdbg.launch.supervision import FirstProcess
+
+        with closing(under_gdb or self._launcher(job, announcer)) as launcher:
             launcher.follow(FirstProcess(pid, job.command, proc.as_variables(job.environment), oom, True))
-            signals.pass_on(0, pid, has_just_started=True)
-            if gives_streams_away:
-                job.streams.let_go(keep={0, 1, 2} if self._options.debug else {2})
             if stall := self._options.stall:
                 from segdbg.launch.job.silence import Silence
 
@@ -122,29 +126,50 @@ class Runner:
     def _listen(self) -> None:
         from segdbg.launch.untraced.listener import Listener
 
-        if not cpus.of_kernel().is_supported:
-            raise SegdbgError(f"--launcher preload works on {cpus.SUPPORTED_NAMES} only", "Leave it out.")
+        if not machines.is_this_one_supported():
+            raise SegdbgError(f"--launcher preload works on {machines.SUPPORTED_NAMES} only", "Leave it out.")
         self._listener = Listener()
 
-    def _launcher(self, job: Job, announcer: Announcer) -> Supervisor:
-        reporter, asked = Reporter(self._reporting, job.output, announcer.stream), self._options.launcher
-        can_watch = cpus.of_kernel().is_supported
-        if self._is_traced and isinstance(reporter.gdb, str) and (asked is Launcher.gdb or not can_watch):
-            from segdbg.launch.under_gdb.gdb_launcher import GdbLauncher
+    @property
+    def _is_watched(self) -> bool:
+        return self._is_traced and machines.is_this_one_supported()
 
-            return GdbLauncher(reporter, announcer, self.signals, CrashPolicy())
-        if self._is_traced and can_watch:
-            return WatchLauncher(reporter, announcer, self.signals, self._tracer)
+    def _start(self, launch: Launch, failure_pipe: int) -> int:
         if self._listener:
-            from segdbg.launch.untraced.preload_launcher import PreloadLauncher
+            launch = launch._replace(environment=self._listener.added_to(launch.environment))
+        work = partial(become, launch, failure_pipe)
+        return fork_traced(work, seizing.FOLLOW_TREE) if self._is_watched else forking.fork("job", work)
 
-            return PreloadLauncher(reporter, announcer, self.signals, self._listener)
+    def _gdb_launcher(self, job: Job, announcer: Announcer) -> "GdbLauncher | None":
+        is_wanted = self._options.launcher is Launcher.gdb or not self._is_watched
+        if not (is_wanted and self._is_traced and isinstance(self._reporting.gdb, str)):
+            return None
+        from segdbg.launch.crash_policy import CrashPolicy
+        from segdbg.launch.under_gdb.gdb_launcher import GdbLauncher
+
+        return GdbLauncher(self._reporter(job, announcer), announcer, self.signals, CrashPolicy())
+
+    def _launcher(self, job: Job, announcer: Announcer) -> "Supervisor":
+        shared = self._reporter(job, announcer), announcer, self.signals
+        if self._is_watched:
+            from segdbg.launch.watch.tracer import Tracer
+            from segdbg.launch.watch.watch_launcher import WatchLauncher
+
+            self._tracer = self._tracer or Tracer()
+            return WatchLauncher(*shared, self._tracer)
+        from segdbg.launch.crash_policy import CrashPolicy
         from segdbg.launch.untraced.plain_launcher import PlainLauncher
+        from segdbg.launch.untraced.preload_launcher import PreloadLauncher
 
-        return PlainLauncher(reporter, announcer, self.signals, CrashPolicy())
+        return PreloadLauncher(*shared, self._listener) if self._listener else PlainLauncher(*shared, CrashPolicy())
+
+    def _reporter(self, job: Job, announcer: Announcer) -> "Reporter":
+        from segdbg.launch.reporting.reporter import Reporter
+
+        return Reporter(self._reporting, job.output, announcer.stream)
 
 
-def _end_job(launcher: Supervisor) -> None:
+def _end_job(launcher: "Supervisor") -> None:
     def kill_all() -> bool:
         remaining = launcher.processes()
         send_to_all(remaining, signal.SIGKILL)

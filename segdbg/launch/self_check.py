@@ -18,7 +18,7 @@ from segdbg.linux import permission, proc
 from segdbg.model.options import Launcher
 from segdbg.model.printable import printable
 from segdbg.model.report import Report
-from segdbg.native.arch import cpus
+from segdbg.native.arch import machines
 from segdbg.render.printing import print_text
 from segdbg.storage.loading import load
 
@@ -81,7 +81,7 @@ def _checks(gdb: str | None, python: str | None) -> Iterator[Check]:
             raise SegdbgError(f"there is no interpreter to run at {python}", "Give --python the path of one.")
         yield from (_launcher(gdb, interpreter, launcher, can_trace=can_trace) for launcher in Launcher)
         if can_trace:
-            default = Launcher.watch if cpus.of_kernel().is_supported else Launcher.gdb
+            default = Launcher.watch if machines.is_this_one_supported() else Launcher.gdb
             report = _capture(gdb, interpreter, "--launcher", default.value)
             yield _python_frames(report, interpreter)
             yield _py_bt(_capture(gdb, interpreter, "--python-frames", "py-bt"))
@@ -109,8 +109,8 @@ def _ptrace() -> Check:
 
 
 def _attach() -> Check:
-    if not cpus.of_kernel().is_supported:
-        return Check(Verdict.NOTE, "attach", f"attach, core and following child processes need {cpus.SUPPORTED_NAMES}")
+    if not machines.is_this_one_supported():
+        return Check(Verdict.NOTE, "attach", f"attach, core and following children need {machines.SUPPORTED_NAMES}")
     if permission.yama_scope() and not permission.may_trace_others(own := proc.status("self")):
         remedy = f"{permission.privilege_remedy(own)} Or allow it: sudo sysctl kernel.yama.ptrace_scope=0"
         return Check(Verdict.NOTE, "attach", "Yama allows only root to attach to a running process", remedy)

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from segdbg import debug_log
 from segdbg.launch.crash_policy import CrashPolicy
 from segdbg.launch.job.forwarding import SignalQueue
-from segdbg.launch.job.trampoline import Launch
 from segdbg.launch.mailbox import mailbox_of
 from segdbg.launch.reporting.announcer import Announcer
-from segdbg.launch.reporting.notice import Notice, bare_notice
+from segdbg.launch.reporting.bare_notice import bare_notice
+from segdbg.launch.reporting.notice import Notice
 from segdbg.launch.reporting.own_preloads import skip_own_leak_check
 from segdbg.launch.reporting.reporter import Reporter
 from segdbg.launch.reporting.workers import Task, WaitForTurn, Workers
@@ -23,7 +23,7 @@ from segdbg.linux.cgroup import SAMPLE_INTERVAL, OomCounter
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.linux.signals import signal_name
 from segdbg.model.stop import DELIBERATE_SIGNALS, FATAL_SIGNALS, Death, Reason, Stop
-from segdbg.native.arch import cpus
+from segdbg.native.arch import machines
 
 if TYPE_CHECKING:
     from segdbg.launch.job.silence import Silence
@@ -71,10 +71,6 @@ class Supervisor(ABC):
         self._mailbox, self._is_reporting = mailbox_of(os.getpid()), False
         skip_own_leak_check()
 
-    @abstractmethod
-    def start(self, launch: Launch, failure_pipe: int) -> int:
-        """Start the job, and return the id of its first process."""
-
     def report_on_all(self, silent_for: float | None = None) -> None:
         """The job has timed out or stalled: report on each of its processes, compare them, and print the verdict."""
         was_reporting, self._is_reporting = self._is_reporting, True
@@ -87,7 +83,7 @@ class Supervisor(ABC):
 
     def report_on(self, pids: list[int], reason: Reason) -> None:
         """Report on running processes, and leave them running. A launcher that traces them must stop them itself."""
-        if cpus.of_kernel().is_supported:
+        if machines.is_this_one_supported():
             for notice in self._reporter.report_running(pids, reason, lambda *_: None):
                 self._note_report(notice)
 

@@ -6,13 +6,13 @@ import signal
 from contextlib import suppress
 from typing import NamedTuple
 
+from segdbg.linux.seizing import libc, request
 from segdbg.model.stop import Context, Fault, fault_from_siginfo
 from segdbg.native.arch import cpus
 
 CONT, DETACH, SYSCALL, LISTEN = 7, 17, 24, 0x4208
-_GETREGS, _GETEVENTMSG, _GETSIGINFO, _SEIZE, _INTERRUPT = 12, 0x4201, 0x4202, 0x4206, 0x4207
+_GETREGS, _GETEVENTMSG, _GETSIGINFO, _INTERRUPT = 12, 0x4201, 0x4202, 0x4207
 _PEEKDATA, _PEEKUSER, _POKEDATA, _SETREGS, _GETFPREGS = 2, 3, 5, 13, 14
-MARK_SYSCALLS, FOLLOW_THREADS, FOLLOW_CHILDREN, STOP_AT_EXIT = 0x1, 0x8, 0x2 | 0x4, 0x40
 EVENT_FORK, EVENT_VFORK, EVENT_EXIT, EVENT_STOP = 1, 2, 6, 128
 INTERRUPTED = EVENT_STOP << 8 | signal.SIGTRAP
 """The stop after `interrupt` or SIGCONT, and a new thread's first."""
@@ -20,10 +20,6 @@ SYSCALL_STOP = signal.SIGTRAP | 0x80
 ALL_CHILDREN = 0x40000000  # __WALL: threads too
 _SIGINFO_SIZE = 128
 _CPU = cpus.of_kernel()
-
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
-_libc.ptrace.restype = ctypes.c_long
 
 
 class Resume(NamedTuple):
@@ -42,15 +38,11 @@ def resume_for(status: int) -> Resume:
 
 def resume(tid: int, how: Resume) -> None:
     """A thread that SIGKILL has taken meanwhile is no error."""
-    _libc.ptrace(how.request, tid, None, how.signal)
-
-
-def seize(tid: int, options: int) -> None:
-    _request(_SEIZE, tid, options)
+    libc.ptrace(how.request, tid, None, how.signal)
 
 
 def interrupt(tid: int) -> None:
-    _request(_INTERRUPT, tid, 0)
+    request(_INTERRUPT, tid, 0)
 
 
 def context(tid: int) -> Context:
@@ -59,16 +51,16 @@ def context(tid: int) -> Context:
 
 def call_number(tid: int) -> int:
     """The system call that a stopped thread is in, or -1. This is much quicker than `context`."""
-    return int(_libc.ptrace(_PEEKUSER, tid, _CPU.call_number_offset, None))
+    return int(libc.ptrace(_PEEKUSER, tid, _CPU.call_number_offset, None))
 
 
 def set_context(tid: int, new: Context) -> None:
     buffer = ctypes.create_string_buffer(_CPU.context_to_kernel(new))
-    _request(_SETREGS, tid, ctypes.addressof(buffer))
+    request(_SETREGS, tid, ctypes.addressof(buffer))
 
 
 def write_word(tid: int, address: int, value: int) -> None:
-    _request(_POKEDATA, tid, value, address)
+    request(_POKEDATA, tid, value, address)
 
 
 def fault(tid: int) -> Fault:
@@ -81,7 +73,7 @@ def event_message(tid: int) -> int:
 
 
 def signal_thread(pid: int, tid: int, number: int) -> None:
-    _libc.syscall(_CPU.call_numbers["tgkill"], pid, tid, number)
+    libc.syscall(_CPU.call_numbers["tgkill"], pid, tid, number)
 
 
 def peek(tid: int | None = None) -> os.waitid_result | None:
@@ -95,7 +87,7 @@ def peek(tid: int | None = None) -> os.waitid_result | None:
 
 def is_zero_at(tid: int, address: int) -> bool:
     """One system call, where opening the tracee's memory would cost too much. False if nothing is mapped there."""
-    return bool(_libc.ptrace(_PEEKDATA, tid, address, None) == 0)
+    return bool(libc.ptrace(_PEEKDATA, tid, address, None) == 0)
 
 
 def exit_status(event: os.waitid_result) -> int:
@@ -109,13 +101,7 @@ def take(tid: int, *, exit_too: bool) -> None:
         os.waitid(os.P_PID, tid, (os.WEXITED if exit_too else os.WSTOPPED) | os.WNOHANG | ALL_CHILDREN)
 
 
-def _fetch(request: int, tid: int, size: int) -> bytes:
+def _fetch(kind: int, tid: int, size: int) -> bytes:
     buffer = ctypes.create_string_buffer(size)
-    _request(request, tid, ctypes.addressof(buffer))
+    request(kind, tid, ctypes.addressof(buffer))
     return buffer.raw
-
-
-def _request(request: int, tid: int, data: int, address: int | None = None) -> None:
-    if _libc.ptrace(request, tid, address, data) == -1:
-        number = ctypes.get_errno()
-        raise OSError(number, os.strerror(number))

@@ -6,7 +6,6 @@ import mmap
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 _CAPACITY = 4 << 20
@@ -45,8 +44,8 @@ class SharedValue:
 class ValueInFile(SharedValue):
     """For processes that are no forks of one segdbg."""
 
-    def __init__(self, path: Path) -> None:
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    def __init__(self, path: os.PathLike[str]) -> None:
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
         self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
 
     def get(self) -> Any:

@@ -1,8 +1,12 @@
 """What the user asked for."""
 
 from enum import Enum
-from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from pathlib import Path
+else:
+    Path = object  # importing pathlib would slow the start of every job
 
 REPORTS_PER_PLACE = 10
 
@@ -27,7 +31,7 @@ class Guard(Enum):
 class ReportOptions(NamedTuple):
     """How reports are made and kept: the same for run, attach and core."""
 
-    out: Path | None = None
+    out: Path | str | None = None
     python_frames: PythonFrames = PythonFrames.auto
     with_locals: bool = False
     bundle: bool = False

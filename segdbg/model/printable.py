@@ -3,7 +3,7 @@
 import re
 
 _LONGEST_LINE = 300
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def storable(text: str) -> str:
@@ -13,7 +13,7 @@ def storable(text: str) -> str:
 
 def printable(text: str) -> str:
     """`text` as one line that cannot move the cursor, change colours or reorder what is around it."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode("ascii"), text)
+    return re.sub(_CONTROL, lambda found: found[0].encode("unicode_escape").decode("ascii"), text)
 
 
 def shortened_line(line: str) -> str:

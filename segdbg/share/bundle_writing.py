@@ -12,7 +12,8 @@ from segdbg.render.printing import print_text
 from segdbg.share.bundle_contents import MARKDOWN_FILE, Contents, gather
 from segdbg.share.script import read_script
 from segdbg.storage import bundle_zip
-from segdbg.storage.folders import REPORT_FILE, looks_writable
+from segdbg.storage.destination import looks_writable
+from segdbg.storage.folders import REPORT_FILE
 from segdbg.storage.loading import load
 from segdbg.storage.saving import short_name, write_private
 

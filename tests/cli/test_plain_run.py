@@ -1,5 +1,6 @@
 """The quick way into `run` agrees with typer, or stands aside."""
 
+from pathlib import Path
 from unittest import mock
 
 from hypothesis import example, given, settings
@@ -10,6 +11,7 @@ from segdbg.cli.app import app
 from segdbg.cli.plain_run import parse_plain_run
 
 WORDS = ["--", "--out", "--no-capture", "--fail-on-crash", "--best-effort", "--bundle", "--locals", "dir", "--help"]
+WORDS += ["--launcher", "preload"]
 
 
 @settings(max_examples=400)
@@ -21,7 +23,8 @@ def test_it_gives_what_typer_gives(options, command):
     if plain := parse_plain_run(arguments):
         with mock.patch("segdbg.cli.run.run_job", return_value=0) as run_job:
             CliRunner().invoke(app, arguments)
-        run_job.assert_called_once_with(*plain)
+        command, running, reporting = plain
+        run_job.assert_called_once_with(command, running, reporting._replace(out=reporting.out and Path(reporting.out)))
 
 
 def test_it_takes_the_usual_forms():
@@ -31,4 +34,4 @@ def test_it_takes_the_usual_forms():
 def test_a_healthy_run_imports_nothing_heavy(segdbg):
     imports = segdbg("run", "--", "true", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()
     assert "segdbg.launch.runner" in imports
-    assert not {"dataclasses", "msgspec", "rich", "traceback", "typer"} & set(imports)
+    assert not {"dataclasses", "msgspec", "rich", "subprocess", "threading", "traceback", "typer"} & set(imports)

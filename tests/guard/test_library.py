@@ -3,6 +3,7 @@
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +14,7 @@ AT_ONCE, ABORTS, AT_EXIT = (-signal.SIGSEGV, ""), (-signal.SIGABRT, ""), (-signa
 
 
 def guarded(*command, **variables):
-    environment = {"LD_PRELOAD": str(own_library("guard")), **variables}
+    environment = {"LD_PRELOAD": own_library("guard"), **variables}
     return subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
 
 
@@ -72,6 +73,6 @@ def test_a_block_without_pages_shows_its_damage_later(heap_user, misuse):
 
 
 def test_the_layouts_are_passed_in_the_order_in_which_they_are_read():
-    source = (own_library("guard").parent / "guard" / "python_stack.c").read_text()
+    source = (Path(own_library("guard")).parent / "guard" / "python_stack.c").read_text()
     fields = re.search(r"static struct \{(.*?)\} at;", source, re.DOTALL)[1]
     assert tuple(word for word in re.findall(r"\w+", fields) if word != "long") == FIELDS

@@ -11,7 +11,7 @@ PROGRAM = """
     from segdbg.launch.job.output import JobOutput
     from segdbg.launch.job.streams import Streams
     from segdbg.launch.reporting.announcer import Announcer
-    from segdbg.launch.reporting.reporter import ReportSetup
+    from segdbg.launch.reporting.report_setup import ReportSetup
     from segdbg.launch.runner import Job, Runner
     from segdbg.model.options import Launcher, ReportOptions, RunOptions
 

@@ -28,11 +28,14 @@ _BATCH_SETTINGS = (
 )
 
 
-def start_mi(gdb: str, pass_fds: Iterable[int] = (), *, for_values: bool = False) -> "subprocess.Popen[bytes]":
-    """MI stays on pipes: a pty would cut long commands."""
+def start_mi(
+    gdb: str, pass_fds: Iterable[int] = (), *, for_values: bool = False, first: Iterable[str] = ()
+) -> "subprocess.Popen[bytes]":
+    """MI stays on pipes: a pty would cut long commands. gdb runs the commands in `first` as it starts."""
+    settings = (*SETTINGS, *(() if for_values else _BATCH_SETTINGS))
     try:
         return subprocess.Popen(
-            [gdb, *options(*SETTINGS, *(() if for_values else _BATCH_SETTINGS)), "--interpreter=mi2"],
+            [gdb, *options(*settings), *(f"-ex={command}" for command in first), "--interpreter=mi2"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

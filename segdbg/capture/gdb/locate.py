@@ -3,11 +3,8 @@
 import ctypes
 import os
 import re
-import shutil
 import signal
-import subprocess
 from contextlib import suppress
-from pathlib import Path
 
 from segdbg.errors import GdbError
 from segdbg.linux.signals import unblock_all
@@ -45,15 +42,16 @@ def find_gdb(asked: str | None) -> str:
     path = gdb_path(asked)
     found = os.stat(path)
     identity = os.fsencode(f"{path} {found.st_ino} {found.st_size} {found.st_ctime_ns}")
-    memo = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "segdbg", "checked-gdb")
-    with suppress(OSError):
-        if memo.read_bytes() == identity:
+    memo = os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "segdbg", "checked-gdb")
+    with suppress(OSError), open(memo, "rb") as file:
+        if file.read() == identity:
             return path
     check_gdb(path)
     with suppress(OSError):
-        if memo.is_absolute():
-            memo.parent.mkdir(parents=True, exist_ok=True)
-            memo.write_bytes(identity)
+        if os.path.isabs(memo):
+            os.makedirs(os.path.dirname(memo), exist_ok=True)
+            with open(memo, "wb") as written:
+                written.write(identity)
     return path
 
 
@@ -69,7 +67,7 @@ def gdb_or_why_not(asked: str | None) -> str | GdbError:
 
 def gdb_path(asked: str | None) -> str:
     name = asked or os.environ.get("SEGDBG_GDB") or "gdb"
-    path = shutil.which(name)
+    path = _which(name)
     if path is None:
         raise GdbError(
             "gdb was not found on PATH" if name == "gdb" else f"there is no gdb to run at {name}", gdb_remedy()
@@ -92,7 +90,15 @@ def check_gdb(path: str) -> str:
     return version[1]
 
 
+def _which(name: str) -> str | None:
+    """As `shutil.which`, whose import would slow the start of every job."""
+    paths = [name] if os.sep in name else [os.path.join(folder, name) for folder in os.get_exec_path()]
+    return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
+
+
 def _probe(path: str) -> str:
+    import subprocess
+
     try:
         return subprocess.run(
             [path, "-nx", "-batch", "-ex", "show version", "-ex", _PYTHON_PROBE],
@@ -111,6 +117,6 @@ def _probe(path: str) -> str:
 
 def gdb_remedy() -> str:
     sudo = "" if os.geteuid() == 0 else "sudo "
-    system = next((command for tool, command in _BY_PACKAGE_MANAGER.items() if shutil.which(tool)), None)
+    system = next((command for tool, command in _BY_PACKAGE_MANAGER.items() if _which(tool)), None)
     first = f"Install it: {sudo}{system}" if system else "Install your distribution's gdb package."
     return f"{first}\nOr, without root: {CONDA_GDB}\nOr name another one with --gdb PATH."

@@ -8,12 +8,13 @@ what it received too; the rest is forwarded.
 import os
 import select
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
+from segdbg.launch.job.streams import inheritable_descriptors
 from segdbg.linux.readiness import is_ready
 from segdbg.linux.signals import ENDING_SIGNALS, STOP_SIGNALS
 
@@ -95,9 +96,10 @@ class _Forwarder:
         self._pipe, writer = os.pipe()
         # The resolved path, so that `pkill -f segdbg` does not match a virtual environment's name.
         python = os.path.realpath(sys.executable)
-        self._witness = subprocess.Popen(
-            [python, "-I", "-S", "-c", _WITNESS], stdin=subprocess.DEVNULL, stdout=writer, stderr=subprocess.DEVNULL
-        )
+        streams: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_DUP2, writer, 1)]
+        streams += [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in (0, 2)]
+        streams += [(os.POSIX_SPAWN_CLOSE, number) for number in inheritable_descriptors() if number > 2]
+        self._witness = os.posix_spawn(python, [python, "-I", "-S", "-c", _WITNESS], os.environ, file_actions=streams)
         os.close(writer)
 
     def forward(self, info: signal.struct_siginfo, job: int, has_just_started: bool) -> None:
@@ -114,8 +116,10 @@ class _Forwarder:
                 os.killpg(os.getpgid(job), info.si_signo)
 
     def close(self) -> None:
-        self._witness.kill()
-        self._witness.wait()
+        with suppress(ChildProcessError):  # it was killed, and the wait loop has collected it
+            if not os.waitpid(self._witness, os.WNOHANG)[0]:
+                os.kill(self._witness, signal.SIGKILL)
+                os.waitpid(self._witness, 0)
 
     def _witness_saw(self, wanted: tuple[int, int]) -> bool:
         while wanted not in self._seen:

@@ -5,13 +5,15 @@ import stat
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from segdbg import debug_log
 from segdbg.launch.job.relay import Relay
 from segdbg.launch.job.streams import Streams
 from segdbg.launch.job.tail import as_lines, file_tail
-from segdbg.model.stop import Tail
+
+if TYPE_CHECKING:
+    from segdbg.model.stop import Tail
 
 _STDOUT, _STDERR = 1, 2
 _FLUSH_PATIENCE = 1.0
@@ -115,7 +117,9 @@ class JobOutput:
         self._last_crash_at, self._last_position = now, self.position
         return window._replace(start=self.position, rivals=window.rivals + 1) if has_rival_waiting else window
 
-    def tail(self, tid: int | None, window: Window | None = None) -> Tail:
+    def tail(self, tid: int | None, window: Window | None = None) -> "Tail":
+        from segdbg.model.stop import Tail
+
         window = window or Window(self._last_position, self._last_position)
         if window.end is None:
             self.flush()

@@ -15,7 +15,7 @@ from segdbg.model.printable import printable
 
 if TYPE_CHECKING:
     from segdbg.launch.reporting.follow_up import FollowUp
-    from segdbg.launch.reporting.reporter import ReportSetup
+    from segdbg.launch.reporting.report_setup import ReportSetup
 
 _STDERR = 2
 _CLEAR_LINE = "\r\x1b[K"

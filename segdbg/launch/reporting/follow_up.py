@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from segdbg.launch.reporting.notice import Notice
-from segdbg.launch.reporting.reporter import ReportSetup
+from segdbg.launch.reporting.report_setup import ReportSetup
 from segdbg.linux import forking
 from segdbg.linux.readiness import is_ready
 from segdbg.linux.signals import unblock_all

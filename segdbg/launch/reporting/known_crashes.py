@@ -4,7 +4,7 @@ from segdbg.capture.collect import Capture
 from segdbg.capture.environment.ranks import job_and_rank
 from segdbg.capture.landmarks import has_landmarks, landmarks_of
 from segdbg.launch.reporting.notice import Notice
-from segdbg.launch.reporting.reporter import ReportSetup
+from segdbg.launch.reporting.report_setup import ReportSetup
 from segdbg.launch.reporting.saved_report import count_repeat, saved_at
 from segdbg.model.options import REPORTS_PER_PLACE
 from segdbg.model.report import Report

@@ -1,13 +1,13 @@
 """Writes segdbg's own text from a thread, so that a full pipe or a paused terminal never stalls the wait loop."""
 
+import _thread  # `threading` and `queue` would slow the start of every job
 import fcntl
 import os
 import select
 import signal
-import threading
+from _queue import SimpleQueue
 from collections.abc import Callable
 from contextlib import suppress
-from queue import SimpleQueue
 
 from segdbg.linux.readiness import is_ready
 
@@ -46,7 +46,7 @@ class Printer:
             # The thread inherits this mask, which leaves every signal to the wait loop.
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
             with suppress(RuntimeError):  # out of threads, which may be why the job crashed: `finish` does the steps
-                threading.Thread(target=self._work, daemon=True).start()
+                _thread.start_new_thread(self._work, ())
                 self._has_thread = True
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
@@ -56,15 +56,16 @@ class Printer:
         A caller may wait for segdbg before it reads. The job's output would have fitted in that caller's pipe, while
         the same output through the relay, and a report after it, may not. So a pipe that stays full is enlarged.
         """
-        done = threading.Event()
-        self.then(done.set)
-        while not self._has_thread and not done.is_set():
+        pending = _thread.allocate_lock()
+        pending.acquire()
+        self.then(pending.release)
+        while not self._has_thread and pending.locked():
             self._steps.get()()
-        if not done.wait(_USUAL_WAIT):
+        if not pending.acquire(timeout=_USUAL_WAIT):
             with suppress(OSError):
                 size = fcntl.fcntl(self.descriptor, fcntl.F_GETPIPE_SZ)
                 fcntl.fcntl(self.descriptor, fcntl.F_SETPIPE_SZ, size + _MOST_STILL_TO_COME)
-            done.wait(patience)
+            pending.acquire(timeout=-1 if patience is None else patience)
 
     def _work(self) -> None:
         while True:

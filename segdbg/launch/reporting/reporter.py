@@ -2,22 +2,20 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from segdbg import debug_log
 from segdbg.errors import GdbError, SegdbgError
 from segdbg.launch.job.output import JobOutput, Window
 from segdbg.launch.reporting.notice import Notice
+from segdbg.launch.reporting.report_setup import ReportSetup
 from segdbg.linux.process_memory import ProcessMemory
-from segdbg.linux.shared_value import SharedValue
 from segdbg.model.options import ReportOptions
 from segdbg.model.stop import Death, Reason, Stop, Tail
-from segdbg.storage.folders import choose_out
 
 if TYPE_CHECKING:
     from segdbg.capture.collect import Capture
@@ -38,33 +36,6 @@ _NEEDED_AFTER_UNWINDING = (
 )
 
 
-class ReportSetup:
-    """What the reports of one command share. `gdb` may be the reason why there is none."""
-
-    def __init__(
-        self,
-        options: ReportOptions,
-        gdb: str | GdbError,
-        command: Sequence[str] = (),
-        *,
-        debug: bool = False,
-        is_guarded: bool = False,
-    ) -> None:
-        if options.symbols and not options.symbols.is_dir():
-            raise SegdbgError(f"{options.symbols} is not a folder", "Give --symbols the folder that holds the files.")
-        if options.debuginfod:
-            from segdbg.native.debug_info.debuginfod import servers
-
-            servers()
-        self.options, self.gdb, self.debug = options, gdb, debug
-        self.command, self.is_guarded = list(command), is_guarded
-        self.out = choose_out(options.out)
-        self.ledger = SharedValue()
-        """For each place that has crashed: the folders of its reports."""
-        self.known_crashes = SharedValue()
-        """See `known_crashes.py`. The ledger's lock covers this too."""
-
-
 class Reporter:
     """For one run. `stream` is where the notices will be printed."""
 
@@ -78,13 +49,15 @@ class Reporter:
         """While snapshots are made for `segdbg attach`: its options, and where they go instead of being saved."""
 
     @contextmanager
-    def session(self) -> Iterator["Session | GdbError"]:
+    def session(self, tid: int | None = None) -> Iterator["Session | GdbError"]:
+        """`tid` is a thread of the live process that it is for."""
+        from segdbg.capture.gdb.head_start import loading_commands
         from segdbg.capture.gdb.invocation import start_mi
 
         try:
             if isinstance(self.gdb, GdbError):
                 raise self.gdb
-            process = start_mi(self.gdb)  # it starts up while the rest is imported
+            process = start_mi(self.gdb, first=loading_commands(tid) if tid else ())
         except GdbError as error:
             debug_log.note_failure("starting gdb")
             yield error
@@ -123,11 +96,11 @@ class Reporter:
             with debug_log.sparing("looking for a known crash"):
                 if notice := counted_if_known(capture, self._setup):
                     return notice
-        with nullcontext(attached) if attached else self.session() as session:
+        with nullcontext(attached) if attached else self.session(stop.live_tid) as session:
             capture = capture or self._capture(stop, memory, tail)
             notice = self.report(capture, session, is_attached=attached is not None)
             if notice and notice.folder and not notice.only_counted and self.options.save_core:
-                notice = _core(capture, memory, Path(notice.folder)).moved_beside(notice)
+                notice = _core(capture, memory, notice.folder).moved_beside(notice)
             if notice and self.debug and not notice.only_counted and isinstance(self.gdb, str):
                 from segdbg.launch.reporting.debug_prompt import open_prompt
 
@@ -170,7 +143,7 @@ class Reporter:
         with paused(pid, reason) as stop:
             memory = cleanup.enter_context(closing(ProcessMemory(stop.live_tid)))
             capture = self._capture(stop, memory, tail)
-            core = _core(capture, memory, self._setup.out) if self.options.save_core and not self.request else None
+            core = _core(capture, memory, self._setup.out_name) if self.options.save_core and not self.request else None
             if capture.copy_stacks():
                 return finish
             notice = finish()
@@ -263,10 +236,12 @@ class Reporter:
             return conclude(with_run(facts, self._setup), environ, uid)
 
 
-def _core(capture: "Capture", memory: ProcessMemory, folder: Path) -> "SavedCore":
+def _core(capture: "Capture", memory: ProcessMemory, folder: str) -> "SavedCore":
+    from pathlib import Path
+
     from segdbg.launch.reporting.saved_core import SavedCore
 
-    return SavedCore(capture.target, memory, folder)
+    return SavedCore(capture.target, memory, Path(folder))
 
 
 def _read_misuse(text: str) -> "MemoryMisuse | None":

@@ -17,7 +17,7 @@ from segdbg.frames.commands import is_worker
 from segdbg.frames.libraries import GUARD, belongs_to
 from segdbg.launch.reporting.notice import Notice
 from segdbg.launch.reporting.other_ranks import said_by_another_rank
-from segdbg.launch.reporting.reporter import ReportSetup
+from segdbg.launch.reporting.report_setup import ReportSetup
 from segdbg.linux import proc
 from segdbg.model.facts import Facts, Gap, Repeats
 from segdbg.model.options import REPORTS_PER_PLACE, ReportOptions

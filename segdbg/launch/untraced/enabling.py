@@ -36,7 +36,7 @@ def enable_handler(out: Path | None) -> GdbError | None:
     _in_use.append(lists)
     try:
         # PyDLL keeps the GIL, so no Python thread loads a library while the loaded ones are changed.
-        ctypes.PyDLL(str(own_library("handler"))).segdbg_enable(*lists)
+        ctypes.PyDLL(own_library("handler")).segdbg_enable(*lists)
     except OSError as error:
         raise SegdbgError(f"its library cannot be loaded: {error}", "Install segdbg again, in this system.") from None
     tell_of_last_crash(folder)

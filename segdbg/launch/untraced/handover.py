@@ -21,7 +21,7 @@ _ROOM_FOR_BOTH = socket.CMSG_SPACE(_CREDENTIALS.size) + socket.CMSG_SPACE(_DESCR
 class Handover:
     """The handler greets, is told to stay, stops the other threads, and waits until `close`.
 
-    On a line that does not block, each step raises BlockingIOError until its message has come, and can be tried again.
+    On a line that does not block, `take` raises BlockingIOError until all has come, and can be tried again.
     Any other OSError means that the process has gone, or is no part of the job.
     """
 
@@ -35,10 +35,12 @@ class Handover:
         self._blocked: dict[int, proc.Blocked] = {}
         self._contexts: dict[int, Context] = {}
 
-    def greet(self, token: bytes | None) -> Greeting:
-        """`token` is None on a line that nobody else can reach."""
-        if self.greeting:
-            return self.greeting
+    def take(self, token: bytes | None) -> None:
+        """Read all that the handler has to say. `token` is None on a line that nobody else can reach."""
+        if (self.greeting or self._greet(token)).reason is not Reason.HANDLER_STUCK:
+            self._await_threads()
+
+    def _greet(self, token: bytes | None) -> Greeting:
         data, extras, _, _ = self._line.recvmsg(GREETING_SIZE, _ROOM_FOR_BOTH, socket.MSG_CMSG_CLOEXEC)
         for _, kind, value in extras:
             if kind == socket.SCM_CREDENTIALS:
@@ -56,7 +58,7 @@ class Handover:
             self._line.send(_STAY, socket.MSG_NOSIGNAL)
         return greeting
 
-    def await_threads(self) -> None:
+    def _await_threads(self) -> None:
         while len(data := self._line.recv(MOMENT_SIZE)) == MOMENT_SIZE:
             moment = read_moment(data)
             if moment.tid not in self._tids:  # it was started after the greeting

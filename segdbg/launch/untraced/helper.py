@@ -13,8 +13,10 @@ from segdbg.errors import GdbError, SegdbgError
 from segdbg.launch.crash_policy import CrashPolicy
 from segdbg.launch.job.output import JobOutput
 from segdbg.launch.reporting.announcer import Announcer
-from segdbg.launch.reporting.notice import Notice, bare_notice
-from segdbg.launch.reporting.reporter import Reporter, ReportSetup
+from segdbg.launch.reporting.bare_notice import bare_notice
+from segdbg.launch.reporting.notice import Notice
+from segdbg.launch.reporting.report_setup import ReportSetup
+from segdbg.launch.reporting.reporter import Reporter
 from segdbg.launch.reporting.workers import PATIENCE
 from segdbg.launch.untraced.handover import Handover
 from segdbg.launch.untraced.last_crash import mark_untold
@@ -22,7 +24,7 @@ from segdbg.linux.process_memory import ProcessMemory
 from segdbg.linux.shared_value import ValueInFile
 from segdbg.model.options import ReportOptions
 from segdbg.model.stop import Stop
-from segdbg.storage.folders import private_folder
+from segdbg.storage.destination import private_name
 
 _OUTPUT_PATIENCE = 1.0
 """Seconds. The reader of stderr may be a thread of the crashed process, as in a notebook's kernel."""
@@ -38,8 +40,7 @@ def main(out: str, first_pid: str, family: str) -> None:
     signal.alarm(int(PATIENCE))
     announcer = Announcer(JobOutput(), sys.stderr)
     with suppress(ConnectionError), closing(Handover(socket.socket(fileno=0))) as handover:
-        handover.greet(None)
-        handover.await_threads()
+        handover.take(None)
         held = handover.held(CrashPolicy())
         if held and (notice := _report(*held, Path(out), int(first_pid), family)):
             if notice.folder and not notice.only_counted:
@@ -75,5 +76,5 @@ def _setup(out: Path) -> ReportSetup:
         return ReportSetup(ReportOptions(out), gdb)
     except SegdbgError:  # the job has changed its user since, or the disk is full
         setup = ReportSetup(ReportOptions(), gdb)
-        setup.out = private_folder()
+        setup.out_name = private_name()
         return setup

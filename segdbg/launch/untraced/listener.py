@@ -7,11 +7,12 @@ import socket
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from segdbg.launch.job.preloading import own_library, with_library
-from segdbg.launch.untraced.handover import Handover
-from segdbg.launch.untraced.messages import TOKEN_SIZE
-from segdbg.model.stop import Reason
+
+if TYPE_CHECKING:
+    from segdbg.launch.untraced.handover import Handover
 
 _SET_SIGNAL = 10  # F_SETSIG
 _MOST_AT_ONCE = 256
@@ -29,7 +30,7 @@ class Listener:
 
     def __init__(self) -> None:
         self._library = own_library("handler")
-        self._token, self._name = os.urandom(TOKEN_SIZE // 2).hex(), f"segdbg-{os.urandom(8).hex()}"
+        self._token, self._name = os.urandom(8).hex(), f"segdbg-{os.urandom(8).hex()}"
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
         self._socket.bind(f"\0{self._name}")
@@ -40,8 +41,10 @@ class Listener:
     def added_to(self, environment: list[bytes]) -> list[bytes]:
         return with_library(environment, self._library, {"SEGDBG_HANDLER": self._token + self._name})
 
-    def handovers(self, held: int) -> Iterator[Handover]:
+    def handovers(self, held: int) -> Iterator["Handover"]:
         """Those that are complete now. `held` is how many earlier ones are still open."""
+        from segdbg.launch.untraced.handover import Handover
+
         with suppress(OSError):
             while len(self.arriving) + held < _MOST_AT_ONCE:
                 line = self._socket.accept()[0]
@@ -50,8 +53,7 @@ class Listener:
                 self.arriving.append(Handover(line))
         for handover in list(self.arriving):
             try:
-                if handover.greet(self._token.encode()).reason is not Reason.HANDLER_STUCK:
-                    handover.await_threads()
+                handover.take(self._token.encode())
             except OSError as error:
                 if not isinstance(error, BlockingIOError) or time.monotonic() > handover.opened_at + _PATIENCE:
                     self.arriving.remove(handover)

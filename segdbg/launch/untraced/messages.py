@@ -7,9 +7,8 @@ from segdbg.model.stop import Context, Fault, Reason, fault_from_siginfo
 from segdbg.native.arch import cpus
 from segdbg.native.memory import Memory, read_available
 
-TOKEN_SIZE = 16
 _MOMENT = struct.Struct("=IIQQ24s464s")
-_HEAD = struct.Struct(f"={TOKEN_SIZE}sIIQ")
+_HEAD = struct.Struct("=16sIIQ")
 MOMENT_SIZE = _MOMENT.size
 HANDLED_SIZE = 32 * MOMENT_SIZE
 GREETING_SIZE = _HEAD.size + MOMENT_SIZE + HANDLED_SIZE

@@ -4,16 +4,11 @@ import os
 from contextlib import suppress
 
 from segdbg.launch.job.job_control import mirror_stop
-from segdbg.launch.job.trampoline import Launch, become
 from segdbg.launch.supervision import Supervisor
-from segdbg.linux import forking
 
 
 class PlainLauncher(Supervisor):
     _stopped_by: int | None = None
-
-    def start(self, launch: Launch, failure_pipe: int) -> int:
-        return forking.fork("job", lambda: become(launch, failure_pipe))
 
     def close(self) -> None:
         """The remaining processes were never held."""

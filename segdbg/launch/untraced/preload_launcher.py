@@ -7,7 +7,6 @@ from segdbg import debug_log
 from segdbg.errors import SegdbgError, UnreadableMemory
 from segdbg.launch.crash_policy import HANDLER_PATIENCE, CrashPolicy
 from segdbg.launch.job.forwarding import SignalQueue
-from segdbg.launch.job.trampoline import Launch
 from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.reporter import Reporter
 from segdbg.launch.untraced.handover import Handover
@@ -28,9 +27,6 @@ class PreloadLauncher(PlainLauncher):
         self._held = 0
         self._handling: dict[int, tuple[float, int]] = {}
         """By process in which a handler of the job's has run: when to look at its handled faults, and where."""
-
-    def start(self, launch: Launch, failure_pipe: int) -> int:
-        return super().start(launch._replace(environment=self._listener.added_to(launch.environment)), failure_pipe)
 
     @property
     def is_idle(self) -> bool:

@@ -12,7 +12,6 @@ import time
 from contextlib import closing, suppress
 from functools import lru_cache
 
-from segdbg.frames.libraries import is_c_library
 from segdbg.launch.watch.transfers import TRANSFERS, rest_of
 from segdbg.linux import proc, ptrace
 from segdbg.linux.process_memory import ProcessMemory
@@ -183,4 +182,6 @@ def _is_noticed(tid: int, number: int) -> bool:
 
 @lru_cache(maxsize=256)
 def _is_in_c_library(tid: int, address: int) -> bool:
+    from segdbg.frames.libraries import is_c_library  # few jobs come here, and it is slow to import
+
     return any(region.start <= address < region.end and is_c_library(region.path) for region in proc.regions(tid))

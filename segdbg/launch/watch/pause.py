@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from segdbg.launch.watch.cut_calls import CutCalls, context_if_in_transfer
 from segdbg.launch.watch.hold import STOP_PATIENCE
 from segdbg.launch.watch.seize import has_gone, new_threads, seize_thread
-from segdbg.linux import proc, ptrace
+from segdbg.linux import proc, ptrace, seizing
 from segdbg.model.stop import Context, Reason, Stop
 
 
@@ -28,7 +28,7 @@ def paused(pid: int, reason: Reason) -> Iterator[Stop]:
             for tid in tids:
                 if context := context_if_in_transfer(tid):
                     contexts[tid] = context
-                elif seize_thread(tid, ptrace.MARK_SYSCALLS):
+                elif seize_thread(tid, seizing.MARK_SYSCALLS):
                     calls.before_waking(tid)
                     with suppress(ProcessLookupError):
                         ptrace.interrupt(tid)

@@ -3,7 +3,6 @@
 from contextlib import closing
 
 from segdbg.capture.sanitizer_text import SHADOW, report_under_way
-from segdbg.frames.libraries import C_RUNTIME, belongs_to
 from segdbg.linux import proc, ptrace
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.native.arch import cpus
@@ -17,6 +16,8 @@ def is_sanitizer_exit(tid: int) -> bool:
         context = ptrace.context(tid)
         if not report_under_way(memory, context, proc.own_id(proc.status(tid), "tgid")):
             return False
+    from segdbg.frames.libraries import C_RUNTIME, belongs_to
+
     # The sanitizer makes the system call itself. An exit through libc has only left-overs of an error on its stack.
     return not any(
         each.start <= context.pc < each.end and belongs_to(each.path, C_RUNTIME) for each in proc.regions(tid)

@@ -5,7 +5,7 @@ import signal
 from collections.abc import Callable, Iterator
 
 from segdbg.errors import SegdbgError, TracingRefused
-from segdbg.linux import forking, permission, proc, ptrace
+from segdbg.linux import forking, permission, proc, seizing
 
 
 def check_tracing() -> None:
@@ -39,7 +39,7 @@ def fork_traced(work: Callable[[], None], options: int) -> int:
 
     pid = forking.fork("job", wait_then_work)
     try:
-        ptrace.seize(pid, options)
+        seizing.seize(pid, options)
         os.write(opener, b".")
     except OSError:
         refusal = permission.refusal(pid, is_child=True)
@@ -96,7 +96,7 @@ def seize_descendants(pid: int, options: int) -> list[TracingRefused]:
 
 def seize_thread(tid: int, options: int) -> bool:
     try:
-        ptrace.seize(tid, options)
+        seizing.seize(tid, options)
     except OSError:
         try:
             if proc.is_running(tid) and proc.status(tid)["TracerPid"] != str(os.getpid()):

@@ -36,10 +36,8 @@ _FAULTHANDLER_BEGINS = b"Fatal Python error: "
 class Tracer:
     """It outlasts a run, because a job's descendants may: they stay traced until segdbg exits."""
 
-    def __init__(self, *, children: bool = True) -> None:
+    def __init__(self) -> None:
         self.policy = CrashPolicy()
-        self.options = ptrace.FOLLOW_THREADS | ptrace.MARK_SYSCALLS | ptrace.STOP_AT_EXIT
-        self.options |= ptrace.FOLLOW_CHILDREN if children else 0
         self.job_control_stopped: dict[int, int] = {}
         """The signal that stopped each stopped thread."""
         self.calls = CutCalls()

@@ -5,11 +5,9 @@ import signal
 
 from segdbg.launch.job.forwarding import SignalQueue
 from segdbg.launch.job.job_control import mirror_stop
-from segdbg.launch.job.trampoline import Launch, become
 from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.reporter import Reporter
 from segdbg.launch.supervision import Supervisor
-from segdbg.launch.watch.seize import fork_traced
 from segdbg.launch.watch.tracer import Tracer
 from segdbg.linux import proc, ptrace
 from segdbg.linux.process_memory import ProcessMemory
@@ -24,9 +22,6 @@ class WatchLauncher(Supervisor):
         super().__init__(reporter, announcer, signals, tracer.policy)
         self.tracer, tracer.wants_killed = tracer, self._wants_killed
         self._deaths: dict[int, Death] = {}
-
-    def start(self, launch: Launch, failure_pipe: int) -> int:
-        return fork_traced(lambda: become(launch, failure_pipe), self.tracer.options)
 
     def report_on(self, pids: list[int], reason: Reason) -> None:
         self._reporter.prepare()  # before the processes are held, not while they are

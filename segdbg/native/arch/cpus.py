@@ -8,7 +8,6 @@ from segdbg.native.arch.x86_64 import X86_64
 
 SUPPORTED: tuple[Cpu, ...] = (X86_64(),)
 UNKNOWN = Cpu()
-SUPPORTED_NAMES = " and ".join(cpu.name for cpu in SUPPORTED)
 
 
 def of_machine(machine: str | None) -> Cpu:

@@ -12,7 +12,7 @@ from elftools.elf.elffile import ELFFile
 from segdbg import debug_log
 from segdbg.errors import SegdbgError, UnreadableMemory
 from segdbg.model.stop import Context
-from segdbg.native.arch import cpus
+from segdbg.native.arch import cpus, machines
 from segdbg.native.arch.cpu import Cpu
 from segdbg.native.elf.elf_file import PT_NOTE, Elf, Segment, notes_in
 from segdbg.native.elf.images import VDSO
@@ -132,7 +132,7 @@ def _cpu_of(file: IO[bytes], path: Path) -> Cpu:
     if not cpu.is_supported or elf.elfclass != 8 * WORD:
         raise SegdbgError(
             f"{path} is a core for another CPU ({elf.get_machine_arch()}), "
-            f"and segdbg reads {cpus.SUPPORTED_NAMES} cores only",
+            f"and segdbg reads {machines.SUPPORTED_NAMES} cores only",
             "On that machine, run `gdb -batch -ex 'thread apply all bt' PROGRAM CORE | segdbg explain -`.",
         )
     return cpu
