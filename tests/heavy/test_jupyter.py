@@ -47,3 +47,24 @@ def test_a_kernel_is_interrupted_restarted_and_reported(segdbg, offline, jobs):
     in_cells = [(frame["line"], frame["source"]) for frame in frames(crashed_thread(segdbg.report()), "python")[1:3]]
     assert in_cells == [(3, "return ctypes.string_at(address)"), (2, "rows.append(load(8))")]
     assert segdbg.report()["python_location"]["function"] == "load"
+
+
+WITH_EXTENSION = r"""
+    from jupyter_client.manager import start_new_kernel
+
+    manager, client = start_new_kernel(startup_timeout=120)
+    client.execute_interactive("%load_ext segdbg\nimport ctypes")
+    client.execute("rows = []\nrows.append(ctypes.string_at(8))")
+    print("crash:", manager.provisioner.process.wait())
+    manager.restart_kernel()
+    client.wait_for_ready(120)
+    client.execute_interactive("%load_ext segdbg", output_hook=lambda message: print(message["content"].get("text")))
+    manager.shutdown_kernel()
+"""
+
+
+def test_the_extension_tells_the_next_kernel_of_the_crash(segdbg, offline):
+    done = offline("python", segdbg.script(WITH_EXTENSION), env={"HOME": str(segdbg.folder)})
+    assert "crash: -11" in done.stdout
+    assert "rows.append(ctypes.string_at(8))" in done.stdout.partition("the last crash here")[2]
+    assert segdbg.report()["python_location"]["line"] == 2

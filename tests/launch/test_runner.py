@@ -24,7 +24,8 @@ PROGRAM = """
                 output = JobOutput(streams)
                 command = ["/bin/sh", "-c", f"echo $WORD$HOME >&2; {ending}"]
                 job = Job(command, [f"WORD={name}".encode()], streams, output)
-                outcome = runner.run(job, Announcer(output, notices))
+                outcome = runner.run(job, announcer := Announcer(output, notices))
+                announcer.finish(None)
             reports = [json.loads(Path(each.folder, "report.json").read_text()) for each in outcome.reports]
             tails = [report["output_tail"] for report in reports]
             print(json.dumps([outcome.status, outcome.timed_out, outcome.crash_signal, tails, Path(name).read_text()]))
