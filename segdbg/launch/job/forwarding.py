@@ -14,7 +14,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from segdbg.launch.job.streams import inheritable_descriptors
 from segdbg.linux.readiness import is_ready
 from segdbg.linux.signals import ENDING_SIGNALS, STOP_SIGNALS
 
@@ -98,7 +97,6 @@ class _Forwarder:
         python = os.path.realpath(sys.executable)
         streams: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_DUP2, writer, 1)]
         streams += [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in (0, 2)]
-        streams += [(os.POSIX_SPAWN_CLOSE, number) for number in inheritable_descriptors() if number > 2]
         self._witness = os.posix_spawn(python, [python, "-I", "-S", "-c", _WITNESS], os.environ, file_actions=streams)
         os.close(writer)
 

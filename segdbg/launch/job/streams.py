@@ -30,9 +30,11 @@ class Streams:
     @classmethod
     def inherited(cls) -> "Streams":
         """All that segdbg's caller gave it. Call this before anything is opened."""
-        numbers = inheritable_descriptors()
+        numbers = _inheritable_descriptors()
         for closed in sorted({0, 1, 2}.difference(numbers)):
             _point_at_nothing(closed)  # or the next file that segdbg opens would take its number
+        for number in set(numbers) - {0, 1, 2}:
+            os.set_inheritable(number, False)  # they are for the job, not for segdbg's other children
         return cls({number: number for number in numbers})
 
     def redirect(self, number: int, descriptor: int) -> None:
@@ -46,7 +48,7 @@ class Streams:
                 _point_at_nothing(self.sources[number])
 
 
-def inheritable_descriptors() -> list[int]:
+def _inheritable_descriptors() -> list[int]:
     found = []
     for number in map(int, os.listdir("/proc/self/fd")):
         with suppress(OSError):
