@@ -83,7 +83,8 @@ def test_a_use_after_free_keeps_its_free(segdbg):
         read(block)
     """)
     small = segdbg("shrink", "--", sys.executable, script).stdout
-    assert all(part in small for part in ("restype", "libc.free(", "string_at")) and "def" not in small
+    assert all(part in small for part in ("restype", "libc.free(", "string_at"))
+    assert "def" not in small and "segdbg" not in small
 
 
 @heavy

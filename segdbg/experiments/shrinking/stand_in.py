@@ -70,7 +70,7 @@ class StandIn:
                 return False
             if not guard and lines and lines.isdisjoint(self.stack_lines(report)[:1]):
                 return False
-            self.last_crash = report
+            self.last_crash = self.last_crash if guard else report
             return True
 
         tries = range(most_runs or self._lab.unchanged.runs_to_see_a_crash(_MISS))
