@@ -63,8 +63,10 @@ def reading_order(reports: Sequence[Report]) -> list[int]:
 
 
 def idle_launchers(reports: Sequence[Report]) -> set[int]:
-    """Beside ranks or the user's own code: the processes that have neither, and no finding."""
-    telling = {at for at, report in enumerate(reports) if report.peers or report.findings or _is_in_own_code(report)}
+    """Those with no finding that are no rank or, in a job without ranks, are not in the user's code."""
+    has_ranks = any(report.peers for report in reports)
+    members = [bool(report.peers) if has_ranks else _is_in_own_code(report) for report in reports]
+    telling = {at for at, report in enumerate(reports) if report.findings or members[at]}
     return set(range(len(reports))) - telling if telling else set()
 
 

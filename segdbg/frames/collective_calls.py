@@ -8,7 +8,7 @@ from segdbg.frames.libraries import base_name
 from segdbg.frames.stacks import current_call, python_frames
 from segdbg.model.facts import Facts, Peers, Thread
 
-UNNAMED = "a collective"
+_UNNAMED = "a collective"
 _NAME = (
     r"(?:all_?(?:reduce|gather|to_?all)|reduce|broadcast|bcast|gather|scatter|(?:monitored_)?barrier|(?:ex)?scan"
     r"|s?send|recv|m?probe|finalize|(?:init|destroy)_process_group|new_group)\w*"
@@ -30,7 +30,7 @@ def collective_of(thread: Thread, facts: Facts) -> str | None:
     if name := next(filter(_CALL.fullmatch, in_torch), None):
         return name
     if any(_TORCH_WAIT.search(frame.function or "") for frame in native):
-        return UNNAMED
+        return _UNNAMED
     if not any(_MPI_LIBRARY.match(base_name(frame.module)) for frame in native):
         return None
     # mpi4py builds its collectives on objects from other calls, so the Python line comes before MPI's own name.

@@ -48,6 +48,7 @@ def test_a_crash_is_still_caught_after_a_snapshot(segdbg):
     assert running.returncode == 139 and [report["kind"] for report in segdbg.reports()] == ["snapshot", "crash"]
 
 
+@pytest.mark.heavy
 def test_attaching_to_segdbg_itself_shows_its_job_with_the_stuck_child_first(segdbg):
     running = segdbg.start(SEGDBG, "run", "--", sys.executable, PROGRAMS / "locks.py", "forked")
     child = settle(int(running.stdout.readline()))
@@ -79,10 +80,12 @@ def test_another_user_gets_no_answer(segdbg):
 
 
 @needs_attach
+@pytest.mark.heavy
 @pytest.mark.parametrize("launcher", ["gdb", "preload"])
 def test_a_stall_is_diagnosed_under_every_launcher(segdbg, launcher):
     pid = hung(segdbg, "locks.py", "opposite", before=[SEGDBG, "run", "--launcher", launcher, "--stall", 2, "--"])
-    report = wait_until(segdbg.reports)[0]
+    # A slow start may count as a stall too.
+    report = wait_until(lambda: list(filter(findings, segdbg.reports())))[0]
     assert (report["kind"], report["process"]["pid"], findings(report)) == ("hang", pid, {"deadlock": "certain"})
 
 

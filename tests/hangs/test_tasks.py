@@ -75,6 +75,7 @@ def test_greenlets_on_locks(segdbg, python, scene, expected):
     assert verdict(look_at(hung(segdbg, "greenlets.py", scene, python=with_package(python, "gevent")))) == expected
 
 
+@pytest.mark.heavy
 def test_ten_thousand_tasks_make_a_short_report(segdbg):
     said = segdbg("attach", hung(segdbg, "tasks.py", "crowd")).stdout
     assert len(said.splitlines()) <= 80 and "10,000 tasks alike" in said and 'task "orders" waits' in said

@@ -5,7 +5,7 @@ import re
 from segdbg.analysis import faults
 from segdbg.analysis.comparison import world_size
 from segdbg.analysis.diagnosis import Diagnosis, finds
-from segdbg.frames.collective_calls import UNNAMED, is_transfer, where_ranks_are
+from segdbg.frames.collective_calls import is_transfer, where_ranks_are
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
 from segdbg.model.facts import Facts
 
@@ -28,7 +28,7 @@ def collective_mismatch(facts: Facts) -> Diagnosis | None:
     if len(peers) < 2 or any(group.moving or not group.call for group in peers):
         return None
     seen, size = sum(len(group.pids) for group in peers), world_size(facts)
-    calls = {group.call for group in peers if group.call and group.call != UNNAMED and not is_transfer(group.call)}
+    calls = {group.call for group in peers if group.call and not is_transfer(group.call)}
     evidence = ["none of them went on while it was watched"]
     evidence += [f"only {seen:,} of the job's {size:,} ranks were seen"] if size and seen < size else []
     advice = (
