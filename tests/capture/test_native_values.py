@@ -60,11 +60,13 @@ def test_containers_are_bounded_and_secrets_stay_out_of_the_bundle(segdbg, libra
     assert "correct-horse-battery" not in posted and "zq81Lm0Pw77xYc" not in posted and str(1 << 42) in posted
 
 
+@pytest.mark.parametrize("launcher", ["watch", "gdb"])
 def test_floats_are_those_of_the_fault_and_not_of_its_handler(segdbg, library, launcher):
     options = ["--locals", "--launcher", launcher]
     check_weigh(segdbg.crash(sys.executable, "-X", "faulthandler", "-c", CALL, options=options))
 
 
+@pytest.mark.heavy
 def test_a_gdb_that_dies_on_the_variables_costs_no_stack(segdbg, library):
     gdb = fake_gdb(segdbg.folder, 'case "$*" in *demangle-style*) ;; *) exit 1;; esac')
     report = segdbg.crash(sys.executable, "-c", CALL, options=["--locals", "--gdb", gdb])
@@ -99,6 +101,7 @@ def test_a_snapshot_reads_only_the_stack_that_it_copied(segdbg, library):
     assert frame["arguments"] == {"rounds": "7"} and frame["locals"]["queue"] == "<std::vector>"
 
 
+@pytest.mark.heavy
 @needs_printers
 def test_the_debug_prompt_has_the_same_printers(segdbg, library):
     command = ["run", "--debug", "--", sys.executable, "-c", CALL]

@@ -5,6 +5,8 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
+
 from segdbg.capture.gdb.locate import gdb_path
 from tests.harness import crashed_thread, functions
 
@@ -24,6 +26,9 @@ SOURCE = """
 """
 
 
+@pytest.mark.parametrize(
+    "launcher", ["watch", *(pytest.param(name, marks=pytest.mark.heavy) for name in ("gdb", "preload"))]
+)
 def test_the_core_tells_the_same_to_segdbg_and_to_gdb(segdbg, job, launcher):
     live = segdbg.crash(*job(SOURCE), options=["--save-core", "--bundle", "--launcher", launcher])
     (core,) = segdbg.out.glob("*/core")
