@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from itertools import chain, compress, takewhile
 
 from msgspec.structs import replace
 
@@ -9,7 +10,7 @@ from segdbg.frames.collective_calls import collective_of
 from segdbg.frames.origins import Origin, python_origin, users_frame
 from segdbg.frames.stacks import main_thread, python_frames
 from segdbg.model.causes import CERTAIN, LIKELY, Cause
-from segdbg.model.facts import Facts, Peers
+from segdbg.model.facts import Facts, Frame, Peers
 from segdbg.model.report import Report
 
 _WORLD_SIZES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
@@ -45,6 +46,8 @@ def reading_order(reports: Sequence[Report]) -> list[int]:
     """Positions in `reports`: a process with a cause of its own, the odd ranks, the others, and idle launchers."""
     alike = Counter(report.signature for report in reports)
     launchers = idle_launchers(reports)
+    in_own_code = list(map(_is_in_own_code, reports))
+    parents = {report.process.parent_pid for report in compress(reports, in_own_code)}
 
     def order(position: int) -> tuple[bool, bool, int, bool, bool, bool, int]:
         report, group = reports[position], own_group(reports[position])
@@ -54,8 +57,8 @@ def reading_order(reports: Sequence[Report]) -> list[int]:
             group is None,
             -report.peers.index(group) if group else 0,
             position in launchers,
-            not _is_in_own_code(report),
-            any(other.process.parent_pid == report.process.pid and _is_in_own_code(other) for other in reports),
+            not in_own_code[position],
+            report.process.pid in parents,
             alike[report.signature],
         )
 
@@ -75,7 +78,14 @@ def _is_by_pid(group: Peers, pid: int | None) -> bool:
 
 
 def _is_in_own_code(report: Report) -> bool:
-    return report.python_location is not None and python_origin(report.python_location.file) is Origin.USER
+    """A forked worker has its parent's frames beneath its own, however idle it is."""
+
+    def is_workers_own(frame: Frame) -> bool:
+        return not (frame.file or "").endswith("multiprocessing/popen_fork.py")
+
+    stacks = chain(map(python_frames, report.threads), (task.frames for task in report.tasks))
+    own = (list(takewhile(is_workers_own, frames)) for frames in stacks)
+    return any(frames and python_origin(users_frame(frames).file) is Origin.USER for frames in own)
 
 
 def _place_of(report: Report) -> Peers:

@@ -66,6 +66,17 @@ def test_the_odd_rank_leads_and_launchers_and_workers_come_last():
     )
 
 
+def test_a_pools_stuck_worker_comes_before_its_parent_and_the_idle_workers():
+    def worker(pid, file):
+        files = (file, "/lib/python3.12/multiprocessing/popen_fork.py", "/app/train.py")
+        frames = [Frame(kind="python", function="run", file=each, line=1) for each in files]
+        return replace(process(pid, None, None, 1), threads=[Thread(tid=pid, frames=frames)])
+
+    idle = worker(10, "/lib/python3.12/multiprocessing/queues.py")
+    reports = compared(process(1, None, None, 8, parent=0), idle, worker(11, "/app/train.py"))
+    assert [reports[at].process.pid for at in reading_order(reports)] == [11, 1, 10] and idle_launchers(reports) == {1}
+
+
 def test_processes_with_no_rank_go_by_their_ids():
     reports = compared(process(10, None, "all_reduce", 31), process(11, None, "barrier", 40))
     assert reports[0].findings[0].summary.startswith("process 10 is in all_reduce at train.py:31; process 11 is in")
