@@ -15,6 +15,7 @@ def bisect(segdbg, packages, *options, name="wobbly"):
     return segdbg("bisect", name, *options, "--", packages.python, script, env=packages.variables)
 
 
+@pytest.mark.heavy
 def test_both_edges_are_found_past_releases_that_are_skipped(segdbg, packages):
     packages.install("1.3")
     done = bisect(segdbg, packages, "--format", "json")
