@@ -3,11 +3,13 @@
 import os
 import signal
 from collections.abc import Callable, Iterator
+from functools import cache
 
 from segdbg.errors import SegdbgError, TracingRefused
 from segdbg.linux import forking, permission, proc, seizing
 
 
+@cache
 def check_tracing() -> None:
     """Trace a child through one signal. A sandbox such as gVisor accepts ptrace, but then reports stops wrongly."""
 
