@@ -28,7 +28,8 @@ lint: $(VENV)/.dev-ready
 	for library in guard handler; do \
 		$(CC) -O2 -Wall -Wextra -Werror -shared -fPIC segdbg/preload/*.c segdbg/preload/$$library/*.c -o /dev/null || exit; \
 	done
-	cppcheck --quiet --error-exitcode=1 --enable=warning,portability,performance --inline-suppr -D__GLIBC__ -D__x86_64__ segdbg/preload
+	cppcheck --quiet --error-exitcode=1 --enable=warning,portability,performance --inline-suppr \
+		-D__GLIBC__ -D__x86_64__ '-DElfW(type)=Elf64_##type' segdbg/preload
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

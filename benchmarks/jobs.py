@@ -93,6 +93,14 @@ for _ in range({workers}):
 print(time.monotonic() - began)
 """
 
+CRASHES_IN_TURN = """
+import ctypes, os
+for _ in range({count}):
+    if os.fork() == 0:
+        ctypes.string_at(0)
+    os.wait()
+"""
+
 TORCH_TRAINING = """
 import torch
 torch.set_num_threads(1)

@@ -35,6 +35,10 @@ def traced(job: list[str], *options: str) -> list[str]:
     return [SEGDBG, "run", *options, "--", *job]
 
 
+def launchers(job: list[str]) -> dict[str, list[str] | Rival]:
+    return {"bare": job, "watch": traced(job), "preload": traced(job, "--launcher", "preload")}
+
+
 def execute(command: list[str], core_limit: int = 0) -> int:
     """Returns the peak memory of its largest process, in MB. stderr is a pipe, so that the relay is at work."""
     resource.setrlimit(resource.RLIMIT_CORE, (core_limit, resource.RLIM_INFINITY))
@@ -73,6 +77,16 @@ def start() -> None:
     race("--help", {"import typer": [sys.executable, "-c", "import typer"], "segdbg": [SEGDBG, "--help"]}, 21)
 
 
+def added() -> None:
+    """$OTHER_SEGDBG names another version's command, to be timed in turn."""
+    for title, source in {"an empty job": "", "a job that sleeps for 0.2 s": "import time; time.sleep(0.2)"}.items():
+        job, other = python(source), os.environ.get("OTHER_SEGDBG")
+        race(title, launchers(job) | ({"other": [other, *traced(job)[1:]]} if other else {}), 5 * ROUNDS)
+    timed = "import time; start = time.perf_counter(); import segdbg; print(time.perf_counter() - start)"
+    times = [float(subprocess.check_output(python(timed))) for _ in range(ROUNDS)]
+    print(f"import segdbg: {statistics.median(times) * 1000:.1f} ms")
+
+
 def healthy() -> None:
     trial = 3_000_000
     rounds = int(2 * trial / seconds(lambda: execute(python(jobs.PURE_PYTHON.format(rounds=trial)))))
@@ -82,7 +96,7 @@ def healthy() -> None:
         "a 10 kHz timer": jobs.PROFILED.format(rounds=rounds),
     }.items():
         job = python(source)
-        race(title, {"bare": job, "segdbg": traced(job), "gdb": ["timeout", "20", *GDB, *job]})
+        race(title, {**launchers(job), "gdb": ["timeout", "20", *GDB, *job]})
     job = python(jobs.PURE_PYTHON.format(rounds=rounds))
     race("pure Python, a fixed 2 s of work", {"bare": job, "segdbg": traced(job)}, 5 * ROUNDS)
 
@@ -93,7 +107,7 @@ def busy() -> None:
     try:
         for title, source in {"children": jobs.MANY_CHILDREN, "timer": jobs.PROFILED.format(rounds=10**7)}.items():
             job = python(source)
-            race(f"{title}, every core busy", {"bare": job, "segdbg": traced(job)}, 3)
+            race(f"{title}, every core busy", launchers(job), 3)
     finally:
         for spinner in spinners:
             spinner.kill()
@@ -112,6 +126,11 @@ def crashes() -> None:
         )
     job = python(jobs.TORCH_CRASH)
     print(f"peak memory of a torch capture: segdbg {execute(traced(job))} MB, gdb {execute([*GDB, *job])} MB")
+
+
+def repeats() -> None:
+    counts = {f"{count} in turn": traced(python(jobs.CRASHES_IN_TURN.format(count=count))) for count in (1, 60)}
+    race("crashes at one place", counts, 3)
 
 
 def threads() -> None:
@@ -205,10 +224,8 @@ def install_packages(count: int) -> None:
         (record / "RECORD").write_text("".join(f"package{number}/module{n}.py,,\n" for n in range(200)))
 
 
-PARTS = {
-    part.__name__: part
-    for part in (start, healthy, busy, crashes, threads, burst, guard, relay, attach, hangs, kills, cores)
-}
+HEALTHY, CRASHING = (start, added, healthy, busy, guard, relay), (crashes, repeats, threads, burst, cores)
+PARTS = {part.__name__: part for part in (*HEALTHY, *CRASHING, attach, hangs, kills)}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:

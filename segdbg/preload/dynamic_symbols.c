@@ -78,7 +78,8 @@ void redirect_definition(const struct dl_phdr_info* library, const struct replac
     }
 }
 
-static void redirect_in(const struct dl_phdr_info* library, const struct replacement* replacement, long tag, long size) {
+static void redirect_in(const struct dl_phdr_info* library, const struct replacement* replacement, long tag,
+                        long size) {
     const ElfW(Sym)* symbols = table_of(library, DT_SYMTAB);
     const char* names = table_of(library, DT_STRTAB);
     const ElfW(Rela)* relocations = table_of(library, tag);

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from segdbg.frames.collective_calls import where_ranks_are
-from segdbg.frames.stacks import python_frames
+from segdbg.frames.stacks import native_frames, python_frames
 from segdbg.model.causes import Cause
-from segdbg.model.facts import Wait
+from segdbg.model.facts import Thread
 from segdbg.model.report import Report
 from segdbg.render.lines import counted
 
@@ -21,7 +21,7 @@ def hang_rows(report: Report) -> Iterator[tuple[str, str]]:
 def no_verdict(report: Report) -> str:
     """What the threads and tasks wait for, and what cannot be seen from there."""
     threads = [thread for thread in report.threads if python_frames(thread)] or report.threads
-    states = [_state(thread.wait) for thread in threads]
+    states = [_state(thread) for thread in threads]
     waits = [f"{counted(states.count(state), 'thread')} {state}" for state in dict.fromkeys(states)]
     unseen = [_UNSEEN[state] for state in dict.fromkeys(states) if state in _UNSEEN]
     if report.tasks:
@@ -41,9 +41,10 @@ _UNSEEN = {
 _STATES = {"sleep": "sleeping", "io": _IO, "child": _CHILD, "gil": "waiting for the GIL", "futex": _CONDITION}
 
 
-def _state(wait: Wait | None) -> str:
+def _state(thread: Thread) -> str:
+    wait = thread.wait
     if wait is None:
-        return "running"
+        return "running" if native_frames(thread) else "that could not be stopped"
     if wait.owner and wait.on != "gil":
         return "waiting for another thread"
     return _UNOWNED_LOCK if wait.lock else _STATES.get(wait.on, "waiting")

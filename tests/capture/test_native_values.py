@@ -60,7 +60,6 @@ def test_containers_are_bounded_and_secrets_stay_out_of_the_bundle(segdbg, libra
     assert "correct-horse-battery" not in posted and "zq81Lm0Pw77xYc" not in posted and str(1 << 42) in posted
 
 
-@pytest.mark.parametrize("launcher", ["watch", "gdb"])
 def test_floats_are_those_of_the_fault_and_not_of_its_handler(segdbg, library, launcher):
     options = ["--locals", "--launcher", launcher]
     check_weigh(segdbg.crash(sys.executable, "-X", "faulthandler", "-c", CALL, options=options))

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from segdbg.launch.crash_policy import HANDLER_PATIENCE
 from segdbg.launch.untraced.messages import GREETING_SIZE
 from tests.harness import (
     PROGRAMS,
@@ -163,6 +164,19 @@ def test_a_held_process_dies_and_keeps_its_report_if_segdbg_is_killed(segdbg, jo
         running.kill()
     wait_until(lambda: not is_alive(pid))
     assert segdbg.report()["signal"]["name"] == "SIGABRT"
+
+
+def test_a_handler_that_waits_for_a_slow_capture_has_not_hung(segdbg, job):
+    gdb = fake_gdb(segdbg.folder, f"sleep {HANDLER_PATIENCE + 0.5}")
+    report = segdbg.crash(*job("lib.read_at(0)"), options=[*PRELOAD, "--gdb", gdb], env={"PYTHONFAULTHANDLER": "1"})
+    assert report["signal"]["handler"] == "re-raised"
+
+
+def test_a_stall_has_stacks_where_ptrace_is_refused(segdbg, job):
+    options = ["--best-effort", "--stall", "1"]
+    segdbg.start(*DENY_PTRACE, SEGDBG, "run", *options, *job("print(flush=True)\nthreading.Event().wait()"))
+    wait_until(lambda: any((report["python_location"] or {}).get("line") == 4 for report in segdbg.reports()))
+    assert len(functions(segdbg.reports()[-1]["threads"][0], "native")) > 2
 
 
 def test_connections_that_are_not_the_handlers_are_ignored(segdbg, job):

@@ -40,8 +40,9 @@ class PreloadLauncher(PlainLauncher):
         sleep = super()._work()
         for handover in self._listener.handovers(self._held):
             self._take(handover)
+        arriving = {handover.pid for handover in self._listener.arriving}
         for pid, (deadline, handled_at) in list(self._handling.items()):
-            if deadline <= time.monotonic():
+            if deadline <= time.monotonic() and pid not in arriving:
                 del self._handling[pid]
                 try:
                     self._look_for_stuck_handlers(pid, handled_at)
@@ -63,6 +64,7 @@ class PreloadLauncher(PlainLauncher):
             self._handling.setdefault(pid, (time.monotonic() + HANDLER_PATIENCE, greeting.handled_at))
         elif pid not in self._policy.dying and (held := handover.held(self._policy)):
             stop, memory = held
+            self._handling.pop(pid, None)  # its handler now waits for segdbg, and is not stuck
             if stop.fatal:
                 with suppress(OSError):
                     self._policy.note_child_died(proc.parent(pid), stop.fatal.number)

@@ -8,8 +8,8 @@
 #define WISHES(each)                                                                                          \
     each(0) each(1) each(2) each(3) each(4) each(5) each(6) each(7) each(8) each(9) each(10) each(11) each(12) \
     each(13) each(14) each(15) each(16) each(17) each(18) each(19) each(20) each(21) each(22) each(23)
-#define ENTRY(index) \
-    static void entry_##index(int number, siginfo_t* info, void* context) { deliver(&wishes[index], number, info, context); }
+#define ENTRY(at) \
+    static void entry_##at(int number, siginfo_t* info, void* context) { deliver(&wishes[at], number, info, context); }
 #define NAME(index) entry_##index,
 
 static const int fatal_signals[] = {SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGSYS};
@@ -39,7 +39,8 @@ static handler* entry_for(struct wish wish) {
     for (; at < wishes_taken && at < COUNT(wishes); at++) {
         if (wishes[at].function == wish.function && wishes[at].flags == wish.flags) return entries[at];
     }
-    if (at == COUNT(wishes) || (at = __atomic_fetch_add(&wishes_taken, 1, __ATOMIC_SEQ_CST)) >= COUNT(wishes)) return NULL;
+    if (at == COUNT(wishes) || (at = __atomic_fetch_add(&wishes_taken, 1, __ATOMIC_SEQ_CST)) >= COUNT(wishes))
+        return NULL;
     wishes[at] = wish;
     return entries[at];
 }

@@ -10,10 +10,13 @@
 
 // The kernel reads the mask before it finds that the request is invalid.
 bool is_readable(uintptr_t address) {
-    return address >= SMALLEST_PAGE && syscall(SYS_rt_sigprocmask, -1, address & ~7UL, NULL, KERNEL_MASK_SIZE) && errno != EFAULT;
+    return address >= SMALLEST_PAGE && syscall(SYS_rt_sigprocmask, -1, address & ~7UL, NULL, KERNEL_MASK_SIZE) &&
+           errno != EFAULT;
 }
 
-static void block_everything(void) { syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){~0ULL}, NULL, KERNEL_MASK_SIZE); }
+static void block_everything(void) {
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){~0ULL}, NULL, KERNEL_MASK_SIZE);
+}
 
 // It arrives as this handler returns, with the same details and at the same instruction.
 static void send_again(int number, siginfo_t* info, ucontext_t* context) {
@@ -41,7 +44,9 @@ static bool is_in_abort(int number, const siginfo_t* info, const ucontext_t* con
     return false;
 }
 
-static bool is_on(const stack_t* stack, uintptr_t address) { return address - (uintptr_t)stack->ss_sp < stack->ss_size; }
+static bool is_on(const stack_t* stack, uintptr_t address) {
+    return address - (uintptr_t)stack->ss_sp < stack->ss_size;
+}
 
 // The kernel's frame starts with the handler's return address, and ends at the top of the signal stack.
 static uintptr_t* frame_of(const ucontext_t* context) { return (uintptr_t*)context - 1; }
@@ -67,7 +72,8 @@ static _Noreturn void move_to_own_stack(const struct wish* wish, int number, sig
     volatile uintptr_t* copy = (void*)((uintptr_t)frame + shift);
     for (size_t at = 0; at < size / sizeof *frame; at++) copy[at] = frame[at];
     ucontext_t* moved = (void*)((uintptr_t)context + shift);
-    if (context->uc_mcontext.fpregs) moved->uc_mcontext.fpregs = (void*)((uintptr_t)context->uc_mcontext.fpregs + shift);
+    if (context->uc_mcontext.fpregs)
+        moved->uc_mcontext.fpregs = (void*)((uintptr_t)context->uc_mcontext.fpregs + shift);
     __asm__ volatile("mov %0, %%rsp; jmp *%1"
                      :
                      : "r"(copy), "r"(deliver), "D"(wish), "S"(number), "d"((uintptr_t)info + shift), "c"(moved)

@@ -78,7 +78,8 @@ void run_handler(const struct wish* wish, int number, siginfo_t* info, ucontext_
 static bool may_be_in_handler(void) {
     for (size_t at = 0; at < taken && at < HANDLED_KEPT; at++) {
         const volatile uint64_t* mark = marks[at];
-        if (mark && handled[at].tid == own_tid() && is_readable((uintptr_t)mark) && *mark == handled[at].since) return true;
+        if (mark && handled[at].tid == own_tid() && is_readable((uintptr_t)mark) && *mark == handled[at].since)
+            return true;
     }
     return false;
 }

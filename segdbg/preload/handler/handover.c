@@ -85,7 +85,8 @@ static bool greet(int line, enum occasion occasion, const siginfo_t* info, const
         struct cmsghdr header;
         int words[CMSG_SPACE(sizeof(int)) / sizeof(int)];
     } control = {.header = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
-    int memory = occasion == HANDLING ? -1 : (int)syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
+    int memory =
+        occasion == HANDLING ? -1 : (int)syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
     if (memory >= 0) {
         *(int*)CMSG_DATA(&control.header) = memory;
         message.msg_control = &control;
@@ -99,7 +100,8 @@ static bool greet(int line, enum occasion occasion, const siginfo_t* info, const
 static char answer(int line, struct timespec* patience) {
     char said = 0;
     long ready;
-    while ((ready = syscall(SYS_ppoll, &(struct pollfd){line, POLLIN, 0}, 1, patience, NULL, 0)) < 0 && errno == EINTR) {
+    while ((ready = syscall(SYS_ppoll, &(struct pollfd){line, POLLIN, 0}, 1, patience, NULL, 0)) < 0 &&
+           errno == EINTR) {
     }
     if (ready > 0) syscall(SYS_read, line, &said, 1);
     return said;

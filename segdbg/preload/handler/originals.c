@@ -8,8 +8,8 @@ sighandler_t __sysv_signal(int number, sighandler_t function);
 
 #define OWN(name) {#name, (uintptr_t)name}
 static const struct replacement replacements[] = {
-    OWN(sigaction), OWN(signal), OWN(__sysv_signal), OWN(pthread_create), OWN(_exit), OWN(execve), OWN(execv), OWN(execvp),
-    OWN(_Exit), OWN(execl), OWN(execlp),
+    OWN(sigaction), OWN(signal), OWN(__sysv_signal), OWN(pthread_create), OWN(_exit),  OWN(execve),
+    OWN(execv),     OWN(execvp), OWN(_Exit),         OWN(execl),          OWN(execlp),
 };
 static const char* const only_used[] = {"pthread_key_create", "pthread_setspecific", "getcontext", "abort"};
 static void* originals[ABORT + 1];
@@ -48,7 +48,8 @@ static int redirect(struct dl_phdr_info* library, size_t size, void* unused) {
     for (size_t at = 0; at < COUNT(replacements) && !is_ours(library); at++) {
         // A sanitizer's stand-in is the original, and must still find libc's own behind it.
         const ElfW(Sym)* symbol = definition_in(library, replacements[at].name);
-        bool is_original = symbol && (at >= KEY_CREATE || originals[at] == (void*)(library->dlpi_addr + symbol->st_value));
+        bool is_original =
+            symbol && (at >= KEY_CREATE || originals[at] == (void*)(library->dlpi_addr + symbol->st_value));
         (is_original ? redirect_definition : redirect_calls)(library, &replacements[at]);
     }
     return 0;

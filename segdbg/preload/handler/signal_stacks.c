@@ -19,7 +19,8 @@ static enum { NO_KEY, MAKING_KEY, HAS_KEY } key_state;
 
 // Plain system calls, so that the guard does not take the stack for the job's memory.
 static char* map_stack(void) {
-    long base = syscall(SYS_mmap, NULL, FENCE + STACK_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    long base =
+        syscall(SYS_mmap, NULL, FENCE + STACK_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (base == -1) return NULL;
     if (syscall(SYS_mprotect, base + FENCE, STACK_SIZE, PROT_READ | PROT_WRITE) == 0) return (char*)base + FENCE;
     syscall(SYS_munmap, base, FENCE + STACK_SIZE);
@@ -62,12 +63,14 @@ static __attribute__((optimize("optimize-sibling-calls"))) void* start_thread(vo
 // A thread that is started while another makes the key goes without a stack, rather than wait.
 static bool has_key(void) {
     if (__sync_bool_compare_and_swap(&key_state, NO_KEY, MAKING_KEY)) {
-        if (ORIGINAL(KEY_CREATE, pthread_key_create)(&key, release) == 0) __atomic_store_n(&key_state, HAS_KEY, __ATOMIC_RELEASE);
+        if (ORIGINAL(KEY_CREATE, pthread_key_create)(&key, release) == 0)
+            __atomic_store_n(&key_state, HAS_KEY, __ATOMIC_RELEASE);
     }
     return __atomic_load_n(&key_state, __ATOMIC_ACQUIRE) == HAS_KEY;
 }
 
-EXPORT int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function)(void*), void* argument) {
+EXPORT int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function)(void*),
+                          void* argument) {
     __typeof__(pthread_create)* create = original(PTHREAD_CREATE);
     if (!create) return EAGAIN;
     char* stack = has_key() ? map_stack() : NULL;
