@@ -8,13 +8,14 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from segdbg.model.facts import PastStack, Task, Thread
+from segdbg.model.facts import Frame, PastStack, Task, Thread
 from segdbg.model.investigation import Investigation
 from segdbg.model.report import Report
 from segdbg.share.python_source import trees
 from segdbg.share.redact.colours import find_through_colours, uncoloured
 from segdbg.share.redact.fields import Role, map_fields
 from segdbg.share.redact.identity import HOST, Identity
+from segdbg.share.redact.native_secrets import members, secret_literals
 from segdbg.share.redact.own_words import OwnSentences, is_own_word
 from segdbg.share.redact.secret_names import is_password_name, is_secret_name, looks_random, says_nothing
 from segdbg.share.redact.secret_shapes import find_shapes
@@ -28,6 +29,7 @@ _MOST_LEARNED = 200
 """Each secret value that is found in the report costs a search of all of it, so their number is bounded."""
 _WORD = re.compile(r"[A-Za-z][a-z]{0,11}")
 _STRING_LITERAL = re.compile(r"""b?['"](.+?)(?:['"]|\.\.\.|…){1,2}""", re.DOTALL)
+_QUOTED = re.compile(r"'([^']*)'")
 
 
 def redact(report: Report) -> Report:
@@ -107,6 +109,14 @@ class Redactor:
             for value in _secret_items(frame.variables).values()
             if (literal := _STRING_LITERAL.fullmatch(value))
         ]
+        guesses += [
+            literal[1]
+            for frame in report.all_frames
+            if frame.kind == "native"
+            for value in frame.variables.values()
+            for start, end in _secret_members(value)
+            for literal in _QUOTED.finditer(value, start, end)
+        ]
         for text, shapes in sorted((text, shapes) for (text, _), shapes in self._shapes.items() if shapes):
             for found in shapes:
                 value = uncoloured(text[found.start : found.end])
@@ -147,9 +157,23 @@ class Redactor:
         return [word[: starts[index]] + SECRET if index in starts else word for index, word in enumerate(argv)]
 
     def _without_secret_locals(self, stack: S) -> S:
-        frames = [replace(f, locals=self._without_secrets(f.locals)) if f.locals else f for f in stack.frames]
-        frames = [replace(f, arguments=self._without_secrets(f.arguments)) if f.arguments else f for f in frames]
-        return replace(stack, frames=frames)
+        return replace(stack, frames=[self._without_secrets_in_frame(frame) for frame in stack.frames])
+
+    def _without_secrets_in_frame(self, frame: Frame) -> Frame:
+        def hidden(values: dict[str, str] | None) -> dict[str, str] | None:
+            if values and frame.kind == "native":
+                values = {name: self._without_spans(value, _secret_members(value)) for name, value in values.items()}
+            return values and self._without_secrets(values)
+
+        if frame.source and frame.kind == "native":
+            frame = replace(frame, source=self._without_spans(frame.source, secret_literals(frame.source)))
+        return replace(frame, arguments=hidden(frame.arguments), locals=hidden(frame.locals))
+
+    def _without_spans(self, text: str, spans: Iterable[tuple[int, int]]) -> str:
+        for item in reversed(_merged(Found(start, end, "secret values") for start, end in spans)):
+            text = text[: item.start] + SECRET + text[item.end :]
+            self.hidden[item.kind] += 1
+        return text
 
     def _without_secrets(self, values: dict[str, str]) -> dict[str, str]:
         secrets = _secret_items(values)
@@ -159,6 +183,10 @@ class Redactor:
 
 def _in_text(text: str) -> list[Found]:
     return [*find_shapes(text), *find_in_reprs(text)]
+
+
+def _secret_members(value: str) -> list[tuple[int, int]]:
+    return [(start, end) for name, start, end in members(value) if _is_secret_item(name, value[start:end])]
 
 
 def _secret_items(values: Mapping[str, str]) -> dict[str, str]:
