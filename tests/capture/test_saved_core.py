@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from segdbg.capture.gdb.locate import gdb_path
-from tests.harness import crashed_thread, functions
+from tests.harness import SEGDBG, can_unshare, crashed_thread, functions
 
 NO_GDB = {"SEGDBG_GDB": "/nonexistent/gdb"}
 SOURCE = """
@@ -47,6 +47,14 @@ def test_the_core_tells_the_same_to_segdbg_and_to_gdb(segdbg, job, launcher):
     assert len(read["threads"]) == 2
     gdb = [gdb_path(None), "-nx", "-batch", "-ex", "bt 3", sys.executable, core]
     assert "write_at" in subprocess.run(gdb, capture_output=True, text=True).stdout
+
+
+@pytest.mark.skipif(not can_unshare(), reason="needs to mount a small disk")
+def test_a_nearly_full_disk_gets_the_report_and_no_core(segdbg, job):
+    script = 'mkdir small && mount -t tmpfs -o size=2m none small && "$@"; ls -A small/* small'
+    run = [SEGDBG, "run", "--save-core", "--out", "small", "--", *job("lib.write_at(0)")]
+    files, said = segdbg.start("unshare", "-m", "sh", "-c", script, "sh", *run).communicate()
+    assert "No core: the disk is nearly full" in said and "report.json" in files and "core" not in files
 
 
 def test_a_running_process_and_its_core_without_gdb(segdbg):

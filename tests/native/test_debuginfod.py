@@ -1,5 +1,7 @@
 """`--debuginfod`, with servers that misbehave. tests/heavy has the real one."""
 
+import os
+import shutil
 import socket
 import sys
 import threading
@@ -29,6 +31,7 @@ def server(library, tmp_path, monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             served.requests.append(self.path)
+            served.login = self.headers["Authorization"]
             _, manner, _, _, kind, *_ = self.path.split("/")
             if manner == "empty":
                 return self.send_error(404)
@@ -93,6 +96,20 @@ def test_a_bad_server_costs_a_note(server, library, tmp_path, manner, note):
     frame, notes = named(library, seconds=0.5 if manner == "stalled" else None)
     assert frame.function is None and note in notes
     assert [path for path in (tmp_path / "cache").rglob("*") if path.is_file()] == []
+
+
+def test_a_login_in_the_address_goes_to_the_server(server, library, monkeypatch):
+    server.use("good")
+    monkeypatch.setenv("DEBUGINFOD_URLS", os.environ["DEBUGINFOD_URLS"].replace("//", "//bob:p%40ss@"))
+    assert named(library)[0].function == "load" and server.login == "Basic Ym9iOnBAc3M="
+
+
+def test_a_download_does_not_fill_the_disk(server, library, monkeypatch):
+    server.use("good")
+    usage = shutil.disk_usage("/")._replace(free=100 << 20)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    frame, notes = named(library)
+    assert frame.function is None and "nearly full" in notes and "the server" not in notes
 
 
 def test_a_build_id_that_is_not_one_is_not_asked_for(server, library):

@@ -3,6 +3,7 @@
 The file is sparse and not compressed, so that gdb opens it as it is.
 """
 
+import errno
 import os
 import re
 import struct
@@ -34,6 +35,9 @@ _IN_USE = re.compile(rb"[\x40-\xff]+")  # the top byte of a pagemap entry: the p
 
 def write_core(target: Target, memory: Memory, file: IO[bytes]) -> str | None:
     """Returns why it is cut off, if it is. The largest mappings come last, so that stacks are the last to be lost."""
+    deadline = time.monotonic() + _PATIENCE
+    if why := _reason_to_stop(file, deadline):
+        raise OSError(errno.ENOSPC, why)
     page, regions = target.cpu.page_size, target.regions[: _MOST_SEGMENTS - 1]
     sizes, notes = _sizes_to_dump(target), _notes(target)
     notes_offset = FILE_HEADER.size + PROGRAM_HEADER.size * (len(regions) + 1)
@@ -50,7 +54,6 @@ def write_core(target: Target, memory: Memory, file: IO[bytes]) -> str | None:
         file.write(_segment(PT_LOAD, flags, offsets[region], region.start, sizes[region.start], length, page))
     file.write(notes)
 
-    deadline = time.monotonic() + _PATIENCE
     for region, offset in offsets.items():
         for used in _used_parts(target, region, sizes[region.start]):
             for address in used[::_CHUNK]:

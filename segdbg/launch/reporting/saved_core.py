@@ -27,9 +27,9 @@ class SavedCore:
             descriptor, self._draft = tempfile.mkstemp(prefix=".core-", dir=folder)
             with debug_log.step("saving the core"), open(descriptor, "wb") as file:
                 self._cut_off = write_core(target, memory, file)
-        except OSError as error:
+        except Exception as error:  # the report must not be lost with it
             debug_log.note_failure("saving the core")
-            self._failure = error.strerror
+            self._failure = printable(getattr(error, "strerror", None) or f"segdbg failed with {error!r}")
 
     def moved_beside(self, notice: Notice | None) -> Notice | None:
         try:

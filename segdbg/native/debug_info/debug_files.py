@@ -23,7 +23,7 @@ F = TypeVar("F", bound=Facts)
 
 _FROM_FOLDER, _FROM_SERVERS = "names from --symbols", "names from --debuginfod"
 _KEEP_DEBUG_FILES = "Use the unstripped or debug files of the very build that crashed: a rebuild gets another build id."
-_ASK_AGAIN = "Check $DEBUGINFOD_URLS, and ask again: `segdbg show --debuginfod`"
+_ASK_AGAIN = "Once that is mended, ask again: `segdbg show --debuginfod`"
 _MOST_SOURCES_FETCHED = 8
 
 

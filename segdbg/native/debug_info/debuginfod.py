@@ -3,9 +3,11 @@
 The cache is that of elfutils' client, so what gdb has fetched is not fetched again, and that client cleans it.
 """
 
+import base64
 import os
 import queue
 import re
+import shutil
 import sys
 import tempfile
 import threading
@@ -16,8 +18,8 @@ from http.client import HTTPException
 from pathlib import Path
 from typing import IO
 from urllib.error import HTTPError
-from urllib.parse import quote, urlsplit
-from urllib.request import urlopen
+from urllib.parse import quote, unquote, urlsplit
+from urllib.request import Request, urlopen
 
 from segdbg import debug_log
 from segdbg.errors import SegdbgError
@@ -28,6 +30,7 @@ _PATIENCE = 60.0  # seconds, for all the files of a report
 _SILENCE = 10.0  # seconds, after which a server is given up
 _PROGRESS_EVERY = 3.0
 _CHUNK = 1 << 20
+_SPACE_LEFT_FREE = 256 << 20  # for the job, and for the report that is still to be saved
 _BUILD_ID = re.compile(r"(?:[0-9a-f]{2}){2,64}")
 
 
@@ -39,6 +42,10 @@ def servers() -> list[str]:
         "--debuginfod has no server to ask: $DEBUGINFOD_URLS names no http or https address",
         "Set it to your own server or your distribution's, which may be named in /etc/debuginfod.",
     )
+
+
+class _DiskFull(OSError):
+    pass
 
 
 class Debuginfod:
@@ -114,6 +121,8 @@ class Debuginfod:
         if outcome is None:
             self.problems.append(f"the time limit of {self._limit:.0f} s was reached while fetching {title}")
             self._servers.clear()
+        elif isinstance(outcome, _DiskFull):
+            raise outcome
         elif isinstance(outcome, Exception):
             reason = getattr(outcome, "reason", outcome)
             self._give_up(server, f"failed: {getattr(reason, 'strerror', None) or reason}")
@@ -121,10 +130,12 @@ class Debuginfod:
 
     def _download(self, url: str, draft: IO[bytes], title: str) -> bool:
         try:
-            with urlopen(url, timeout=_SILENCE) as response:
+            with urlopen(_request(url), timeout=_SILENCE) as response:
                 whole = f" of {_megabytes(response.length)}" if response.length else ""
                 _say(f"fetching {title}" + (f", {_megabytes(response.length)}" if response.length else ""))
                 while chunk := response.read1(_CHUNK):
+                    if shutil.disk_usage(self._cache).free - (response.length or 0) < _SPACE_LEFT_FREE:
+                        raise _DiskFull(0, "the disk would be nearly full")
                     draft.write(chunk)
                     self._received = _megabytes(draft.tell()) + whole
                 if response.length:
@@ -139,6 +150,16 @@ class Debuginfod:
     def _give_up(self, server: str, why: str) -> None:
         self._servers.remove(server)
         self.problems.append(f"the server {_host(server)} {why}")
+
+
+def _request(url: str) -> Request:
+    """urllib takes `user:password@` for a part of the host's name: it would look that up, and quote it in errors."""
+    parts = urlsplit(url)
+    login, _, host = parts.netloc.rpartition("@")
+    request = Request(parts._replace(netloc=host).geturl())
+    if login:
+        request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(unquote(login).encode()).decode()}")
+    return request
 
 
 def _host(url: str) -> str:
