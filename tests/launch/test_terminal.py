@@ -7,7 +7,7 @@ import sys
 import pexpect
 import pytest
 
-from tests.harness import SEGDBG, fake_gdb, status_of, wait_until
+from tests.harness import SEGDBG, fake_gdb, is_alive, status_of, wait_until
 
 
 @pytest.fixture
@@ -141,3 +141,11 @@ def test_debug_opens_gdb_on_the_crash(segdbg, job, terminal, launcher):
         child.expect_exact("line 4, in stores")
     child.sendline("quit")
     assert finish(child) == 139 and len(segdbg.reports()) == 1
+
+
+def test_closing_the_terminal_ends_the_debug_prompt(segdbg, job, terminal):
+    child = terminal(SEGDBG, "run", "--debug", "--launcher", "gdb", "--", *job("os.abort()"), TERM="dumb")
+    child.expect_exact("(gdb) ")
+    child.ptyproc.fileobj.close()
+    wait_until(lambda: not is_alive(child.pid))
+    assert segdbg.report()["signal"]["name"] == "SIGABRT"

@@ -2,6 +2,8 @@
 
 import shutil
 import sys
+import termios
+from contextlib import suppress
 
 import pexpect
 
@@ -45,6 +47,14 @@ def _interact(gdb: str, commands: list[str]) -> None:
         preexec_fn=unblock_all,
     )
     try:
-        prompt.interact(escape_character=None)
+        with suppress(EOFError, OSError, termios.error):  # the user's terminal has closed
+            prompt.interact(escape_character=None, input_filter=_until_closed)
     finally:
         prompt.close(force=True)
+
+
+def _until_closed(keys: bytes) -> bytes:
+    """pexpect would go on reading a closed terminal for ever."""
+    if not keys:
+        raise EOFError
+    return keys
