@@ -4,6 +4,7 @@ import shutil
 import sys
 import termios
 from contextlib import suppress
+from typing import AnyStr
 
 import pexpect
 
@@ -53,7 +54,7 @@ def _interact(gdb: str, commands: list[str]) -> None:
         prompt.close(force=True)
 
 
-def _until_closed(keys: bytes) -> bytes:
+def _until_closed(keys: AnyStr) -> AnyStr:
     """pexpect would go on reading a closed terminal for ever."""
     if not keys:
         raise EOFError
