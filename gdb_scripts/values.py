@@ -9,7 +9,7 @@ from typing import Any, Dict, Iterable, Iterator, List, Optional, Tuple
 
 import gdb
 
-from . import printers, threads, unwind
+from . import printers, rust, threads, unwind
 
 _MOST_VARIABLES = 50
 _MOST_ITEMS = 10
@@ -132,14 +132,17 @@ class _Writer:
         printer = gdb.default_visualizer(value)
         if printer:
             return self._printed(printer, depth) if self._follow else "<{}>".format(_short_name(kind))
-        if kind.tag == "&str" and self._follow:  # Rust's
-            return _string(int(value["data_ptr"]), int(value["length"]))
-        fields = list(_fields(value, kind))
-        if len(fields) == 1 and self._follow:  # such as pybind11's and nanobind's handles
-            python = printers.python_repr(fields[0][1])
-            if python:
-                return python
-        pairs = ("{} = {}".format(name, self._text(field, depth + 1)) for name, field in fields)
+        sequence = rust.items_of(value) if self._follow else None
+        if sequence:
+            first, length = sequence
+            if rust.is_text(kind):
+                return _string(int(first), length)
+            items = (self._text(first[index], depth + 1) for index in range(length))
+            return "length {} [{}]".format(length, _joined(items, depth))
+        python = self._follow and printers.python_repr(_unwrapped(value))
+        if python:
+            return python
+        pairs = ("{} = {}".format(name, self._text(field, depth + 1)) for name, field in _fields(value, kind))
         return "{{{}}}".format(_joined(pairs, depth))
 
     def _printed(self, printer: Any, depth: int) -> str:
@@ -172,6 +175,14 @@ def _fields(value: Any, kind: Any) -> Iterator[Tuple[str, Any]]:
                 yield from _fields(value[field], inner)
             elif field.name:
                 yield field.name, value[field]
+
+
+def _unwrapped(value: Any) -> Any:
+    """What is inside structs of one field, such as the handles of pybind11, nanobind and PyO3."""
+    kind = value.type.strip_typedefs()
+    fields = _fields(value, kind) if kind.code == gdb.TYPE_CODE_STRUCT else ()
+    filled = [field for _, field in fields if field.type.sizeof]
+    return _unwrapped(filled[0]) if len(filled) == 1 else value
 
 
 def _joined(parts: Iterable[str], depth: int) -> str:

@@ -104,6 +104,7 @@ FINALIZING = any_of(r"Py_Finalize(?:Ex)? Py_Exit PyAtExit_Call atexit_callfuncs 
 # binds is named after the module's init function, and is not among these.
 BINDING_GLUE = any_of(r"""
     <*(?:pybind11|nanobind|boost::python|pyo3)::.* nb_func_\w+ pybind11_meta_call (?:.*::)?_*py(?:function|method)_\w+
+    .*::_*py(?:function|method)_\w+::\{+closure.* std::panic(?:king)?::(?:catch_unwind|try)(?:::do_call)? rust_try
     .*::(?:__INVENTORY|\w*DEF|ITEMS)::trampoline Pyx_\w*(?:Call|call)\w* Pyx_(?:Coroutine|Generator)_\w+
 """)
 # Library code that is compiled into whoever uses it. Its caller in the same library says more about the bug.

@@ -21,6 +21,10 @@ def names(frames, signal=None):
         ["pybind11::detail::argument_loader<long>::call<void>()", "pybind11::cpp_function::dispatcher(_object*)"],
         ["nanobind::detail::func_create<false>()", "nanobind::detail::nb_func_vectorcall_simple(_object*)"],
         ["codec::__pyfunction_peek", "pyo3::impl_::trampoline::trampoline", "codec::_::__INVENTORY::trampoline"],
+        [
+            "codec::_::<impl codec::Grid>::__pymethod_at__::{{closure}}",
+            *("std::panicking::catch_unwind::do_call", "__rust_try", "std::panicking::try", "std::panic::catch_unwind"),
+        ],
         ["__Pyx_PyObject_Call", "__Pyx_CyFunction_Vectorcall_FASTCALL_KEYWORDS"],
     ],
 )
