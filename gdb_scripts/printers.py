@@ -17,7 +17,7 @@ _LIBSTDCXX = (
     "/usr/share/gcc*/python",
     "/usr/share/gcc-data/*/*/python",
 )
-_PYTHON_OBJECT = re.compile(r"_object|_typeobject|(?:tag)?Py\w*Object(?:_fields)?|pyo3[\w:]*::Py(?:Object|Any)")
+_PYTHON_OBJECT = re.compile(r"_object|_typeobject|(?:tag)?Py\w*Object(?:_fields)?|[\w:]+::Py(?:Object|Any)")
 
 
 def install(for_python: bool) -> None:

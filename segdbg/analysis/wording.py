@@ -10,6 +10,7 @@ from segdbg.frames.libraries import base_name, library_name
 from segdbg.frames.origins import package_path
 from segdbg.frames.plumbing import is_interpreter
 from segdbg.frames.stacks import crashed_call, own_frames
+from segdbg.model.environment import normalised
 from segdbg.model.facts import Facts, Frame, Mapping, Thread
 from segdbg.native.symbols.shorten import bare_name, inner_scopes
 
@@ -18,6 +19,8 @@ USE_SPAWN = (
     'Start workers afresh: multiprocessing.set_start_method("spawn"), or for a DataLoader '
     'multiprocessing_context="spawn".'
 )
+HAVE_AN_ABI = {"python", "numpy", "greenlet", "torch", "pyarrow", "tensorflow", "jaxlib"}
+"""Extensions compile these packages' structures in, so a wrong version need not be on the stack to do harm."""
 # Settings that keep a package out of the native code that crashed: its library, its functions, and the setting.
 _WAYS_AROUND = (
     ("libarrow", "_?mi_|je_", "ARROW_DEFAULT_MEMORY_POOL=system"),
@@ -106,7 +109,12 @@ def report_it(facts: Facts) -> str:
     caller = next(
         (each for each in callers if each and each.installer == "pip" and each.package != module.package), None
     )
-    packages = f"{module.package}, or of {caller.package}, which called it" if caller else module.package
+    bases = [name for name in module.requires or () if normalised(name) in HAVE_AN_ABI]
+    packages = module.package
+    if caller:
+        packages += f", or of {caller.package}, which called it"
+    elif bases:
+        packages += f", or of {' or '.join(bases)}, which it depends on"
     return f"{way_around(facts)}Try another version of {packages}. If it persists with valid input, report it {where}"
 
 

@@ -20,7 +20,7 @@ from segdbg.model.facts import Binding, Facts, Frame
 from segdbg.native.elf import imports
 from segdbg.native.elf.elf_file import Elf
 from segdbg.native.elf.images import Image
-from segdbg.native.memory import read_words
+from segdbg.native.memory import read_available, read_words
 from segdbg.native.symbols.demangle import readable_name
 
 _MOST_CALLERS = 6  # of the innermost functions, whose calls are looked at
@@ -70,7 +70,8 @@ class _Linking:
                 others = filter(None, (imports.import_at(file, each - caller.bias) for each in elsewhere))
                 owner = _class_of(symbol.name)
                 is_split = bool(owner) and any(_class_of(other.name) == owner for other in others)
-                yield replace(binding, is_running=address in running, is_split=is_split)
+                if address in running or is_split or not self._has_same_code(symbol.name, address, caller):
+                    yield replace(binding, is_running=address in running, is_split=is_split)
 
     def entered(self, frame: Frame, calling: Frame) -> Binding | None:
         """For a call through a pointer, such as a virtual method's."""
@@ -93,6 +94,16 @@ class _Linking:
         if own is None or own == provider.path:
             return None
         return Binding(function=function.function or symbol, module=caller.path, provider=provider.path, own_copy=own)
+
+    def _has_same_code(self, symbol: str, address: int, caller: Image) -> bool:
+        """Two packages often carry the same release of some library, and either's copy will do."""
+        own = self._libraries.address_of(symbol, self._scope(caller))
+        one, other = (self._libraries.function_at(start or 0) for start in (address, own))
+        if not (one and other) or one == other:
+            return False
+        return self._target.cpu.is_same_code(
+            *(read_available(self._target.memory, each.start, len(each)) for each in (one, other))
+        )
 
     def _is_foreign(self, provider: Image, caller: Image) -> bool:
         target = self._target

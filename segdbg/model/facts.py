@@ -226,6 +226,8 @@ class Module(Struct, frozen=True, kw_only=True):
     """Where the package takes bug reports, from its metadata."""
     built_for: str | None = None
     """The GPU toolkit that it was built with, such as `CUDA 12.4` or `ROCm 6.2.4`."""
+    requires: list[str] | None = None
+    """The packages with a loaded library that its own package asks for. Read only for a library on a stack."""
 
 
 class Mismatch(Struct, frozen=True, kw_only=True):

@@ -7,8 +7,8 @@ import pytest
 
 from segdbg.frames.commands import is_worker
 from segdbg.model.environment import Environment
-from segdbg.model.facts import Module, Process
-from tests.analysis.builders import EXT, PID, conclude, crash, found, segv, sigabrt
+from segdbg.model.facts import Binding, Mismatch, Module, Process
+from tests.analysis.builders import EXT, PID, SITE, conclude, crash, found, segv, sigabrt
 from tests.capture.environment.trees import Tree, build
 from tests.harness import findings
 
@@ -47,6 +47,21 @@ def test_a_name_that_two_packages_keep_apart_is_no_clash(segdbg, site):
     assert set(findings(run(segdbg, site("video", "0.6", THEIRS), ours))) == {"wild-address"}
 
 
+def test_two_copies_of_the_same_code_are_no_clash(segdbg, site):
+    helper = """#include <cstdio>
+        extern "C" int report(int n) { for (int i = 0; i < n; i++) printf("%d", i), puts("a"), puts("b"); return n; }
+    """
+    ours = site("tables", "1.1", helper + 'extern "C" int look() { return report(1) + *(volatile int *)0; }')
+    report = run(segdbg, site("video", "0.6", f"{THEIRS}\n{helper}"), ours, "RTLD_GLOBAL")
+    assert set(findings(report)) == {"null-dereference"}
+
+
+def test_advice_names_the_package_that_it_is_built_on(segdbg, site):
+    user = site("events", "20.6", FAULT, "Requires-Dist: Greenlet\nRequires-Dist: numpy\n")
+    (finding,) = run(segdbg, site("greenlet", "3.0", THEIRS), user)["findings"]
+    assert "version of events, or of greenlet, which" in finding["advice"]
+
+
 @pytest.mark.parametrize(("needs", "is_broken"), [("greenlet<2", True), ("greenlet>=2", False)])
 def test_a_broken_requirement(segdbg, site, needs, is_broken):
     user = site("events", "20.6", FAULT, f"Requires-Dist: {needs}\n")
@@ -72,6 +87,34 @@ def test_a_warning_names_both_packages_and_leads():
     first, fault = conclude(facts).findings
     assert first.id == "abi-mismatch" and "gevent 20.6.2" in first.summary and "greenlet 0.4.17" in first.summary
     assert (fault.id, fault.advice) == ("null-dereference", None)
+
+
+@pytest.mark.parametrize(("requires", "confidence"), [([], "possible"), (["scikit-learn"], "likely")])
+def test_a_warning_is_not_held_against_a_stranger(requires, confidence):
+    modules = [
+        Module(path=EXT, package="mesh", requires=requires),
+        Module(path=f"{SITE}/sklearn/tree.so", package="scikit-learn"),
+    ]
+    report = conclude(crash(segv(0), output_tail=[SIZE_CHANGED.format("sklearn.tree.Tree")], modules=modules))
+    (finding,) = (each for each in report.findings if each.id == "abi-mismatch")
+    assert finding.confidence == confidence and ("mesh" in finding.summary) == bool(requires)
+    assert "pip install" not in finding.advice
+
+
+@pytest.mark.parametrize(
+    ("signal", "module", "confidence"),
+    [(segv(0), EXT, "likely"), (sigabrt(), EXT, "possible"), (segv(0), f"{SITE}/outer/loop.so", "possible")],
+)
+def test_a_broken_requirement_explains_only_a_misreading_in_that_call(signal, module, confidence):
+    mismatch = Mismatch(module=module, needs="numpy", wanted="<2", installed="2.1", source="metadata")
+    report = conclude(crash(signal, mismatches=[mismatch]))
+    assert [each.confidence for each in report.findings if each.id == "abi-mismatch"] == [confidence]
+
+
+def test_a_foreign_copy_does_not_explain_a_signal_that_was_sent():
+    binding = Binding(function="f", module=EXT, provider=f"{SITE}/video/core.so", own_copy=EXT, is_running=True)
+    assert "symbol-clash" in found(crash(segv(0), bindings=[binding]))
+    assert "symbol-clash" not in found(crash(sigabrt(sender=7), bindings=[binding]))
 
 
 def test_a_harmless_warning_or_anothers_signal_is_no_mismatch():

@@ -24,9 +24,9 @@ SOURCE = """
 @pytest.mark.heavy
 @pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
 def test_strings_vectors_and_handles(segdbg):
-    source = segdbg.script(SOURCE, "pyo3.rs")
+    source = segdbg.script(SOURCE, "codec.rs")
     subprocess.run(["rustc", "-g", "-Awarnings", "--crate-type=cdylib", source], cwd=segdbg.folder, check=True)
-    call = "import ctypes; ctypes.PyDLL('./libpyo3.so').peek(ctypes.py_object({'rows': 1}))"
+    call = "import ctypes; ctypes.PyDLL('./libcodec.so').peek(ctypes.py_object({'rows': 1}))"
     report = segdbg.crash(sys.executable, "-c", call, options=["--locals"])
     assert frames(crashed_thread(report), "native")[0]["locals"] == {
         "name": "'bob'",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from segdbg.analysis import faults, wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
+from segdbg.analysis.overflow import overflow_confidence
 from segdbg.analysis.rules.outside_signals import sent_by_process
 from segdbg.frames import libraries
 from segdbg.frames.libraries import base_name, belongs_to
@@ -27,8 +28,6 @@ _WARNINGS = (
 )
 # numpy's structures grow at their ends, which harms nobody. It usually hides this warning itself.
 _HARMLESS = re.compile(r"RuntimeWarning: numpy\.(?:dtype|ufunc|ndarray) size changed")
-# Extensions compile these packages' structures in, so a wrong version need not be on the stack to do harm.
-_HAVE_AN_ABI = {"python", "numpy", "greenlet", "torch", "pyarrow", "tensorflow", "jaxlib"}
 _EVIDENCE = 3
 
 
@@ -43,14 +42,14 @@ def abi_mismatch(facts: Facts) -> Diagnosis | None:
 @finds(Cause.SYMBOL_CLASH)
 def symbol_clash(facts: Facts) -> Diagnosis | None:
     across = [each for each in facts.bindings if _owner(each.provider, facts) != _owner(each.module, facts)]
-    if not across:
+    if not across or sent_by_process(facts):
         return None
     binding = max(across, key=lambda each: _explains_it(each, facts))
     user, other = (wording.import_name(path) for path in (binding.module, binding.provider))
     function = wording.code_name(Frame(kind="native", function=binding.function))
     own = "its own" if binding.own_copy == binding.module else f"the one in {base_name(binding.own_copy)}"
     summary = (
-        f"{_owner(binding.module, facts)} called {_with_version(binding.provider, facts)}'s copy of {function}, and "
+        f"{_owner(binding.module, facts)} uses {_with_version(binding.provider, facts)}'s copy of {function}, and "
         f"not {own}, because {other} was loaded first"
     )
     evidence = [f"{base_name(binding.module)} is bound to {package_path(binding.provider) or binding.provider} for it"]
@@ -68,8 +67,16 @@ def symbol_clash(facts: Facts) -> Diagnosis | None:
 
 def _explains_it(binding: Binding, facts: Facts) -> bool:
     """Many healthy programs call another package's copy of a C++ or BLAS function, since those follow a standard."""
+    if binding.is_running:
+        return faults.may_be_bad_memory(facts) or faults.ended_itself(facts)
     is_standard = belongs_to(binding.own_copy, libraries.CXX_RUNTIME, libraries.C_RUNTIME, libraries.BLAS)
-    return binding.is_running or (faults.may_be_bad_memory(facts) and (binding.is_split or not is_standard))
+    is_near = _owner(binding.module, facts) in _running(facts)[:1] or not _running(facts)
+    return _may_have_misread(facts) and is_near and (binding.is_split or not is_standard)
+
+
+def _may_have_misread(facts: Facts) -> bool:
+    """Whether it died as code does that has the wrong idea of a structure, and of nothing that is better known."""
+    return faults.may_be_bad_memory(facts) and not (facts.memory_error or overflow_confidence(facts))
 
 
 def _unmet(mismatch: Mismatch, facts: Facts) -> Diagnosis:
@@ -82,33 +89,55 @@ def _unmet(mismatch: Mismatch, facts: Facts) -> Diagnosis:
         advice = f"Reinstall or rebuild {user} with this Python, or run the job with {wanted}."
     else:
         advice = f"Upgrade or rebuild {user}, or install what it needs: {_install(needs + mismatch.wanted)}"
-    is_involved = normalised(needs) in _HAVE_AN_ABI or needs in _running(facts)
-    is_likely = is_involved and (faults.may_be_bad_memory(facts) or faults.ended_itself(facts))
+    running = _running(facts)
+    is_involved = needs in running or normalised(needs) in wording.HAVE_AN_ABI
+    # A check that fails has usually found bad input, unless it is the other package's, or the build is surely wrong.
+    was_refused = faults.ended_itself(facts) and (needs in running or mismatch.source == "file")
+    is_in_call = any(_owner(frame.module, facts) == user for frame in crashed_call(facts) if frame.module)
+    is_likely = is_in_call and is_involved and (_may_have_misread(facts) or was_refused)
     return Diagnosis(LIKELY if is_likely else POSSIBLE, summary, [evidence], advice)
 
 
 def _warned(facts: Facts) -> Iterator[Diagnosis]:
-    """Most warnings do not say which extension they are about. The one that was running is taken for it."""
     lines = [line for line in dict.fromkeys(reversed(facts.output_tail)) if not _HARMLESS.search(line)]
     said = [(needs, found) for needs, pattern in _WARNINGS for line in lines if (found := re.search(pattern, line))]
     for needs, found in said[:_EVIDENCE]:
-        needs, named = needs or found["needs"], found.groupdict().get("user")
-        running = [name for name in _running(facts) if normalised(name) != normalised(needs)]
-        user = named or next(iter(running), None)
-        subject = _named_version(user, facts) if user else "an extension"
-        installed = f" than {text}" if (text := _named_version(needs, facts)) != needs else ""
-        summary = f"{subject} was built for another version of {needs}{installed}"
-        is_named_running = named is None or any(named in (frame.module or "") for frame in crashed_call(facts))
-        is_likely = bool(running) and is_named_running and faults.may_be_bad_memory(facts)
-        if not is_likely and not named:
-            summary = f"some extension was built for another version of {needs}{installed}"
-        if user and (is_likely or named):
-            advice = f"Install the {needs} that {user} was released with, or get a newer {user}: {_install('-U', user)}"
-        else:
-            advice = (
-                f"Upgrade or rebuild the extension whose import prints that, or go back to the {needs} that it suits."
-            )
-        yield Diagnosis(LIKELY if is_likely else POSSIBLE, summary, [f"the job printed: {found[0]}"], advice)
+        yield _from_warning(found, needs or _package_of(found["needs"], facts), facts)
+
+
+def _from_warning(found: re.Match[str], needs: str, facts: Facts) -> Diagnosis:
+    evidence = [f"the job printed: {found[0]}"]
+    if user := found.groupdict().get("user"):
+        is_running = any(user in (frame.module or "") for frame in crashed_call(facts))
+        user, is_likely = _package_of(user, facts), is_running and _may_have_misread(facts)
+    else:
+        user = _suspect(needs, facts) if _may_have_misread(facts) else None
+        is_likely = user is not None
+        evidence += [f"that does not say which extension it means, but {user} was running"] * is_likely
+    installed = f" than {text}" if (text := _named_version(needs, facts)) != needs else ""
+    subject = _named_version(user, facts) if user else "some extension"
+    if user is None:
+        advice = f"Upgrade or rebuild the extension whose import prints that, or go back to the {needs} that it suits."
+    elif facts.kind == "log" or subject != user:
+        advice = f"Install the {needs} that {user} was released with, or get a newer {user}: {_install('-U', user)}"
+    else:  # no package has that name here, and the index's may be anybody's
+        advice = f"Rebuild {user} with this {needs}, or go back to the {needs} that it was built with."
+    summary = f"{subject} was built for another version of {needs}{installed}"
+    return Diagnosis(LIKELY if is_likely else POSSIBLE, summary, evidence, advice)
+
+
+def _suspect(needs: str, facts: Facts) -> str | None:
+    """The running package that a warning about `needs` may mean: one that asks for it, or whose needs are unknown."""
+    known = {module.package: module.requires for module in facts.modules if module.requires is not None}
+    wanted = normalised(needs)
+    others = (name for name in _running(facts) if normalised(name) != wanted)
+    return next((name for name in others if wanted in map(normalised, known.get(name, [needs]))), None)
+
+
+def _package_of(import_name: str, facts: Facts) -> str:
+    """`scikit-learn` for `sklearn`."""
+    packages = (each.package for each in facts.modules if wording.import_name(each.path) == import_name)
+    return next(filter(None, packages), import_name)
 
 
 def _running(facts: Facts) -> list[str]:

@@ -16,7 +16,7 @@ from segdbg.native.elf.elf_file import Elf
 
 _PYTHON = "Python"
 _MOST_MODULES = 8
-_NAME_AND_BOUND = re.compile(r"([\w.-]+)(?:\[[^\]]*\])? *\(? *[<>=!~]")
+_HAS_BOUND = re.compile(r"[^;]*[<>=]")
 _VERSION_IN_FILE_NAME = re.compile(r"\.cpython-3(\d+)|^libpython3\.(\d+)")
 _WHEEL_TAG = re.compile(r"^Tag: *cp3(\d+)\S*?-(abi3|cp3\w+)-", re.MULTILINE)
 # numpy's headers and pybind11 import its C API by these names. Since numpy 2 they also try `numpy._core`.
@@ -64,10 +64,9 @@ def _from_metadata(
     if tags and not any(minor <= _minor(python) if is_stable else minor == _minor(python) for minor, is_stable in tags):
         wanted = f">=3.{min(tags)[0]}" if min(tags)[1] else f"==3.{min(tags)[0]}.*"
         yield Mismatch(module=module.path, needs=_PYTHON, wanted=wanted, installed=python, source="metadata")
-    requirements = [f"{_PYTHON}{bound}" for bound in owner.values("Requires-Python") if "<" in bound]
-    for text in owner.values("Requires-Dist"):
-        if (named := _NAME_AND_BOUND.match(text)) and normalised(named[1]) in loaded and "extra" not in text:
-            requirements.append(text)
+    requirements = [text for name, text in owner.requirements() if name in loaded and _HAS_BOUND.match(text)]
+    if (_minor(python), False) not in tags:  # whatever it asks for, a wheel built for this Python has its ABI
+        requirements += [f"{_PYTHON}{bound}" for bound in owner.values("Requires-Python") if "<" in bound]
     for text in requirements:
         from packaging.requirements import Requirement  # slow to import, and seldom needed
 

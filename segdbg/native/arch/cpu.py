@@ -169,6 +169,10 @@ class Cpu:
         """The slots of the GOT through which a function calls others. A few of them may be false."""
         return []
 
+    def is_same_code(self, one: bytes, other: bytes) -> bool:
+        """Whether two copies of a function differ only in where they were linked."""
+        return False
+
     def float_registers_for_gdb(self, saved: bytes) -> str:
         """What follows `registers_for_gdb` in the `g` packet, from a `Fault`'s `floats`. It is in hex.
 

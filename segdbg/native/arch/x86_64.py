@@ -64,7 +64,9 @@ _JUMP = re.compile(rb"(?:\xe9|\x0f[\x80-\x8f])(?=(....))", re.DOTALL)
 # A call or a tail call, directly or through a slot; and the jump through a slot that a PLT entry begins with.
 _CALL = re.compile(rb"(?:[\xe8\xe9]|(\xff[\x15\x25]))(?=(....))", re.DOTALL)
 _PLT_STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25(....)", re.DOTALL)
-_LONGEST_STUB, _LONGEST_SCAN = 11, 1 << 15
+# The operand of a call, of a jump, or of an access relative to rip.
+_DISTANCE = re.compile(rb"(?<=[\xe8\xe9\x05\x0d\x15\x1d\x25\x2d\x35\x3d])....", re.DOTALL)
+_LONGEST_STUB, _LONGEST_ACCESSOR, _LONGEST_SCAN = 11, 48, 1 << 15
 _FXSAVE_SIZE, _XMM_IN_FXSAVE, _XMM_SIZE = 512, 160, 256
 _X87_SIZE_FOR_GDB = 112  # eight registers of ten bytes, and eight control words
 # `call rel32`, or `call r/m64` in each of its lengths, ending where the text does.
@@ -278,6 +280,11 @@ class X86_64(Cpu):
             elif to not in function and (stub := _PLT_STUB.match(read_available(memory, to, _LONGEST_STUB))):
                 slots.append(to + stub.end() + int.from_bytes(stub[1], "little", signed=True))
         return list(dict.fromkeys(slots))
+
+    def is_same_code(self, one: bytes, other: bytes) -> bool:
+        masked, distances = _DISTANCE.subn(bytes(4), one)
+        # All accessors of a static variable look alike, whatever they give access to.
+        return masked == _DISTANCE.sub(bytes(4), other) and (not distances or len(one) > _LONGEST_ACCESSOR)
 
     def float_registers_for_gdb(self, saved: bytes) -> str:
         return "xx" * _X87_SIZE_FOR_GDB + saved[_XMM_IN_FXSAVE:][:_XMM_SIZE].hex().ljust(2 * _XMM_SIZE, "x")

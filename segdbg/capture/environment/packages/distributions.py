@@ -9,6 +9,7 @@ from functools import cached_property
 
 from segdbg.capture.environment.packages.owner import Owner, web_address
 from segdbg.linux.job_files import JobFiles
+from segdbg.model.environment import normalised
 from segdbg.model.printable import storable
 
 METADATA_SUFFIXES = (".dist-info", ".egg-info", "EGG-INFO")
@@ -76,6 +77,11 @@ class Distribution:
 
     def values(self, field: str) -> list[str]:
         return [value.strip() for value in self._metadata.get_all(field, [])]
+
+    def requirements(self) -> list[tuple[str, str]]:
+        """Each one's normalised name and its whole text. Those of extras are left out."""
+        texts = (text for text in self.values("Requires-Dist") if "extra" not in text.partition(";")[2])
+        return [(normalised(name[0]), text) for text in texts if (name := _NAME.match(text))]
 
     def _field(self, field: str, form: re.Pattern[str]) -> str | None:
         return next(filter(form.fullmatch, self.values(field)), None)

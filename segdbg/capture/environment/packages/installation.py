@@ -60,11 +60,15 @@ class Installation:
         """The modules with their packages and GPU toolkits."""
         resolved = {module.path: self._files.resolve(module.path) for module in modules if module.path.startswith("/")}
         owners = self._owners(set(resolved.values()))
+        loaded = {normalised(owner.package): owner.package for owner in owners.values() if not _is_system(owner)}
         described = []
         for module in modules:
             if path := resolved.get(module.path):
                 if owner := owners.get(path):
                     module = replace(module, **owner._asdict())
+                if module.path in on_stack and (distribution := self.distribution_of(path)):
+                    names = dict(distribution.requirements())
+                    module = replace(module, requires=[loaded[name] for name in names if name in loaded])
                 if module.path in on_stack or _may_use_gpu(module):
                     toolkit = built_for(self._files, module.path, module.version, self._environ)
                     module = replace(module, built_for=str(toolkit) if toolkit else None)
@@ -130,6 +134,10 @@ def _each(find: Callable[[str], Iterator[Distribution | None]], paths: list[str]
     return {path: found.owner for path in paths if (found := next(filter(None, find(path)), None))}
 
 
+def _is_system(owner: Owner | Module) -> bool:
+    return owner.installer in ("dpkg", "rpm")
+
+
 def _may_use_gpu(module: Module) -> bool:
-    from_distribution = module.installer in ("dpkg", "rpm") and not module.path.startswith(("/opt/", "/usr/local/"))
+    from_distribution = _is_system(module) and not module.path.startswith(("/opt/", "/usr/local/"))
     return not from_distribution and not _INTERPRETER_FILE.search(module.path)
