@@ -1,20 +1,18 @@
-"""Two packages that do not fit together: one was built for another version, or took over the other's function."""
+"""An extension was built for another version of Python, or of a package whose structures it uses."""
 
 import re
 import shlex
 from collections.abc import Iterator
 
 from segdbg.analysis import faults, wording
+from segdbg.analysis.bad_fit import may_have_misread, owner_and_version, owner_of, running_packages
 from segdbg.analysis.diagnosis import Diagnosis, finds
-from segdbg.analysis.overflow import overflow_confidence
 from segdbg.analysis.rules.outside_signals import sent_by_process
-from segdbg.frames import libraries
-from segdbg.frames.libraries import base_name, belongs_to
-from segdbg.frames.origins import Origin, package_path, python_origin
-from segdbg.frames.stacks import crashed_call, own_frames, python_frames
+from segdbg.frames.libraries import base_name
+from segdbg.frames.stacks import crashed_call
 from segdbg.model.causes import LIKELY, POSSIBLE, Cause
 from segdbg.model.environment import normalised
-from segdbg.model.facts import Binding, Facts, Frame, Mismatch
+from segdbg.model.facts import Facts, Mismatch
 
 _PYTHON = "Python"
 # What Cython, numpy and CPython print as an extension is imported. A row names the package if the line does not.
@@ -39,62 +37,22 @@ def abi_mismatch(facts: Facts) -> Diagnosis | None:
     return max(found, key=lambda diagnosis: diagnosis.confidence, default=None)
 
 
-@finds(Cause.SYMBOL_CLASH)
-def symbol_clash(facts: Facts) -> Diagnosis | None:
-    across = [each for each in facts.bindings if _owner(each.provider, facts) != _owner(each.module, facts)]
-    if not across or sent_by_process(facts):
-        return None
-    binding = max(across, key=lambda each: _explains_it(each, facts))
-    user, other = (wording.import_name(path) for path in (binding.module, binding.provider))
-    function = wording.code_name(Frame(kind="native", function=binding.function))
-    own = "its own" if binding.own_copy == binding.module else f"the one in {base_name(binding.own_copy)}"
-    summary = (
-        f"{_owner(binding.module, facts)} uses {_with_version(binding.provider, facts)}'s copy of {function}, and "
-        f"not {own}, because {other} was loaded first"
-    )
-    evidence = [f"{base_name(binding.module)} is bound to {package_path(binding.provider) or binding.provider} for it"]
-    if binding.is_running:
-        evidence.append("that copy is on the stack")
-    elif binding.is_split:
-        evidence.append("other methods of the same object come from the right library")
-    is_imported = all(package_path(path) or ".cpython-" in path for path in (binding.module, binding.provider))
-    advice = (
-        f"{'Import' if is_imported and user != other else 'Load'} {user} before {other}, at the very start of the "
-        f"program. For a lasting cure, ask the authors of {other} to keep these symbols private."
-    )
-    return Diagnosis(LIKELY if _explains_it(binding, facts) else POSSIBLE, summary, evidence, advice)
-
-
-def _explains_it(binding: Binding, facts: Facts) -> bool:
-    """Many healthy programs call another package's copy of a C++ or BLAS function, since those follow a standard."""
-    if binding.is_running:
-        return faults.may_be_bad_memory(facts) or faults.ended_itself(facts)
-    is_standard = belongs_to(binding.own_copy, libraries.CXX_RUNTIME, libraries.C_RUNTIME, libraries.BLAS)
-    is_near = _owner(binding.module, facts) in _running(facts)[:1] or not _running(facts)
-    return _may_have_misread(facts) and is_near and (binding.is_split or not is_standard)
-
-
-def _may_have_misread(facts: Facts) -> bool:
-    """Whether it died as code does that has the wrong idea of a structure, and of nothing that is better known."""
-    return faults.may_be_bad_memory(facts) and not (facts.memory_error or overflow_confidence(facts))
-
-
 def _unmet(mismatch: Mismatch, facts: Facts) -> Diagnosis:
-    user, needs = _owner(mismatch.module, facts), mismatch.needs
+    user, needs = owner_of(mismatch.module, facts), mismatch.needs
     wanted = needs + " " + mismatch.wanted.removeprefix("==").removesuffix(".*")
     how = "was built for" if mismatch.source == "file" else "asks for"
-    summary = f"{_with_version(mismatch.module, facts)} {how} {wanted}, but runs with {needs} {mismatch.installed}"
+    summary = f"{owner_and_version(mismatch.module, facts)} {how} {wanted}, but runs with {needs} {mismatch.installed}"
     evidence = f"{base_name(mismatch.module)} is on the stack, and its {mismatch.source} says so"
     if needs == _PYTHON:
         advice = f"Reinstall or rebuild {user} with this Python, or run the job with {wanted}."
     else:
         advice = f"Upgrade or rebuild {user}, or install what it needs: {_install(needs + mismatch.wanted)}"
-    running = _running(facts)
+    running = running_packages(facts)
     is_involved = needs in running or normalised(needs) in wording.HAVE_AN_ABI
     # A check that fails has usually found bad input, unless it is the other package's, or the build is surely wrong.
     was_refused = faults.ended_itself(facts) and (needs in running or mismatch.source == "file")
-    is_in_call = any(_owner(frame.module, facts) == user for frame in crashed_call(facts) if frame.module)
-    is_likely = is_in_call and is_involved and (_may_have_misread(facts) or was_refused)
+    is_in_call = any(owner_of(frame.module, facts) == user for frame in crashed_call(facts) if frame.module)
+    is_likely = is_in_call and is_involved and (may_have_misread(facts) or was_refused)
     return Diagnosis(LIKELY if is_likely else POSSIBLE, summary, [evidence], advice)
 
 
@@ -109,9 +67,9 @@ def _from_warning(found: re.Match[str], needs: str, facts: Facts) -> Diagnosis:
     evidence = [f"the job printed: {found[0]}"]
     if user := found.groupdict().get("user"):
         is_running = any(user in (frame.module or "") for frame in crashed_call(facts))
-        user, is_likely = _package_of(user, facts), is_running and _may_have_misread(facts)
+        user, is_likely = _package_of(user, facts), is_running and may_have_misread(facts)
     else:
-        user = _suspect(needs, facts) if _may_have_misread(facts) else None
+        user = _suspect(needs, facts) if may_have_misread(facts) else None
         is_likely = user is not None
         evidence += [f"that does not say which extension it means, but {user} was running"] * is_likely
     installed = f" than {text}" if (text := _named_version(needs, facts)) != needs else ""
@@ -130,7 +88,7 @@ def _suspect(needs: str, facts: Facts) -> str | None:
     """The running package that a warning about `needs` may mean: one that asks for it, or whose needs are unknown."""
     known = {module.package: module.requires for module in facts.modules if module.requires is not None}
     wanted = normalised(needs)
-    others = (name for name in _running(facts) if normalised(name) != wanted)
+    others = (name for name in running_packages(facts) if normalised(name) != wanted)
     return next((name for name in others if wanted in map(normalised, known.get(name, [needs]))), None)
 
 
@@ -138,25 +96,6 @@ def _package_of(import_name: str, facts: Facts) -> str:
     """`scikit-learn` for `sklearn`."""
     packages = (each.package for each in facts.modules if wording.import_name(each.path) == import_name)
     return next(filter(None, packages), import_name)
-
-
-def _running(facts: Facts) -> list[str]:
-    """The packages of the call that crashed, innermost first. A log may have only its Python frames."""
-    paths = [frame.module for frame in own_frames(crashed_call(facts), facts) if frame.module]
-    paths = [path for path in paths if package_path(path) or libraries.may_be_extension(path)]
-    if facts.kind == "log" and not paths:
-        files = [frame.file for frame in python_frames(facts.crashed_thread)[:1] if frame.file]
-        paths = [file for file in files if python_origin(file) is Origin.PACKAGE]
-    return [_owner(path, facts) for path in paths if python_origin(path) is not Origin.STDLIB]
-
-
-def _owner(path: str, facts: Facts) -> str:
-    return facts.package_at(path) or wording.import_name(path)
-
-
-def _with_version(path: str, facts: Facts) -> str:
-    module = facts.module_at(path)
-    return f"{module.package} {module.version}" if module and module.package and module.version else _owner(path, facts)
 
 
 def _named_version(name: str, facts: Facts) -> str:
