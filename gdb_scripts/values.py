@@ -20,7 +20,7 @@ _MORE = "..."
 _POINTERS = (gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF)
 _RECORDS = (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION)
 _CYTHON_VARIABLE = "__pyx_v_"
-_GENERATED = re.compile(r"__pyx_|__Pyx|__for_|__(?:range|begin|end)\d*$|__\w+__|_vptr|ob_base$")
+_GENERATED = re.compile(r"__pyx_|__Pyx|__for_|__closure$|__(?:range|begin|end)\d*$|__\w+__|_vptr|ob_base$")
 _TEMPLATE_ARGUMENTS = re.compile(r"<.*>")
 
 

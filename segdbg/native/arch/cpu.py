@@ -169,6 +169,10 @@ class Cpu:
         """The slots of the GOT through which a function calls others. A few of them may be false."""
         return []
 
+    def loaded_addresses(self, memory: Memory, function: range) -> list[int]:
+        """The addresses that a function takes, such as its strings'. A few of them may be false."""
+        return []
+
     def is_same_code(self, one: bytes, other: bytes) -> bool:
         """Whether two copies of a function differ only in where they were linked."""
         return False

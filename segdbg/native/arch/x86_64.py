@@ -64,6 +64,7 @@ _JUMP = re.compile(rb"(?:\xe9|\x0f[\x80-\x8f])(?=(....))", re.DOTALL)
 # A call or a tail call, directly or through a slot; and the jump through a slot that a PLT entry begins with.
 _CALL = re.compile(rb"(?:[\xe8\xe9]|(\xff[\x15\x25]))(?=(....))", re.DOTALL)
 _PLT_STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25(....)", re.DOTALL)
+_LEA_FROM_RIP = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL)
 # The operand of a call, of a jump, or of an access relative to rip.
 _DISTANCE = re.compile(rb"(?<=[\xe8\xe9\x05\x0d\x15\x1d\x25\x2d\x35\x3d])....", re.DOTALL)
 _LONGEST_STUB, _LONGEST_ACCESSOR, _LONGEST_SCAN = 11, 48, 1 << 15
@@ -280,6 +281,10 @@ class X86_64(Cpu):
             elif to not in function and (stub := _PLT_STUB.match(read_available(memory, to, _LONGEST_STUB))):
                 slots.append(to + stub.end() + int.from_bytes(stub[1], "little", signed=True))
         return list(dict.fromkeys(slots))
+
+    def loaded_addresses(self, memory: Memory, function: range) -> list[int]:
+        loads = _LEA_FROM_RIP.finditer(read_available(memory, function.start, min(len(function), _LONGEST_SCAN)))
+        return [function.start + load.end() + int.from_bytes(load[1], "little", signed=True) for load in loads]
 
     def is_same_code(self, one: bytes, other: bytes) -> bool:
         masked, distances = _DISTANCE.subn(bytes(4), one)
