@@ -89,8 +89,12 @@ def _is_in_own_code(report: Report) -> bool:
 
 
 def _place_of(report: Report) -> Peers:
-    calls = ((thread, collective_of(thread, report)) for thread in report.threads)
-    thread, call = next(((thread, call) for thread, call in calls if call), (main_thread(report), None))
+    main = main_thread(report)
+    # A rank whose main thread is at work is not stuck, though another of its threads listens for messages.
+    is_at_work = main and python_frames(main) and (main.wait is None or main.wait.on in ("sleep", "gil"))
+    threads = [*([main] if main else []), *([] if is_at_work else report.threads)]
+    calls = ((thread, collective_of(thread, report)) for thread in threads)
+    thread, call = next(((thread, call) for thread, call in calls if call), (main, None))
     frames, process = python_frames(thread), report.process
     return Peers(
         ranks=[] if process.rank is None else [process.rank],

@@ -4,9 +4,10 @@ from segdbg.analysis import wording
 from segdbg.analysis.diagnosis import Diagnosis
 from segdbg.analysis.wait_words import lock_name, thread_wait
 from segdbg.frames.libraries import OPENMP, belongs_to
-from segdbg.frames.stacks import current_call
+from segdbg.frames.origins import Origin, python_origin
+from segdbg.frames.stacks import current_call, python_frames
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE
-from segdbg.model.facts import Facts
+from segdbg.model.facts import Facts, Thread
 
 _THREADS_NAMED = 3
 
@@ -29,7 +30,9 @@ def waits_for_lost_thread(facts: Facts) -> Diagnosis | None:
         elif not (origin and is_still and wait.on == "futex" and wait.owner is None):
             continue
         elif wait.lock:
-            confidence = LIKELY if sum(bool(each.lock) for _, each in blocked) == 1 else POSSIBLE
+            confidence = (
+                POSSIBLE if any(_may_hold_a_lock(each) for each in facts.threads if each is not thread) else LIKELY
+            )
         elif len(facts.threads) == 1 and any(belongs_to(each.module, OPENMP) for each in current_call(thread, facts)):
             confidence, what = LIKELY, "OpenMP's threads, which were left behind in its parent"
         else:
@@ -37,3 +40,8 @@ def waits_for_lost_thread(facts: Facts) -> Diagnosis | None:
         evidence = [thread_wait(thread, facts), *origin]
         return Diagnosis(confidence, f"a forked child waits for {what}", evidence, wording.USE_SPAWN)
     return None
+
+
+def _may_hold_a_lock(thread: Thread) -> bool:
+    """One that it took by `acquire`, which leaves no trace. The standard library's idle threads hold none."""
+    return any(python_origin(frame.file) is not Origin.STDLIB for frame in python_frames(thread))

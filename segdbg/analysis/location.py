@@ -3,7 +3,7 @@
 from itertools import chain
 
 from segdbg.analysis.waits import find_cycle, find_task_cycle
-from segdbg.frames.idle_threads import is_idle
+from segdbg.frames.idle_threads import is_event_loop, is_idle
 from segdbg.frames.origins import Origin, python_origin, users_frame
 from segdbg.frames.stacks import current_call, main_thread, native_frames, own_frames, python_frames
 from segdbg.model.facts import Facts, Frame, Thread
@@ -22,10 +22,15 @@ def find_python_location(facts: Facts) -> PythonLocation | None:
 
 
 def _in_a_hang(facts: Facts, main: tuple[int | None, list[Frame]]) -> tuple[int | None, list[Frame]]:
-    """A server's main thread is in the framework, and the user's code is in another thread or in a task."""
+    """The main thread may only run a framework or an event loop, or join the thread that is stuck on a lock."""
     cycle = [(task.tid, task.frames) for task in find_task_cycle(facts) if task.frames]
     threads = ((thread.tid, python_frames(thread)) for thread in facts.threads)
-    stacks = chain([main], threads, ((task.tid, task.frames) for task in facts.tasks))
+    on_locks = [(each.tid, python_frames(each)) for each in facts.threads if each.wait and each.wait.lock]
+    on_locks += [(task.tid, task.frames) for task in facts.tasks if task.is_on_lock]
+    # A task that awaits other tasks says less than they do.
+    tasks = [(task.tid, task.frames) for task in sorted(facts.tasks, key=lambda task: bool(task.blocked_by))]
+    is_in_loop = any(is_event_loop(frame) for frame in main[1][:2])
+    stacks = chain(on_locks, tasks if is_in_loop else [], [main], threads, tasks)
     own = ((tid, frames) for tid, frames in stacks if frames and python_origin(users_frame(frames).file) is Origin.USER)
     return cycle[0] if cycle else next(own, main)
 

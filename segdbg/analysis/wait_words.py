@@ -7,7 +7,7 @@ from segdbg.frames.libraries import base_name
 from segdbg.frames.origins import users_frame
 from segdbg.frames.plumbing import is_plumbing
 from segdbg.frames.stacks import python_frames
-from segdbg.model.facts import Facts, Frame, Task, Thread
+from segdbg.model.facts import LOCK_NAMES, Facts, Frame, Task, Thread
 
 
 def thread_name(thread: Thread) -> str:
@@ -33,7 +33,7 @@ def thread_wait(thread: Thread, facts: Facts) -> str:
 def lock_name(thread: Thread) -> str:
     wait = thread.wait
     if wait and wait.lock:
-        return "an RLock" if wait.lock == "RLock" else "a Lock"
+        return LOCK_NAMES.get(wait.lock, "a lock")
     return "a mutex" if wait and (wait.on == "mutex" or wait.abandoned) else "a lock"
 
 
@@ -44,7 +44,7 @@ def task_name(task: Task) -> str:
 
 def task_wait(task: Task, awaited: Task) -> str:
     at = f" at {line_of(users_frame(task.frames))}" if task.frames else ""
-    lock = "a lock that is held by " if (task.awaits or "").endswith(".acquire") else ""
+    lock = "a lock that is held by " if task.is_on_lock else ""
     return f"{task_name(task)} waits{at} for {lock}{task_name(awaited)}"
 
 

@@ -39,3 +39,8 @@ def _spins_in_pool(native: list[Frame]) -> bool:
     """A pool's worker spins between jobs, with no frames but the pool's own."""
     outside_libc = [frame.module for frame in native if not is_c_library(frame.module)]
     return bool(outside_libc) and all(belongs_to(module, THREAD_POOLS) for module in outside_libc)
+
+
+def is_event_loop(frame: Frame) -> bool:
+    """Among a thread's two innermost Python frames, it shows that no task is running."""
+    return (frame.file or "").endswith(("asyncio/base_events.py", "asyncio/runners.py", "uvloop/__init__.py"))

@@ -100,6 +100,10 @@ class Frame(Struct, frozen=True, kw_only=True):
         return (self.arguments or {}) | (self.locals or {})
 
 
+LOCK_NAMES = {"Lock": "a Lock", "RLock": "an RLock", "file": "a file's lock"}
+"""The words for each `Wait.lock`."""
+
+
 class Wait(Struct, frozen=True, kw_only=True):
     """What a blocked thread is waiting for."""
 
@@ -113,11 +117,11 @@ class Wait(Struct, frozen=True, kw_only=True):
     timed: bool = False
     """Whether the wait gives up by itself."""
     lock: str | None = None
-    """`Lock` or `RLock`, where the futex is one of Python's own locks."""
+    """`Lock`, `RLock` or `file` (an open file's buffer), where the futex is one of Python's own locks."""
     taken_at: Frame | None = None
     """The owner's `with` statement for that lock."""
     abandoned: bool = False
-    """Whether it is an `RLock` or a mutex whose owner is no thread of this process."""
+    """Whether the lock records its owner, and that is no thread of this process."""
 
 
 class Thread(Struct, frozen=True, kw_only=True):
@@ -157,6 +161,11 @@ class Task(Struct, frozen=True, kw_only=True):
     """Innermost first."""
     count: int = 1
     """With the tasks like it that a very large report leaves out."""
+
+    @property
+    def is_on_lock(self) -> bool:
+        awaits = self.awaits or ""
+        return awaits.endswith(".acquire") and "Semaphore" not in awaits
 
 
 class Peers(Struct, frozen=True, kw_only=True):

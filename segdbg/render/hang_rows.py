@@ -1,13 +1,29 @@
 """What the verdict says of a hung or killed process beside its findings, and in their place."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from segdbg.frames.collective_calls import where_ranks_are
-from segdbg.frames.stacks import native_frames, python_frames
+from segdbg.frames.idle_threads import is_event_loop
+from segdbg.frames.stacks import python_frames
 from segdbg.model.causes import Cause
 from segdbg.model.facts import Thread
 from segdbg.model.report import Report
 from segdbg.render.lines import counted
+
+_UNOWNED_LOCK, _CONDITION, _IO = "on a lock with no known holder", "on a condition, queue or lock", "waiting for I/O"
+_UNSEEN = {
+    _UNOWNED_LOCK: "who has a lock that was taken without `with`",
+    _CONDITION: "who is to wake a waiting thread",
+    _IO: "the other end of a pipe or socket",
+}
+_STATES = {
+    "sleep": "sleeping",
+    "io": _IO,
+    "child": "waiting for a child",
+    "gil": "waiting for the GIL",
+    "futex": _CONDITION,
+}
 
 
 def hang_rows(report: Report) -> Iterator[tuple[str, str]]:
@@ -21,32 +37,26 @@ def hang_rows(report: Report) -> Iterator[tuple[str, str]]:
 def no_verdict(report: Report) -> str:
     """What the threads and tasks wait for, and what cannot be seen from there."""
     threads = [thread for thread in report.threads if python_frames(thread)] or report.threads
-    states = [_state(thread) for thread in threads]
-    waits = [f"{counted(states.count(state), 'thread')} {state}" for state in dict.fromkeys(states)]
-    unseen = [_UNSEEN[state] for state in dict.fromkeys(states) if state in _UNSEEN]
+    states = Counter(map(_state, threads))
+    waits = [f"{counted(count, 'thread')} {state}" for state, count in states.items()]
+    unseen = [_UNSEEN[state] for state in states if state in _UNSEEN]
     if report.tasks:
         waits.append(f"{counted(sum(task.count for task in report.tasks), 'task')} suspended")
+        if any(task.is_on_lock and not task.blocked_by for task in report.tasks):
+            unseen.insert(0, _UNSEEN[_UNOWNED_LOCK])
         unseen.append("which task is to set a future, an event or a queue")
-    blind = f" segdbg cannot see {', or '.join(unseen[:3])}." if unseen else ""
+    blind = f" segdbg cannot see {', or '.join(list(dict.fromkeys(unseen))[:3])}." if unseen else ""
     return f"No cause is known: {', '.join(waits)}.{blind}"
-
-
-_UNOWNED_LOCK, _CONDITION, _IO = "on a Lock with no known holder", "on a condition or queue", "waiting for I/O"
-_CHILD = "waiting for a child"
-_UNSEEN = {
-    _UNOWNED_LOCK: "who has a Lock that was taken without `with`",
-    _CONDITION: "who is to wake a condition",
-    _IO: "the other end of a pipe or socket",
-}
-_STATES = {"sleep": "sleeping", "io": _IO, "child": _CHILD, "gil": "waiting for the GIL", "futex": _CONDITION}
 
 
 def _state(thread: Thread) -> str:
     wait = thread.wait
     if wait is None:
-        return "running" if native_frames(thread) else "that could not be stopped"
-    if wait.owner and wait.on != "gil":
+        return "running"
+    if wait.on == "thread" or (wait.owner and wait.on != "gil"):
         return "waiting for another thread"
+    if wait.on == "io" and any(map(is_event_loop, python_frames(thread)[:2])):
+        return "in an idle event loop"
     return _UNOWNED_LOCK if wait.lock else _STATES.get(wait.on, "waiting")
 
 

@@ -9,7 +9,7 @@ from segdbg.analysis.comparison import idle_launchers, peers_of, reading_order
 from segdbg.analysis.conclude import analyse
 from segdbg.frames.collective_calls import where_ranks_are
 from segdbg.model.environment import Environment
-from segdbg.model.facts import Facts, Frame, Process, Thread
+from segdbg.model.facts import Facts, Frame, Process, Thread, Wait
 from tests.hangs.scenes import settle, verdict
 from tests.harness import SEGDBG, findings
 
@@ -39,7 +39,17 @@ def job(call, line, **options):
     return [others[0], process(11, 1, call, line, **options), others[1]]
 
 
+def with_listener(wait):
+    """Rank 1 receives in a second thread."""
+    first, rank, last = job(None, 12)
+    listener = process(99, 1, "recv", 50).threads[0]
+    return [first, replace(rank, threads=[replace(rank.threads[0], wait=wait), listener]), last]
+
+
 CASES = {
+    "a slow rank that listens in another thread": (with_listener(None), None),
+    "a rank that joins its listener": (with_listener(Wait(on="thread", owner=99)), "likely"),
+    "one long transfer": ([process(10 + n, n, "recv" if n else "send", 5 + bool(n)) for n in range(3)], "possible"),
     "another collective": (job("barrier", 40), "likely"),
     "the same one at another line": (job("all_reduce", 40), "likely"),
     "a transfer, with every rank seen": (job("recv", 40), "likely"),

@@ -16,6 +16,10 @@ VERDICTS = {
     "forked": {"after-fork": "likely"},
     "forked_rlock": {"after-fork": "certain"},
     "forked_and_idle": {},
+    "forked_while_printing": {"after-fork": "certain"},
+    "forked_while_logging": {"after-fork": "certain"},
+    "forked_and_ending": {},
+    "forked_with_its_own_holder": {"after-fork": "possible"},
 }
 
 
@@ -42,6 +46,20 @@ def test_a_slow_holder_is_named_and_is_no_deadlock(segdbg, python):
     threads = {thread.python_name: thread for thread in report.threads}
     assert verdict(report) == {}
     assert threads["MainThread"].wait.owner == threads["patient"].wait.owner == threads["slow"].tid
+
+
+@every_python
+def test_a_print_waits_for_the_thread_that_is_writing(segdbg, python):
+    report = look_at(hung(segdbg, "locks.py", "slow_reader", python=python))
+    threads = {thread.python_name: thread for thread in report.threads}
+    assert verdict(report) == {}
+    assert (threads["MainThread"].wait.lock, threads["MainThread"].wait.owner) == ("file", threads["logger"].tid)
+
+
+def test_your_code_is_the_wait_for_the_lock_and_not_the_join(segdbg):
+    report = look_at(hung(segdbg, "locks.py", "without_with"))
+    assert verdict(report) == {"deadlock": "possible"}
+    assert report.python_location.line == line_marked("locks.py", "ACQUIRES")
 
 
 def test_what_a_person_reads(segdbg):

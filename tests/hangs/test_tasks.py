@@ -5,6 +5,7 @@ import zipfile
 import pytest
 
 from segdbg.capture.gdb.locate import gdb_path
+from segdbg.render.hang_rows import no_verdict
 from tests.hangs.scenes import every_python, hung, line_marked, look_at, needs_attach, verdict, with_package
 from tests.harness import findings
 from tests.interpreters import build_of
@@ -15,7 +16,8 @@ AWAITS = line_marked("tasks.py", "AWAITS")
 DEADLOCK = {"deadlock": "certain"}
 VERDICTS = {
     **dict.fromkeys(("through_gather", "through_wait", "through_shield", "through_group", "opposite_locks"), DEADLOCK),
-    **dict.fromkeys(("with_time_limit", "first_completed", "slow_holder"), {}),  # noqa: RUF024
+    **dict.fromkeys(("with_time_limit", "first_completed", "slow_holder", "locks_with_time_limit"), {}),  # noqa: RUF024
+    "locks_with_no_time_limit": DEADLOCK,
 }
 
 
@@ -26,8 +28,8 @@ def by_name(report):
 @every_python
 @pytest.mark.parametrize("scene", VERDICTS)
 def test_verdict(segdbg, python, scene):
-    if scene == "through_group" and build_of(python) in ("3.8", "3.9", "3.10"):
-        pytest.skip("TaskGroup is new in 3.11")
+    if scene in ("through_group", "locks_with_no_time_limit") and build_of(python) in ("3.8", "3.9", "3.10"):
+        pytest.skip("TaskGroup and timeout are new in 3.11")
     report = look_at(hung(segdbg, "tasks.py", scene, python=python))
     assert verdict(report) == VERDICTS[scene] and {"orders", "stock"} < by_name(report).keys()
 
@@ -54,6 +56,12 @@ def test_an_idle_loop_shows_what_each_task_awaits(segdbg, python):
     assert verdict(report) == {}
     assert {task.name: task.awaits for task in report.tasks} == {"Task-1": "Event.wait", "orders": "worker-0"} | workers
     assert [frame.function for frame in by_name(report)["worker-1"].frames] == ["get", "rows", "consume"]
+
+
+def test_with_no_verdict_it_points_at_the_task_and_says_what_is_unseen(segdbg):
+    report = look_at(hung(segdbg, "tasks.py", "without_with"))
+    assert report.python_location.line == line_marked("tasks.py", "ACQUIRES")
+    assert "in an idle event loop, 2 tasks suspended. segdbg cannot see who has a lock" in no_verdict(report)
 
 
 @every_python

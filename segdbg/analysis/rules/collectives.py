@@ -35,7 +35,10 @@ def collective_mismatch(facts: Facts) -> Diagnosis | None:
         "Every rank must make the same collective calls in the same order. Look for an `if` on the rank, an exception "
         "that one rank caught, or a loop that is shorter on one."
     )
-    confidence = LIKELY if len(calls) > 1 or seen == size else POSSIBLE
+    # A send beside a receive is how one long transfer looks.
+    names = " ".join(group.call or "" for group in peers).lower()
+    is_one_transfer = not calls and "send" in names and "recv" in names
+    confidence = LIKELY if len(calls) > 1 or (seen == size and not is_one_transfer) else POSSIBLE
     return Diagnosis(confidence, where_ranks_are(peers), evidence, advice)
 
 

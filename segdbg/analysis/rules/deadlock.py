@@ -34,7 +34,7 @@ def _among_threads(facts: Facts) -> Diagnosis | None:
     if len(cycle) == 1:
         summary = f"{thread_name(first)} waits for {lock_name(first)} that it holds itself"
         advice = "Do not call into the library from a callback or signal handler that runs inside it."
-        if first.wait and first.wait.lock:
+        if first.wait and first.wait.lock == "Lock":
             confidence = LIKELY  # another thread may release a plain Lock, as a signal
             advice = "Use an RLock, which its holder may take again. Never hold a thread's lock across an `await`."
     elif any(map(wants_gil, cycle)):
@@ -52,7 +52,7 @@ def _among_tasks(facts: Facts) -> Diagnosis | None:
     noun = "greenlets" if cycle[0].kind == "greenlet" else "tasks"
     summary = f"{len(cycle):,} {noun} wait for each other" if cycle[1:] else f"{task_name(cycle[0])} waits for itself"
     evidence = list(map(task_wait, cycle[:_LINKS_TOLD], [*cycle[1:], cycle[0]]))
-    if any((task.awaits or "").endswith(".acquire") for task in cycle):
+    if any(task.is_on_lock for task in cycle):
         advice = "Have every task take the locks in the same order, once each, and hold none while it awaits a task."
     else:
         advice = "Let one of them finish without the other, or pass the value through a queue or an event."

@@ -31,6 +31,12 @@ class SysModule:
         except DAMAGE:
             return []
 
+    def streams(self) -> list[int]:
+        try:
+            return list(filter(None, map(self._attribute, ("stdin", "stdout", "stderr"))))
+        except DAMAGE:
+            return []
+
     def module_globals(self, name: str) -> int | None:
         """The dict of the module `name`, if it has been imported."""
         try:

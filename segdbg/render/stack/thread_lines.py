@@ -6,7 +6,7 @@ from itertools import islice
 from segdbg.frames.idle_threads import is_idle
 from segdbg.frames.stacks import python_frames
 from segdbg.frames.worth_showing import telling_frames
-from segdbg.model.facts import Thread, Wait
+from segdbg.model.facts import LOCK_NAMES, Thread, Wait
 from segdbg.model.report import Report
 from segdbg.render import places
 from segdbg.render.lines import WIDTH, Line, Span, clean, columns, counted, cut_end
@@ -30,7 +30,6 @@ _WAITS = {
     "child": "waits for a child process",
     "signal": "waits for a signal",
 }
-_LOCKS: dict[str | None, str] = {"Lock": "waits for a Lock", "RLock": "waits for an RLock"}
 
 
 Group = list[Thread]
@@ -177,7 +176,8 @@ def _states(thread: Thread, report: Report, *, alone: bool) -> list[str]:
 def _wait(wait: Wait) -> str:
     if wait.on == "thread" and wait.owner:
         return f"waits for thread {wait.owner} to end"
-    text = _LOCKS.get(wait.lock) or _WAITS.get(wait.on) or f"waits on {clean(wait.on)}"
+    lock = LOCK_NAMES.get(wait.lock or "")
+    text = f"waits for {lock}" if lock else _WAITS.get(wait.on) or f"waits on {clean(wait.on)}"
     if wait.owner:
         return f"{text} held by {wait.owner}"
     return f"{text} in {clean(wait.call)}" if wait.on == "io" and wait.call else text

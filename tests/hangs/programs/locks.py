@@ -1,6 +1,7 @@
 """Threads that hang on Python's locks, and healthy ones that look like them. The argument names the scene."""
 
 import contextlib
+import logging
 import os
 import queue
 import sys
@@ -138,6 +139,68 @@ def forked_rlock():
 
 def forked_and_idle():
     forked(child=lambda _: threading.Event().wait())
+
+
+def forked_while_printing(say=print):
+    """The pipe is full, so the thread stays inside its write."""
+    reader, writer = os.pipe()
+    announce = os.fdopen(os.dup(1), "w")
+    sys.stdout = os.fdopen(writer, "w")
+    start("logger", print, "x" * (1 << 20))
+    os.read(reader, 1)
+    if say is None or os.fork() == 0:
+        print(os.getpid(), file=announce, flush=True)
+        (say or print)("x" * (1 << 20))
+    os.wait()
+
+
+def forked_while_logging():
+    def log(text):
+        logging.basicConfig(stream=sys.stdout)
+        sys.stdout = None
+        logging.error(text)
+
+    forked_while_printing(log)
+
+
+def slow_reader():
+    forked_while_printing(None)
+
+
+def forked_and_ending():
+    def end(_):
+        threading.Thread(target=queue.Queue().get).start()
+        sys.exit()
+
+    forked(child=end)
+
+
+def forked_with_its_own_holder():
+    def hold_and_wait(lock):
+        lock.acquire()
+        both.wait()
+        threading.Event().wait()
+
+    def child(_):
+        lock = threading.Lock()
+        start("holder", hold_and_wait, lock)
+        both.wait()
+        lock_and_go(lock)
+
+    forked(child=child)
+
+
+def without_with():
+    def transfer(source, target):
+        source.acquire()
+        both.wait()
+        target.acquire()  # ACQUIRES
+
+    first, second = threading.Lock(), threading.Lock()
+    start("payer", transfer, first, second)
+    payee = start("payee", transfer, second, first)
+    ready()
+    payee.join()
 
 
 globals()[sys.argv[1]]()

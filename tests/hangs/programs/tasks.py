@@ -68,6 +68,29 @@ async def opposite_locks(kind=asyncio.Lock):
     start("stock", transfer(second, first))
 
 
+async def locks_with_time_limit(limit=lambda work: asyncio.wait_for(work, 600)):
+    first, second = asyncio.Lock(), asyncio.Lock()
+    start("orders", limit(transfer(first, second)))
+    start("stock", limit(transfer(second, first)))
+
+
+async def locks_with_no_time_limit():
+    async def limit(work):
+        async with asyncio.timeout(None):
+            await work
+
+    await locks_with_time_limit(limit)
+
+
+async def without_with():
+    async def take():
+        await lock.acquire()  # ACQUIRES
+
+    lock = asyncio.Lock()
+    await lock.acquire()
+    start("orders", take())
+
+
 async def slow_holder():
     async def hold():
         async with lock:

@@ -84,7 +84,7 @@ class Activity:
     def lock_wait(self, thread_id: int, futex: int) -> LockWait | None:
         with suppress(*DAMAGE):
             if calls := self._calls(thread_id):
-                return self._locks.wait_of(calls, futex)
+                return self._locks.wait_of(calls, futex, self._sys.streams())
         return None
 
     def position_fields(self, thread_id: int) -> list[range]:

@@ -38,6 +38,8 @@ class AsyncioTasks:
         self._names: dict[int, str | None] = {}
         """Of every task that has not ended."""
         self._found: list[Suspended] = []
+        self._under_wait_for: set[int] = set()
+        """Up to 3.11 `wait_for` runs its coroutine as a task of its own, which it will cancel."""
 
     def read(self, module_globals: int) -> list[Suspended]:
         """`module_globals` are those of `asyncio.tasks`."""
@@ -59,6 +61,9 @@ class AsyncioTasks:
         for task, waiter in zip(self._found, waiters, strict=True):
             with suppress(*DAMAGE):
                 self._follow(task, waiter)
+        for task in self._found:
+            if task.address in self._under_wait_for:
+                task.blocked_by = []
         return self._found
 
     def _registered(self, module_globals: int) -> Iterator[int]:
@@ -131,6 +136,7 @@ class AsyncioTasks:
             if is_in(call, "asyncio/taskgroups.py", "__aexit__", "_aexit"):
                 return list(objects.members(instances.attributes(variable("self")).get("_tasks", 0))), True
             if is_in(call, "asyncio/tasks.py", "wait_for"):
+                self._under_wait_for.add(variable("fut"))
                 return [variable("fut")], False
             if is_in(call, "asyncio/tasks.py", "_wait"):
                 futures = list(objects.members(variable("fs")))

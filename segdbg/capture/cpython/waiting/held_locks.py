@@ -8,7 +8,7 @@ from segdbg.capture.cpython.stack.links import Call
 from segdbg.capture.cpython.waiting.frame_contents import Contents, Entered, is_in
 from segdbg.capture.cpython.waiting.instances import Instances
 
-_TIME_LIMITS = ("Timeout", "timeout", "CancelScope")  # asyncio's, async-timeout's and anyio's
+_TIME_LIMITS = {"Timeout", "timeout", "CancelScope"}  # asyncio's, async-timeout's and anyio's
 
 
 def held_by(calls: list[Call], contents: Contents, instances: Instances) -> Iterator[Entered]:
@@ -29,7 +29,8 @@ def held_by(calls: list[Call], contents: Contents, instances: Instances) -> Iter
 def has_time_limit(calls: list[Call], contents: Contents, instances: Instances) -> bool:
     """Whether a `with` statement around these frames will end their wait."""
     managers = (each.manager for each in contents.entered(calls))
-    return any(kind in _TIME_LIMITS for manager in managers for kind in instances.kinds(manager))
+    limits = (instances.attributes(each) for each in managers if _TIME_LIMITS.intersection(instances.kinds(each)))
+    return any("_when" not in limit or not instances.is_none(limit["_when"]) for limit in limits)  # timeout(None)
 
 
 def _is_condition_wait(call: Call) -> bool:
