@@ -96,12 +96,13 @@ def is_rewritten(change: Change, command: Sequence[str]) -> bool:
     return not change.in_every_process and python_command(command) is not None
 
 
-def shell_line(change: Change, command: Sequence[str]) -> str:
+def shell_line(change: Change, command: Sequence[str], stdin: str | None = None) -> str:
     """It needs no file of segdbg's, and leaves the shell that it is pasted into as it was."""
     python = python_command(command) if change.first and is_rewritten(change, command) else None
     unset = [word for name, value in change.variables.items() if value is None for word in ("-u", shlex.quote(name))]
     assigned = [f"{name}={shlex.quote(value)}" for name, value in change.variables.items() if value is not None]
     job = shlex.join(_with_first(python, change.first) if python else command)
+    job += f" <{shlex.quote(stdin)}" if stdin else ""
     line = " ".join([*(["env", *unset] if unset else []), *assigned, job])
     if change.first and not python:
         line = _IN_EVERY_PYTHON.format(code=shlex.quote(change.first), job=line)

@@ -23,9 +23,11 @@ from segdbg.experiments.progress import Display
 from segdbg.experiments.trial import Run, Trial
 from segdbg.launch.guarding import guarded
 from segdbg.linux import permission, proc
+from segdbg.linux.signals import ENDING_SIGNALS
 from segdbg.model.causes import Cause
 from segdbg.model.options import Guard
 from segdbg.model.report import Report
+from segdbg.render.lines import counted
 
 _MOST_RUNS_FOR_A_CRASH = 50
 _MOST_FAILURES = 10
@@ -35,6 +37,9 @@ _COMPILING = 10.0
 """Seconds that the first import of another release may add."""
 _SLOWDOWN = 4
 """What the guard or the probe may add to that."""
+_TO_END_AFTER_A_CRASH = 5.0
+_RUNS_TO_CONFIRM = 12
+"""A cure's runs for a job that always crashes, with some room for the unchanged job's."""
 
 
 class Stopped(BaseException):
@@ -56,6 +61,8 @@ class Lab:
         self._seconds: list[float] = []
         """Of the unchanged job's runs."""
         self._slowest_good = 0.0
+        self._longer_limit = 0.0
+        self._outlives_crash = False
         self.crash: Report | None = None
         """The unchanged job's first."""
         self.last: Run
@@ -80,7 +87,13 @@ class Lab:
         slowest = max(self._seconds[1:] or self._seconds, default=float("inf"))  # the first run is slowed by gdb
         if self.wants_crashes or self._slowest_good:
             return _KNOWN_FACTOR * max(slowest, 0 if self.wants_crashes else self._slowest_good) + _KNOWN_MARGIN
-        return _LIMIT_FACTOR * slowest + _LIMIT_MARGIN
+        return max(_LIMIT_FACTOR * slowest + _LIMIT_MARGIN, self._longer_limit)
+
+    def allow_longer_runs(self) -> bool:
+        """As long as the budget could confirm, for a job that crashes early. Returns whether that is any longer."""
+        before = self.time_limit
+        self._longer_limit = self._longer_limit or (self.budget - self.elapsed) / _RUNS_TO_CONFIRM
+        return self.time_limit > before
 
     def tick(self) -> None:
         self.display.update(self.elapsed, self.runs)
@@ -101,7 +114,8 @@ class Lab:
         if not runs:
             return "The job's first run did not end."
         failure = f" It failed: {self.failure(self.last)}" if self.unchanged[Ending.WELL] == 0 else ""
-        return f"The job did not crash in {runs} run{'s' * (runs > 1)}.{failure}"
+        piped = " It was given no input, as a pipe cannot be read again: use `< FILE`." * Path("/dev/stdin").is_fifo()
+        return f"The job did not crash in {counted(runs, 'run')}.{failure}{piped}"
 
     def run(
         self,
@@ -116,24 +130,23 @@ class Lab:
         self.tick()
         command, variables = command or self.command, dict(self.variables)
         if probe:
-            # The probe is a sitecustomize too, so it runs what the change's own would.
-            is_inherited = not is_rewritten(change, command)
-            variables |= probe.variables(variables, change.first if is_inherited else "")
-            change = change._replace(first="") if is_inherited else change
+            change = _beside_probe(change, command, probe, variables)
         if folders := [*filter(None, (probe.folder if probe else None, change.overlay))]:
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*folders, variables.get("PYTHONPATH")]))
         if change.variables or change.first or change.stack_kilobytes:
             command = ["/bin/sh", "-c", shell_line(change, command)]  # the very line that is offered as the cure
         environment = trial.as_entries(variables)
+        limit = self.time_limit * (_SLOWDOWN if guard or probe else 1) + (_COMPILING if change.overlay else 0)
         asked = Trial(
             command,
             guarded(environment, guard) if guard else environment,
             self.gdb if with_gdb or self.always_unwinds else trial.NO_GDB,
             guard is not None,
+            limit,
+            0 if self._outlives_crash else _TO_END_AFTER_A_CRASH,
         )
-        limit = self.time_limit * (_SLOWDOWN if guard or probe else 1) + (_COMPILING if change.overlay else 0)
         with debug_log.step(f"a run with {change.words}"):
-            self.last = run = trial.run_once(asked, self.scratch, limit, self.tick)
+            self.last = run = trial.run_once(asked, self.scratch, self.tick)
         self.runs += 1
         if run.status == 0 and not (run.has_crashed or guard or probe):
             self._slowest_good = max(self._slowest_good, run.seconds)
@@ -184,15 +197,31 @@ class Lab:
                 tool.kill()
 
     def _run_unchanged(self) -> Ending:
-        run = self.run(with_gdb=self.crash is None)
-        if run.status is not None:
+        try:
+            run = self.run(with_gdb=self.crash is None)
+        except Stopped:
+            if not self.crash and (report := trial.last_report(self.scratch)):
+                self.crash, self.unchanged[Ending.CRASHED] = report, 1
+            raise
+        if run.status is not None or run.has_crashed:
             self._seconds.append(run.seconds)
+        self._outlives_crash |= run.status is None and run.has_crashed
         if run.report and not self.crash:
             self.crash = run.report
             trial.warm_up(run.report)
         if run.report and run.report.signal:
             self._places.add((run.report.signal.name, run.report.python_location and run.report.python_location.line))
         return self.ending(run)
+
+
+def _beside_probe(change: Change, command: list[str], probe: Probe, variables: dict[str, str]) -> Change:
+    """The probe is a sitecustomize on PYTHONPATH. What would displace it moves from the change into `variables`."""
+    is_inherited = not is_rewritten(change, command)
+    variables |= probe.variables(variables, change.first if is_inherited else "")
+    if "PYTHONPATH" in change.variables:
+        variables["PYTHONPATH"] = change.variables["PYTHONPATH"] or ""
+    others = {name: value for name, value in change.variables.items() if name != "PYTHONPATH"}
+    return change._replace(first="" if is_inherited else change.first, variables=others)
 
 
 @contextmanager
@@ -205,8 +234,7 @@ def open_lab(command: list[str], budget: float, warning: str) -> Iterator[Lab]:
         raise Stopped("It was interrupted.")
 
     permission.require_own_proc()
-    endings = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    before = {number: signal.getsignal(number) for number in endings if signal.getsignal(number) != signal.SIG_IGN}
+    before = {each: handler for each in ENDING_SIGNALS if (handler := signal.getsignal(each)) != signal.SIG_IGN}
     with tempfile.TemporaryDirectory(prefix="segdbg-") as scratch, closing(Display(budget)) as display:
         lab = Lab(command, budget, Path(scratch), display)
         display.say(warning)

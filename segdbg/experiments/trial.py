@@ -4,13 +4,13 @@ Each run is followed by a fork of segdbg in a session of its own. So Ctrl-C reac
 that fork traces is the job's, however it has detached itself.
 """
 
-import ctypes
 import os
 import resource
 import select
 import shutil
 import signal
 import stat
+import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
@@ -36,7 +36,7 @@ from segdbg.model.report import Report
 from segdbg.render.text import render_text
 from segdbg.storage.loading import load
 
-_SET_PARENT_DEATH_SIGNAL = 1  # PR_SET_PDEATHSIG
+_REPORTS = "*/report.json"
 _TICK = 0.2
 NO_GDB = GdbError("this run was a quick one, without gdb", "Use segdbg run.")
 
@@ -57,6 +57,9 @@ class Trial(NamedTuple):
     environment: list[bytes]
     gdb: str | GdbError
     is_guarded: bool
+    seconds: float
+    seconds_after_crash: float
+    """A pool waits for its crashed worker for ever, and a server starts another."""
 
 
 def import_capture(scratch: Path) -> None:
@@ -73,44 +76,71 @@ def as_entries(variables: Mapping[str, str]) -> list[bytes]:
     return [os.fsencode(f"{name}={value}") for name, value in variables.items()]
 
 
-def run_once(trial: Trial, scratch: Path, seconds: float, tick: Callable[[], None]) -> Run:
+def run_once(trial: Trial, scratch: Path, tick: Callable[[], None]) -> Run:
     """`tick` is called while it waits, and may raise to end the run."""
     folder = scratch / "run"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     started = time.monotonic()
     with closing(SharedValue()) as result:
-        done, done_writer = os.pipe()
+        pipe = done, done_writer = os.pipe()
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)  # an interruption here would lose the fork
-        follower = forking.fork("experiment", partial(_follow, trial, folder, result, done_writer, mask))
+        follower = forking.fork("experiment", partial(_follow, trial, folder, result, pipe, mask))
         try:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             os.close(done_writer)
-            while not is_ready(done, select.POLLIN, _TICK) and time.monotonic() - started < seconds:
-                tick()
+            has_ended = _wait(trial, folder, done, tick)
             took, answer = time.monotonic() - started, result.get()
         finally:
             signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
+            os.kill(follower, signal.SIGSTOP)  # or it would report the kills, even into the next run's folder
+            os.waitid(os.P_PID, follower, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
             _kill_all_under(follower)
             os.kill(follower, signal.SIGKILL)
             os.waitpid(follower, 0)
             os.close(done)
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    if answer is None and took < seconds:
+    if has_ended and answer is None:
         raise SegdbgError("segdbg lost track of a run of the job", "Set SEGDBG_LOG=FILE, and report this as a bug.")
     if isinstance(answer, list):
         raise SegdbgError(*answer)
     status, has_crashed = answer or (None, False)
-    # A job may hang after one of its workers has crashed, so a report counts even when the time ran out.
-    saved = [load(file)[0] for file in folder.glob("*/report.json")]
-    report = min(saved, key=lambda each: (each.kind != "crash", each.time or ""), default=None)
+    report = last_report(scratch)
     return Run(status, has_crashed or bool(report), report, took, as_lines(file_tail(f"{folder}/output") or b""))
 
 
-def _follow(trial: Trial, folder: Path, result: SharedValue, done: int, mask: set[int | signal.Signals]) -> None:
-    parent = os.getppid()
+def last_report(scratch: Path) -> Report | None:
+    """Of the first crash in the last run, even if that run was cut short."""
+    saved = [load(file)[0] for file in (scratch / "run").glob(_REPORTS)]
+    return min(saved, key=lambda each: (each.kind != "crash", each.time or ""), default=None)
+
+
+def input_file() -> str | None:
+    """segdbg's stdin, if it is a file that has a name."""
+    path = os.path.realpath("/proc/self/fd/0")
+    return path if os.path.isfile(path) else None
+
+
+def _wait(trial: Trial, folder: Path, done: int, tick: Callable[[], None]) -> bool:
+    """Whether the job ended in time."""
+    deadline = time.monotonic() + trial.seconds
+    while not is_ready(done, select.POLLIN, _TICK):
+        if any(folder.glob(_REPORTS)):
+            deadline = min(deadline, time.monotonic() + trial.seconds_after_crash)
+        if time.monotonic() >= deadline:
+            return False
+        tick()
+    return True
+
+
+def _follow(
+    trial: Trial, folder: Path, result: SharedValue, pipe: tuple[int, int], mask: set[int | signal.Signals]
+) -> None:
+    segdbgs_end, done = pipe
+    os.close(segdbgs_end)
     os.setsid()
-    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGTERM)  # the runner passes it on to the job
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # the thread must take none from the runner
+    (watchdog := threading.Thread(target=_end_with_segdbg, args=(done,), daemon=True)).start()
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
     try:
@@ -122,10 +152,16 @@ def _follow(trial: Trial, folder: Path, result: SharedValue, done: int, mask: se
         result.set((outcome.status, outcome.crash_signal is not None))
     except SegdbgError as error:
         result.set([error.cause, error.remedy])
-    if os.getppid() == parent:
+    with suppress(BrokenPipeError):
         os.write(done, b".")
-        signal.sigwait({signal.SIGTERM})  # segdbg finds the job's remaining processes by their tracer
+    watchdog.join()  # segdbg finds the job's remaining processes by their tracer, and then kills this one
+
+
+def _end_with_segdbg(done: int) -> None:
+    """If segdbg is killed, the pipe loses its reader."""
+    is_ready(done, select.POLLERR)
     _kill_all_under(os.getpid())
+    os._exit(1)
 
 
 def _input() -> int:

@@ -22,6 +22,10 @@ def investigate(segdbg, *command, options=("--offline",), env=None):
     return done.returncode, json.loads(done.stdout)
 
 
+def verdicts(report):
+    return {each["change"]: each["verdict"] for each in report["investigation"]["experiments"]}
+
+
 def cure_of(segdbg, *command, env=None):
     status, report = investigate(segdbg, *command, env=env)
     cure = report["investigation"]["cures"][0]
@@ -31,15 +35,20 @@ def cure_of(segdbg, *command, env=None):
 
 
 def test_a_variable_is_found_saved_and_shared_without_secrets(segdbg, job):
-    command = job(f"'PYTHONASYNCIODEBUG' in os.environ and {CRASH}")
-    cure = cure_of(segdbg, *command, "--password", "pw 1", env={"PYTHONASYNCIODEBUG": "1"})
+    command = job(f"""
+        assert "PYTHONUNBUFFERED" in os.environ, os.environ["DB_PASSWORD"]
+        "PYTHONASYNCIODEBUG" in os.environ and {CRASH}
+    """)
+    variables = {"PYTHONASYNCIODEBUG": "1", "PYTHONUNBUFFERED": "1", "DB_PASSWORD": "hunter2hunter2"}
+    cure = cure_of(segdbg, *command, "--password", "pw 1", env=variables)
     assert (cure["kind"], cure["name"], cure["value"]) == ("variable", "PYTHONASYNCIODEBUG", None)
     assert cure["runs"] >= 8
     assert segdbg.report()["investigation"]["cures"] == [cure]
     segdbg("bundle")
     with zipfile.ZipFile(next(segdbg.folder.glob("*.zip"))) as bundle:
         assert b"env -u PYTHONASYNCIODEBUG" in bundle.read("report.md")
-        assert not any(b"pw 1" in bundle.read(name) for name in bundle.namelist())
+        assert b"AssertionError" in bundle.read("report.md")
+        assert not any(secret in bundle.read(name) for name in bundle.namelist() for secret in (b"pw 1", b"hunter2"))
 
 
 def test_a_dry_run_runs_once_and_a_report_invites_to_investigate(segdbg, job):
@@ -51,26 +60,35 @@ def test_a_dry_run_runs_once_and_a_report_invites_to_investigate(segdbg, job):
     assert f"segdbg investigate -- {python} job.py" in " ".join(said.replace("\\\n", "").split())
 
 
-def test_ctrl_c_gives_what_is_known_and_leaves_no_process(segdbg, job):
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_ctrl_c_gives_what_is_known_and_no_process_is_left(segdbg, job, ending):
     command = job(f"""
         import subprocess
         if not os.path.exists("crashed"):
             open("crashed", "w")
             {CRASH}
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         child = subprocess.Popen(["sleep", "600"], start_new_session=True)
         with open("draft", "w") as file:
             file.write(f"{{os.getpid()}} {{child.pid}}")
         os.rename("draft", "pids")
         child.wait()
     """)
-    running = segdbg.start(SEGDBG, "investigate", "--", *command)
+    running = segdbg.start(SEGDBG, "investigate", "--", *command, env={"TMPDIR": str(segdbg.folder)})
     wait_until((segdbg.folder / "pids").exists)
-    running.send_signal(signal.SIGINT)
+    running.send_signal(ending)
     said, _ = running.communicate()
-    assert running.returncode == 1
-    assert "No cure found" in said and "interrupted" in said
-    assert segdbg.report()["signal"]["name"] == "SIGSEGV"
+    if ending == signal.SIGINT:
+        assert running.returncode == 1
+        assert "No cure found" in said and "interrupted" in said
+        assert segdbg.report()["signal"]["name"] == "SIGSEGV"
     wait_until(lambda: not any(map(is_alive, (segdbg.folder / "pids").read_text().split())))
+
+
+def test_a_job_that_waits_for_its_crashed_worker_is_ended(segdbg, job):
+    command = job(f"os.fork() or {CRASH}\nsignal.pause()")
+    status, report = investigate(segdbg, *command, options=["--dry-run"])
+    assert (status, report["signal"]["name"]) == (0, "SIGSEGV")
 
 
 def test_wrong_usage_and_a_missing_command(segdbg):
@@ -98,6 +116,72 @@ def test_skipping_the_line_is_no_cure(segdbg, job):
     command = job(f"if 'PYTHONASYNCIODEBUG' in os.environ:\n    {CRASH}")
     status, report = investigate(segdbg, *command, env={"PYTHONASYNCIODEBUG": "1"})
     assert (status, report["investigation"]["cures"]) == (1, [])
+
+
+@heavy
+def test_unsetting_the_path_to_an_optional_module_is_no_cure(segdbg):
+    (segdbg.folder / "libs").mkdir()
+    segdbg.script(f"import ctypes\n{CRASH}", "libs/fast.py")
+    script = segdbg.script("try:\n    import fast\nexcept ImportError:\n    pass")
+    status, report = investigate(segdbg, sys.executable, script, env={"PYTHONPATH": "libs"})
+    assert (status, verdicts(report)["PYTHONPATH unset"]) == (1, "fails")
+
+
+@heavy
+@pytest.mark.parametrize(
+    ("otherwise", "then", "verdict", "note"),
+    [
+        ("sys.exit()", "print('saved')", "fails", "exits early"),
+        ("sys.exit()", "", "cures", ""),
+        ("os._exit(0)", "", "fails", "no longer runs"),
+        ("os.missing", "", "fails", "raises AttributeError"),
+        ("int('')", "", "cures", "raises ValueError, which the job catches"),
+    ],
+)
+def test_what_becomes_of_the_line_that_crashed(segdbg, job, otherwise, then, verdict, note):
+    command = job(f"""
+        def work():
+            {CRASH} if "PYTHONASYNCIODEBUG" in os.environ else {otherwise}
+        try:
+            work()
+        except Exception:
+            pass
+        {then}
+    """)
+    _, report = investigate(segdbg, *command, env={"PYTHONASYNCIODEBUG": "1"})
+    (tried,) = [each for each in report["investigation"]["experiments"] if each["change"] == "PYTHONASYNCIODEBUG unset"]
+    assert tried["verdict"] == verdict and note in (tried["note"] or "")
+
+
+@heavy
+def test_skipping_work_is_no_cure_for_a_crash_at_exit(segdbg, job):
+    command = job("if 'PYTHONASYNCIODEBUG' in os.environ:\n    ctypes.CDLL(None).on_exit(8, 0)")
+    status, report = investigate(segdbg, *command, env={"PYTHONASYNCIODEBUG": "1"})
+    assert (status, verdicts(report)["PYTHONASYNCIODEBUG unset"]) == (1, "fails")
+
+
+@heavy
+def test_a_cure_reads_the_same_input(segdbg, job):
+    command = job(f"input()\n'PYTHONASYNCIODEBUG' in os.environ and {CRASH}")
+    with segdbg.script("a line\n", "in put").open() as file:
+        options = {"env": {"PYTHONASYNCIODEBUG": "1"}, "stdin": file}
+        done = segdbg("investigate", "--offline", "--format", "json", "--", *command, **options)
+    (cure,) = json.loads(done.stdout)["investigation"]["cures"]
+    assert subprocess.run(cure["command"], shell=True, stdin=subprocess.DEVNULL).returncode == 0
+
+
+@heavy
+def test_a_pool_that_waits_for_its_crashed_worker(segdbg):
+    script = segdbg.script(f"""
+        import ctypes, multiprocessing, os
+        IMPORTED_IN = os.getpid()
+        def work():
+            IMPORTED_IN == os.getpid() or {CRASH}
+        if __name__ == "__main__":
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                pool.apply(work)
+    """)
+    assert cure_of(segdbg, sys.executable, script)["value"] == "spawn"
 
 
 @heavy
@@ -157,8 +241,7 @@ def test_another_release_and_the_environment_stays_as_it_was(segdbg, packages):
     (cure,) = report["investigation"]["cures"]
     assert (status, cure["pins"]) == (0, {"wobbly": "2.0"})
     assert cure["command"].endswith("wobbly==2.0")
-    verdicts = {each["change"]: each["verdict"] for each in report["investigation"]["experiments"]}
-    assert verdicts["wobbly 1.5"] == "fails"
+    assert verdicts(report)["wobbly 1.5"] == "fails"
     assert packages.files() == before
 
 

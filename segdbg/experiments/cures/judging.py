@@ -9,11 +9,15 @@ from segdbg.experiments.changes import Change, is_rewritten, shell_line, togethe
 from segdbg.experiments.decisions import Ending, Tally
 from segdbg.experiments.lab import Lab
 from segdbg.experiments.likeness import has_finding
-from segdbg.experiments.reach import SKIPS_THE_LINE, Reach
+from segdbg.experiments.reach import Reach
+from segdbg.experiments.trial import input_file
 from segdbg.model.causes import Cause
 from segdbg.model.investigation import Cure, Experiment, Outcomes
 from segdbg.model.options import Guard
 from segdbg.model.report import Report
+
+_CHECKS = {"PYTHONMALLOC", "PYTHONDEVMODE", "MALLOC_CHECK_", "MALLOC_PERTURB_", "KMP_DUPLICATE_LIB_OK"}
+"""These decide whether damage is noticed, and not whether it is done."""
 
 
 @dataclass
@@ -49,7 +53,7 @@ class Judge:
         return record
 
     def try_in_turn(self, changes: Iterable[Change]) -> bool:
-        """Until one of them cures."""
+        """Until one of them cures beyond doubt."""
         for change in changes:
             record, ending = self._screen(change)
             if (
@@ -60,9 +64,18 @@ class Judge:
             ):
                 self._records.remove(record)
                 record, ending = self._screen(change._replace(in_every_process=True))
-            if ending is Ending.WELL and self._confirm(record):
+            if ending is Ending.WELL and self._confirm(record) and not record.note:
                 return True
         return False
+
+    def retry_slow_ones(self) -> None:
+        """A job that crashes at its start may have long to run once it is cured."""
+        slow = [each for each in self._records if each.verdict == "unconfirmed" and each.tally[Ending.TIMED_OUT]]
+        if slow and not self.cured and self._lab.allow_longer_runs():
+            for record in slow:
+                self._records.remove(record)
+                if self.try_in_turn([record.change]):
+                    return
 
     def try_together(self, changes: Sequence[Change]) -> None:
         screened: dict[str, tuple[Record, Ending]] = {}
@@ -81,16 +94,20 @@ class Judge:
 
     def cure(self, record: Record) -> Cure:
         change = record.change
-        may_hide = has_finding(self._crash, Cause.HEAP_CORRUPTION) and not self.guard
+        doubt = record.note and record.note[0].upper() + record.note[1:]
+        if has_finding(self._crash, Cause.HEAP_CORRUPTION) and not self.guard:
+            doubt = "The heap was damaged, so this may only hide the crash"
+        elif not _CHECKS.isdisjoint(change.variables):
+            doubt = "It switches a check off, so this may only hide the crash"
         return Cure(
             kind=change.kind,
             name=change.name,
             value=change.value,
             change=change.words,
             runs=record.tally.total(),
-            command=shell_line(change, self._lab.command),
+            command=shell_line(change, self._lab.command, input_file()),
             pins=dict(change.pins),
-            note="The heap was damaged, so this may only hide the crash" if may_hide else None,
+            note=doubt,
         )
 
     @cached_property
@@ -116,12 +133,12 @@ class Judge:
         if self.guard and (run := lab.run(change, guard=self.guard, with_gdb=True)).report and run.report.memory_error:
             record.verdict, record.note = "hides", "the guard still finds the misuse of memory"
             return False
-        if self.reach.is_skipped(change):
-            record.verdict, record.note = "fails", SKIPS_THE_LINE
+        if (doubt := self.reach.doubt(change)) and doubt.rules_out:
+            record.verdict, record.note = "fails", doubt.words
             return False
         is_cure = decisions.confirm(record.tally, lab.unchanged, is_race=lab.is_race)
         if is_cure:
-            record.verdict = "cures"
+            record.verdict, record.note = "cures", doubt.words if doubt else None
             self.cured.append(record)
             lab.display.say(f"found a cure: {change.words}")
         elif is_cure is None:
@@ -136,6 +153,6 @@ class Judge:
         if record.tally[Ending.CRASHED] or (record.tally[Ending.FAILED] and self._lab.unchanged[Ending.FAILED]):
             record.verdict = "no-help"
         elif self._lab.last.status is None and not self._lab.last.has_crashed:
-            record.note = f"no crash, but {self._lab.failure(self._lab.last)}. If the job is long, shorten it"
+            record.note = f"no crash, but {self._lab.failure(self._lab.last)}. Shorten the job, or raise --budget"
         else:
             record.verdict, record.note = "fails", self._lab.failure(self._lab.last)

@@ -19,10 +19,13 @@ from segdbg.experiments.reach import IGNORES_PATH
 from segdbg.experiments.versions.index import NOT_ON_INDEX, Index, NoIndex, Unavailable
 from segdbg.experiments.versions.installed import Installed, Package
 from segdbg.model.causes import Cause
+from segdbg.model.facts import Private
 from segdbg.model.investigation import Cure, Investigation
 from segdbg.model.options import Guard
 from segdbg.model.report import Report
+from segdbg.model.strings import strings_in
 from segdbg.render.investigation_lines import crash_in_a_line
+from segdbg.share.redact.private_values import secrets_in
 
 _SIGNS_OF_DAMAGE = (Cause.HEAP_CORRUPTION, Cause.WILD_ADDRESS, Cause.DURING_GC, Cause.BAD_JUMP)
 _MOST_PACKAGES = 8
@@ -62,7 +65,7 @@ class Search:
             notes=self._notes,
         )
         report = self._misuse or lab.crash
-        return report and replace(report, investigation=investigation), investigation
+        return report and _with_investigation(report, investigation, lab.variables), investigation
 
     def _try_everything(self, crash: Report) -> None:
         lab = self._lab
@@ -85,6 +88,7 @@ class Search:
         self._installed = Installed(lab, crash)
         for step in self._steps():
             step()
+        self.judge.retry_slow_ones()
 
     def _steps(self) -> list[Callable[[], None]]:
         """Those that the report points to come first. Versions are last, since they must be downloaded."""
@@ -221,4 +225,11 @@ class Search:
         cures = [
             replace(cure, command=self._installed.install_line(cure.pins)) if cure.pins else cure for cure in cures
         ]
-        return sorted(cures, key=lambda cure: _RANK.index(cure.kind))
+        return sorted(cures, key=lambda cure: (bool(cure.note), _RANK.index(cure.kind)))
+
+
+def _with_investigation(report: Report, investigation: Investigation, variables: dict[str, str]) -> Report:
+    """Its notes quote the output of other runs, so they may hold secrets that the crash's own report did not."""
+    private = report.private or Private()
+    secrets = sorted({*private.secrets, *secrets_in("\n".join(strings_in(investigation)), variables)})
+    return replace(report, investigation=investigation, private=replace(private, secrets=secrets))

@@ -63,8 +63,8 @@ def _watch_line(frame: FrameType) -> Callable[..., object] | None:
         nonlocal is_on_it
         if is_on_it and event != "exception":
             _note_once("passed")
-        elif is_on_it and not issubclass(argument[0], ImportError):
-            _note_once("raised")
+        elif is_on_it:
+            _note_once("raised", *(kind.__name__ for kind in argument[0].__mro__))
         is_on_it = event == "line" and frame.f_lineno == line
         if is_on_it:
             _note_once("reached")

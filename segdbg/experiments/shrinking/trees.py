@@ -65,6 +65,15 @@ def has_note(node: ast.AST, note: str) -> bool:
     return any(hasattr(each, note) for each in ast.walk(node))
 
 
+def is_followed(tree: ast.Module, line: int) -> bool:
+    """Whether its function has a statement after the one at this line."""
+    found = False
+    for block, each in statements(tree):
+        if each.lineno <= line <= (each.end_lineno or 0):
+            found = not isinstance(each, FUNCTIONS) and (found or each is not block[-1])
+    return found
+
+
 def note_stack(tree: ast.Module, lines: list[int]) -> None:
     """On the innermost statement at each line. The first line is the one that crashed."""
     for depth, line in enumerate(dict.fromkeys(lines)):

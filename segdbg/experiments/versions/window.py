@@ -7,7 +7,7 @@ from segdbg.experiments import decisions
 from segdbg.experiments.changes import Change
 from segdbg.experiments.decisions import Ending, Tally
 from segdbg.experiments.lab import Lab, Stopped
-from segdbg.experiments.reach import IGNORES_PATH, SKIPS_THE_LINE, Reach
+from segdbg.experiments.reach import IGNORES_PATH, Reach
 from segdbg.experiments.versions.index import NOT_ON_INDEX, Index, NoIndex, Unavailable
 from segdbg.experiments.versions.installed import Installed
 from segdbg.model.environment import normalised
@@ -90,10 +90,12 @@ class Bisection:
         lab.display.begin(change.words)
         self._runs[release] = change, (tally := lab.tally(change))
         ending = decisions.screen(tally, lab.unchanged.runs_to_see_a_crash(_MISS))
+        if ending is Ending.TIMED_OUT and lab.allow_longer_runs():
+            return self._try(release)
         if ending not in _VERDICTS:
             self._remarks[release] = lab.failure(lab.last)
-        elif ending is Ending.WELL and self._reach.is_skipped(change):
-            self._remarks[release], ending = SKIPS_THE_LINE, Ending.FAILED
+        elif ending is Ending.WELL and (doubt := self._reach.doubt(change)):
+            self._remarks[release], ending = doubt.words, Ending.FAILED if doubt.rules_out else ending
         elif objectors := self._installed.objectors(self._name, release):
             self._remarks[release] = f"not allowed by {', '.join(objectors)}"
         return ending
@@ -124,15 +126,18 @@ class Bisection:
             return (before is None or before < release) and (after is None or release < after)
 
         bad = [each for each, ending in self._endings.items() if ending is Ending.CRASHED and is_inside(each)]
-        notes += [f"{each} is unconfirmed." for each in (before, after) if each and each not in self._confirmed]
+        unproven = [each for each in (before, after) if each and each not in self._confirmed]
+        notes += [f"{each} did not crash, but in so few runs that it could be luck." for each in unproven]
+        if not (good or notes) and len(bad) > 1:
+            notes.append(f"No release was good, so {self._name} may not be the cause. Try `segdbg investigate`.")
         return Window(
             package=self._name,
             installed=str(version),
             crash=crash,
-            last_good=str(before) if before else None,
+            last_good=str(before) if before in self._confirmed else None,
             first_bad=str(min(bad)),
             last_bad=str(max(bad)),
-            first_fixed=str(after) if after else None,
+            first_fixed=str(after) if after in self._confirmed else None,
             tried=[*map(self._release, sorted({*self._endings, *filter(is_inside, self._without_wheel)}))],
             runs=lab.runs,
             notes=notes,
