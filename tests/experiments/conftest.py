@@ -42,8 +42,7 @@ class Packages:
         for version, source in RELEASES.items():
             write_wheel(self.wheels, "wobbly", version, source)
         (self.wheels / "wobbly-1.6.tar.gz").write_bytes(b"")
-        links = "".join(f'<a href="{file.name}">{file.name}</a>' for file in self.wheels.iterdir())
-        (self.wheels / "index.html").write_text(f"<!DOCTYPE html><html><body>{links}</body></html>")
+        self.list_only(*RELEASES, "1.6")
         self.variables = {
             "PIP_INDEX_URL": self.wheels.parent.as_uri(),
             "PIP_CONFIG_FILE": "/dev/null",
@@ -56,12 +55,17 @@ class Packages:
         self.python = self._venv / "bin" / "python"
         (self.site,) = self._venv.glob("lib/python*/site-packages")
 
-    def install(self, version, *, from_file=False):
-        """As pip leaves it."""
+    def list_only(self, *versions):
+        files = [file.name for version in versions for file in self.wheels.glob(f"wobbly-{version}*")]
+        links = "".join(f'<a href="{file}">{file}</a>' for file in files)
+        (self.wheels / "index.html").write_text(f"<!DOCTYPE html><html><body>{links}</body></html>")
+
+    def install(self, version, *, from_file=False, installer="pip"):
+        """As an installer leaves it."""
         with zipfile.ZipFile(self.wheels / f"wobbly-{version}-py3-none-any.whl") as wheel:
             wheel.extractall(self.site)
         about = self.site / f"wobbly-{version}.dist-info"
-        (about / "INSTALLER").write_text("pip\n")
+        (about / "INSTALLER").write_text(installer)
         if from_file:
             (about / "direct_url.json").write_text('{"url": "file:///src/wobbly", "dir_info": {}}')
 

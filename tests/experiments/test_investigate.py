@@ -185,6 +185,17 @@ def test_a_pool_that_waits_for_its_crashed_worker(segdbg):
 
 
 @heavy
+def test_a_job_that_runs_long_once_it_is_cured(segdbg, job):
+    command = job(f"""
+        "PYTHONASYNCIODEBUG" in os.environ and {CRASH}
+        os.path.exists("waited") or (threading.Event().wait(25), open("waited", "w"))
+    """)
+    variables = ["env", "-i", "PYTHONASYNCIODEBUG=1", f"PATH={os.environ['PATH']}"]
+    done = subprocess.run([*variables, SEGDBG, "investigate", "--", *command], cwd=segdbg.folder, capture_output=True)
+    assert b"PYTHONASYNCIODEBUG unset: 0 of" in done.stdout
+
+
+@heavy
 def test_a_misuse_of_memory_is_the_report(segdbg):
     status, report = investigate(segdbg, sys.executable, SAMPLES / "faulthandler_first.py")
     assert (status, report["memory_error"]["kind"]) == (0, "use-after-free")
@@ -268,8 +279,7 @@ def test_without_an_index_it_says_so(segdbg, packages):
 @heavy
 def test_a_package_of_the_same_name_on_the_index_is_not_run(segdbg, packages):
     packages.install("1.4")
-    page = packages.wheels / "index.html"
-    page.write_text(page.read_text().replace("wobbly-1.4", "other-1.4"))
+    packages.list_only("1.0", "2.0")
     script = segdbg.script("import wobbly\nwobbly.work()")
     status, report = investigate(segdbg, packages.python, script, options=(), env=packages.variables)
     assert status == 1

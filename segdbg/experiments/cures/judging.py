@@ -7,7 +7,7 @@ from functools import cached_property
 from segdbg.experiments import decisions
 from segdbg.experiments.changes import Change, is_rewritten, shell_line, together
 from segdbg.experiments.decisions import Ending, Tally
-from segdbg.experiments.lab import Lab
+from segdbg.experiments.lab import Lab, Stopped
 from segdbg.experiments.likeness import has_finding
 from segdbg.experiments.reach import Reach
 from segdbg.experiments.trial import input_file
@@ -16,6 +16,7 @@ from segdbg.model.investigation import Cure, Experiment, Outcomes
 from segdbg.model.options import Guard
 from segdbg.model.report import Report
 
+_SECONDS_FOR_MORE, _SHARE_FOR_MORE = 60, 0.1
 _CHECKS = {"PYTHONMALLOC", "PYTHONDEVMODE", "MALLOC_CHECK_", "MALLOC_PERTURB_", "KMP_DUPLICATE_LIB_OK"}
 """These decide whether damage is noticed, and not whether it is done."""
 
@@ -47,6 +48,17 @@ class Judge:
         self.cured: list[Record] = []
         self.guard: Guard | None = None
         """The one that finds the misuse behind the crash. A change with which it still does only hides the crash."""
+
+    @property
+    def has_answer(self) -> bool:
+        """A cure beyond doubt, or the misuse behind the crash."""
+        return bool(self.guard) or any(not record.note for record in self.cured)
+
+    def stop_if_enough(self) -> None:
+        """A second answer is welcome, but not worth a long wait."""
+        seconds = max(_SECONDS_FOR_MORE, _SHARE_FOR_MORE * self._lab.budget)
+        if self.has_answer and self._lab.elapsed > seconds:
+            raise Stopped(f"With an answer in hand, no other experiment was begun after {seconds:g} s.")
 
     def note(self, change: Change, verdict: str, note: str | None = None) -> Record:
         self._records.append(record := Record(change, self._lab.tally(change), verdict, note))
@@ -120,6 +132,7 @@ class Judge:
         lab = self._lab
         if self._only_plans:
             return self.note(change, "planned"), Ending.CRASHED
+        self.stop_if_enough()
         lab.display.begin(change.words)
         record = self.note(change, "unconfirmed")
         ending = decisions.screen(record.tally, lab.unchanged.runs_to_see_a_crash())

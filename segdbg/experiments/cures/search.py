@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import chain
 
 from msgspec.structs import replace
 from packaging.version import Version
@@ -16,8 +17,9 @@ from segdbg.experiments.decisions import Ending, Tally
 from segdbg.experiments.lab import Lab, Stopped
 from segdbg.experiments.likeness import has_finding
 from segdbg.experiments.reach import IGNORES_PATH
-from segdbg.experiments.versions.index import NOT_ON_INDEX, Index, NoIndex, Unavailable
+from segdbg.experiments.versions.index import NOT_ON_INDEX, Index, Unavailable
 from segdbg.experiments.versions.installed import Installed, Package
+from segdbg.experiments.versions.sources import NoIndex
 from segdbg.model.causes import Cause
 from segdbg.model.facts import Private
 from segdbg.model.investigation import Cure, Investigation
@@ -40,7 +42,6 @@ class Search:
         self._records = [Record(UNCHANGED, lab.unchanged)]
         self._notes: list[str] = []
         self._misuse: Report | None = None
-        self._judge: Judge | None = None
 
     def run(self) -> tuple[Report | None, Investigation]:
         """The report is of the misuse of memory if there is one, and None if there was no crash either."""
@@ -70,7 +71,7 @@ class Search:
     def _try_everything(self, crash: Report) -> None:
         lab = self._lab
         self._crash = crash
-        self._judge = self.judge = Judge(lab, crash, self._records, only_plans=self._only_plans)
+        self.judge = Judge(lab, crash, self._records, only_plans=self._only_plans)
         if not self._only_plans:
             decisions.measure(lab.unchanged, lambda: lab.elapsed < lab.budget / 5)
         is_damaged = has_finding(crash, *_SIGNS_OF_DAMAGE)
@@ -87,6 +88,7 @@ class Search:
                 break
         self._installed = Installed(lab, crash)
         for step in self._steps():
+            self.judge.stop_if_enough()
             step()
         self.judge.retry_slow_ones()
 
@@ -191,37 +193,41 @@ class Search:
         yanked = [package for package in packages[:_PACKAGES_ONCE_CURED] if index.is_yanked(package.name)]
         self._notes += [f"{each.name} {each.version} is yanked: its authors have withdrawn it." for each in yanked]
         packages = list(dict.fromkeys(yanked + packages))
-        for distance in (0,) if self.judge.guard else (0, 1):  # a misuse that is known needs no long search
-            for rank, package in enumerate(packages):
-                if (self.judge.cured or self.judge.guard) and distance + rank >= _PACKAGES_ONCE_CURED:
-                    break
-                if not index.has_installed_release(package.name):
-                    self._notes += (
-                        [] if distance else [f"No other version of {package.name} was tried: {NOT_ON_INDEX}."]
-                    )
-                    continue
-                releases = index.releases(package.name)
-                suitable = [each for each in releases if not self._installed.objectors(package.name, each)]
-                if not releases and not distance:
-                    self._notes.append(f"The index has no wheel of {package.name} for this Python.")
-                elif len(suitable) <= 1 and not distance:
-                    # It is pinned by another package, whose other releases bring other ones of it.
-                    names = {name for each in releases for name in self._installed.objectors(package.name, each)}
-                    pinners = (self._installed.packages[name] for name in sorted(names))
-                    packages += [each for each in pinners if each.is_from_index and each not in packages]
-                chosen = candidates.release_rounds(package.version, suitable)[distance]
-                if self.judge.try_in_turn(self._changes_to(index, package, chosen)):
-                    return
+        distant = []
+        for rank, package in enumerate(packages):
+            if self.judge.has_answer and rank >= _PACKAGES_ONCE_CURED:
+                return
+            near, far = candidates.release_rounds(package.version, self._suitable_releases(index, package, packages))
+            if self.judge.try_in_turn(self._changes_to(index, package, near)):
+                return
+            distant.append(self._changes_to(index, package, far))
+        if not self.judge.has_answer:
+            self.judge.try_in_turn(chain(*distant))
+
+    def _suitable_releases(self, index: Index, package: Package, queue: list[Package]) -> list[Version]:
+        """If other packages pin it, they join the `queue`: their other releases bring other ones of it."""
+        if not index.has_installed_release(package.name):
+            self._notes.append(f"No other version of {package.name} was tried: {NOT_ON_INDEX}.")
+            return []
+        objectors = {each: self._installed.objectors(package.name, each) for each in index.releases(package.name)}
+        suitable = [release for release, names in objectors.items() if not names]
+        if not objectors:
+            self._notes.append(f"The index has no wheel of {package.name} for this Python.")
+        elif len(suitable) <= 1:
+            pinners = (self._installed.packages[name] for name in sorted({*chain(*objectors.values())}))
+            queue += [each for each in pinners if each.is_from_index and each not in queue]
+        return suitable
 
     def _changes_to(self, index: Index, package: Package, releases: list[Version]) -> Iterator[Change]:
         for release in releases:
+            self.judge.stop_if_enough()
             try:
                 yield index.change_to(package.name, release)
             except Unavailable as why:
                 self.judge.note(Change("version", f"{package.name} {release}"), "fails", str(why))
 
     def _cures(self) -> list[Cure]:
-        cures = [self._judge.cure(record) for record in self._judge.cured] if self._judge else []
+        cures = [self.judge.cure(record) for record in self._records if record.verdict == "cures"]
         cures = [
             replace(cure, command=self._installed.install_line(cure.pins)) if cure.pins else cure for cure in cures
         ]

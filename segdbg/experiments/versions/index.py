@@ -8,17 +8,17 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from packaging.version import Version
 
-from segdbg.errors import SegdbgError
 from segdbg.experiments.changes import Change
 from segdbg.experiments.lab import Lab
 from segdbg.experiments.versions.installed import Installed
+from segdbg.experiments.versions.sources import NAMES_A_SOURCE, NoIndex, sources
 from segdbg.model.environment import normalised
 
 CACHE_BYTES = 5 << 30
@@ -30,10 +30,6 @@ _UNREACHABLE = re.compile(r"Retrying \(|connection error|Could not fetch URL|[Cc
 _WHEELS_ONLY = "--only-binary=:all:"
 
 
-class NoIndex(SegdbgError):
-    """It cannot be reached."""
-
-
 class Unavailable(Exception):
     """A release cannot be tried. The text says why."""
 
@@ -41,22 +37,24 @@ class Unavailable(Exception):
 class Index:
     def __init__(self, lab: Lab, installed: Installed) -> None:
         self._lab, self._installed = lab, installed
-        self._variables = _pip_variables(installed) | {"TMPDIR": str(lab.scratch)}
-        sources = sorted(item for item in self._variables.items() if re.match("PIP_.*(INDEX|LINKS|CONFIG)", item[0]))
         home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "segdbg", "releases")
         with suppress(OSError):
             home.mkdir(0o700, parents=True, exist_ok=True)
         self._cache = home.absolute() if os.access(home, os.W_OK) else lab.scratch
-        python = installed.version.rpartition(".")[0] + installed.abi_flags
-        self._suffix = f"{python}-{hashlib.sha256(ascii(sources).encode()).hexdigest()[:8]}"
         self._in_use: set[Path] = set()
-        self.releases, self.is_yanked = cache(self._releases), cache(self._is_yanked)
+        self.releases, self.is_yanked, self._source = cache(self._releases), cache(self._is_yanked), cache(self._find)
+
+    def _find(self, name: str) -> dict[str, str]:
+        *earlier, last = sources(name, self._installed)
+        return next((source for source in earlier if self._listed(name, source, "--pre")), last)
 
     def _releases(self, name: str, *, wheels_only: bool = True) -> list[Version]:
         """Oldest first, without those that are yanked."""
+        return self._listed(name, self._source(name), *[_WHEELS_ONLY] * wheels_only)
+
+    def _listed(self, name: str, source: dict[str, str], *options: str) -> list[Version]:
         self._lab.display.begin(f"listing the releases of {name}")
-        only = [_WHEELS_ONLY] if wheels_only else []
-        done = self._pip("index", "versions", name, "--json", "--retries=1", "--timeout=10", *only)
+        done = self._pip(source, "index", "versions", name, "--json", "--retries=1", "--timeout=10", *options)
         if done.returncode == 0:
             return sorted(map(Version, json.loads(done.stdout)["versions"]))
         if _UNREACHABLE.search(done.stderr):
@@ -70,7 +68,7 @@ class Index:
         version = self._installed.packages[name].version
         public = Version(version.public)
         if version.is_prerelease:  # pip lists none
-            return not self._install(f"{name}=={version}", self._lab.scratch / "none", "--dry-run").returncode
+            return not self._install(name, version, self._lab.scratch / "none", "--dry-run").returncode
         listed = (self.releases(name) if wheels else self.releases(name, wheels_only=False) for wheels in (True, False))
         return any(Version(each.public) == public for some in listed for each in some) or self.is_yanked(name)
 
@@ -79,7 +77,7 @@ class Index:
         version = self._installed.packages[name].version
         if version in self.releases(name) or version.local:
             return False
-        return "yanked" in self._install(f"{name}=={version}", self._lab.scratch / "none", "--dry-run").stderr
+        return "yanked" in self._install(name, version, self._lab.scratch / "none", "--dry-run").stderr
 
     def change_to(self, name: str, version: Version, *, suits_others: bool = True) -> Change:
         """With other releases of what it needs, where the installed ones will not do."""
@@ -131,11 +129,13 @@ class Index:
     def _unpacked(self, name: str, version: Version) -> Path:
         def install(folder: Path) -> None:
             self._lab.display.begin(f"downloading {name} {version}")
-            done = self._install(f"{name}=={version}", folder)
+            done = self._install(name, version, folder)
             if done.returncode:
                 raise Unavailable(f"pip could not install it: {_last_line(done)}")
 
-        return self._cached(f"{name}-{version}", install)
+        python = self._installed.version.rpartition(".")[0] + self._installed.abi_flags
+        source = [item for item in self._source(name).items() if NAMES_A_SOURCE.match(item[0])]
+        return self._cached(f"{name}-{version}-{python}-{_digest(source)}", install)
 
     def _compile(self, folder: Path) -> None:
         """Where Python may not keep its bytecode, every run would compile the package again."""
@@ -149,11 +149,11 @@ class Index:
                 with suppress(shutil.Error):  # a file that two of them have
                     shutil.copytree(folder, merged, copy_function=os.link, dirs_exist_ok=True)
 
-        return self._cached("together-" + hashlib.sha256(ascii(sorted(folders)).encode()).hexdigest()[:16], link)
+        return self._cached(f"together-{_digest(folders)}", link)
 
     def _cached(self, name: str, fill: Callable[[Path], None]) -> Path:
         """A folder appears whole or not at all, so an interruption or a second segdbg does no harm."""
-        folder = self._cache / f"{name}-{self._suffix}"
+        folder = self._cache / name
         self._in_use.add(folder)
         try:
             if not folder.exists():
@@ -168,17 +168,17 @@ class Index:
             raise Unavailable(f"it could not be unpacked in {self._cache}: {error.strerror}") from None
         return folder / _SITE
 
-    def _install(self, requirement: str, folder: Path, *options: str) -> "subprocess.CompletedProcess[str]":
+    def _install(self, name: str, version: Version, folder: Path, *options: str) -> "subprocess.CompletedProcess[str]":
         fixed = ("--no-deps", "--no-compile", "--no-user", _WHEELS_ONLY, "--retries=2")
-        return self._pip("install", requirement, f"--target={folder}", *fixed, *options)
+        return self._pip(self._source(name), "install", f"{name}=={version}", f"--target={folder}", *fixed, *options)
 
-    def _pip(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
+    def _pip(self, source: dict[str, str], *arguments: str) -> "subprocess.CompletedProcess[str]":
         """segdbg's own pip, told of the job's Python. The job's pip may be missing or too old."""
         version, flags = self._installed.version, self._installed.abi_flags
         abi = [f"--abi=cp{''.join(version.split('.')[:2])}{flags}"] if flags else []
         quiet = ("--no-input", "--no-cache-dir", "--disable-pip-version-check")
         command = [sys.executable, "-m", "pip", *arguments, f"--python-version={version}", *abi, *quiet]
-        return self._lab.call(command, self._variables)
+        return self._lab.call(command, source | {"TMPDIR": str(self._lab.scratch)})
 
 
 def trim(folder: Path, most_bytes: int, in_use: set[Path]) -> None:
@@ -191,20 +191,8 @@ def trim(folder: Path, most_bytes: int, in_use: set[Path]) -> None:
             shutil.rmtree(entry, ignore_errors=True)
 
 
-def _pip_variables(installed: Installed) -> dict[str, str]:
-    """With the index that is set for the job's virtual environment, or for uv, where pip would not look."""
-    variables, implied = installed.tool_variables, {}
-    if os.path.isfile(own := f"{installed.prefix}/pip.conf"):
-        implied["PIP_CONFIG_FILE"] = own
-    if for_uv := variables.get("UV_DEFAULT_INDEX") or variables.get("UV_INDEX_URL"):
-        implied["PIP_INDEX_URL"] = for_uv
-    # pip runs in another folder.
-    local = {
-        name: os.path.abspath(variables[name])
-        for name in ("PIP_FIND_LINKS", "PIP_CONFIG_FILE", "PIP_INDEX_URL", "PIP_CONSTRAINT")
-        if os.path.exists(variables.get(name, ""))
-    }
-    return implied | variables | local | {"PIP_REQUIRE_VIRTUALENV": "0", "PIP_QUIET": "0", "PIP_VERBOSE": "0"}
+def _digest(items: Iterable[object]) -> str:
+    return hashlib.sha256(ascii(sorted(map(str, items))).encode()).hexdigest()[:16]
 
 
 def _last_line(done: "subprocess.CompletedProcess[str]") -> str:

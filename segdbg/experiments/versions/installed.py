@@ -4,13 +4,14 @@ import json
 import os
 import shlex
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
 from segdbg.experiments.lab import Lab
@@ -53,9 +54,10 @@ class Package:
         where = {"python_full_version": full, "python_version": full.rpartition(".")[0], "extra": ""}
         found = []
         for text in self._requires:
-            with suppress(InvalidRequirement):
-                found.append(Requirement(text))
-        return [each for each in found if not each.marker or each.marker.evaluate(where)]
+            with suppress(ValueError):  # damaged metadata
+                need = Requirement(text)
+                found += [need] if not need.marker or need.marker.evaluate(where) else []
+        return found
 
     @cached_property
     def files(self) -> set[str]:
@@ -119,13 +121,21 @@ class Installed:
             if normalised(need.name) == name and not need.specifier.contains(version, prereleases=True)
         ]
 
+    def is_managed_by_uv(self, name: str) -> bool:
+        """For a package that is not installed, whether any is."""
+        packages = [self.packages[name]] if name in self.packages else self.packages.values()
+        return any(package.installer == "uv" for package in packages)
+
     def install_line(self, pins: dict[str, str]) -> str:
-        python, wanted = self.python or "python", [f"{name}=={version}" for name, version in pins.items()]
-        if "pip" in self.packages:
-            return shlex.join(
-                ["python" if shutil.which("python") == python else python, "-m", "pip", "install", *wanted]
-            )
-        return shlex.join(["uv", "pip", "install", "--python", python, *wanted])
+        """With a tool that is there. The job's environment may have no pip, but segdbg's has."""
+        python = self.python or "python"
+        if any(map(self.is_managed_by_uv, pins)) and shutil.which("uv"):
+            tool = ["uv", "pip", "install", "--python", python]
+        elif "pip" in self.packages:
+            tool = ["python" if shutil.which("python") == python else python, "-m", "pip", "install"]
+        else:
+            tool = [sys.executable, "-m", "pip", "--python", python, "install"]
+        return shlex.join([*tool, *(f"{name}=={version}" for name, version in pins.items())])
 
 
 def _interpreters(crash: Report) -> Iterator[str]:

@@ -8,8 +8,9 @@ from segdbg.experiments.changes import Change
 from segdbg.experiments.decisions import Ending, Tally
 from segdbg.experiments.lab import Lab, Stopped
 from segdbg.experiments.reach import IGNORES_PATH, Reach
-from segdbg.experiments.versions.index import NOT_ON_INDEX, Index, NoIndex, Unavailable
+from segdbg.experiments.versions.index import NOT_ON_INDEX, Index, Unavailable
 from segdbg.experiments.versions.installed import Installed
+from segdbg.experiments.versions.sources import NoIndex
 from segdbg.model.environment import normalised
 from segdbg.model.investigation import Release, Window
 from segdbg.model.report import Report
