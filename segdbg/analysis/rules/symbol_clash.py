@@ -21,8 +21,8 @@ def symbol_clash(facts: Facts) -> Diagnosis | None:
     function = wording.code_name(Frame(kind="native", function=binding.function))
     own = "its own" if binding.own_copy == binding.module else f"the one in {base_name(binding.own_copy)}"
     summary = (
-        f"{owner_of(binding.module, facts)} uses {owner_and_version(binding.provider, facts)}'s copy of {function}, and "
-        f"not {own}, because {other} was loaded first"
+        f"{owner_of(binding.module, facts)} uses {owner_and_version(binding.provider, facts)}'s copy of {function}, "
+        f"and not {own}, because {other} was loaded first"
     )
     evidence = [f"{base_name(binding.module)} is bound to {package_path(binding.provider) or binding.provider} for it"]
     if binding.is_running:
