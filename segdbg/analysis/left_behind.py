@@ -30,9 +30,8 @@ def waits_for_lost_thread(facts: Facts) -> Diagnosis | None:
         elif not (origin and is_still and wait.on == "futex" and wait.owner is None):
             continue
         elif wait.lock:
-            confidence = (
-                POSSIBLE if any(_may_hold_a_lock(each) for each in facts.threads if each is not thread) else LIKELY
-            )
+            others = (each for each in facts.threads if each is not thread)
+            confidence = POSSIBLE if any(map(_may_hold_a_lock, others)) else LIKELY
         elif len(facts.threads) == 1 and any(belongs_to(each.module, OPENMP) for each in current_call(thread, facts)):
             confidence, what = LIKELY, "OpenMP's threads, which were left behind in its parent"
         else:

@@ -20,6 +20,11 @@ _KILLED = Gap(
     why="SIGKILL ended it before they could be read",
     remedy="If a time limit sent it, set `segdbg run --timeout` a little below that limit to see where the job was.",
 )
+_OUT_OF_MEMORY = Gap(
+    what="the stacks",
+    why="there was no memory or time left to read them in",
+    remedy="Run `segdbg attach PID` while it grows, or give the job a cgroup of its own, with segdbg outside.",
+)
 _UNTRACED = Gap(what="the stacks", why="it died without being stopped for segdbg", remedy="Run `segdbg doctor`.")
 
 
@@ -45,7 +50,7 @@ def facts_of_death(death: Death, environ: dict[str, str], tail: Tail) -> Facts:
         message=dying_words.find(tail.recent) if death.number == signal.SIGABRT else None,
         environment=environment,
         output_tail=tail.lines,
-        gaps=[_KILLED if was_killed else _UNTRACED],
+        gaps=[(_OUT_OF_MEMORY if death.oom_killed else _KILLED) if was_killed else _UNTRACED],
     )
     return with_kill(facts, death) if was_killed else facts
 

@@ -100,10 +100,12 @@ class Runner:
             if stall := self._options.stall:
                 from segdbg.launch.job.silence import Silence
 
-                launcher.silence = Silence(stall, lambda: job.output.has_written(lambda: announcer.bytes_printed))
+                launcher.onlooker.silence = Silence(
+                    stall, lambda: job.output.has_written(lambda: announcer.bytes_printed)
+                )
             timed_out = not launcher.run_until(lambda: launcher.status is not None, timeout or float("inf"))
             if timed_out:
-                launcher.report_on_all()
+                launcher.onlooker.report_on_all()
                 announcer.say(f"the job was still running after {timeout:g} s, and is being ended")
                 _end_job(launcher)
             launcher.run_until(lambda: launcher.is_done)

@@ -6,12 +6,12 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from segdbg import debug_log
 from segdbg.launch.crash_policy import CrashPolicy
 from segdbg.launch.job.forwarding import SignalQueue
-from segdbg.launch.mailbox import mailbox_of
+from segdbg.launch.onlooker import Onlooker
 from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.bare_notice import bare_notice
 from segdbg.launch.reporting.notice import Notice
@@ -24,9 +24,6 @@ from segdbg.linux.process_memory import ProcessMemory
 from segdbg.linux.signals import signal_name
 from segdbg.model.stop import DELIBERATE_SIGNALS, FATAL_SIGNALS, Death, Reason, Stop
 from segdbg.native.arch import machines
-
-if TYPE_CHECKING:
-    from segdbg.launch.job.silence import Silence
 
 _SLOW_CAPTURE = 0.5
 """Seconds after which a terminal gets a status line."""
@@ -66,20 +63,8 @@ class Supervisor(ABC):
         """The first process's, as a shell would report it."""
         self.ended_at = float("inf")
         self.is_ending_job = False
-        self.silence: Silence | None = None
-        """For `--stall`."""
-        self._mailbox, self._is_reporting = mailbox_of(os.getpid()), False
+        self.onlooker = Onlooker(self, reporter, announcer)
         skip_own_leak_check()
-
-    def report_on_all(self, silent_for: float | None = None) -> None:
-        """The job has timed out or stalled: report on each of its processes, compare them, and print the verdict."""
-        was_reporting, self._is_reporting = self._is_reporting, True
-        self._reporter.silent_for = silent_for
-        try:
-            self.report_on(self.processes(), Reason.TIMED_OUT)
-            self._announcer.announce_stacks(lambda notices: self._reporter.compare(notices, self._pause))
-        finally:
-            self._is_reporting, self._reporter.silent_for = was_reporting, None
 
     def report_on(self, pids: list[int], reason: Reason) -> None:
         """Report on running processes, and leave them running. A launcher that traces them must stop them itself."""
@@ -102,6 +87,11 @@ class Supervisor(ABC):
     def crash_signal(self) -> int | None:
         """Of the first crash in any process."""
         return next((report.signal for report in self.reports if report.signal), self._unreported_signal)
+
+    @property
+    def is_alive(self) -> bool:
+        """Whether the first process has neither ended nor crashed."""
+        return self.status is None and not self._first_was_reported
 
     @property
     def is_idle(self) -> bool:
@@ -143,50 +133,14 @@ class Supervisor(ABC):
                 return True
             if time.monotonic() >= deadline:
                 return False
-            if self._looks_at_running_job():
+            if not self.is_ending_job and self.onlooker.look_if_due():
                 continue
-            sleep = min(sleep, self.silence.interval) if self.silence else sleep
+            sleep = min(sleep, silence.interval) if (silence := self.onlooker.silence) else sleep
             # A crashed process that was detached ends with no event, so the loop must wake by itself to see that.
             is_busy = not self.is_idle or self.is_ending_job or self._first_was_reported
             self._signals.pass_on(
                 min(sleep, _BUSY_CHECK) if is_busy else sleep, self.first.pid if self.status is None else None
             )
-
-    def _pause(self, seconds: float) -> None:
-        self.run_until(lambda: False, seconds)
-
-    def _looks_at_running_job(self) -> bool:
-        """Answer `segdbg attach`, or report a stall. Returns whether there was either to do."""
-        if self._is_reporting or self.is_ending_job:
-            return False
-        request = self._mailbox.take_request()
-        is_stalled = request is None and self.status is None and self.silence and self.silence.has_just_stalled()
-        if request is None and not is_stalled:
-            return False
-        self._is_reporting = True
-        try:
-            if request is not None:
-                self._answer(request)
-            elif self.silence:
-                self.report_on_all(self.silence.limit)
-                self._announcer.say(f"the job has written nothing for {self.silence.limit:g} s, and is left running")
-        except Exception:  # a look at the job must not end the watch over it
-            debug_log.note_failure("looking at the running job")
-        self._is_reporting = False
-        return True
-
-    def _answer(self, data: bytes) -> None:
-        from segdbg.launch.snapshot_request import read_request
-
-        try:
-            if request := read_request(data):
-                is_whole_job = request.pid == os.getpid()  # a shell's $! is segdbg's id
-                asked = {request.pid, *(proc.descendants(request.pid) if request.children else ())}
-                self._reporter.request = request.applied_to(self._reporter.options), self._mailbox.add
-                self.report_on([pid for pid in self.processes() if is_whole_job or pid in asked], Reason.SNAPSHOT)
-        finally:
-            self._reporter.request = None
-            self._mailbox.finish()
 
     def _show_status(self) -> None:
         if not (self._reporter.debug or self._reporter.request):

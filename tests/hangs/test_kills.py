@@ -80,6 +80,11 @@ def test_a_job_may_kill_its_own_workers(segdbg, killer):
     assert running.communicate("\n") == ("9\n", "") and not segdbg.reports()
 
 
+def test_a_jobs_own_limit_on_cpu_time_is_no_kill_from_outside(segdbg):
+    done = segdbg("run", "--", "sh", "-c", "(ulimit -t 1; while :; do :; done); echo $?")
+    assert done.stdout == "137\n" and not segdbg.reports()
+
+
 @pytest.mark.parametrize("limit", [1 << 30, None], ids=["segdbg is in the full cgroup", "segdbg has room"])
 def test_an_out_of_memory_kill_of_a_worker(segdbg, limit):
     running, _ = pool(segdbg, "parent", [sys.executable, "-c", COUNTING.format(limit=limit)])
@@ -87,7 +92,7 @@ def test_an_out_of_memory_kill_of_a_worker(segdbg, limit):
     report = segdbg.report()
     assert findings(report)["out-of-memory"] == "certain" and report["process"]["resident_bytes"] > 64 << 20
     if limit:
-        assert [gap["what"] for gap in report["gaps"]] == ["the stacks"]
+        assert [(gap["what"], "cgroup" in gap["remedy"]) for gap in report["gaps"]] == [("the stacks", True)]
     else:
         assert python_stack(report) == ["work", "<module>"]
 

@@ -123,6 +123,21 @@ def test_a_job_that_keeps_writing_has_not_stalled(segdbg, stream, to):
     assert to != "pipe" or done.stdout.split() == list(map(str, range(25)))
 
 
+def test_a_job_that_crashes_while_its_stall_is_reported_is_not_said_to_run_on(segdbg):
+    script = """
+        import ctypes, os, time
+        def children():
+            return open(f"/proc/{os.getppid()}/task/{os.getppid()}/children").read()
+        before = children()
+        while children() == before:  # until a capture has begun
+            time.sleep(0.001)
+        ctypes.string_at(0)
+    """
+    done = segdbg("run", "--stall", 2, "--", sys.executable, segdbg.script(script))
+    assert done.returncode == 139 and "left running" not in done.stderr
+    assert "crash" in [report["kind"] for report in segdbg.reports()]
+
+
 def test_stall_refuses_output_that_it_could_not_see(segdbg):
     done = segdbg("run", "--stall", 5, "--no-capture", "--", "true")
     assert done.returncode == 125 and "Leave --no-capture out" in done.stderr

@@ -1,8 +1,10 @@
 """What can be told of a SIGKILL while its victim is stopped on its way out. The kernel keeps no sender."""
 
 import os
+import resource
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from segdbg.linux import cgroup, proc
 from segdbg.linux.job_files import read_text
@@ -37,6 +39,14 @@ def was_job_asleep(victim: int, last_exit: float, processes: Callable[[], Iterab
         return has_slept([tid for other in processes() if other != pid for tid in proc.threads(other)])
     except (OSError, ValueError, IndexError):
         return False
+
+
+def may_be_out_of_cpu_time(pid: int) -> bool:
+    """The kernel itself sends SIGKILL at the hard limit of `ulimit -t`. It counts the time less exactly than /proc."""
+    with suppress(OSError):
+        limit = resource.prlimit(pid, resource.RLIMIT_CPU)[1]
+        return limit != resource.RLIM_INFINITY and proc.cpu_ticks(pid) / os.sysconf("SC_CLK_TCK") > limit / 2
+    return False
 
 
 def ran_out_in_own_group(pid: int) -> bool | None:

@@ -58,7 +58,8 @@ class WatchLauncher(Supervisor):
         oom_killed, is_child = first.oom.claim(), pid != first.pid
         if not oom_killed and (in_own_group := kills.ran_out_in_own_group(pid)) is not False:
             oom_killed = in_own_group
-        from_outside = not oom_killed and kills.was_job_asleep(tid, self.tracer.last_exit, self.processes)
+        may_be_kernels = oom_killed or kills.may_be_out_of_cpu_time(pid)
+        from_outside = not may_be_kernels and kills.was_job_asleep(tid, self.tracer.last_exit, self.processes)
         if is_child and not (oom_killed or from_outside):
             return False
         death = Death(

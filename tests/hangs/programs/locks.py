@@ -178,15 +178,16 @@ def forked_and_ending():
 def forked_with_its_own_holder():
     def hold_and_wait(lock):
         lock.acquire()
-        both.wait()
+        taken.set()
         threading.Event().wait()
 
     def child(_):
         lock = threading.Lock()
         start("holder", hold_and_wait, lock)
-        both.wait()
+        taken.wait()
         lock_and_go(lock)
 
+    taken = threading.Event()
     forked(child=child)
 
 
