@@ -1,7 +1,5 @@
 """For the few things that gdb's Python API offers only as a command."""
 
-import ast
-
 import gdb
 
 
@@ -12,6 +10,8 @@ def output_of(command: str) -> str:
         said = error.object.decode("utf-8", "replace")
     if not said.startswith('~"'):
         return said
+    import ast
+
     # Under MI, gdb 18 hands over the stream records that it would have printed.
     records = (ast.literal_eval(line[1:]) for line in said.splitlines() if line.startswith('~"'))
     return "".join(records)

@@ -3,8 +3,6 @@
 import contextlib
 import os
 import re
-import shutil
-import tempfile
 from typing import IO, List, Optional, Set, Tuple
 
 import gdb
@@ -26,6 +24,9 @@ def load(path: str, bias: int, debug_file: Optional[str] = None) -> bool:
     resolved = os.path.realpath(_name(file))
     # gdb reopens the resolved name, which for a container's file may be some other file on this side.
     if os.path.exists(resolved) and not os.path.samefile(resolved, path):
+        import shutil
+        import tempfile
+
         with file as original:
             file = tempfile.TemporaryFile()  # noqa: SIM115
             shutil.copyfileobj(original, file)

@@ -12,7 +12,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from itertools import takewhile
+from itertools import compress, count, takewhile
 from typing import Any, NamedTuple
 
 # These are named as in elf.h.
@@ -40,7 +40,7 @@ _USUAL_UNWIND_INDEX = bytes([1, 0x1B, 0x03, 0x3B])  # version 1 with 4-byte rela
 _MAX_HEADERS = 1 << 20  # These limits keep a damaged count or size from costing much time or memory.
 _MAX_SECTION_NAME = 256
 _MAX_TEXT = 1 << 16
-_SYMBOL_BLOCK = 1 << 14  # bytes of code; few functions are longer
+_SYMBOL_BLOCK = 1 << 16  # bytes of code; few functions are longer
 
 
 class Header(NamedTuple):
@@ -153,15 +153,14 @@ class Elf:
         if table is None or table.link >= len(self.sections):
             return {}
         addresses = sorted(wanted)
-        # A function no longer than a block can hold an address only if it starts in that block or the one before.
-        blocks = {address // _SYMBOL_BLOCK - before for address in addresses for before in (0, 1)}
         found = defaultdict(list)
-        rows = _rows(_SYMBOL_32 if self.is_32_bit else SYMBOL, self.contents(table))
+        rows: Iterable[tuple[Any, ...]]
         if self.is_32_bit:
-            rows = ((place, info, section, start, size) for place, start, size, info, section in rows)
+            narrow = _rows(_SYMBOL_32, self.contents(table))
+            rows = ((place, info, section, start, size) for place, start, size, info, section in narrow)
+        else:
+            rows = _symbols_near(addresses, self.contents(table))
         for place, info, section, start, size in rows:
-            if start // _SYMBOL_BLOCK not in blocks and size <= _SYMBOL_BLOCK:
-                continue
             binding, kind = divmod(info, 16)  # four bits each
             inside = addresses[bisect.bisect_left(addresses, start) : bisect.bisect_left(addresses, start + size)]
             if inside and section and kind in (STT_FUNC, STT_GNU_IFUNC):
@@ -243,6 +242,19 @@ def build_id_in(blocks: Iterable[bytes]) -> str | None:
 def dynamic_entries(data: bytes) -> Iterator[tuple[int, int]]:
     """Each tag and value of a dynamic section."""
     return takewhile(lambda entry: entry[0] != DT_NULL, _rows(_DYNAMIC_ENTRY, data))
+
+
+def _symbols_near(addresses: list[int], table: bytes) -> Iterator[tuple[Any, ...]]:
+    """Those that may hold one of the addresses. A loop in Python over libtorch's half a million would take 0.2 s.
+
+    A function no longer than a block can hold an address only if it starts in that block or the one before. Bits 16 to
+    31 of a symbol's value tell its block, and those of its size whether it is longer.
+    """
+    halfwords = memoryview(table)[: len(table) - len(table) % SYMBOL.size].cast("H")
+    start_blocks, size_blocks = (halfwords[offset // 2 :: SYMBOL.size // 2] for offset in (10, 18))
+    blocks = {(address // _SYMBOL_BLOCK - before) & 0xFFFF for address in addresses for before in (0, 1)}
+    near = {*compress(count(), map(blocks.__contains__, start_blocks)), *compress(count(), size_blocks)}
+    return (SYMBOL.unpack_from(table, index * SYMBOL.size) for index in near)
 
 
 def _rows(layout: struct.Struct, data: bytes) -> Iterator[tuple[Any, ...]]:
