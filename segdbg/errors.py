@@ -25,3 +25,7 @@ class UnreadableMemory(Exception):
 
     def __init__(self, address: int) -> None:
         super().__init__(f"cannot read memory at {address:#x}")
+
+
+class CommandFailed(GdbError):
+    """gdb refused one command, and is fit for the next."""

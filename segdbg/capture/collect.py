@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from segdbg import debug_log
 from segdbg.capture.after_death import CodeFromFiles, files_outlive_it
 from segdbg.capture.first_fault import original_fault
-from segdbg.capture.gdb.session import Session
 from segdbg.capture.gdb.unwinder import FrameKind, StackEnd, Unwinder
 from segdbg.capture.guard.guard_records import Records
 from segdbg.capture.guard.history import with_history
@@ -38,6 +37,7 @@ from segdbg.model.stop import FatalSignal, Fault, Reason, Tail
 from segdbg.native.memory import SMALLEST_PAGE, CachedMemory, read_available
 
 if TYPE_CHECKING:
+    from segdbg.capture.gdb.session import Session
     from segdbg.native.debug_info.debug_files import DebugFiles
 
 _LONGEST_FETCH = 60  # seconds; a capture as a whole is killed after 180
@@ -93,7 +93,7 @@ class Capture:
         self.target.memory = CachedMemory(CodeFromFiles(self.target))
 
     def facts(
-        self, session: Session | GdbError, *, is_attached: bool = False, read_misuse: ReadMisuse | None = None
+        self, session: "Session | GdbError", *, is_attached: bool = False, read_misuse: ReadMisuse | None = None
     ) -> Facts | None:
         """None if the stop turns out to be no new crash.
 

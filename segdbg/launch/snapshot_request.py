@@ -58,7 +58,13 @@ def ask_running_segdbg(pid: int, options: ReportOptions, *, children: bool) -> l
                     known_as, children, options.python_frames, options.with_locals, symbols, options.debuginfod
                 )
                 with opened:
-                    return _exchange(opened, follower, request)
+                    reports = _exchange(opened, follower, request)
+                if not reports and proc.status(pid)["TracerPid"] == str(follower):
+                    raise SegdbgError(
+                        f"the segdbg that follows this job (process {follower}) could not take the snapshot",
+                        "Try again. If it fails again, run the job with $SEGDBG_LOG set to see why.",
+                    )
+                return reports
     return []
 
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import time
 
@@ -105,3 +106,9 @@ def test_a_kill_in_a_cgroup_of_the_jobs_own(monkeypatch, count, used, expected):
     monkeypatch.setattr(cgroup, "oom_kill_count", lambda pid: count)
     monkeypatch.setattr(cgroup, "memory_usage", lambda pid: (used, 100))
     assert kills.ran_out_in_own_group(7) is expected
+
+
+def test_a_killed_process_is_not_held_for_the_libraries_that_speak_to_gdb():
+    script = "import sys, segdbg.capture.collect, segdbg.capture.live_target; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "msgspec" in imported and not {"pexpect", "pygdbmi"} & {*imported}

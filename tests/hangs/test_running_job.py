@@ -66,6 +66,14 @@ def test_a_stopped_segdbg_is_named_and_the_request_is_withdrawn(segdbg):
     assert running.communicate("1\n") == ("1\n", "") and not segdbg.reports()
 
 
+def test_a_snapshot_that_fails_is_told_as_such_and_the_job_runs_on(segdbg):
+    broken = "import segdbg.cli, segdbg.capture.collect as c; del c.Capture.facts; exit(segdbg.cli.main())"
+    running = segdbg.start(sys.executable, "-c", broken, "run", "--", sys.executable, segdbg.script(ECHO))
+    done = segdbg("attach", int(running.stdout.readline()))
+    assert done.returncode and "could not take the snapshot" in done.stderr
+    assert running.communicate("1\n") == ("1\n", "")
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs a second user")
 def test_another_user_gets_no_answer(segdbg):
     _, pid = served(segdbg)

@@ -77,9 +77,14 @@ def test_greenlets(segdbg, python, scene, expected):
 
 @every_python
 @pytest.mark.parametrize(
-    ("scene", "expected"), [("opposite_locks", DEADLOCK), ("opposite_rlocks", DEADLOCK), ("locks_with_time_limit", {})]
+    ("scene", "expected"),
+    [
+        *((scene, DEADLOCK) for scene in ("opposite_locks", "opposite_rlocks", "through_joinall")),
+        *((scene, {}) for scene in ("locks_with_time_limit", "joinall_with_time_limit")),
+        *((scene, {}) for scene in ("joinall_of_some", "first_to_end")),
+    ],
 )
-def test_greenlets_on_locks(segdbg, python, scene, expected):
+def test_greenlets_on_locks_and_in_joinall(segdbg, python, scene, expected):
     assert verdict(look_at(hung(segdbg, "greenlets.py", scene, python=with_package(python, "gevent")))) == expected
 
 

@@ -16,7 +16,7 @@ from pygdbmi.gdbmiparser import parse_response
 
 from segdbg import debug_log
 from segdbg.capture.gdb.invocation import RETRY, script_command
-from segdbg.errors import GdbError
+from segdbg.errors import CommandFailed, GdbError
 from segdbg.gdb_scripts.calls import REPLY_MARK
 from segdbg.linux import proc
 
@@ -27,10 +27,6 @@ _MOMENT = 0.003
 """Seconds to wait for gdb before doing something else."""
 
 Record = dict[str, Any]
-
-
-class CommandFailed(GdbError):
-    """gdb refused one command, and is fit for the next."""
 
 
 class Session:

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from enum import Enum
 from functools import cached_property
 from itertools import chain
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -11,15 +12,17 @@ from msgspec.structs import replace
 from segdbg import debug_log
 from segdbg.capture.gdb import jit
 from segdbg.capture.gdb.invocation import connect_commands
-from segdbg.capture.gdb.session import CommandFailed, Session
 from segdbg.capture.gdb.stub import served
 from segdbg.capture.gdb.trimming import is_worth_trimming, trimmed_copy
 from segdbg.capture.target import Target
-from segdbg.errors import GdbError
+from segdbg.errors import CommandFailed, GdbError
 from segdbg.linux.memory_file import memory_file
 from segdbg.model.facts import Gap
 from segdbg.native.elf.elf_file import ElfFile
 from segdbg.native.elf.images import Image
+
+if TYPE_CHECKING:  # a killed process is held while this file is imported, and needs no gdb yet
+    from segdbg.capture.gdb.session import Session
 
 # 100,000 frames would cost gdb over 1 GB.
 FRAME_LIMIT = 1024
@@ -78,7 +81,7 @@ class RawStack(msgspec.Struct, frozen=True):
 class Unwinder:
     """With `is_attached`, gdb launched the process and has its executable loaded. Otherwise a stub serves it to gdb."""
 
-    def __init__(self, session: Session | GdbError, target: Target, cleanup: ExitStack, *, is_attached: bool) -> None:
+    def __init__(self, session: "Session | GdbError", target: Target, cleanup: ExitStack, *, is_attached: bool) -> None:
         self._session, self._target, self._cleanup = session, target, cleanup
         self._is_attached, self._is_connected = is_attached, False
         self._unloaded = {image.start: image for image in target.libraries.images}
@@ -173,7 +176,7 @@ class Unwinder:
         what = f"{'source lines' if is_named else 'names'} in {image.path}"
         self._target.gaps.append(Gap(what=what, why="gdb cannot read the file", remedy=_NEWER_GDB))
 
-    def _connect(self, session: Session) -> None:
+    def _connect(self, session: "Session") -> None:
         if self._is_attached:
             if self._target.cpu.is_supported:
                 # An older gdb cannot tell the CPU of a library that has RELR relocations, and misreads its unwind info.

@@ -6,9 +6,8 @@ import time
 from contextlib import closing, suppress
 
 from segdbg import debug_log
-from segdbg.capture.gdb.session import CommandFailed
 from segdbg.capture.live_target import live_target
-from segdbg.errors import GdbError
+from segdbg.errors import CommandFailed, GdbError
 from segdbg.launch.crash_policy import Effect
 from segdbg.launch.job.job_control import hand_terminal_to, stop_self
 from segdbg.launch.job.trampoline import Launch

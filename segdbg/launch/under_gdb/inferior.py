@@ -10,8 +10,8 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from segdbg.capture.gdb.invocation import start_mi
-from segdbg.capture.gdb.session import CommandFailed, Record, Session
-from segdbg.errors import SegdbgError, TracingRefused
+from segdbg.capture.gdb.session import Record, Session
+from segdbg.errors import CommandFailed, SegdbgError, TracingRefused
 from segdbg.launch.job import trampoline
 from segdbg.launch.job.trampoline import Launch
 from segdbg.linux import permission, proc

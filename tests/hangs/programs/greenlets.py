@@ -29,6 +29,34 @@ def with_time_limit():
     cycle(600)
 
 
+def through_joinall(wait=gevent.joinall):
+    def gather():
+        wait([greenlets[name] for name in ("done", "timer", "stock")])
+
+    start("done", int)
+    start("timer", gevent.sleep, 600)
+    start("orders", gather)
+    start("stock", step, "orders")
+    for _ in range(5):
+        gevent.sleep(0.001)
+
+
+def joinall_with_time_limit():
+    through_joinall(lambda them: gevent.joinall(them, timeout=600))
+
+
+def joinall_of_some():
+    through_joinall(lambda them: gevent.joinall(them, count=2))
+
+
+def first_to_end():
+    def wait(them):
+        for _ in gevent.iwait(them[1:]):
+            break
+
+    through_joinall(wait)
+
+
 def transfer(source, target, timeout):
     with source:
         gevent.sleep(0)

@@ -17,6 +17,7 @@ from segdbg.native.memory import SMALLEST_PAGE, WORD, Region, read_available, re
 
 _GREENLET = "greenlet.greenlet"
 _TIMEOUT = "Timeout"
+_JOINALL = "gevent._gevent_c_hub_primitives._WaitIterator"
 _LOCKS = frozenset({"LockType", "RLock", "_RLock"})
 _GENERATION = 3 * WORD  # sizeof(struct gc_generation)
 _LINK_AND_TYPE = struct.Struct("<Q16xQ")  # the collector's header, and then the object's
@@ -33,19 +34,22 @@ class Greenlets:
         self._most_objects = most_objects
         self._links, self._instances, self._contents = links, instances, contents
         self._objects, self._layout = links.objects, links.objects.layout
-        self._is_wanted = cache(lambda kind: not {_GREENLET, _TIMEOUT}.isdisjoint(instances.lineage(kind)))
+        self._is_wanted = cache(lambda kind: not {_GREENLET, _TIMEOUT, _JOINALL}.isdisjoint(instances.lineage(kind)))
         self.is_complete = True
 
     def read(
         self, collectors: list[int], regions: list[Region], thread_at: Callable[[int], int | None]
     ) -> list[Suspended]:
         """`thread_at` gives the thread whose C stack has an address."""
-        found, timed = {}, set[int]()
+        found, timed, joinalls = {}, set[int](), []
         addresses = self._in_segments(regions) if self._layout.gc_permanent == ABSENT else self._in_lists(collectors)
         for address in islice(addresses, 2 * MAX_TASKS):
             with suppress(*DAMAGE):
                 if _TIMEOUT in self._instances.kinds(address):
                     timed.update(self._woken_by(address))
+                    continue
+                if _JOINALL in self._instances.kinds(address):
+                    joinalls.append(address)
                     continue
                 state = self._state(address)
                 frame = next((word for word in state if self._instances.kinds(word)[:1] == ("frame",)), None)
@@ -64,8 +68,28 @@ class Greenlets:
                     waiter.awaits = joined.name or "another greenlet"
                     if waiter.address not in timed:
                         waiter.blocked_by = [joined.address]
+        for joinall in joinalls:
+            with suppress(*DAMAGE, ValueError):
+                self._follow_joinall(joinall, found, timed)
         self._follow_locks([each for each in found.values() if each.address not in timed], found.values())
         return list(found.values())
+
+    def _follow_joinall(self, iterator: int, found: dict[int, Suspended], timed: set[int]) -> None:
+        """`joinall`, `wait` and `iwait` share it. Its fields end with its waiter, and what is unpacked here."""
+        instances, fields = self._instances, self._instances.fields(iterator)
+        at = next((n for n, word in enumerate(fields) if instances.kinds(word)[:1] in (("list",), ("tuple",))), 0)
+        waker, _switch, timeout, objects, _timer, further = fields[at - 3 : at + 3]
+        (waiter,) = filter(None, map(found.get, instances.fields(waker)))
+        awaited = list(self._objects.items(objects, MAX_TASKS))
+        if not (pending := [each for each in awaited if each in found]):
+            return
+        name = found[pending[0]].name
+        waiter.awaits = f"{len(pending):,} greenlets" if pending[1:] else name or "another greenlet"
+        is_iterating = bool(waiter.calls) and iterator in self._contents.operands(waiter.calls[0])
+        needs_all = further + 1 == len(pending) and not (is_iterating and pending[1:])
+        has_other_way = any(_GREENLET not in instances.kinds(each) for each in awaited) or waiter.address in timed
+        if needs_all and instances.is_none(timeout) and not has_other_way:
+            waiter.blocked_by = pending
 
     def _follow_locks(self, waiters: list[Suspended], everyone: Iterable[Suspended]) -> None:
         """Monkey-patching puts gevent's locks in the place of threading's. A semaphore has no one holder."""
