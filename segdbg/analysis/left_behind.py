@@ -1,5 +1,7 @@
 """A forked child that waits for a thread which the fork did not copy."""
 
+from msgspec.structs import replace
+
 from segdbg.analysis import wording
 from segdbg.analysis.diagnosis import Diagnosis
 from segdbg.analysis.wait_words import lock_name, thread_wait
@@ -7,7 +9,7 @@ from segdbg.frames.libraries import OPENMP, belongs_to
 from segdbg.frames.origins import Origin, python_origin
 from segdbg.frames.stacks import current_call, python_frames
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE
-from segdbg.model.facts import Facts, Thread
+from segdbg.model.facts import Facts, Thread, Wait
 
 _THREADS_NAMED = 3
 
@@ -24,6 +26,10 @@ def waits_for_lost_thread(facts: Facts) -> Diagnosis | None:
     blocked = [(each, each.wait) for each in facts.threads if each.wait and not each.wait.timed]
     is_still = sum(wait.on in ("futex", "mutex", "thread") for _, wait in blocked) == len(facts.threads)
     for thread, wait in blocked:
+        if origin and is_still and _names_an_idle_thread(wait, facts):
+            origin = [*origin, f"the lock names thread {wait.owner}, but that is idle and may have a lost thread's id"]
+            wait = replace(wait, owner=None)
+            thread = replace(thread, wait=wait)
         what = f"{lock_name(thread)} whose holder was left behind in its parent"
         if wait.abandoned:
             confidence = CERTAIN if (process.parent_threads or 0) > 1 else LIKELY  # or its owner ended in the child
@@ -39,6 +45,12 @@ def waits_for_lost_thread(facts: Facts) -> Diagnosis | None:
         evidence = [thread_wait(thread, facts), *origin]
         return Diagnosis(confidence, f"a forked child waits for {what}", evidence, wording.USE_SPAWN)
     return None
+
+
+def _names_an_idle_thread(wait: Wait, facts: Facts) -> bool:
+    """A thread that the child starts is given the stack of a lost one, and with it the id that locks record."""
+    owner = next((each for each in facts.threads if wait.lock and each.tid == wait.owner), None)
+    return bool(owner and owner.wait and not (wait.taken_at or owner.wait.lock or _may_hold_a_lock(owner)))
 
 
 def _may_hold_a_lock(thread: Thread) -> bool:

@@ -56,6 +56,12 @@ def test_a_print_waits_for_the_thread_that_is_writing(segdbg, python):
     assert (threads["MainThread"].wait.lock, threads["MainThread"].wait.owner) == ("file", threads["logger"].tid)
 
 
+@every_python
+def test_a_childs_new_thread_is_not_taken_for_the_lost_holder(segdbg, python):
+    (finding,) = look_at(hung(segdbg, "locks.py", "forked_rlock_and_new_thread", python=python)).findings
+    assert finding.id == "after-fork" and "feeder" not in finding.evidence[0]
+
+
 def test_your_code_is_the_wait_for_the_lock_and_not_the_join(segdbg):
     report = look_at(hung(segdbg, "locks.py", "without_with"))
     assert verdict(report) == {"deadlock": "possible"}

@@ -137,6 +137,14 @@ def forked_rlock():
     forked(threading.RLock)
 
 
+def forked_rlock_and_new_thread():
+    def child(lock):
+        start("feeder", queue.Queue().get)
+        lock_and_go(lock)
+
+    forked(threading.RLock, child)
+
+
 def forked_and_idle():
     forked(child=lambda _: threading.Event().wait())
 
