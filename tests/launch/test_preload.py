@@ -198,6 +198,27 @@ def test_a_python_handler_that_returns_to_the_fault_for_ever(segdbg, job):
     assert wait_until(segdbg.reports)[0]["signal"]["handler"] == "hung"
 
 
+def test_a_sandbox_that_answers_system_calls_in_a_handler_runs_on(segdbg, job, untraced_library):
+    done = segdbg(
+        "run", *PRELOAD, *job("lib.answer_socket_calls_in_a_handler()\nprint(lib.socket())", untraced_library)
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, "77\n", "")
+
+
+@pytest.mark.parametrize(("then_aborts", "status"), [(False, 3), (True, -6)])
+@pytest.mark.parametrize("start", [[SEGDBG, "run", *PRELOAD], []], ids=["run", "enable"])
+def test_a_handler_whose_exec_fails_has_one_report(segdbg, job, untraced_library, start, then_aborts, status):
+    source = f"""
+        import segdbg; segdbg.enable()
+        lib.install_handler_that_fails_to_exec({then_aborts})
+        if not os.fork():
+            lib.read_at(0x30)
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert segdbg.start(*start, *job(source, untraced_library)).communicate()[0] == f"{status}\n"
+    assert segdbg.report()["signal"]["address"] == "0x30"
+
+
 def test_the_job_sees_only_its_own_signal_actions(segdbg):
     source = "import signal; print([signal.getsignal(number) for number in range(1, 32)])"
     bare = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)

@@ -76,7 +76,9 @@ class Handover:
         memory, self._passed_memory = self._passed_memory or ProcessMemory(tid), None
         for moment in self.greeting.handled:
             if moment.tid in self._tids:  # a fork inherits its parent's
-                policy.remember(moment.fault(self._tids[moment.tid], memory))
+                policy.remember(fault := moment.fault(self._tids[moment.tid], memory))
+                if moment.was_told:
+                    policy.reported += (fault,)
         contexts = dict(sorted({**self._contexts, tid: own.context}.items()))
         with policy.reading(memory):
             if reason is Reason.FATAL:

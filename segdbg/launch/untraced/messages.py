@@ -7,7 +7,7 @@ from segdbg.model.stop import Context, Fault, Reason, fault_from_siginfo
 from segdbg.native.arch import cpus
 from segdbg.native.memory import Memory, read_available
 
-_MOMENT = struct.Struct("=IIQQ24s464s")
+_MOMENT = struct.Struct("=IHHQQ24s464s")
 _HEAD = struct.Struct("=16sIIQ")
 MOMENT_SIZE = _MOMENT.size
 HANDLED_SIZE = 32 * MOMENT_SIZE
@@ -22,6 +22,8 @@ class Moment(NamedTuple):
     """As the process knows it, which differs inside a container."""
     is_open: bool
     """Whether the job's handler for that signal may still be running."""
+    was_told: bool
+    """Whether that handler has tried to exit or exec before, and so has its report."""
     since: float
     """On the monotonic clock."""
     siginfo: bytes
@@ -66,7 +68,7 @@ def read_handled(data: bytes) -> list[Moment]:
 
 
 def read_moment(data: bytes) -> Moment:
-    tid, is_open, since, thread_pointer, siginfo, ucontext = _MOMENT.unpack(data)
+    tid, is_open, was_told, since, thread_pointer, siginfo, ucontext = _MOMENT.unpack(data)
     cpu = cpus.of_kernel()
     context = cpu.context_from_handler(ucontext, thread_pointer)
-    return Moment(tid, bool(is_open), since / 1e9, siginfo, context, cpu.floats_address(ucontext))
+    return Moment(tid, bool(is_open), bool(was_told), since / 1e9, siginfo, context, cpu.floats_address(ucontext))

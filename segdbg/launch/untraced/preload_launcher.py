@@ -82,7 +82,9 @@ class PreloadLauncher(PlainLauncher):
         tids, policy = proc.threads_by_own_id(pid), self._policy
         with closing(ProcessMemory(pid)) as memory:
             moments = [each for each in read_handled(memory.read(handled_at, HANDLED_SIZE)) if each.tid in tids]
-            for moment in moments:
+            # Only of these threads, since a JVM's many others would be remembered for ever.
+            in_handlers = {each.tid for each in moments if each.is_open}
+            for moment in (each for each in moments if each.tid in in_handlers):
                 policy.remember(moment.fault(tids[moment.tid], memory))
         deadlines = [(each.since + HANDLER_PATIENCE, tids[each.tid]) for each in moments if each.is_open]
         now = time.monotonic()

@@ -50,6 +50,11 @@ static size_t place_for(const ucontext_t* context) {
 }
 
 void run_handler(const struct wish* wish, int number, siginfo_t* info, ucontext_t* context) {
+    // A sandbox's handler answers a system call that its filter has trapped. Ours might be trapped too, and fatally.
+    if (number == SIGSYS && info->si_code > 0) {
+        wish->function(number, info, context);
+        return;
+    }
     int error = errno;
     size_t at = place_for(context);
     struct moment* moment = &handled[at];
@@ -59,6 +64,7 @@ void run_handler(const struct wish* wish, int number, siginfo_t* info, ucontext_
     volatile uint64_t mark = moment->since;
     marks[at] = &mark;
     moment->is_open = true;
+    moment->was_told = false;
     if (mark > last_told + SECOND) {
         last_told = mark;
         hand_over(HANDLING, info, context);
@@ -75,13 +81,9 @@ void run_handler(const struct wish* wish, int number, siginfo_t* info, ucontext_
 }
 
 // A handler that leaves by longjmp does not say so, and its mark may last. segdbg makes sure by unwinding.
-static bool may_be_in_handler(void) {
-    for (size_t at = 0; at < taken && at < HANDLED_KEPT; at++) {
-        const volatile uint64_t* mark = marks[at];
-        if (mark && handled[at].tid == own_tid() && is_readable((uintptr_t)mark) && *mark == handled[at].since)
-            return true;
-    }
-    return false;
+static bool may_be_in_handler(size_t at) {
+    const volatile uint64_t* mark = marks[at];
+    return mark && handled[at].tid == own_tid() && is_readable((uintptr_t)mark) && *mark == handled[at].since;
 }
 
 static __attribute__((noinline)) void tell_of_leaving(enum occasion occasion) {
@@ -91,9 +93,15 @@ static __attribute__((noinline)) void tell_of_leaving(enum occasion occasion) {
     __asm__ volatile("");  // no tail call: the context needs this frame
 }
 
+// An exec may fail, and its caller then leaves in another way.
 void before_leaving(enum occasion occasion) {
     wait_if_dying();
-    if (may_be_in_handler()) tell_of_leaving(occasion);
+    bool has_told = false;
+    for (size_t at = 0; at < taken && at < HANDLED_KEPT; at++) {
+        if (handled[at].was_told || !may_be_in_handler(at)) continue;
+        if (!has_told) tell_of_leaving(occasion);
+        handled[at].was_told = has_told = true;
+    }
 }
 
 __attribute__((destructor)) static void at_exit(void) { before_leaving(EXITING); }

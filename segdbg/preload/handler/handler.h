@@ -23,8 +23,9 @@
 // What the kernel told a handler: the starts of its siginfo and its ucontext.
 struct moment {
     uint32_t tid;
-    uint32_t is_open;  // the job's handler has not returned, or has returned without mending the fault
-    uint64_t since;    // CLOCK_MONOTONIC
+    uint16_t is_open;   // the job's handler has not returned, or has returned without mending the fault
+    uint16_t was_told;  // that handler has tried to exit or exec, so the fault has its report
+    uint64_t since;     // CLOCK_MONOTONIC
     uintptr_t thread_pointer;
     uint64_t info[3], context[58];
 };
