@@ -74,6 +74,18 @@ def test_under_run_there_is_one_report(segdbg, job, launcher):
     assert functions(crashed_thread(report), "native")[0] == "read_at" and report["signal"]["handler"] is None
 
 
+def test_under_a_run_that_was_started_with_python_options_there_is_one_report(segdbg, job):
+    command = job("import segdbg; segdbg.enable()\nlib.read_at(0x30)")
+    segdbg.start(sys.executable, "-X", "utf8", "-m", "segdbg", "run", "--", *command).communicate()
+    assert segdbg.report()["signal"]["handler"] is None
+
+
+@pytest.mark.parametrize("disguise", ["sys.frozen = True; ", "sys.executable = '/bin/sh'; "])
+def test_a_crash_never_starts_a_frozen_or_embedding_program_again(enabled, disguise):
+    done = enabled("lib.read_at(0x30)", before=disguise)
+    assert done.returncode == -11 and "not enabled: sys.executable is no Python" in done.stderr
+
+
 def test_where_it_cannot_work_it_warns(segdbg):
     with pytest.warns(RuntimeWarning, match="not enabled: cannot save reports"):
         package.enable("/dev/null/reports")

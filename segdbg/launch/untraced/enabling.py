@@ -5,6 +5,7 @@ import os
 import sys
 from contextlib import suppress
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 from segdbg.capture.gdb.locate import find_gdb
@@ -27,8 +28,8 @@ def enable_handler(out: Path | None) -> GdbError | None:
     if _is_under_segdbg():
         return None
     folder = choose_out(out).absolute()  # the job may change its working folder
-    if not os.access(sys.executable or "", os.X_OK):
-        raise SegdbgError("this program has no sys.executable to make reports with", "Start it with `segdbg run`.")
+    if not _has_own_python():
+        raise SegdbgError("sys.executable is no Python that could make reports", "Start the program with `segdbg run`.")
     path = [os.path.abspath(entry) for entry in sys.path if entry and isinstance(entry, str)]
     arguments = [sys.executable, "-I", "-c", _HELPER, str(folder), str(os.getpid()), _family(), *path]
     environment = [b"%s=%s" % pair for pair in os.environb.items() if pair[0] != b"LD_PRELOAD"]
@@ -53,11 +54,17 @@ def _family() -> str:
     return os.urandom(8).hex()
 
 
+def _has_own_python() -> bool:
+    """In a frozen or an embedding program, sys.executable is that program, which a crash must not start again."""
+    path = sys.executable or ""
+    return "python" in os.path.basename(path).lower() and not hasattr(sys, "frozen") and os.access(path, os.X_OK)
+
+
 def _is_under_segdbg() -> bool:
     """As its tracer, the parent of the gdb that is, or through the preloaded handler."""
     with suppress(OSError):
         if tracer := int(proc.status("self")["TracerPid"]):
-            commands = (proc.arguments(pid)[:3] for pid in (tracer, proc.parent(tracer)))
+            commands = (takewhile("--".__ne__, proc.arguments(pid)) for pid in (tracer, proc.parent(tracer)))
             if any(os.path.basename(word) == "segdbg" for command in commands for word in command):
                 return True
     return "SEGDBG_HANDLER" in os.environ and hasattr(ctypes.CDLL(None), "segdbg_enable")
