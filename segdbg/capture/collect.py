@@ -49,7 +49,7 @@ def timestamp(seconds: float) -> str:
 
 class Capture:
     def __init__(self, target: Target, options: ReportOptions, tail: Tail) -> None:
-        self.target, self._options, self._tail = target, options, tail
+        self.target, self._options, self.tail = target, options, tail
         self._search_path: list[str] = []
         self._was_let_go = False
         self.debug_files: DebugFiles | None = None
@@ -140,7 +140,7 @@ class Capture:
             from segdbg.capture.threads.native_sources import NativeSources
 
             facts = NativeSources(target, self._unwinder.source_paths(), self.debug_files).fill(facts)
-        facts = replace(facts, output_tail=self._tail.lines)
+        facts = replace(facts, output_tail=self.tail.lines)
         with self._step("the dying words"):
             from segdbg.capture.dying_message import dying_message
             from segdbg.frames import dying_words
@@ -148,7 +148,7 @@ class Capture:
             if sanitizer_said:
                 facts = replace(facts, message=dying_words.find(sanitizer_said.splitlines()))
             elif fault and facts.crashed_thread:
-                facts = replace(facts, message=dying_message(fault, facts.crashed_thread.frames, self._tail, target))
+                facts = replace(facts, message=dying_message(fault, facts.crashed_thread.frames, self.tail, target))
         return self._with_environment(facts)
 
     @cached_property

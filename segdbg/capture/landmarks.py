@@ -7,9 +7,11 @@ from segdbg.capture.threads.python_frames import Python
 from segdbg.frames.stacks import native_frames
 from segdbg.model.facts import Thread
 from segdbg.model.stop import Fault
-from segdbg.native.memory import read_words
+from segdbg.native.memory import WORD, read_words
 
 _WORDS_SEARCHED = 4096
+_FRAMES_NEEDED = 16
+"""The innermost, which tell one crash from another. A large buffer can put them beyond the search."""
 
 Place = tuple[str, int] | None
 """A library and an offset in it, which do not depend on where it was loaded."""
@@ -19,14 +21,18 @@ Landmarks = tuple[str, list[tuple[int, int, Place]]]
 
 def landmarks_of(target: Target, python: Python, unwound: Thread) -> Landmarks | None:
     """Only true return addresses count. A stack also holds stale ones, which differ from crash to crash."""
-    returns = {int(frame.pc, 16) for frame in native_frames(unwound) if frame.pc}
+    frames = native_frames(unwound)
+    returns = {int(frame.pc, 16) for frame in frames if frame.pc}
     found = [
         (number, position, _place(target, word))
         for number, words in enumerate(_stacks(target))
         for position, word in enumerate(words)
         if word in returns
     ]
-    is_telling = found and all(place for _, _, place in found)
+    searched = [range(fault.context.sp, fault.context.sp + _WORDS_SEARCHED * WORD) for fault in _faults(target)]
+    needed = (int(frame.sp, 16) for frame in frames[:_FRAMES_NEEDED] if frame.sp)
+    reaches_callers = all(any(sp in stack for stack in searched) for sp in needed)
+    is_telling = found and reaches_callers and all(place for _, _, place in found)
     return (_outline(target, python), found) if is_telling else None
 
 

@@ -3,9 +3,17 @@
 import os
 import sys
 
+import pytest
+from msgspec.structs import replace
+
+from segdbg import explain, load
 from segdbg.launch.job.output import JobOutput
 from segdbg.launch.reporting import announcer
+from segdbg.launch.reporting.keeping import thinned_out
 from segdbg.launch.reporting.notice import Notice
+from segdbg.linux.shared_value import SharedValue
+from segdbg.model.facts import Repeats
+from segdbg.storage import saving
 from tests.harness import SEGDBG, fake_gdb
 
 CRASHES_IN_TURN = """
@@ -47,6 +55,17 @@ def test_keep_removes_this_runs_oldest_but_no_signatures_first(segdbg, job):
     assert kept[0]["repeats"]["count"] == 3
 
 
+def test_keep_loses_no_count_and_no_signature_whose_first_report_has_gone(tmp_path):
+    def saved(repeats=None):
+        report = replace(explain("Segmentation fault (core dumped)"), repeats=repeats)
+        return str(saving.save(report, "", tmp_path)), "signature"
+
+    gone, first, counting = (str(tmp_path / "gone"), "signature"), saved(), saved(Repeats(count=5, ranks=[2]))
+    assert thinned_out([gone, first, counting], 1, SharedValue()) == [first]
+    assert list(map(str, tmp_path.iterdir())) == [first[0]]
+    assert load(first[0]).repeats == Repeats(count=6, ranks=[2])
+
+
 def test_attach_runs_the_command_too(segdbg):
     waiting = segdbg.start(sys.executable, "-c", "print(flush=True); input()")
     waiting.stdout.readline()
@@ -76,3 +95,20 @@ def test_repeats_that_are_only_counted_need_no_gdb_but_another_caller_does(segdb
     assert (len(reports), reports[0]["repeats"]["count"]) == (11, 5)
     assert len((segdbg.folder / "started").read_text()) == 11
     assert "16 processes crashed at 2 places" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("call", "known", "new"),
+    [
+        ("{}(0)", "lib.one_caller", "lib.another_caller"),
+        ("ctypes.pythonapi.Py_FatalError({})", "b'the disk is full'", "b'a checksum is wrong'"),
+    ],
+    ids=["callers beyond a large buffer", "dying words"],
+)
+def test_a_crash_that_only_looks_like_a_known_one_is_reported(segdbg, job, untraced_library, call, known, new):
+    crashes = f"[lambda _, each=each: {call.format('each')} for each in [{known}] * 2 + [{new}]]"
+    one_is_enough = "import segdbg.model.options as o, segdbg.cli; o.REPORTS_PER_PLACE = 1; segdbg.cli.main()"
+    command = job(CRASHES_IN_TURN.format(crashes), untraced_library)
+    segdbg.start(sys.executable, "-c", one_is_enough, "run", "--", *command).communicate()
+    first, second = segdbg.reports()
+    assert first["repeats"]["count"] == 1 and first["signature"] != second["signature"]

@@ -23,8 +23,8 @@ PATIENCE_AT_END = 10.0
 """Seconds that segdbg waits for the commands once the job has ended. They then go on without it."""
 _MOST_OUTPUT = 1 << 16
 _PARENT_CHECK = 0.1
-_Saved = tuple[str, str, int | None]
-"""A report's folder, signature and rank."""
+_Saved = tuple[str, str]
+"""A report's folder and signature."""
 
 
 class FollowUp:
@@ -36,7 +36,7 @@ class FollowUp:
         if notice.folder and not notice.only_counted:
             try:
                 self._pipes = self._pipes or self._start()
-                saved: _Saved = (os.path.abspath(notice.folder), notice.signature, notice.rank)
+                saved: _Saved = (os.path.abspath(notice.folder), notice.signature)
                 os.write(self._pipes[0], marshal.dumps(saved))
             except OSError as error:
                 why = "too many are waiting" if isinstance(error, BlockingIOError) else error.strerror
@@ -74,29 +74,14 @@ def _each_in(stream: BinaryIO) -> Iterator[_Saved]:
 
 
 def _follow_up(reports: Iterator[_Saved], setup: ReportSetup, parent: int) -> None:
-    firsts: dict[str, str] = {}
-    later: list[_Saved] = []
+    kept: list[_Saved] = []
     for saved in reports:
-        folder, signature, _ = saved
         if setup.options.on_report:
-            _run(setup.options.on_report, folder, parent)
+            _run(setup.options.on_report, saved[0], parent)
         if setup.options.keep:
-            if firsts.setdefault(signature, folder) != folder:
-                later.append(saved)
-            while later and len(firsts) + len(later) > setup.options.keep:
-                _remove(later.pop(0), firsts, setup)
+            from segdbg.launch.reporting.keeping import thinned_out
 
-
-def _remove(saved: _Saved, firsts: dict[str, str], setup: ReportSetup) -> None:
-    """Its signature's first report counts it, so that `segdbg list` still tells how often that happened."""
-    import shutil
-
-    from segdbg.launch.reporting.saved_report import count_repeat
-
-    folder, signature, rank = saved
-    with setup.ledger.locked():
-        shutil.rmtree(folder, ignore_errors=True)
-        count_repeat(firsts[signature], rank)
+            kept = thinned_out([*kept, saved], setup.options.keep, setup.ledger)
 
 
 def _run(command: str, folder: str, parent: int) -> None:

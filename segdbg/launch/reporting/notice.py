@@ -21,7 +21,6 @@ class Notice(NamedTuple):
     is_told_elsewhere: bool = False
     """Another rank has printed the report, so `text` is a line at most."""
     signature: str = ""
-    rank: int | None = None
 
     @property
     def in_brief(self) -> str:

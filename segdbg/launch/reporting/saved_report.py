@@ -62,7 +62,7 @@ def save_and_describe(report: Report, setup: ReportSetup, *, colour: bool) -> No
     if report.kind == "crash" and not report.signal:
         number = signal.SIGABRT  # a sanitizer's exit counts as it would under abort_on_error
     notice = Notice("", headline(report), place, "", None, number and int(number), location is not None)
-    notice = notice._replace(signature=report.signature or "", rank=report.process.rank)
+    notice = notice._replace(signature=report.signature or "")
     with setup.ledger.locked():
         saved = saved_at(place, setup)
         if number and len(saved) >= REPORTS_PER_PLACE:
@@ -137,14 +137,15 @@ def _bundle(report: Report, folder: Path) -> str:
         return f"No bundle: {printable(error.cause)}\n"
 
 
-def count_repeat(first: str, rank: int | None) -> None:
+def count_repeat(first: str, rank: int | None, others: Repeats | None = None) -> None:
+    """`others` are the repeats that the counted report had itself."""
     from segdbg.storage.loading import load
 
     with suppress(OSError, SegdbgError):  # the count is printed at the end in any case
         report, _ = load(Path(first))
-        repeats = report.repeats or Repeats()
-        ranks = sorted({*repeats.ranks, *([] if rank is None else [rank])})
-        report = replace(report, repeats=Repeats(count=repeats.count + 1, ranks=ranks))
+        repeats, others = report.repeats or Repeats(), others or Repeats()
+        ranks = sorted({*repeats.ranks, *others.ranks, *([] if rank is None else [rank])})
+        report = replace(report, repeats=Repeats(count=repeats.count + others.count + 1, ranks=ranks))
         saving.rewrite(Path(first), report, _text(report))
 
 
