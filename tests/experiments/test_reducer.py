@@ -165,6 +165,7 @@ def test_calls_and_classes_are_inlined(simulation, name):
         "dry_run or native.harm()",
         "None if dry_run else native.harm()",
         "[native.harm() for _ in range(1 - dry_run)]",
+        "f'{dry_run!r:>3} {{ {dry_run or native.harm()}'",
         "(int if dry_run else lambda: native.harm())()",
         "try:\n        1 / (1 - dry_run)\n        native.harm()\n    except ZeroDivisionError:\n        pass",
     ],
@@ -173,6 +174,15 @@ def test_what_did_not_run_never_does(simulation, guarded):
     steps = f"dry_run = 0\ndry_run = 1\ndef clean():\n    widths.append(1000)\n    {guarded}\nwidths = []\nclean()\n"
     small = simulation.shrink(steps + "native.run_kernel(widths.pop())\nnative.harm()")
     assert (simulation.harms, "harm" in small) == (0, False)
+
+
+@pytest.mark.parametrize("between", ["", "native.read()\nprint(1)\n"])
+def test_a_use_after_close_does_not_become_a_use_before_open(simulation, between):
+    native, state = sys.modules["native"], {}
+    native.open, native.close = lambda: state.update({simulation.runs: 1}), state.clear
+    native.read = lambda: native.run_kernel(state.get(simulation.runs, 1000))
+    small = simulation.shrink(f"native.open()\n{between}native.close()\nnative.read()")
+    assert small.split() == ["import", "native", "native.open()", "native.close()", "native.read()"]
 
 
 def test_a_long_script_comes_to_a_few_lines_and_keeps_its_declarations(simulation):

@@ -52,13 +52,17 @@ class Judge:
     @property
     def has_answer(self) -> bool:
         """A cure beyond doubt, or the misuse behind the crash."""
-        return bool(self.guard) or any(not record.note for record in self.cured)
+        return bool(self.guard) or self._is_cured
+
+    @property
+    def _is_cured(self) -> bool:
+        return any(not record.note for record in self.cured)
 
     def stop_if_enough(self) -> None:
-        """A second answer is welcome, but not worth a long wait."""
+        """A second cure is welcome, but not worth a long wait."""
         seconds = max(_SECONDS_FOR_MORE, _SHARE_FOR_MORE * self._lab.budget)
-        if self.has_answer and self._lab.elapsed > seconds:
-            raise Stopped(f"With an answer in hand, no other experiment was begun after {seconds:g} s.")
+        if self._is_cured and self._lab.elapsed > seconds:
+            raise Stopped(f"Other cures were sought for {seconds:g} s only. `segdbg bisect` tries other versions.")
 
     def note(self, change: Change, verdict: str, note: str | None = None) -> Record:
         self._records.append(record := Record(change, self._lab.tally(change), verdict, note))
@@ -67,6 +71,7 @@ class Judge:
     def try_in_turn(self, changes: Iterable[Change]) -> bool:
         """Until one of them cures beyond doubt."""
         for change in changes:
+            self.stop_if_enough()
             record, ending = self._screen(change)
             if (
                 ending is Ending.WELL
@@ -90,6 +95,7 @@ class Judge:
                     return
 
     def try_together(self, changes: Sequence[Change]) -> None:
+        self.stop_if_enough()
         screened: dict[str, tuple[Record, Ending]] = {}
 
         def screen(group: Sequence[Change]) -> Ending:
@@ -132,7 +138,6 @@ class Judge:
         lab = self._lab
         if self._only_plans:
             return self.note(change, "planned"), Ending.CRASHED
-        self.stop_if_enough()
         lab.display.begin(change.words)
         record = self.note(change, "unconfirmed")
         ending = decisions.screen(record.tally, lab.unchanged.runs_to_see_a_crash())

@@ -12,11 +12,10 @@ _WITHOUT_CODE = (ast.Global, ast.Nonlocal)
 def spread_out(tree: ast.Module) -> str:
     """The script with a line of its own for each statement, and for each call that its statement may skip."""
     tree = trees.copied(tree)
+    trees.rewrite(tree, _without_f_string)
     skippable = {id(part) for node in ast.walk(tree) for part in _skippable_parts(node)}
 
     def on_its_own_line(node: ast.AST) -> ast.AST | None:
-        if isinstance(node, ast.JoinedStr):
-            return node  # it may hold no line break
         if id(node) not in skippable:
             return None
         trees.rewrite(node, on_its_own_line)
@@ -24,6 +23,22 @@ def spread_out(tree: ast.Module) -> str:
 
     trees.rewrite(tree, on_its_own_line)
     return trees.text_of(tree) + "\n"
+
+
+def _without_f_string(node: ast.AST) -> ast.expr | None:
+    """One with a call that may be skipped becomes `str.format`, since an f-string may hold no line break."""
+    if not isinstance(node, ast.JoinedStr) or not any(any(_skippable_parts(each)) for each in ast.walk(node)):
+        return None
+    template, arguments = "", []
+    for part in node.values:
+        if isinstance(part, ast.FormattedValue):
+            template += "{" + (f"!{part.conversion:c}" if part.conversion > 0 else "") + ":{}}"
+            arguments += [part.value, part.format_spec or ast.Constant("")]
+        else:
+            template += ast.literal_eval(part).replace("{", "{{").replace("}", "}}")
+    call = ast.Call(ast.Attribute(ast.Constant(template), "format", ast.Load()), arguments, [])
+    trees.rewrite(call, _without_f_string)
+    return call
 
 
 def pruned(tree: ast.Module, ran: set[int], *, keeps_compiled: bool = False) -> ast.Module:

@@ -1,11 +1,12 @@
 """Tries edit after edit on a script, and keeps those with which it still crashes. How it is run is not known here."""
 
 import ast
-from collections.abc import Callable
+import builtins
+from collections.abc import Callable, Set
 from itertools import islice
 
 from segdbg.experiments.shrinking import inlining, simplifying, trees, values
-from segdbg.experiments.shrinking.trees import CRASHES, ON_STACK, Pass
+from segdbg.experiments.shrinking.trees import CRASHES, NEEDED, ON_STACK, Pass
 
 _DECLARATIONS = ("restype", "argtypes")
 _MOST_ROUNDS = 20
@@ -60,19 +61,36 @@ class Reducer:
         while found := next(islice(trees.statements(tree := trees.copied(self.best)), index, None), None):
             block, statement = found
             end = start = block.index(statement) + 1
+            called: set[str | None] = set()
             while start > max(end - size, 0) and self._may_go(block[start - 1], spares_stack):
-                start -= 1
+                if not called.isdisjoint(its := _called(block[start - 1])):
+                    break  # an `open` and its `close` must not go unnoticed together
+                start, called = start - 1, called | its
             del block[start:end]
-            if start < end and self._keeps(tree):
+            if start < end and self._keeps(tree, called):
                 size *= 2
-            else:
-                index, size = index + (end - start <= 1), 1
+                continue
+            if end - start == 1 and isinstance(statement, ast.Expr):
+                setattr(_statement_at(self.best, index)[1], NEEDED, True)
+            index, size = index + (end - start <= 1), 1
+
+    def _has_other_cause(self, tree: ast.Module, called: Set[str | None]) -> bool:
+        """Without `db.open()`, `db.read()` may crash just as it does after `db.close()`. But then that is needless."""
+        for index, (_, statement) in enumerate(trees.statements(tree)):
+            if hasattr(statement, NEEDED) and called & _called(statement):
+                block, needed = _statement_at(control := trees.copied(tree), index)
+                block.remove(needed)
+                trees.tidy(control)
+                if self._crashes(control):
+                    return True
+        return False
 
     def _may_go(self, statement: ast.stmt, spares_stack: bool) -> bool:
         is_spared = spares_stack and trees.has_note(statement, ON_STACK)
         return not (is_spared or isinstance(statement, ast.Pass) or trees.has_note(statement, CRASHES))
 
-    def _keeps(self, tree: ast.Module) -> bool:
+    def _keeps(self, tree: ast.Module, called: Set[str | None] = frozenset()) -> bool:
+        """`called` is what the deleted statements called."""
         self._tick()
         trees.tidy(tree)
         try:
@@ -84,9 +102,20 @@ class Reducer:
         self._tried.add(text)
         if (self._has_crash_line and not trees.has_note(tree, CRASHES)) or _lost_declaration(self.best, tree):
             return False
-        if self._crashes(tree):
+        if self._crashes(tree) and not self._has_other_cause(tree, called):
             self.history.append(tree)
         return self.best is tree
+
+
+def _statement_at(tree: ast.Module, index: int) -> tuple[list[ast.stmt], ast.stmt]:
+    return next(islice(trees.statements(tree), index, None))
+
+
+def _called(statement: ast.stmt) -> set[str | None]:
+    """The object of each of its method calls. All plain functions count as one, None, and the builtins as none."""
+    called = (node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
+    own = (each for each in called if not (isinstance(each, ast.Name) and hasattr(builtins, each.id)))
+    return {None if isinstance(each, ast.Name) else trees.first_name(each) for each in own}
 
 
 def _lost_declaration(before: ast.Module, after: ast.Module) -> bool:

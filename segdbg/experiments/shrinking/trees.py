@@ -17,7 +17,7 @@ Pass = Callable[[ast.Module], Iterator[Edit]]
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-CRASHES, ON_STACK, NEVER_RAN, VALUE = "crashes", "on_stack", "never_ran", "value_seen"
+CRASHES, ON_STACK, NEVER_RAN, VALUE, NEEDED = "crashes", "on_stack", "never_ran", "value_seen", "needed"
 """The notes."""
 _GIVEN = {*dir(builtins), "__file__", "__builtins__", "__annotations__"}
 
@@ -127,6 +127,13 @@ def names(root: ast.AST, context: type[ast.expr_context] = ast.expr_context) -> 
 def last_name(node: ast.AST) -> str | None:
     """`c` for `a.b.c`."""
     return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else None
+
+
+def first_name(node: ast.AST) -> str | None:
+    """`a` for `a.b(c)[d]`."""
+    while isinstance(node, ast.Call | ast.Attribute | ast.Subscript):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.id if isinstance(node, ast.Name) else None
 
 
 def bound_by(alias: ast.alias) -> str:

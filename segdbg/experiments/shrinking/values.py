@@ -17,11 +17,14 @@ _RECORDER = "_segdbg_seen"
 def watched(tree: ast.Module) -> list[ast.expr]:
     """What native code returned is left out. With that written in, the script would crash for another reason."""
     imported = _imported(tree)
-    plain = {name for name, module in imported.items() if module in sys.stdlib_module_names - {"ctypes"}}
-    plain |= {*dir(builtins), *(node.name for node in ast.walk(tree) if isinstance(node, DEFINITIONS))}
+    plain: set[str | None] = {
+        name for name, module in imported.items() if module in sys.stdlib_module_names - {"ctypes"}
+    }
+    plain |= {None, *dir(builtins), *(node.name for node in ast.walk(tree) if isinstance(node, DEFINITIONS))}
+    modules = {name for name, module in imported.items() if module != "sys"}
 
     def calls_out(node: ast.AST) -> bool:
-        return any(isinstance(each, ast.Call) and _root(each) not in plain for each in ast.walk(node))
+        return any(isinstance(each, ast.Call) and trees.first_name(each) not in plain for each in ast.walk(node))
 
     assignments = [node for node in ast.walk(tree) if isinstance(node, ast.Assign) and calls_out(node.value)]
     results = {trees.text_of(target) for node in assignments for target in node.targets}
@@ -29,7 +32,7 @@ def watched(tree: ast.Module) -> list[ast.expr]:
     def within(node: ast.AST) -> Iterator[ast.expr]:
         if isinstance(node, _WATCHED) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load) and trees.names(node):
             # `mmap.PAGESIZE` says more than its value.
-            is_constant = isinstance(node, ast.Name | ast.Attribute) and imported.get(_root(node), "sys") != "sys"
+            is_constant = isinstance(node, ast.Name | ast.Attribute) and trees.first_name(node) in modules
             if not (is_constant or calls_out(node) or trees.text_of(node) in results):
                 yield node
         for child in ast.iter_child_nodes(node):
@@ -89,10 +92,3 @@ def _imported(tree: ast.Module) -> dict[str, str]:
         if isinstance(node, ast.Import | ast.ImportFrom)
         for alias in node.names
     }
-
-
-def _root(node: ast.AST) -> str:
-    """`a` for `a.b(c)[d]`."""
-    while isinstance(node, ast.Call | ast.Attribute | ast.Subscript):
-        node = node.func if isinstance(node, ast.Call) else node.value
-    return node.id if isinstance(node, ast.Name) else "str"
