@@ -12,6 +12,8 @@ LUCK = 1 / 10_000
 """A cure's confirming runs must be rarer than this by luck. It is a tenth of what is promised, as many are tried."""
 _MISS = 0.1
 """How often a screening may let a change through that is no help."""
+RARE_MISS = 0.02
+"""The same, where a miss would spoil the rest of a search."""
 _CRASHES_TO_MEASURE = 4
 _MOST_RUNS_TO_MEASURE = 60
 _MOST_TURNS = 1000

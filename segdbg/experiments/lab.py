@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from segdbg import debug_log
 from segdbg.capture.gdb.locate import find_gdb
 from segdbg.errors import SegdbgError
-from segdbg.experiments import trial
+from segdbg.experiments import decisions, trial
 from segdbg.experiments.changes import UNCHANGED, Change, is_rewritten, shell_line
 from segdbg.experiments.decisions import Ending, Tally
 from segdbg.experiments.likeness import has_finding, is_alike
@@ -108,6 +108,13 @@ class Lab:
             if self.unchanged[Ending.FAILED] == self.unchanged.total() == _MOST_FAILURES:
                 break
         return self.crash
+
+    def measure(self) -> None:
+        """The rate of crashes."""
+        decisions.measure(self.unchanged, self.may_measure)
+
+    def may_measure(self) -> bool:
+        return self.elapsed < self.budget / 5
 
     def why_no_crash(self) -> str:
         runs = self.unchanged.total()

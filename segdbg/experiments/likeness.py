@@ -46,6 +46,10 @@ def is_in_own_library(report: Report) -> bool:
     return bool(library) and not is_python_library(native_frames(report.crashed_thread)[0].module)
 
 
+def suggests_misuse(report: Report) -> bool:
+    return has_finding(report, Cause.HEAP_CORRUPTION, Cause.WILD_ADDRESS, Cause.DURING_GC, Cause.BAD_JUMP)
+
+
 def has_finding(report: Report, *causes: Cause) -> bool:
     return any(finding.id == cause.id for finding in report.findings for cause in causes)
 

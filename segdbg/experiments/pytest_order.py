@@ -6,13 +6,12 @@ from functools import cache
 from typing import NamedTuple
 
 from segdbg.experiments.changes import python_command
-from segdbg.experiments.decisions import Ending, fewest
+from segdbg.experiments.decisions import RARE_MISS, Ending, fewest
 from segdbg.experiments.lab import Lab
 from segdbg.experiments.probe.notes import Probe
 from segdbg.experiments.trial import Run
 from segdbg.model.report import Report
 
-_MISS = 0.02
 _LEAST_TRIES = 3
 """xdist deals the tests out anew in each run."""
 
@@ -57,7 +56,7 @@ class Order:
         """Run the job until it crashes, and note its tests."""
         lab = self._lab
         lab.display.begin("noting the order of the tests")
-        for _ in range(max(_LEAST_TRIES, lab.unchanged.runs_to_see_a_crash(_MISS))):
+        for _ in range(max(_LEAST_TRIES, lab.unchanged.runs_to_see_a_crash(RARE_MISS))):
             probe = Probe(lab.scratch, in_pytest=True)
             run = lab.run(probe=probe)
             if run.report and self.is_the_crash(run) and probe.noted("collected") and probe.noted("pytest"):
@@ -87,7 +86,7 @@ class Order:
     def _crashes(self, tests: tuple[str, ...]) -> bool:
         lab = self._lab
         lab.display.begin(f"{len(tests)} of the tests")
-        for _ in range(lab.unchanged.runs_to_see_a_crash(_MISS)):
+        for _ in range(lab.unchanged.runs_to_see_a_crash(RARE_MISS)):
             if self.is_the_crash(lab.run(probe=Probe(lab.scratch, in_pytest=True, tests=list(tests)))):
                 self.needed = min(self.needed or list(tests), list(tests), key=len)
                 return True

@@ -1,5 +1,7 @@
 """What a bisection found: the window of bad releases, and each release that was tried."""
 
+from itertools import groupby
+
 from segdbg.model.investigation import Release, Window
 from segdbg.render.lines import WIDTH, Line, Span, clean, counted, wrap
 from segdbg.render.verdict import ROOM, labelled
@@ -21,10 +23,10 @@ def window_lines(window: Window) -> list[Line]:
             if command := commands.get(version or ""):
                 lines += labelled("", [clean(command)], "bold green")
         lines.append([])
-    for release in window.tried:
-        lines += labelled(
-            clean(release.version) + " ", wrap(_result(release), ROOM, 3), _STYLES.get(release.verdict, "")
-        )
+    # An old package has dozens of releases without a wheel, so neighbours that were skipped alike share a row.
+    for _, (release, *others) in groupby(window.tried, lambda each: each.note if each.verdict == "skipped" else each):
+        result = _result(release) + (f". So were {', '.join(each.version for each in others)}" if others else "")
+        lines += labelled(clean(release.version) + " ", wrap(result, ROOM, 3), _STYLES.get(release.verdict, ""))
     for index, note in enumerate(window.notes):
         lines += labelled("" if index else "Note", wrap(note, ROOM))
     return lines

@@ -8,6 +8,9 @@ import pytest
 
 from segdbg.experiments.versions.index import trim
 from segdbg.experiments.versions.sources import NoIndex, uv_indexes
+from segdbg.model.investigation import Release, Window
+from segdbg.render.lines import join
+from segdbg.render.window_lines import window_lines
 from tests.experiments.conftest import GOOD, write_wheel
 
 EDGES = ("last_good", "first_bad", "last_bad", "first_fixed")
@@ -56,6 +59,12 @@ def test_only_the_first_of_uvs_indexes_that_has_the_package_counts(segdbg, packa
     segdbg.script(f"[[index]]\nurl = 'none'\n[[index]]\nurl = '{packages.wheels.parent}'", "uv.toml")
     packages.variables |= {"PIP_INDEX_URL": other.parent.as_uri(), "UV_CONFIG_FILE": "uv.toml"}
     assert json.loads(bisect(segdbg, packages, "--format", "json").stdout)["first_fixed"] == "2.0"
+
+
+def test_neighbours_without_a_wheel_share_a_row():
+    tried = [Release(version=each, verdict="skipped", note="no wheel") for each in ("1.0", "1.1", "1.2")]
+    text = join(window_lines(Window(package="wobbly", tried=tried)), colour=False)
+    assert "skipped: no wheel. So were 1.1, 1.2\n" in text
 
 
 def test_uvs_settings(tmp_path, monkeypatch):

@@ -7,9 +7,14 @@ import socket
 import subprocess
 import sys
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 
+from segdbg.experiments.changes import UNCHANGED
+from segdbg.experiments.cures.judging import Judge, Record
+from segdbg.experiments.decisions import Tally
+from segdbg.experiments.lab import Stopped
 from tests.harness import SAMPLES, SEGDBG, is_alive, wait_until
 
 heavy = pytest.mark.heavy
@@ -193,6 +198,22 @@ def test_a_job_that_runs_long_once_it_is_cured(segdbg, job):
     variables = ["env", "-i", "PYTHONASYNCIODEBUG=1", f"PATH={os.environ['PATH']}"]
     done = subprocess.run([*variables, SEGDBG, "investigate", "--", *command], cwd=segdbg.folder, capture_output=True)
     assert b"PYTHONASYNCIODEBUG unset: 0 of" in done.stdout
+
+
+@heavy
+def test_switching_a_check_off_may_only_hide_the_crash(segdbg, job):
+    cure = cure_of(segdbg, *job(f"sys.flags.dev_mode and {CRASH}"), env={"PYTHONDEVMODE": "1"})
+    assert "may only hide" in cure["note"]
+
+
+def test_the_search_goes_on_after_a_minute_only_without_a_sure_cure():
+    lab = SimpleNamespace(budget=600, elapsed=61)
+    judge = Judge(lab, SimpleNamespace(python_location=None), [], only_plans=False)
+    judge.cured.append(Record(UNCHANGED, Tally(None), "cures", "the line that crashed now raises ValueError"))
+    judge.stop_if_enough()
+    judge.cured.append(Record(UNCHANGED, Tally(None), "cures"))
+    with pytest.raises(Stopped, match="60 s"):
+        judge.stop_if_enough()
 
 
 @heavy

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 from packaging.version import Version
 
 from segdbg.errors import SegdbgError
-from segdbg.experiments import decisions, pytest_order
+from segdbg.experiments import pytest_order
 from segdbg.experiments.changes import UNCHANGED, Change
 from segdbg.experiments.cures import candidates
 from segdbg.experiments.cures.judging import Judge, Record
 from segdbg.experiments.cures.suspects import suspects
 from segdbg.experiments.decisions import Ending, Tally
 from segdbg.experiments.lab import Lab, Stopped
-from segdbg.experiments.likeness import has_finding
+from segdbg.experiments.likeness import has_finding, suggests_misuse
 from segdbg.experiments.reach import IGNORES_PATH
 from segdbg.experiments.versions.index import NOT_ON_INDEX, Index, Unavailable
 from segdbg.experiments.versions.installed import Installed, Package
@@ -29,7 +29,6 @@ from segdbg.model.strings import strings_in
 from segdbg.render.investigation_lines import crash_in_a_line
 from segdbg.share.redact.private_values import secrets_in
 
-_SIGNS_OF_DAMAGE = (Cause.HEAP_CORRUPTION, Cause.WILD_ADDRESS, Cause.DURING_GC, Cause.BAD_JUMP)
 _MOST_PACKAGES = 8
 _PACKAGES_ONCE_CURED = 2
 """Downloads are slow. Once there is a cure, only the likeliest packages are still tried."""
@@ -73,8 +72,8 @@ class Search:
         self._crash = crash
         self.judge = Judge(lab, crash, self._records, only_plans=self._only_plans)
         if not self._only_plans:
-            decisions.measure(lab.unchanged, lambda: lab.elapsed < lab.budget / 5)
-        is_damaged = has_finding(crash, *_SIGNS_OF_DAMAGE)
+            lab.measure()
+        is_damaged = suggests_misuse(crash)
         for guard in (Guard.NATIVE, Guard.ALL) if is_damaged else (Guard.NATIVE,):
             if misuse := self._look_for_misuse(guard):
                 # The guard also finds harmless misuses, in code that has nothing to do with the crash.

@@ -3,19 +3,17 @@
 import shlex
 
 from segdbg.experiments import decisions
-from segdbg.experiments.decisions import Ending
+from segdbg.experiments.decisions import RARE_MISS, Ending
 from segdbg.experiments.lab import Lab, Stopped
 from segdbg.experiments.pytest_order import Order, Session
 from segdbg.experiments.shrinking.small_script import Shrunk
 from segdbg.render.lines import counted
 
-_MISS = 0.02
-
 
 def shrink_tests(lab: Lab) -> Shrunk:
     order, session, notes = Order(lab), None, []
     try:
-        decisions.measure(lab.unchanged, lambda: lab.elapsed < lab.budget / 5)
+        lab.measure()
         session = order.record()
         if not session or not session.tests:
             return Shrunk(None, ["No test could be tied to the crash. It may come while pytest collects them."])
@@ -48,5 +46,5 @@ def _with_all_collected(lab: Lab, session: Session, needed: list[str]) -> Shrunk
 
 def _crashes(lab: Lab, command: list[str]) -> bool:
     lab.display.begin("checking the command")
-    runs = range(lab.unchanged.runs_to_see_a_crash(_MISS))
+    runs = range(lab.unchanged.runs_to_see_a_crash(RARE_MISS))
     return any(lab.ending(lab.run(command=command)) is Ending.CRASHED for _ in runs)

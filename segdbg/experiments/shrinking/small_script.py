@@ -11,13 +11,12 @@ from typing import NamedTuple
 from segdbg.errors import SegdbgError
 from segdbg.experiments import decisions, likeness
 from segdbg.experiments.changes import PythonCommand
-from segdbg.experiments.decisions import Ending, Tally
+from segdbg.experiments.decisions import RARE_MISS, Ending, Tally
 from segdbg.experiments.lab import Lab, Stopped
 from segdbg.experiments.probe.notes import Probe
 from segdbg.experiments.shrinking import pruning, trees, values
 from segdbg.experiments.shrinking.reducer import Reducer
 from segdbg.experiments.shrinking.stand_in import StandIn, lines_with
-from segdbg.model.causes import Cause
 from segdbg.model.options import Guard
 from segdbg.model.report import Report
 from segdbg.render.investigation_lines import crash_in_a_line
@@ -26,9 +25,7 @@ from segdbg.share.redact.redaction import Redactor
 from segdbg.share.script import MAX_SCRIPT_BYTES, Script
 from segdbg.share.script_header import find_pins, with_header
 
-_MISS = 0.02
 _LAST_CHECKS = 3
-_MAY_BE_MISUSE = (Cause.WILD_ADDRESS, Cause.HEAP_CORRUPTION, Cause.BAD_JUMP, Cause.DURING_GC)
 _READS_ARGUMENTS = re.compile(r"argv|parse_\w*args|\b(?:click|typer|fire|hydra|absl|docopt|tyro)\b")
 _BY_HAND = "Shrink it by hand, starting from the line that `segdbg run` shows."
 
@@ -88,13 +85,13 @@ class ScriptShrinker:
                 reasons.append(likeness.reason(lab.last.report))
             return ending
 
-        decisions.measure(Tally(run_unchanged), lambda: not reasons or lab.elapsed < lab.budget / 5)
+        decisions.measure(Tally(run_unchanged), lambda: not reasons or lab.may_measure())
         if not reasons:
             raise Stopped("The job crashed once, and not again.")
         steady = [key for key, value in reasons[0].items() if all(each[key] == value for each in reasons)]
         stand_in.reasons[None] = {key: reasons[0][key] for key in steady}
         self._whole_reason = {key: likeness.reason(self._crash)[key] for key in steady}
-        if likeness.has_finding(self._crash, *_MAY_BE_MISUSE):
+        if likeness.suggests_misuse(self._crash):
             lab.display.begin("the job under --guard")
             with suppress(SegdbgError):  # segdbg may have been installed without the guard
                 if (guarded := lab.run(guard=Guard.NATIVE, with_gdb=True).report) and guarded.memory_error:
@@ -106,7 +103,7 @@ class ScriptShrinker:
         lab.display.begin("noting the lines that run")
         text = pruning.spread_out(self._original)
         tree, ran = trees.parsed(text), set()
-        for _ in range(lab.unchanged.runs_to_see_a_crash(_MISS)):
+        for _ in range(lab.unchanged.runs_to_see_a_crash(RARE_MISS)):
             report = stand_in.run(text, probe := Probe(lab.scratch, lists_lines=True))
             ran |= {(file, line) for file, line in probe.noted("ran")}
             if report and stand_in.is_same(report):

@@ -13,8 +13,6 @@ from segdbg.experiments.shrinking import trees
 from segdbg.model.options import Guard
 from segdbg.model.report import Report
 
-_MISS = 0.1
-
 
 class StandIn:
     """The text goes into a mirror of the script's folders, made of links, so that it finds the files around it."""
@@ -73,7 +71,7 @@ class StandIn:
             self.last_crash = self.last_crash if guard else report
             return True
 
-        tries = range(most_runs or self._lab.unchanged.runs_to_see_a_crash(_MISS))
+        tries = range(most_runs or self._lab.unchanged.runs_to_see_a_crash())
         return all(any(is_the_crash(guard) for _ in tries) for guard in self.reasons)
 
 

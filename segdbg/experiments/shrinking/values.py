@@ -17,10 +17,9 @@ _RECORDER = "_segdbg_seen"
 def watched(tree: ast.Module) -> list[ast.expr]:
     """What native code returned is left out. With that written in, the script would crash for another reason."""
     imported = _imported(tree)
-    plain: set[str | None] = {
-        name for name, module in imported.items() if module in sys.stdlib_module_names - {"ctypes"}
-    }
-    plain |= {None, *dir(builtins), *(node.name for node in ast.walk(tree) if isinstance(node, DEFINITIONS))}
+    standard = [name for name, module in imported.items() if module in sys.stdlib_module_names - {"ctypes"}]
+    defined = [node.name for node in ast.walk(tree) if isinstance(node, DEFINITIONS)]
+    plain = {*standard, *defined, *dir(builtins), None}  # None for a literal's method
     modules = {name for name, module in imported.items() if module != "sys"}
 
     def calls_out(node: ast.AST) -> bool:

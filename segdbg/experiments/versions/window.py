@@ -5,7 +5,7 @@ from packaging.version import Version
 from segdbg.errors import SegdbgError
 from segdbg.experiments import decisions
 from segdbg.experiments.changes import Change
-from segdbg.experiments.decisions import Ending, Tally
+from segdbg.experiments.decisions import RARE_MISS, Ending, Tally
 from segdbg.experiments.lab import Lab, Stopped
 from segdbg.experiments.reach import IGNORES_PATH, Reach
 from segdbg.experiments.versions.index import NOT_ON_INDEX, Index, Unavailable
@@ -16,7 +16,6 @@ from segdbg.model.investigation import Release, Window
 from segdbg.model.report import Report
 from segdbg.render.investigation_lines import crash_in_a_line
 
-_MISS = 0.02
 _VERDICTS = {Ending.CRASHED: "bad", Ending.WELL: "good"}
 
 
@@ -63,7 +62,7 @@ class Bisection:
         self._without_wheel = {*self._index.releases(name, wheels_only=False)} - {*releases, version}
         if not self._reach.job_heeds_path:
             raise SegdbgError(IGNORES_PATH, "Run it without -I or -E, and let it keep PYTHONPATH.")
-        decisions.measure(lab.unchanged, lambda: lab.elapsed < lab.budget / 5)
+        lab.measure()
         sides = [each for each in releases if each > version], [each for each in releases[::-1] if each < version]
         # Both edges are found before either is confirmed, which takes many more runs.
         while doubtful := [
@@ -90,7 +89,7 @@ class Bisection:
             return Ending.FAILED
         lab.display.begin(change.words)
         self._runs[release] = change, (tally := lab.tally(change))
-        ending = decisions.screen(tally, lab.unchanged.runs_to_see_a_crash(_MISS))
+        ending = decisions.screen(tally, lab.unchanged.runs_to_see_a_crash(RARE_MISS))
         if ending is Ending.TIMED_OUT and lab.allow_longer_runs():
             return self._try(release)
         if ending not in _VERDICTS:
