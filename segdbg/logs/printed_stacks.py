@@ -3,19 +3,22 @@
 from msgspec.structs import replace
 
 from segdbg.errors import SegdbgError
+from segdbg.logs.clean.cleaning import clean
+from segdbg.logs.clues import Death
 from segdbg.logs.first_crash import read_log
+from segdbg.logs.parsing import parse
 from segdbg.model.facts import GUESSED_STACK, Facts, Gap
 
 _ONLY_PRINTED = Gap(
     what="all that the job did not print",
-    why="it died without being stopped for segdbg, so these stacks are from its output",
+    why="it died without being stopped for segdbg, so these stacks are the last in the job's output, which its other processes share",
     remedy="Run `segdbg doctor`.",
 )
 
 
 def with_printed_stacks(facts: Facts, output: list[str]) -> Facts:
     try:
-        printed = read_log(["\n".join([*output, ""])])
+        printed = read_log([_as_text(_from_last_crash(output))])
     except SegdbgError:
         return facts
     signals = {each.signal.name for each in (facts, printed) if each.signal}
@@ -31,3 +34,18 @@ def with_printed_stacks(facts: Facts, output: list[str]) -> Facts:
         memory_error=printed.memory_error,
         gaps=[*(gap for gap in printed.gaps if gap.what == GUESSED_STACK), _ONLY_PRINTED],
     )
+
+
+def _from_last_crash(output: list[str]) -> list[str]:
+    """Workers may have died before it. A crash has one line of each form, so a second starts another crash."""
+    start, forms = 0, set()
+    for line, item in parse(clean(_as_text(output), 0)):
+        if isinstance(item, Death) and item.form and not item.afterwards:
+            if item.form in forms:
+                start, forms = line.number, set()
+            forms.add(item.form)
+    return output[start:]
+
+
+def _as_text(lines: list[str]) -> str:
+    return "\n".join([*lines, ""])

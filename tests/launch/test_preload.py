@@ -67,6 +67,17 @@ def test_with_no_library_either_best_effort_reads_what_the_job_printed(segdbg, j
     assert "the stacks" not in [gap["what"] for gap in report["gaps"]] and "untraced" in said
 
 
+def test_a_process_that_dies_unseen_is_not_given_an_earlier_workers_stacks(segdbg, job):
+    source = """
+        def worker():
+            lib.read_at(0)
+        os.waitpid(os.fork() or worker(), 0)
+        lib.read_at(0)
+    """
+    report = segdbg.crash("env", "-u", "LD_PRELOAD", "PYTHONFAULTHANDLER=1", *job(source), options=PRELOAD)
+    assert report["python_location"]["line"] == 6
+
+
 @pytest.mark.parametrize(
     "call", ["overflow()", "thread = threading.Thread(target=overflow); thread.start(); thread.join()"]
 )
@@ -193,9 +204,19 @@ def test_connections_that_are_not_the_handlers_are_ignored(segdbg, job):
     assert running.returncode == 139 and segdbg.report()["python_location"]["line"] == 5
 
 
-def test_a_python_handler_that_returns_to_the_fault_for_ever(segdbg, job):
-    segdbg.start(SEGDBG, "run", *PRELOAD, "--", *job("signal.signal(signal.SIGSEGV, print)\nlib.read_at(0x30)"))
-    assert wait_until(segdbg.reports)[0]["signal"]["handler"] == "hung"
+def test_a_python_handler_that_returns_to_the_fault_for_ever(segdbg, job, untraced_library):
+    source = """
+        for number in (signal.SIGSEGV, signal.SIGFPE):
+            signal.signal(number, print)
+        for crash in (lib.read_at, lib.write_to_constant, lib.divide):
+            if not os.fork():
+                crash(0, 0)
+        input()
+    """
+    segdbg.start(SEGDBG, "run", *PRELOAD, "--", *job(source, untraced_library))
+    wait_until(lambda: len(segdbg.reports()) == 3)
+    found = {(report["culprit"]["function"], report["signal"]["handler"]) for report in segdbg.reports()}
+    assert found == {("read_at", "hung"), ("write_to_constant", "hung"), ("divide", "hung")}
 
 
 def test_a_sandbox_that_answers_system_calls_in_a_handler_runs_on(segdbg, job, untraced_library):

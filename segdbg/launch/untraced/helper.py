@@ -22,6 +22,7 @@ from segdbg.launch.untraced.handover import Handover
 from segdbg.launch.untraced.last_crash import mark_untold
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.linux.shared_value import ValueInFile
+from segdbg.linux.signals import unblock_all
 from segdbg.model.options import ReportOptions
 from segdbg.model.stop import Stop
 from segdbg.storage.destination import private_name
@@ -36,7 +37,7 @@ def main(out: str, first_pid: str, family: str) -> None:
     # The crashed process waits for this one, which has the handler's blocked signals and the job's ignored ones.
     for number in (signal.SIGALRM, signal.SIGCHLD):
         signal.signal(number, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+    unblock_all()
     signal.alarm(int(PATIENCE))
     announcer = Announcer(JobOutput(), sys.stderr)
     with suppress(ConnectionError), closing(Handover(socket.socket(fileno=0))) as handover:

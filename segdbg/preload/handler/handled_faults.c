@@ -1,6 +1,7 @@
 // Remembers the faults that went to the job's handlers. If the process ends inside one, that fault was the crash.
 #include "handler.h"
 
+#include <linux/futex.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <time.h>
@@ -49,6 +50,21 @@ static size_t place_for(const ucontext_t* context) {
     return at;
 }
 
+// The kernel adds 0 to the word in one atomic step. It would wake a waiter there only if the word were -1234.
+static bool is_writable(uintptr_t address) {
+    static uint32_t unused;
+    int add_nothing = FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, -1234);
+    return syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, address & ~3UL, add_nothing) >= 0 || errno != EFAULT;
+}
+
+// For a handler that has returned to the faulting instruction. It is only a suspicion, which segdbg checks.
+static bool will_fault_again(int number, const siginfo_t* info, const ucontext_t* context) {
+    uintptr_t address = (uintptr_t)info->si_addr;
+    if (info->si_code <= 0) return false;
+    if (number == SIGSEGV || number == SIGBUS) return !(WAS_WRITE(context) ? is_writable : is_readable)(address);
+    return number == SIGILL || (number == SIGFPE && info->si_code == FPE_INTDIV);
+}
+
 void run_handler(const struct wish* wish, int number, siginfo_t* info, ucontext_t* context) {
     // A sandbox's handler answers a system call that its filter has trapped. Ours might be trapped too, and fatally.
     if (number == SIGSYS && info->si_code > 0) {
@@ -73,8 +89,7 @@ void run_handler(const struct wish* wish, int number, siginfo_t* info, ucontext_
     wish->function(number, info, context);
     error = errno;
     if (marks[at] == &mark) {
-        bool is_access = (number == SIGSEGV || number == SIGBUS) && info->si_code > 0;
-        moment->is_open = is_access && is_at(moment, context) && !is_readable((uintptr_t)info->si_addr);
+        moment->is_open = is_at(moment, context) && will_fault_again(number, info, context);
         marks[at] = NULL;
     }
     errno = error;

@@ -16,6 +16,7 @@
 #endif
 #define PC(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RIP])
 #define SP(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RSP])
+#define WAS_WRITE(context) ((context)->uc_mcontext.gregs[REG_ERR] & 2)
 #define KERNEL_MASK_SIZE 8
 #define SECOND 1000000000ULL
 #define HANDLED_KEPT 32
