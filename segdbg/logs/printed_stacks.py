@@ -11,7 +11,7 @@ from segdbg.model.facts import GUESSED_STACK, Facts, Gap
 
 _ONLY_PRINTED = Gap(
     what="all that the job did not print",
-    why="it died without being stopped for segdbg, so these stacks are the last in the job's output, which its other processes share",
+    why="it died unseen, so these are the last stacks in the job's output, where other processes write too",
     remedy="Run `segdbg doctor`.",
 )
 
@@ -38,7 +38,7 @@ def with_printed_stacks(facts: Facts, output: list[str]) -> Facts:
 
 def _from_last_crash(output: list[str]) -> list[str]:
     """Workers may have died before it. A crash has one line of each form, so a second starts another crash."""
-    start, forms = 0, set()
+    start, forms = 0, set[str]()
     for line, item in parse(clean(_as_text(output), 0)):
         if isinstance(item, Death) and item.form and not item.afterwards:
             if item.form in forms:
