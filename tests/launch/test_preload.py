@@ -240,6 +240,17 @@ def test_a_handler_whose_exec_fails_has_one_report(segdbg, job, untraced_library
     assert segdbg.report()["signal"]["address"] == "0x30"
 
 
+def test_a_crash_after_more_handlers_than_the_library_can_follow(segdbg, job):
+    source = """
+        handlers = [ctypes.CFUNCTYPE(None, ctypes.c_int)(print) for _ in range(40)]
+        for handler in handlers:
+            ctypes.CDLL(None).signal(signal.SIGSEGV, handler)
+        signal.signal(signal.SIGSEGV, signal.SIG_DFL)
+        lib.read_at(0)
+    """
+    assert functions(crashed_thread(segdbg.crash(*job(source), options=PRELOAD)), "native")[0] == "read_at"
+
+
 def test_the_job_sees_only_its_own_signal_actions(segdbg):
     source = "import signal; print([signal.getsignal(number) for number in range(1, 32)])"
     bare = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)

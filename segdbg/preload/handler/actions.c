@@ -39,8 +39,9 @@ static handler* entry_for(struct wish wish) {
     for (; at < wishes_taken && at < COUNT(wishes); at++) {
         if (wishes[at].function == wish.function && wishes[at].flags == wish.flags) return entries[at];
     }
+    // With no entry left, a handler runs unseen. The default must still be caught, and only loses its flags.
     if (at == COUNT(wishes) || (at = __atomic_fetch_add(&wishes_taken, 1, __ATOMIC_SEQ_CST)) >= COUNT(wishes))
-        return NULL;
+        return wish.function ? NULL : entries[0];
     wishes[at] = wish;
     return entries[at];
 }
