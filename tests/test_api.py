@@ -86,6 +86,12 @@ def test_a_crash_never_starts_a_frozen_or_embedding_program_again(enabled, disgu
     assert done.returncode == -11 and "not enabled: sys.executable is no Python" in done.stderr
 
 
+def test_a_crash_gets_a_line_if_its_python_can_no_longer_be_run(enabled):
+    before = "os.symlink(sys.executable, 'python'); sys.executable = os.path.abspath('python'); "
+    done = enabled("os.remove('python')\nlib.read_at(0x30)", before=before)
+    assert done.returncode == -11 and "segdbg: no report" in done.stderr
+
+
 def test_where_it_cannot_work_it_warns(segdbg):
     with pytest.warns(RuntimeWarning, match="not enabled: cannot save reports"):
         package.enable("/dev/null/reports")

@@ -54,7 +54,8 @@ static size_t place_for(const ucontext_t* context) {
 static bool is_writable(uintptr_t address) {
     static uint32_t unused;
     int add_nothing = FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, -1234);
-    return syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, address & ~3UL, add_nothing) >= 0 || errno != EFAULT;
+    long result = syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, address & ~3UL, add_nothing);
+    return result >= 0 || errno != EFAULT;
 }
 
 // For a handler that has returned to the faulting instruction. It is only a suspicion, which segdbg checks.

@@ -110,7 +110,12 @@ static char answer(int line, struct timespec* patience) {
 static int become_helper(void* line) {
     if (syscall(SYS_dup3, (long)line, 0, 0) < 0) syscall(SYS_fcntl, 0, F_SETFD, 0);  // it is there already
     syscall(SYS_setsid);  // a signal to the job's group must not cost the report
-    return (int)syscall(SYS_execve, helper_arguments[0], helper_arguments, helper_environment);
+    syscall(SYS_execve, helper_arguments[0], helper_arguments, helper_environment);
+    static const char failure[] = "segdbg: no report, since this process can no longer run sys.executable\n";
+    // A full pipe would keep the process from dying.
+    if (syscall(SYS_ppoll, &(struct pollfd){2, POLLOUT, 0}, 1, &(struct timespec){0}, NULL, 0) > 0)
+        syscall(SYS_write, 2, failure, sizeof failure - 1);
+    return 1;
 }
 
 // As vfork does, so that a large process needs no memory for it.
