@@ -64,6 +64,11 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))
     assert "wait" in functions(report["threads"][1], "python")
 
 
+def test_a_crash_after_python_has_shut_down(segdbg, enabled):
+    done = enabled("ctypes.CDLL(None).__cxa_atexit(lib.read_at, 0x30, None)")
+    assert done.returncode == -11 and functions(crashed_thread(segdbg.report()), "native")[0] == "read_at"
+
+
 def test_a_handler_that_recovers_causes_no_report(segdbg, enabled):
     done = enabled("lib.install_handler(b'')\nlib.probe(8)")
     assert (done.returncode, done.stderr, segdbg.out.exists()) == (0, "", False)

@@ -18,8 +18,6 @@ from segdbg.storage.folders import choose_out
 
 # The job's path comes last, so that its modules cannot stand in for the standard library's.
 _HELPER = "import sys; sys.path += sys.argv[4:]; from segdbg.launch.untraced.helper import main; main(*sys.argv[1:4])"
-_in_use: list[object] = []
-"""The handler reads these at the crash."""
 
 
 def enable_handler(out: Path | None) -> GdbError | None:
@@ -34,7 +32,7 @@ def enable_handler(out: Path | None) -> GdbError | None:
     arguments = [sys.executable, "-I", "-c", _HELPER, str(folder), str(os.getpid()), _family(), *path]
     environment = [b"%s=%s" % pair for pair in os.environb.items() if pair[0] != b"LD_PRELOAD"]
     lists = c_strings(list(map(os.fsencode, arguments))), c_strings(environment)
-    _in_use.append(lists)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(lists))  # a crash may come after Python has freed every module
     try:
         # PyDLL keeps the GIL, so no Python thread loads a library while the loaded ones are changed.
         ctypes.PyDLL(own_library("handler")).segdbg_enable(*lists)
