@@ -18,6 +18,22 @@ for name in ("SEGDBG_OUT", "NO_COLOR", "FORCE_COLOR", "PYTHONFAULTHANDLER", "RAN
     os.environ.pop(name, None)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """To keep CI short, only `watch` gets all cases of a test, and the other launchers the first. The rest are heavy.
+
+    Capture's tests have little to do with the preloaded handler, while the tests of handlers are all about it.
+    """
+    seen = set()
+    for item in items:
+        launcher = getattr(item, "callspec", None) and item.callspec.params.get("launcher")
+        if launcher == "gdb" or (launcher == "preload" and item.path.name != "test_handlers.py"):
+            test = (item.function, launcher)
+            if test in seen or (launcher == "preload" and item.path.parent.name == "capture"):
+                item.add_marker(pytest.mark.heavy)
+            seen.add(test)
+
+
 @pytest.fixture
 def segdbg(tmp_path):
     """The installed command, run in a folder of the test's own."""

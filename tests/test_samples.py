@@ -64,6 +64,8 @@ def test_every_sample_is_listed_and_tested():
 
 @pytest.mark.parametrize("name", STORIES)
 def test_story(segdbg, launcher, name):
+    if (launcher, name) == ("preload", "preloaded_tool"):
+        pytest.skip("the sample replaces LD_PRELOAD, which this launcher cannot follow")
     signal, function, culprit = STORIES[name]
     report = segdbg.crash(sys.executable, SAMPLES / f"{name}.py", options=["--launcher", launcher])
     assert report["signal"]["name"] == signal

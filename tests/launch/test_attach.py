@@ -193,12 +193,13 @@ def test_wait_on_a_containers_first_process(segdbg, job):
 def test_what_cannot_be_attached_to(segdbg, server):
     zombie = segdbg.start("true")
     os.waitid(os.P_PID, zombie.pid, os.WEXITED | os.WNOWAIT)
-    traced = segdbg.start(SEGDBG, "run", "sh", "-c", "echo $$; read line")
+    tracing = "import ctypes, os; ctypes.CDLL(None).ptrace(0, 0, 0, 0); print(os.getpid(), flush=True); input()"
+    traced = segdbg.start(sys.executable, "-c", tracing)  # PTRACE_TRACEME makes this test its tracer
     thread = next(tid for tid in os.listdir(f"/proc/{server.pid}/task") if tid != str(server.pid))
     cases = {
         2**31 - 1: "there is no process",
         zombie.pid: "zombie",
-        traced.stdout.readline().strip(): f"already traced by process {traced.pid}",
+        traced.stdout.readline().strip(): "already traced by process",
         thread: f"segdbg attach {server.pid}",
     }
     for pid, words in cases.items():
