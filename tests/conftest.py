@@ -20,18 +20,11 @@ for name in ("SEGDBG_OUT", "NO_COLOR", "FORCE_COLOR", "PYTHONFAULTHANDLER", "RAN
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """To keep CI short, only `watch` gets all cases of a test, and the other launchers the first. The rest are heavy.
-
-    Capture's tests have little to do with the preloaded handler, while the tests of handlers are all about it.
-    """
-    seen = set()
+    """To keep CI short, a test is heavy under another launcher than `watch`, unless it is marked `each_launcher`."""
     for item in items:
-        launcher = getattr(item, "callspec", None) and item.callspec.params.get("launcher")
-        if launcher == "gdb" or (launcher == "preload" and item.path.name != "test_handlers.py"):
-            test = (item.function, launcher)
-            if test in seen or (launcher == "preload" and item.path.parent.name == "capture"):
-                item.add_marker(pytest.mark.heavy)
-            seen.add(test)
+        launcher = item.callspec.params.get("launcher") if hasattr(item, "callspec") else None
+        if launcher in ("gdb", "preload") and not item.get_closest_marker("each_launcher"):
+            item.add_marker(pytest.mark.heavy)
 
 
 @pytest.fixture

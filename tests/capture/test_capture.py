@@ -19,6 +19,7 @@ def crash(segdbg, job, launcher):
     return lambda source, *options: segdbg.crash(*job(source), options=["--launcher", launcher, *options])
 
 
+@pytest.mark.each_launcher
 def test_a_crash_is_printed_saved_and_shown(segdbg, job, launcher):
     command = job("def store():\n    lib.write_at(12)\nstore()")
     done = segdbg("run", "--launcher", launcher, "--", *command)
@@ -118,6 +119,7 @@ def test_a_job_that_is_not_python(segdbg, launcher):
 
 
 @pytest.mark.skipif(not Path(os.path.realpath(sys.executable) + "-gdb.py").exists(), reason="no py-bt helper")
+@pytest.mark.each_launcher
 def test_py_bt_agrees_with_memory(segdbg, job, launcher):
     command = job("def größe():\n    yield lib.write_at(0)\ndef outer():\n    return list(größe())\nouter()")
     for source in ("memory", "py-bt"):

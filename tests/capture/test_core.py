@@ -68,6 +68,7 @@ def test_a_core_gives_the_same_report_as_run(segdbg, job, dump, by):
         ("lib.fail_assert()", ["SIGABRT", "SI_TKILL", None, None]),
     ],
 )
+@pytest.mark.heavy
 def test_the_fault_beneath_faulthandler(segdbg, job, dump, by, source, expected):
     python, script = job(source)
     segdbg("core", dump([python, "-X", "faulthandler", script], by, signals=1))
@@ -91,6 +92,7 @@ def test_a_timers_handler_is_not_taken_for_the_fault(segdbg, job, dump):
 
 
 @pytest.mark.parametrize("compression", ["gz", "xz", "zst"])
+@pytest.mark.heavy
 def test_a_compressed_core_is_told_by_its_content(segdbg, dump, compression):
     core = dump(["sh", "-c", "kill -SEGV $$"])
     with xopen(segdbg.folder / "packed", "wb", format=compression, compresslevel=1, threads=0) as packed:
@@ -155,6 +157,7 @@ def test_a_cut_off_core_gives_what_it_can(segdbg, job, dump, packed):
     assert report["signal"]["address"] == "0x30" and any("cut off" in gap["why"] for gap in report["gaps"])
 
 
+@pytest.mark.heavy
 def test_what_is_not_a_usable_core(segdbg, dump):
     core = dump(["sh", "-c", "kill -SEGV $$"]).read_bytes()
     cases = {

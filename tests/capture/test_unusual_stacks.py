@@ -54,6 +54,7 @@ def test_a_library_whose_debug_info_gdb_cannot_unpack_keeps_its_names(segdbg, jo
 
 
 @pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("setpriv"), reason="needs root, to give a capability up")
+@pytest.mark.heavy
 def test_root_without_the_capability_is_told_to_add_it(segdbg, job):
     def as_in_docker(*arguments):
         command = ["setpriv", "--bounding-set", "-sys_ptrace", SEGDBG, *arguments]

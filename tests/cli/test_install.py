@@ -55,6 +55,7 @@ def test_from_a_wheel(segdbg, copy):
     check_installed(segdbg, wheel, copy)
 
 
+@pytest.mark.heavy
 def test_with_no_compiler_only_the_guard_is_missing(segdbg, copy, monkeypatch):
     monkeypatch.setenv("CC", "/no/such/compiler")
     built = segdbg.folder / "built"

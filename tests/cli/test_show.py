@@ -71,6 +71,7 @@ CROWDED_FIELDS = {
 
 
 @pytest.mark.parametrize("case", CROWDED_FIELDS)
+@pytest.mark.heavy
 def test_millions_of_small_values_are_refused(tmp_path, capsys, case):
     (tmp_path / "report.json").write_text(json.dumps(json.loads(GOOD) | CROWDED_FIELDS[case]()))
     with pytest.raises(SegdbgError, match="limit of 1,000,000 lines"):

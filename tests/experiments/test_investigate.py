@@ -90,6 +90,7 @@ def test_ctrl_c_gives_what_is_known_and_no_process_is_left(segdbg, job, ending):
     wait_until(lambda: not any(map(is_alive, (segdbg.folder / "pids").read_text().split())))
 
 
+@pytest.mark.heavy
 def test_a_job_that_waits_for_its_crashed_worker_is_ended(segdbg, job):
     command = job(f"os.fork() or {CRASH}\nsignal.pause()")
     status, report = investigate(segdbg, *command, options=["--dry-run"])

@@ -185,6 +185,7 @@ def test_a_use_after_close_does_not_become_a_use_before_open(simulation, between
     assert small.split() == ["import", "native", "native.open()", "native.close()", "native.read()"]
 
 
+@pytest.mark.heavy
 def test_a_long_script_comes_to_a_few_lines_and_keeps_its_declarations(simulation):
     source = (PROGRAMS / "long_pipeline.py").read_text().replace("import ctypes\n", "").replace("ctypes.", "native.")
     lines = simulation.shrink(source).splitlines()

@@ -53,6 +53,7 @@ def gaps(report):
 
 
 @pytest.mark.parametrize("python", {build_of(each): each for each in found_interpreters()}.values(), ids=build_of)
+@pytest.mark.heavy
 def test_three_merged_stacks_on_every_interpreter(crash, python):
     source = """
     def größe():

@@ -114,6 +114,7 @@ RANKS = """
 
 
 @pytest.mark.parametrize(("seconds", "expected"), [(600, {"collective-mismatch": "likely"}), (0.02, {})])
+@pytest.mark.heavy
 def test_live_ranks_are_watched_before_a_mismatch_is_claimed(segdbg, seconds, expected):
     (segdbg.folder / "torch/distributed").mkdir(parents=True)
     segdbg.script("", "torch/__init__.py")

@@ -121,6 +121,7 @@ def test_each_stall_is_reported_once_and_the_job_runs_on(segdbg):
 
 
 @pytest.mark.parametrize(("stream", "to"), [(1, "pipe"), (1, "file"), (1, "nothing"), (2, "nothing")])
+@pytest.mark.heavy
 def test_a_job_that_keeps_writing_has_not_stalled(segdbg, stream, to):
     talker = f"i=0; while [ $i -lt 25 ]; do echo $i >&{stream}; i=$((i+1)); sleep 0.1; done"
     with (segdbg.folder / "log").open("w") as file:
@@ -131,6 +132,7 @@ def test_a_job_that_keeps_writing_has_not_stalled(segdbg, stream, to):
     assert to != "pipe" or done.stdout.split() == list(map(str, range(25)))
 
 
+@pytest.mark.heavy
 def test_a_job_that_crashes_while_its_stall_is_reported_is_not_said_to_run_on(segdbg):
     script = """
         import ctypes, os, time

@@ -75,6 +75,7 @@ def test_a_stopped_process_stays_stopped(segdbg, server):
 
 
 @pytest.mark.parametrize("times", [3, pytest.param(100, marks=[pytest.mark.heavy, pytest.mark.timeout(600)])])
+@pytest.mark.heavy
 def test_a_server_answers_through_many_attaches(segdbg, server, times):
     for _ in range(times):
         attaching = segdbg.start(SEGDBG, "attach", server.pid)

@@ -110,6 +110,7 @@ def test_a_snapshot_of_a_blocked_writer_has_its_python_frames(segdbg):
 
 
 @needs_attach
+@pytest.mark.heavy
 def test_a_write_that_outlasts_segdbg_gives_a_true_count(segdbg):
     source = "import os, sys\nprint(os.write(1, bytes(1_000_000)), file=sys.stderr)"
     process = segdbg.start(sys.executable, segdbg.script(source))

@@ -40,6 +40,7 @@ def test_a_crash_stalls_nobody(segdbg, job, full_pipe, options):
     assert running.wait() == 128 + signal.SIGTERM and b"SIGSEGV" in reader.read()
 
 
+@pytest.mark.heavy
 def test_a_timeout_ends_a_job_that_is_blocked_on_its_output(segdbg, launcher, full_pipe):
     options = ["--launcher", launcher, "--timeout", 1]
     running = segdbg.start(SEGDBG, "run", *options, "--", "sh", "-c", "exec yes >&2", stderr=full_pipe[1])
@@ -55,6 +56,7 @@ def test_what_fits_a_pipe_without_segdbg_fits_it_with_segdbg(segdbg, ending):
     assert said.startswith(("x" * 2099 + "\n") * 30) and ("SIGABRT" in said) == bool(ending)
 
 
+@pytest.mark.heavy
 def test_a_descendant_that_fills_the_pipe_does_not_keep_segdbg(segdbg):
     running = segdbg.start(SEGDBG, "run", "sh", "-c", "yes >&2 & echo $!; read line")
     child = int(running.stdout.readline())

@@ -31,12 +31,14 @@ def assert_original(report, handler):
         ("exec", 4, "exec"),
     ],
 )
+@pytest.mark.each_launcher
 def test_a_handler_that_dies(segdbg, job, launcher, style, status, handler):
     done = segdbg("run", "--launcher", launcher, "--", *job(f"lib.install_handler(b'{style}')\nlib.read_at(0x30)"))
     assert done.returncode == status
     assert_original(segdbg.report(), handler)
 
 
+@pytest.mark.each_launcher
 def test_faulthandler(segdbg, job, launcher):
     done = segdbg("run", "--launcher", launcher, "--", *job("lib.read_at(0x30)"), env={"PYTHONFAULTHANDLER": "1"})
     assert done.stderr.index("Fatal Python error") < done.stderr.index("SIGSEGV")
@@ -79,6 +81,7 @@ def test_a_handler_that_hangs_is_reported_and_left_alone(segdbg, job, launcher, 
     assert_original(segdbg.report(), "hung")
 
 
+@pytest.mark.heavy
 def test_a_crash_after_a_slow_recovery_gets_its_own_report(segdbg, job, launcher):
     command = job("lib.install_handler(b'slow')\nlib.probe(8)\nos.abort()")
     running = segdbg.start(SEGDBG, "run", "--launcher", launcher, "--", *command)
@@ -100,6 +103,7 @@ def test_a_signal_that_was_handled_in_the_same_wait_is_not_blamed(segdbg, job):
     assert running.wait() == 134 and segdbg.report()["signal"]["name"] == "SIGABRT"
 
 
+@pytest.mark.heavy
 def test_a_python_handler_that_returns_to_the_fault_for_ever(segdbg, job):
     segdbg.start(SEGDBG, "run", "--", *job("signal.signal(signal.SIGSEGV, print)\nlib.read_at(0x30)"))
     assert_original(wait_until(segdbg.reports)[0], "hung")
@@ -117,6 +121,7 @@ def test_a_python_handler_that_returns_to_the_fault_for_ever(segdbg, job):
         "signal.signal(signal.SIGBUS, signal.SIG_IGN)\nsignal.raise_signal(signal.SIGBUS)",
     ],
 )
+@pytest.mark.each_launcher
 def test_a_handler_that_recovers_causes_no_report(segdbg, job, launcher, source):
     done = segdbg("run", "--launcher", launcher, "--", *job(source))
     assert (done.returncode, done.stderr, segdbg.out.exists()) == (0, "", False)

@@ -104,6 +104,7 @@ def test_unrelated_output_is_not_taken_for_dying_words(segdbg, job):
 
 @pytest.mark.skipif(not can_unshare(), reason="cannot make a PID namespace")
 @pytest.mark.parametrize(("source", "name"), [("lib.write_at(0)", "SIGSEGV"), ("lib.fail_assert()", "SIGABRT")])
+@pytest.mark.heavy
 def test_a_containers_first_process_still_dies(segdbg, job, source, name):
     command = job(f"os.kill(1, signal.SIGBUS)\n{source}")
     done = segdbg("run", "--", "unshare", "-pf", *command)
@@ -129,6 +130,7 @@ def test_after_the_main_thread_has_gone(segdbg, launcher, faults_library):
     assert report["signal"]["address"] == "0x20" and "write_at" in functions(crashed_thread(report), "native")
 
 
+@pytest.mark.heavy
 def test_a_crash_loop_is_counted(segdbg, job):
     source = """
 def crash(rank):
@@ -174,6 +176,7 @@ def test_a_held_process_still_dies_if_segdbg_is_killed(segdbg, job, gated_gdb):
 
 
 @pytest.mark.parametrize(("behaviour", "why"), [("kill -9 $$", "gdb died"), ("exec sleep 600", "gdb hung")])
+@pytest.mark.heavy
 def test_without_gdbs_help(segdbg, job, behaviour, why):
     gdb = fake_gdb(segdbg.folder, behaviour)
     done = segdbg("run", "--gdb", gdb, *job("lib.read_at(0x30)"), env={"PYTHONFAULTHANDLER": "1"})
@@ -231,6 +234,7 @@ def test_a_parent_with_faulthandler_that_passes_a_signal_on_is_no_new_crash(segd
 
 
 @pytest.mark.parametrize("source", ["lib.write_at(0)", "lib.fail_assert()", "os.abort()"])
+@pytest.mark.heavy
 def test_a_parent_that_crashes_like_its_child_is_a_new_crash(segdbg, job, source):
     segdbg("run", *job(FORKED + f"os.waitpid(forked(lambda: {source}), 0)\n{source}"))
     assert [report["process"]["is_child"] for report in segdbg.reports()] == [True, False]
@@ -251,6 +255,7 @@ print(os.waitstatus_to_exitcode(os.waitpid(forked(forbidden), 0)[1]))
     assert report["python_location"]["source"] == "os.getppid()"
 
 
+@pytest.mark.heavy
 def test_a_crash_loop_is_saved_again_once_its_reports_are_cleaned_away(segdbg, job):
     source = """
 import glob, shutil
@@ -276,6 +281,7 @@ def test_with_no_room_later_crashes_are_printed_too(segdbg, job):
 
 @pytest.mark.parametrize("second", ["os.abort()", "ctypes.CDLL(None).abort()", "lib.trap()"])
 @pytest.mark.parametrize("first", ["lib.free_twice()", "lib.fail_check()"])
+@pytest.mark.heavy
 def test_a_process_is_not_given_the_words_of_one_that_is_dying_beside_it(segdbg, job, first, second):
     source = f"""
 def is_raising(pid):
@@ -294,6 +300,7 @@ def test_words_before_a_long_trace_are_found_through_the_relay(segdbg, job):
     assert "widget" in segdbg.crash(*job("lib.fail_check()"))["message"]
 
 
+@pytest.mark.heavy
 def test_many_that_crash_together_die_before_gdb_has_read_them(segdbg, job):
     source = """
 def crash(rank):

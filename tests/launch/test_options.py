@@ -25,6 +25,7 @@ def test_repeat_without_a_crash_gives_the_last_status(segdbg, launcher):
     assert (done.returncode, done.stdout, done.stderr) == (7, "run\nrun\n", "")
 
 
+@pytest.mark.heavy
 def test_a_crash_that_an_earlier_run_left_behind_is_still_reported(segdbg, job):
     source = """
         import glob, time
@@ -47,7 +48,9 @@ def test_a_crash_that_an_earlier_run_left_behind_is_still_reported(segdbg, job):
 def test_repeat_keeps_no_descriptor_of_an_earlier_run(segdbg, launcher):
     find_segdbg = "p=$PPID; grep -q segdbg /proc/$p/comm || p=$(cut -d' ' -f4 /proc/$p/stat)"
     count = f"{find_segdbg}; ls -l /proc/$p/fd | grep -c memfd"
-    assert len(set(segdbg("run", "--launcher", launcher, "--repeat", 3, "sh", "-c", count).stdout.split())) == 1
+    # The first run starts before segdbg has opened all that it keeps.
+    _, second, third = segdbg("run", "--launcher", launcher, "--repeat", 3, "sh", "-c", count).stdout.split()
+    assert second == third
 
 
 def test_repeat_ends_when_segdbg_is_told_to(segdbg):
@@ -115,6 +118,7 @@ def test_a_bad_start_is_explained_before_the_job_runs(segdbg, arguments, words):
     ("command", "status", "words"),
     [("no-such-command", 127, "not found"), ("./job.py", 126, "chmod"), ("./crlf", 127, "#! line")],
 )
+@pytest.mark.each_launcher
 def test_a_command_that_cannot_run(segdbg, launcher, command, status, words):
     segdbg.script("pass")
     segdbg.script("#!/bin/sh\r\ntrue\r\n", "crlf").chmod(0o755)
@@ -131,6 +135,7 @@ def test_seccomp_is_named(segdbg, tracer):
 
 @pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("runsc"), reason="needs gVisor, as root")
 @pytest.mark.parametrize(("options", "status", "printed"), [([], 125, ""), (["--best-effort"], 0, "ran\n")])
+@pytest.mark.heavy
 def test_a_sandbox_in_which_tracing_does_not_work_is_named(segdbg, tracer, options, status, printed):
     sandbox = ["runsc", "--network=none", "--ignore-cgroups", "do", "sh", "-c", '"$@"; echo $? >&2', "sh"]
     command = [sys.executable, "-c", "import threading; threading.Thread(target=print, args=['ran']).start()"]

@@ -53,6 +53,7 @@ def test_best_effort_falls_to_it_under_seccomp(segdbg, job):
 
 
 @pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("runsc"), reason="needs gVisor, as root")
+@pytest.mark.heavy
 def test_best_effort_falls_to_it_under_gvisor(segdbg, job):
     segdbg.start(*GVISOR, SEGDBG, "run", "--best-effort", *job(BESIDE_A_WAITING_THREAD)).communicate()
     assert_both_threads(segdbg.report())
@@ -177,6 +178,7 @@ def test_a_held_process_dies_and_keeps_its_report_if_segdbg_is_killed(segdbg, jo
     assert segdbg.report()["signal"]["name"] == "SIGABRT"
 
 
+@pytest.mark.heavy
 def test_a_handler_that_waits_for_a_slow_capture_has_not_hung(segdbg, job):
     gdb = fake_gdb(segdbg.folder, f"sleep {HANDLER_PATIENCE + 0.5}")
     report = segdbg.crash(*job("lib.read_at(0)"), options=[*PRELOAD, "--gdb", gdb], env={"PYTHONFAULTHANDLER": "1"})
@@ -204,6 +206,7 @@ def test_connections_that_are_not_the_handlers_are_ignored(segdbg, job):
     assert running.returncode == 139 and segdbg.report()["python_location"]["line"] == 5
 
 
+@pytest.mark.heavy
 def test_a_python_handler_that_returns_to_the_fault_for_ever(segdbg, job, untraced_library):
     source = """
         for number in (signal.SIGSEGV, signal.SIGFPE):
@@ -228,6 +231,7 @@ def test_a_sandbox_that_answers_system_calls_in_a_handler_runs_on(segdbg, job, u
 
 @pytest.mark.parametrize(("then_aborts", "status"), [(False, 3), (True, -6)])
 @pytest.mark.parametrize("start", [[SEGDBG, "run", *PRELOAD], []], ids=["run", "enable"])
+@pytest.mark.heavy
 def test_a_handler_whose_exec_fails_has_one_report(segdbg, job, untraced_library, start, then_aborts, status):
     source = f"""
         import segdbg; segdbg.enable()

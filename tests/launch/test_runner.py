@@ -32,6 +32,7 @@ PROGRAM = """
 """
 
 
+@pytest.mark.each_launcher
 def test_each_run_gives_its_own_ending_and_reports(segdbg, launcher):
     printed, said = segdbg.start(sys.executable, segdbg.script(PROGRAM), launcher).communicate()
     assert said == "" and list(map(json.loads, printed.splitlines())) == [

@@ -105,6 +105,7 @@ def test_repeats_that_are_only_counted_need_no_gdb_but_another_caller_does(segdb
     ],
     ids=["callers beyond a large buffer", "dying words"],
 )
+@pytest.mark.heavy
 def test_a_crash_that_only_looks_like_a_known_one_is_reported(segdbg, job, untraced_library, call, known, new):
     crashes = f"[lambda _, each=each: {call.format('each')} for each in [{known}] * 2 + [{new}]]"
     one_is_enough = "import segdbg.model.options as o, segdbg.cli; o.REPORTS_PER_PLACE = 1; segdbg.cli.main()"

@@ -65,6 +65,7 @@ def test_prompts_size_and_ctrl_c(segdbg, terminal, launcher):
     assert finish(child) == 0
 
 
+@pytest.mark.each_launcher
 def test_ctrl_z_and_fg(segdbg, terminal, launcher):
     script = segdbg.script("print('got', input('first? '))")
     shell = terminal("bash", "--norc", "-i", HISTFILE="")

@@ -26,6 +26,7 @@ def run(launcher):
 
 
 @pytest.mark.parametrize("closes_stdin", [False, True])
+@pytest.mark.each_launcher
 def test_everything_inherited_is_the_same(segdbg, run, closes_stdin):
     portrait = segdbg.folder / "self portrait"
     subprocess.run(["g++", "-x", "c", PROGRAMS / "self_portrait.c", "-o", portrait], check=True)
@@ -140,6 +141,7 @@ def test_lines_of_two_jobs_on_one_pipe_stay_whole(segdbg):
 
 
 @pytest.mark.parametrize("name", ["TERM", "INT"])
+@pytest.mark.each_launcher
 def test_being_told_to_end_is_no_crash(segdbg, launcher, name):
     done = segdbg("run", "--launcher", launcher, "--", "sh", "-c", f"kill -{name} $$")
     assert (done.returncode, done.stderr, segdbg.out.exists()) == (128 + getattr(signal, f"SIG{name}"), "", False)

@@ -19,6 +19,7 @@ def mismatch(report):
 
 
 @pytest.mark.parametrize("compiler", ["g++", "nvcc"])
+@pytest.mark.heavy
 def test_a_stale_torch_extension(segdbg, tmp_path, compiler):
     torch = build(tmp_path / "site-packages" / "torch" / "lib" / "libc10.so")
     (torch.parents[1] / "version.py").write_text("cuda: Optional[str] = '10.2'\n")
