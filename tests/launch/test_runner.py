@@ -3,6 +3,8 @@
 import json
 import sys
 
+import pytest
+
 PROGRAM = """
     import json, sys
     from contextlib import closing
