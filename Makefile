@@ -8,7 +8,7 @@ COMPILE := $(BIN)/python -m compileall -q segdbg gdb_scripts
 
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard segdbg/preload/*.[ch] segdbg/preload/*/*.[ch])
 
-.PHONY: demo test test-all lint bench tools
+.PHONY: demo test test-all test-aarch64 lint bench tools
 
 demo: tools $(VENV)/.ready
 	@$(COMPILE)
@@ -22,6 +22,11 @@ test-all: tools $(VENV)/.dev-ready $(JOBS_VENV)/.ready
 	@$(COMPILE)
 	.ci/install-tools mpirun debuginfod
 	PATH="$$PATH:$(abspath $(JOBS_VENV))/bin" SEGDBG_TEST_JOBS_VENV=$(abspath $(JOBS_VENV)) $(BIN)/pytest -n auto -m ""
+
+# In an emulated machine. GUEST takes the options of `python -m tests.guest`, which runs any command there.
+test-aarch64: $(VENV)/.dev-ready
+	@.ci/install-tools qemu-system-aarch64 aarch64-linux-gnu-gcc cpio
+	$(BIN)/python -m tests.guest $(GUEST) pytest -n auto $(TESTS)
 
 lint: $(VENV)/.dev-ready
 	@.ci/install-tools cppcheck

@@ -16,6 +16,8 @@ ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT / "samples"
 PROGRAMS = ROOT / "tests" / "programs"
 SEGDBG = str(Path(sys.executable).with_name("segdbg"))
+# How many times longer a test may wait, as under emulation.
+SLOWDOWN = int(os.environ.get("SEGDBG_TEST_SLOWDOWN", "1"))
 
 
 class Segdbg:
@@ -26,7 +28,7 @@ class Segdbg:
 
     def __call__(self, *arguments, env=None, **options):
         """Run `segdbg ARGUMENTS` to its end. `env` adds to the environment."""
-        defaults = {"capture_output": True, "text": True, "timeout": 120, "cwd": self.folder}
+        defaults = {"capture_output": True, "text": True, "timeout": 120 * SLOWDOWN, "cwd": self.folder}
         if "input" not in options:
             defaults["stdin"] = subprocess.DEVNULL
         return subprocess.run([SEGDBG, *map(str, arguments)], env=os.environ | (env or {}), **defaults | options)
@@ -91,7 +93,7 @@ def findings(report):
 
 def wait_until(condition, what="the condition"):
     """For a state of the kernel's that no pipe can signal."""
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 60 * SLOWDOWN
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.005)
