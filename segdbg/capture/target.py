@@ -36,6 +36,8 @@ class Target:
     own_ids: dict[int, int] = field(default_factory=dict)
     """By thread id: the id by which the thread knows itself, which differs inside a container."""
     gaps: list[Gap] = field(default_factory=list)
+    unwind_files: list[str] = field(default_factory=list)
+    """Unwind information that segdbg has worked out, which every gdb needs beside the libraries."""
 
     def region_at(self, address: int) -> Region | None:
         position = bisect.bisect_right(self.regions, address, key=lambda region: region.start) - 1

@@ -83,6 +83,11 @@ def is_c_library(path: str | None) -> bool:
     return belongs_to(path, _C_LIBRARY)
 
 
+def is_musl(path: str | None) -> bool:
+    """Outside Alpine its file is a plain `libc.so`, while glibc's always has a version."""
+    return base_name(path) == "libc.so" or (is_c_library(path) and "musl" in base_name(path))
+
+
 def is_python_library(path: str | None) -> bool:
     """Whether it is libpython or a `python` executable."""
     return bool(_PYTHON.fullmatch(base_name(path)))

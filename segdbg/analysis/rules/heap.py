@@ -35,7 +35,9 @@ def heap_corruption(facts: Facts) -> Diagnosis | None:
     if sanitizer:
         return None
     complained = kind is Kind.HEAP_CORRUPTION or any(text in words for text in _DEBUG_HOOKS)
-    if faults.ended_itself(facts) and passes_through(call, functions.HEAP_COMPLAINTS):
+    # musl's allocator says nothing: its failed check is a trap instruction.
+    trapped = faults.is_deliberate_trap(facts) and _c_allocator(call) and libraries.is_musl(call[0].module)
+    if trapped or (faults.ended_itself(facts) and passes_through(call, functions.HEAP_COMPLAINTS)):
         confidence, evidence = CERTAIN, "the allocator's own check failed"
     elif complained:
         confidence = faults.trust_in_words(facts, backed=bool(_c_allocator(call)))

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from segdbg.capture.environment.variables import allowed_variables
-from segdbg.frames.libraries import is_c_library
+from segdbg.frames.libraries import is_c_library, is_musl
 from segdbg.linux import cgroup
 from segdbg.linux.job_files import JobFiles, read_text
 from segdbg.model.environment import Environment, GpuStack, Usage
@@ -59,7 +59,7 @@ def os_name(files: JobFiles) -> str | None:
 
 
 def libc_version(files: JobFiles, path: str) -> str | None:
-    if "musl" in os.path.basename(path):
+    if is_musl(path):
         return "musl"
     banner = _GLIBC_BANNER.search(files.read(path))
     return f"glibc {banner[1].decode()}" if banner else None

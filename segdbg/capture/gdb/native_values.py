@@ -74,7 +74,7 @@ def with_values(
 
 def files_to_load(target: Target, images: Iterable[Image], debug_files: "DebugFiles | None") -> list[dict[str, Any]]:
     """The arguments for gdb_scripts' `libraries.load`."""
-    return [
+    return [{"path": path, "bias": 0} for path in target.unwind_files] + [
         {"path": file.path, "bias": image.bias, "debug_file": debug_files and debug_files.of_module(image.path)}
         for image in images
         if (file := target.libraries.file(image))

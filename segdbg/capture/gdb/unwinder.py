@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from segdbg import debug_log
 from segdbg.capture.gdb import jit
 from segdbg.capture.gdb.invocation import connect_commands
+from segdbg.capture.gdb.musl_frames import MuslFrames
 from segdbg.capture.gdb.stub import served
 from segdbg.capture.gdb.trimming import is_worth_trimming, trimmed_copy
 from segdbg.capture.target import Target
@@ -63,6 +64,8 @@ class RawFrame(msgspec.Struct, frozen=True):
     path: str | None = None
     """Where gdb would look for that file, whose name may be relative to the compiler's folder."""
     line: int | None = None
+    is_worked_out: bool = False
+    """Its code has no unwind information, so segdbg found the caller from its instructions."""
 
 
 class RawStack(msgspec.Struct, frozen=True):
@@ -93,6 +96,7 @@ class Unwinder:
         self._stacks: dict[int, RawStack] = {}
         self._calls: list[RawFrame] = []
         self._trimmed: list[tuple[Image, ElfFile]] = []
+        self._musl = MuslFrames.of(target, self.ask)
         self.failure = session if isinstance(session, GdbError) else None
 
     def stack(self, tid: int) -> RawStack:
@@ -106,12 +110,23 @@ class Unwinder:
         waiting = [tid for tid in tids if tid not in self._stacks and tid in self._target.stop.contexts]
         while waiting:
             unloaded = [(image.start, image.end) for image in self._unloaded.values()] + self._unloaded_jit
+            unloaded += self._musl.untried() if self._musl else []
             answer = self.ask("unwind.stacks", tids=waiting, limit=FRAME_LIMIT, unloaded=unloaded)
             stacks = msgspec.convert(answer or [], list[RawStack])
-            self._stacks |= {stack.tid: stack for stack in stacks if stack.needs is None}
+            self._stacks |= {stack.tid: self._with_musl(stack) for stack in stacks if stack.needs is None}
             waiting = [stack.tid for stack in stacks if stack.needs is not None]
-            for address in {stack.needs for stack in stacks if stack.needs is not None}:
+            needed = {stack.needs for stack in stacks if stack.needs is not None}
+            for address in needed:
                 self._load_code_at(address)
+            if self._musl:
+                self._musl.supply(filter(self._musl.holds, needed))
+
+    def _with_musl(self, stack: RawStack) -> RawStack:
+        for position, frame in enumerate(stack.frames):
+            if self._musl and self._musl.holds(address := stack.code_address(position)):
+                symbol = self._musl.name_at(address, frame.symbol, frame.symbol_start)
+                stack.frames[position] = replace(frame, symbol=symbol, is_worked_out=address in self._musl.rules)
+        return stack
 
     def calls_at(self, return_addresses: list[int]) -> list[RawFrame]:
         """The frames that these would be in a stack, with the calls that were inlined into them."""

@@ -28,7 +28,7 @@ def gap(note: str) -> Frame:
 def believable_frames(stack: RawStack, target: Target) -> list[Frame]:
     frames: list[Frame] = []
     broken = _BROKEN if target.regions else _UNREADABLE
-    callee_has_unwind_info = callee_is_code = True
+    callee_has_unwind_info, callee_is_guessed = True, False
     for position, physical in _physical_frames(stack.frames):
         outer, address = physical[-1], stack.code_address(position)
         was_interrupted = address == outer.pc and outer.kind is not FrameKind.SIGNAL
@@ -38,7 +38,7 @@ def believable_frames(stack: RawStack, target: Target) -> list[Frame]:
         if not callee_has_unwind_info and outer.kind is not FrameKind.SIGNAL:
             if not target.cpu.may_be_return_address(target.memory, outer.pc):
                 return [*frames, gap(broken)]
-            if callee_is_code:  # After a call to a bad address, the caller is certain: nothing else was pushed.
+            if callee_is_guessed:
                 frames.append(gap(_GUESSED))
         if outer.kind is not FrameKind.TRAMPOLINE or position == 0:
             frames += (_frame(raw, address, target) for raw in physical)
@@ -49,7 +49,9 @@ def believable_frames(stack: RawStack, target: Target) -> list[Frame]:
         has_unwind_info = (
             is_registered_jit or outer.kind is not FrameKind.CALL or target.libraries.function_at(address) is not None
         )
-        callee_has_unwind_info, callee_is_code = is_code and has_unwind_info, is_code
+        callee_has_unwind_info = is_code and has_unwind_info
+        # After a call to a bad address, the caller is certain: nothing else was pushed.
+        callee_is_guessed = is_code and not outer.is_worked_out
     ending = broken if stack.end is StackEnd.BROKEN else _ENDINGS.get(stack.end)
     return [*frames, gap(ending)] if ending else frames
 

@@ -5,8 +5,9 @@ from functools import partial
 from typing import NamedTuple
 
 from segdbg.native.elf.elf_file import DT_STRTAB, PF_W, PT_DYNAMIC, PT_NOTE, Elf, Segment, build_id_in, dynamic_entries
-from segdbg.native.memory import Memory, Region, page_start, read_available
+from segdbg.native.memory import Memory, Region, page_start, read_available, read_words
 
+DT_INIT_ARRAY = 25
 DELETED = " (deleted)"
 VDSO = "[vdso]"
 _MAX_SEGMENT_READ = 4096  # The build id and the string table's entry come early in their segments.
@@ -71,10 +72,15 @@ def place_image(first: Region, elf: Elf, bias: int, memory: Memory, page_size: i
 
 
 def relocation_is_undone(image: Image, memory: Memory) -> bool:
-    """glibc adds the bias to a library's dynamic section. Writing over the file in place takes that away again."""
+    """A loader adds the bias to a library's pointers. Writing over the file in place takes that away again.
+
+    glibc does so at once in the dynamic section. musl never does there, so the first constructor's must agree.
+    """
     for segment in image.elf.segments:
         if segment.kind == PT_DYNAMIC and segment.flags & PF_W:
-            return dict(dynamic_entries(_loaded(segment, image.bias, memory))).get(DT_STRTAB, image.bias) < image.bias
+            entries = dict(dynamic_entries(_loaded(segment, image.bias, memory)))
+            if entries.get(DT_STRTAB, image.bias) < image.bias and DT_INIT_ARRAY in entries:
+                return any(word < image.bias for word in read_words(memory, image.bias + entries[DT_INIT_ARRAY], 1))
     return False
 
 

@@ -1,0 +1,60 @@
+"""C programs on a stripped musl. `make test-musl` runs all the other tests on a Python that is built against it."""
+
+import platform
+import shutil
+import subprocess
+
+import pytest
+
+from tests.harness import PROGRAMS, crashed_thread, findings, frames, functions
+
+pytestmark = pytest.mark.skipif(
+    not shutil.which("musl-gcc") or platform.machine() != "x86_64", reason="needs musl on x86-64"
+)
+COMPILE = ["musl-gcc", "-w", "-g", "-fno-builtin", "-Wl,--eh-frame-hdr"]
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    path = tmp_path_factory.mktemp("musl") / "program"
+    subprocess.run([*COMPILE, PROGRAMS / "on_musl.c", "-o", path], check=True)
+    return path
+
+
+def named(thread):
+    return " ".join(filter(None, functions(thread, "native")))
+
+
+@pytest.mark.parametrize(
+    ("how", "stack"),
+    [
+        ("handler", "raise abort failing_handler <signal handler called> raise crash main"),
+        pytest.param("assert", "raise abort __assert_fail failing_compare qsort_r crash main", marks=pytest.mark.heavy),
+        pytest.param("printf", "memchr strnlen vfprintf printf crash main", marks=pytest.mark.heavy),
+        pytest.param("memcpy", "memcpy crash main", marks=pytest.mark.heavy),
+    ],
+)
+def test_stacks_are_whole_though_musl_has_no_unwind_information(segdbg, program, launcher, how, stack):
+    report = segdbg.crash(program, how, options=["--launcher", launcher])
+    assert named(crashed_thread(report)) == stack
+    assert "waiter" in named(report["threads"][1])
+    assert not [gap for thread in report["threads"] for gap in frames(thread, "gap")]
+    assert report["environment"]["libc"] == "musl"
+
+
+@pytest.mark.parametrize("how", ["overrun", pytest.param("twice", marks=pytest.mark.heavy)])
+def test_a_failed_check_in_the_allocator_is_heap_corruption(segdbg, program, how):
+    report = segdbg.crash(program, how)
+    assert named(crashed_thread(report)) == "free crash main"
+    assert findings(report) == {"heap-corruption": "certain"}
+
+
+@pytest.mark.parametrize(
+    ("after_loading", "name"), [("true", "fail"), pytest.param("cp new.so late.so", None, marks=pytest.mark.heavy)]
+)
+def test_a_library_that_is_written_late_has_names_unless_it_was_loaded_by_then(segdbg, program, after_loading, name):
+    source = segdbg.script("void fail(void) { *(volatile int*)0 = 1; }", "fail.c")
+    subprocess.run([*COMPILE, "-shared", source, "-o", segdbg.folder / "new.so"], check=True)
+    report = segdbg.crash(program, "library", "cp new.so late.so", env={"AFTER_LOADING": after_loading})
+    innermost = crashed_thread(report)["frames"][0]
+    assert (innermost["function"], innermost["module"]) == (name, str(segdbg.folder / "late.so"))
