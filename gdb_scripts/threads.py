@@ -56,7 +56,9 @@ def vectors(names: List[str]) -> List[int]:
     """The bytes of these 128-bit registers, in the thread that caused the stop."""
     frame = gdb.newest_frame()
     try:
-        return [int(frame.read_register(name)["v16_int8"][index]) & 0xFF for name in names for index in range(16)]
+        as_bytes = gdb.lookup_type("unsigned char").array(15)
+        values = [frame.read_register(name).cast(as_bytes) for name in names]
+        return [int(value[index]) for value in values for index in range(16)]
     except (ValueError, gdb.error):
         return []
 

@@ -24,5 +24,11 @@ extern "C" void clear_row(char *row) {
     *reinterpret_cast<Four *>(row) = Four{};
 }
 
-// As if built with -march=native on another machine: only AMD's Bulldozer family had this instruction.
-extern "C" void rotate_channels() { asm volatile("vprotd $8, %xmm0, %xmm0"); }
+// As if built with -march=native on another machine.
+extern "C" void rotate_channels() {
+#ifdef __aarch64__
+    asm volatile(".inst 0x19010440");  // cpyfp, which came with Armv8.8
+#else
+    asm volatile("vprotd $8, %xmm0, %xmm0");  // only AMD's Bulldozer family had it
+#endif
+}

@@ -32,8 +32,14 @@ def is_protection_fault(facts: Facts) -> bool:
     return signal_name(facts) in ("SIGSEGV", "SIGBUS") and facts.signal is not None and facts.signal.code == "SI_KERNEL"
 
 
+def is_alignment_fault(facts: Facts) -> bool:
+    """aarch64 says so, and before it looks the address up. So that may be a wild one as well."""
+    return facts.signal is not None and facts.signal.code == "BUS_ADRALN"
+
+
 def is_memory_fault(facts: Facts) -> bool:
-    return (signal_name(facts) == "SIGSEGV" and not was_sent(facts)) or is_protection_fault(facts)
+    is_segfault = signal_name(facts) == "SIGSEGV" and not was_sent(facts)
+    return is_segfault or is_protection_fault(facts) or is_alignment_fault(facts)
 
 
 def is_data_fault(facts: Facts) -> bool:
@@ -72,6 +78,10 @@ def cpu(facts: Facts) -> Cpu:
     return cpus.of_machine(facts.environment.machine)
 
 
+def page_size(facts: Facts) -> int:
+    return cpu(facts).page_size(int(mapping.start, 16) | int(mapping.end, 16) for mapping in facts.mappings)
+
+
 def instruction(facts: Facts) -> Instruction:
     return cpu(facts).decode((facts.signal and facts.signal.instruction) or "")
 
@@ -90,6 +100,13 @@ def stack_pointer(facts: Facts) -> int | None:
 
 def is_deliberate_trap(facts: Facts) -> bool:
     return signal_name(facts) == "SIGTRAP" or instruction(facts).is_trap
+
+
+def failed_signature_check(facts: Facts) -> bool:
+    """Newer aarch64 CPUs fault at the check itself. One that has no signing does not know `retaa` at all."""
+    flags, checking = facts.environment.cpu_flags, instruction(facts)
+    is_known = not (flags and cpu(facts).missing_feature(checking, flags))
+    return signal_name(facts) == "SIGILL" and checking.checks_return_address and is_known
 
 
 def came_through_ctypes(facts: Facts) -> bool:

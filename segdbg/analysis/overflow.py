@@ -54,9 +54,9 @@ def overflow_confidence(facts: Facts) -> Confidence | None:
     signal, thread = facts.signal, facts.crashed_thread
     if signal is None or signal.name not in ("SIGSEGV", "SIGBUS") or signal.access == "execute":
         return None
-    if signal.code == "SI_KERNEL" or (signal.name == "SIGBUS" and facts.mappings):
+    if signal.code in ("SI_KERNEL", "BUS_ADRALN") or (signal.name == "SIGBUS" and facts.mappings):
         return None
-    address, pointer, page = facts.fault_address, faults.stack_pointer(facts), faults.cpu(facts).page_size
+    address, pointer, page = facts.fault_address, faults.stack_pointer(facts), faults.page_size(facts)
     if address is None or pointer is None:
         return LIKELY if _only_recursion_shows(facts) else None
     if address < pointer - _REACH:

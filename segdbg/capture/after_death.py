@@ -20,5 +20,5 @@ class CodeFromFiles:
 
     def read(self, address: int, size: int) -> bytes:
         target = self._target
-        code = target.is_code(address) and target.libraries.read_from_file(address, size, target.cpu.page_size)
+        code = target.is_code(address) and target.libraries.read_from_file(address, size, target.page_size)
         return code or self._copied.read(address, size)

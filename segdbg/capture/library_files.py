@@ -19,11 +19,12 @@ class Libraries:
     def __init__(self, images: list[Image], memory: Memory, candidates: Candidates, remedy: str) -> None:
         self.images = images
         self._memory, self._candidates, self._remedy = memory, candidates, remedy
+        self._parts = sorted(((*part, image) for image in images for part in image.parts), key=lambda part: part[0])
         self._files: dict[int, ElfFile | None] = {}
 
     def at(self, address: int) -> Image | None:
-        position = bisect.bisect_right(self.images, address, key=lambda image: image.start) - 1
-        return self.images[position] if position >= 0 and address < self.images[position].end else None
+        position = bisect.bisect_right(self._parts, address, key=lambda part: part[0]) - 1
+        return self._parts[position][2] if position >= 0 and address < self._parts[position][1] else None
 
     def file(self, image: Image) -> ElfFile | None:
         if image.start not in self._files:

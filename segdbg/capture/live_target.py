@@ -8,7 +8,7 @@ from functools import partial
 from typing import TypeVar
 
 from segdbg.capture.library_files import Libraries
-from segdbg.capture.target import Target, cpu_of
+from segdbg.capture.target import Target, cpu_of, page_size_of
 from segdbg.linux import permission, proc
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.model.facts import Gap, Process
@@ -34,11 +34,11 @@ def live_target(stop: Stop, memory: ProcessMemory, first_pid: int) -> Target:
         for thread in _or(None, lambda: proc.threads(stop.pid)) or []
         if (state := _or(None, partial(proc.status, thread)))
     }
-    images = find_images(regions, memory, cpu_of(stop).page_size)
+    images = find_images(regions, memory, page_size_of(stop, regions))
     target = Target(
         stop=stop,
         process=process,
-        memory=CachedMemory(memory),
+        memory=CachedMemory(memory, cpu_of(stop).address_mask),
         regions=regions,
         libraries=Libraries(images, memory, _Candidates(tid, process, started, memory), _REPLACED_REMEDY),
         environ=proc.as_variables(_or([], lambda: proc.strings(tid, "environ"))),

@@ -7,10 +7,9 @@ points to them. That needs no symbols, and holds wherever the report was printed
 import re
 
 from segdbg.model.stop import Context
+from segdbg.native.arch import cpus
 from segdbg.native.memory import SMALLEST_PAGE, Memory, read_available, read_c_string, read_words
 
-SHADOW = 0x7FFF8000
-"""Where the sanitizer's shadow memory starts on x86-64, with zeros. Other processes seldom have anything there."""
 _STACK_WORDS = 512
 _LONGEST_REPORT = 1 << 16
 _COLOUR = r"\x1b\[[\d;]*m"
@@ -19,7 +18,7 @@ _OWN_ERROR = r"ERROR: AddressSanitizer:? (?!\w+ on unknown address|stack-overflo
 
 
 def may_be_sanitized(memory: Memory) -> bool:
-    return bool(read_available(memory, SHADOW, 1))
+    return bool(read_available(memory, cpus.of_kernel().sanitizer_shadow, 1))
 
 
 def report_under_way(memory: Memory, context: Context, own_pid: int) -> str | None:

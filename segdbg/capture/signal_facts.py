@@ -11,7 +11,10 @@ from segdbg.model.stop import SI_KERNEL, SI_TKILL, Fault
 _SENT = {0: "SI_USER", -1: "SI_QUEUE", -2: "SI_TIMER", SI_TKILL: "SI_TKILL", SI_KERNEL: "SI_KERNEL"}
 # The names of si_code 1, 2, 3 and so on, for a signal that the CPU or the kernel raised.
 _RAISED = {
-    signal.SIGSEGV: ("SEGV_MAPERR", "SEGV_ACCERR", "SEGV_BNDERR", "SEGV_PKUERR"),
+    signal.SIGSEGV: (
+        *("SEGV_MAPERR", "SEGV_ACCERR", "SEGV_BNDERR", "SEGV_PKUERR", "SEGV_ACCADI"),
+        *("SEGV_ADIDERR", "SEGV_ADIPERR", "SEGV_MTEAERR", "SEGV_MTESERR", "SEGV_CPERR"),
+    ),
     signal.SIGBUS: ("BUS_ADRALN", "BUS_ADRERR", "BUS_OBJERR", "BUS_MCEERR_AR", "BUS_MCEERR_AO"),
     signal.SIGFPE: (
         *("FPE_INTDIV", "FPE_INTOVF", "FPE_FLTDIV", "FPE_FLTOVF"),
@@ -35,6 +38,8 @@ def describe_signal(fault: Fault, target: Target, unwinder: Unwinder) -> Signal:
             access = "execute"
         else:
             address, access = target.cpu.failed_access(fault, text or "", length, target.memory)
+        if address and target.region_at(untagged := address & target.cpu.address_mask):
+            address = untagged  # elsewhere the top byte is more likely part of a wild pointer than a tag
     code_names = _SENT | dict(enumerate(_RAISED.get(signal.Signals(fault.number), ()), 1))
     registers = {
         name: hex(context.registers[name]) for name in target.cpu.general_registers if name in context.registers

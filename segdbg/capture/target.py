@@ -9,13 +9,17 @@ from segdbg.frames.libraries import C_RUNTIME, belongs_to
 from segdbg.model.facts import Gap, Process
 from segdbg.model.stop import Stop
 from segdbg.native.arch import cpus
-from segdbg.native.arch.cpu import Cpu
+from segdbg.native.arch.cpu import THREAD_DESCRIPTOR_SIZE, Cpu
 from segdbg.native.elf.images import Image
 from segdbg.native.memory import Memory, Region
 
 
 def cpu_of(stop: Stop) -> Cpu:
     return next((cpus.of_registers(context.registers) for context in stop.contexts.values()), cpus.UNKNOWN)
+
+
+def page_size_of(stop: Stop, regions: list[Region]) -> int:
+    return cpu_of(stop).page_size(region.start | region.end for region in regions)
 
 
 @dataclass(kw_only=True)
@@ -50,9 +54,19 @@ class Target:
     def tid_known_as(self, own_id: int | None) -> int | None:
         return self._tids.get(own_id)
 
+    def tid_of(self, descriptor: int) -> int | None:
+        """The thread whose descriptor, which its `pthread_t` points to, holds this address."""
+        position = bisect.bisect_right(self._descriptors, descriptor, key=lambda each: each[0]) - 1
+        start, tid = self._descriptors[position] if position >= 0 else (0, None)
+        return tid if descriptor - start < THREAD_DESCRIPTOR_SIZE else None
+
     @cached_property
     def cpu(self) -> Cpu:
         return cpu_of(self.stop)
+
+    @cached_property
+    def page_size(self) -> int:
+        return page_size_of(self.stop, self.regions)
 
     @property
     def executable(self) -> list[Image]:
@@ -67,3 +81,8 @@ class Target:
     @cached_property
     def _tids(self) -> dict[int | None, int]:
         return {own_id: tid for tid, own_id in self.own_ids.items()}
+
+    @cached_property
+    def _descriptors(self) -> list[tuple[int, int]]:
+        found = ((self.cpu.thread_descriptor(context), tid) for tid, context in self.stop.contexts.items())
+        return sorted((start, tid) for start, tid in found if start)

@@ -110,6 +110,7 @@ BINDING_GLUE = any_of(r"""
 # Library code that is compiled into whoever uses it. Its caller in the same library says more about the bug.
 GENERIC_HELPERS = any_of(r"""
     <*&?(?:mut\s)?(?:std|gnu_cxx|core|alloc|hashbrown|pybind11|nanobind|pyo3)::.* Pyx_\w+ mm\d*_\w+
+    aarch64_(?:cas|swp|ld[a-z]+)\d+_\w+
 """)
 
 

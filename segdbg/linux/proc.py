@@ -12,6 +12,7 @@ from segdbg.native.memory import Region
 _STATE, _PARENT, _FLAGS, _USER_TIME, _SYSTEM_TIME, _START_TIME, _EXIT_CODE = 0, 1, 6, 11, 12, 19, 49
 _LAST_CPU = 36
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
+_DUMPS_CORE = 0x200  # PF_DUMPCORE
 
 
 def read(pid: int | str, name: str) -> bytes:
@@ -95,6 +96,11 @@ def lineage(pid: int | None) -> Iterator[int]:
 
 def forked_without_exec(pid: int) -> bool:
     return bool(int(_stat(pid)[_FLAGS]) & _FORKED_WITHOUT_EXEC)
+
+
+def took_the_fatal_signal(tid: int) -> bool:
+    """For a thread that is exiting. The kernel marks the one that would dump core, whatever the limit on cores."""
+    return bool(int(_stat(tid)[_FLAGS]) & _DUMPS_CORE)
 
 
 def cpu_ticks(pid: int) -> int:

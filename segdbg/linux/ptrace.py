@@ -6,20 +6,27 @@ import signal
 from contextlib import suppress
 from typing import NamedTuple
 
+from segdbg.linux import proc
 from segdbg.linux.seizing import libc, request
 from segdbg.model.stop import Context, Fault, fault_from_siginfo
 from segdbg.native.arch import cpus
+from segdbg.native.arch.cpu import SystemCall
+from segdbg.native.memory import WORD
 
 CONT, DETACH, SYSCALL, LISTEN = 7, 17, 24, 0x4208
-_GETREGS, _GETEVENTMSG, _GETSIGINFO, _INTERRUPT = 12, 0x4201, 0x4202, 0x4207
-_PEEKDATA, _PEEKUSER, _POKEDATA, _SETREGS, _GETFPREGS = 2, 3, 5, 13, 14
+_GETEVENTMSG, _GETSIGINFO, _GETREGSET, _SETREGSET, _INTERRUPT = 0x4201, 0x4202, 0x4204, 0x4205, 0x4207
+_PEEKDATA, _PEEKUSER, _POKEDATA = 2, 3, 5
+_GENERAL, _FLOATS = 1, 2  # sets of registers
+# x86-64 has requests of its own for these. They give a 32-bit program's registers in the 64-bit layout too.
+_OLDER_REQUESTS = {(_GETREGSET, _GENERAL): 12, (_SETREGSET, _GENERAL): 13, (_GETREGSET, _FLOATS): 14}
 EVENT_FORK, EVENT_VFORK, EVENT_EXIT, EVENT_STOP = 1, 2, 6, 128
 INTERRUPTED = EVENT_STOP << 8 | signal.SIGTRAP
 """The stop after `interrupt` or SIGCONT, and a new thread's first."""
 SYSCALL_STOP = signal.SIGTRAP | 0x80
 ALL_CHILDREN = 0x40000000  # __WALL: threads too
-_SIGINFO_SIZE = 128
+_SIGINFO_SIZE, _CALL_NUMBER_SIZE = 128, 4
 _CPU = cpus.of_kernel()
+_USES_SETS = bool(_CPU.extra_registers)
 
 
 class Resume(NamedTuple):
@@ -46,17 +53,41 @@ def interrupt(tid: int) -> None:
 
 
 def context(tid: int) -> Context:
-    return _CPU.context_from_kernel(_fetch(_GETREGS, tid, _CPU.kernel_registers_size))
-
-
-def call_number(tid: int) -> int:
-    """The system call that a stopped thread is in, or -1. This is much quicker than `context`."""
-    return int(libc.ptrace(_PEEKUSER, tid, _CPU.call_number_offset, None))
+    found = _CPU.context_from_kernel(_read_set(tid, _GENERAL, _CPU.kernel_registers_size))
+    for number, name in _CPU.extra_registers.items():
+        found.registers[name] = int.from_bytes(_read_set(tid, number, WORD), "little")
+    return found
 
 
 def set_context(tid: int, new: Context) -> None:
-    buffer = ctypes.create_string_buffer(_CPU.context_to_kernel(new))
-    request(_SETREGS, tid, ctypes.addressof(buffer))
+    _write_set(tid, _GENERAL, _CPU.context_to_kernel(new))
+
+
+def likely_call_number(tid: int) -> int:
+    """If a stopped thread is in a system call, then in this one. This is much quicker than `context`."""
+    if _USES_SETS:
+        return int.from_bytes(_read_set(tid, _GENERAL, _CPU.call_number_offset + WORD)[-WORD:], "little")
+    return int(libc.ptrace(_PEEKUSER, tid, _CPU.call_number_offset, None))
+
+
+def system_call(tid: int, stopped_at: Context) -> SystemCall | None:
+    """Its first argument may be wrong once it has ended: see `with_first_argument`."""
+    return _CPU.system_call(stopped_at, _Code(tid))
+
+
+def with_first_argument(tid: int, call: SystemCall) -> SystemCall:
+    """On aarch64 the result replaces it. /proc shows the kernel's copy, but only of a thread that is in a call."""
+    if _CPU.call_number_set is None:
+        return call
+    forgotten = _read_set(tid, _CPU.call_number_set, _CALL_NUMBER_SIZE)
+    _write_set(tid, _CPU.call_number_set, _CPU.call_numbers[call.name or ""].to_bytes(_CALL_NUMBER_SIZE, "little"))
+    try:
+        blocked = proc.blocked_at(tid)
+    finally:
+        _write_set(tid, _CPU.call_number_set, forgotten)
+    if blocked is None:  # it runs, so SIGKILL has woken it
+        raise ProcessLookupError
+    return call._replace(arguments=blocked.arguments)
 
 
 def write_word(tid: int, address: int, value: int) -> None:
@@ -65,7 +96,7 @@ def write_word(tid: int, address: int, value: int) -> None:
 
 def fault(tid: int) -> Fault:
     found = fault_from_siginfo(tid, context(tid), _fetch(_GETSIGINFO, tid, _SIGINFO_SIZE))
-    return found._replace(floats=_fetch(_GETFPREGS, tid, _CPU.kernel_floats_size))
+    return found._replace(floats=_read_set(tid, _FLOATS, _CPU.kernel_floats_size))
 
 
 def event_message(tid: int) -> int:
@@ -105,3 +136,32 @@ def _fetch(kind: int, tid: int, size: int) -> bytes:
     buffer = ctypes.create_string_buffer(size)
     request(kind, tid, ctypes.addressof(buffer))
     return buffer.raw
+
+
+def _read_set(tid: int, number: int, size: int) -> bytes:
+    buffer = ctypes.create_string_buffer(size)
+    _transfer_set(_GETREGSET, tid, number, buffer)
+    return buffer.raw
+
+
+def _write_set(tid: int, number: int, data: bytes) -> None:
+    _transfer_set(_SETREGSET, tid, number, ctypes.create_string_buffer(data, len(data)))
+
+
+def _transfer_set(kind: int, tid: int, number: int, buffer: "ctypes.Array[ctypes.c_char]") -> None:
+    if _USES_SETS:
+        vector = (ctypes.c_size_t * 2)(ctypes.addressof(buffer), len(buffer))
+        request(kind, tid, ctypes.addressof(vector), number)
+    else:
+        request(_OLDER_REQUESTS[kind, number], tid, ctypes.addressof(buffer))
+
+
+class _Code(NamedTuple):
+    """A few bytes of a tracee's memory, where opening it would cost too much."""
+
+    tid: int
+
+    def read(self, address: int, size: int) -> bytes:
+        skip = address % WORD
+        words = (libc.ptrace(_PEEKDATA, self.tid, at, None) for at in range(address - skip, address + size, WORD))
+        return b"".join(word.to_bytes(WORD, "little", signed=True) for word in words)[skip : skip + size]

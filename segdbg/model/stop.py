@@ -20,7 +20,7 @@ DELIBERATE_SIGNALS = frozenset({FatalSignal.SIGABRT, FatalSignal.SIGTRAP, FatalS
 """Those with which a program ends itself, often after saying why."""
 # Values of si_code.
 SI_KERNEL, SI_TKILL, SYS_SECCOMP = 0x80, -6, 1
-SEGV_MAPERR, SEGV_ACCERR, BUS_ADRERR, FPE_INTDIV, ILL_ILLOPN = 1, 2, 2, 1, 2
+SEGV_MAPERR, SEGV_ACCERR, BUS_ADRALN, BUS_ADRERR, FPE_INTDIV, ILL_ILLOPN = 1, 2, 1, 2, 1, 2
 
 
 class Context(NamedTuple):

@@ -11,7 +11,7 @@ WORD = 8
 """The bytes of an address. Every CPU whose memory segdbg reads is 64-bit and little-endian."""
 ADDRESS_SPACE = 1 << 8 * WORD
 SMALLEST_PAGE = 4096
-"""An aligned block of this size is readable either in full or not at all. `Cpu.page_size` is the real size."""
+"""An aligned block of this size is readable either in full or not at all. The real size may be larger."""
 
 
 class Region(NamedTuple):
@@ -64,11 +64,12 @@ def read_c_string(memory: Memory, address: int, limit: int = SMALLEST_PAGE) -> s
 class CachedMemory:
     """Keeps every page that it reads, so what was read from a stopped process is still there once it runs again."""
 
-    def __init__(self, source: Memory) -> None:
-        self.source = source
+    def __init__(self, source: Memory, address_mask: int = -1) -> None:
+        self.source, self._address_mask = source, address_mask
         self._page = cache(lambda number: source.read(number * SMALLEST_PAGE, SMALLEST_PAGE))
 
     def read(self, address: int, size: int) -> bytes:
+        address &= self._address_mask
         first, skip = divmod(address, SMALLEST_PAGE)
         if skip + size <= SMALLEST_PAGE:
             return self._page(first)[skip : skip + size]

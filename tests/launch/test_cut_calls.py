@@ -86,7 +86,7 @@ UNBUFFERED = """
 
 
 def is_writing(pid):
-    return Path(f"/proc/{pid}/syscall").read_text().startswith("1 0x1 ")
+    return Path(f"/proc/{pid}/syscall").read_text().startswith(f"{cpus.of_kernel().call_numbers['write']} 0x1 ")
 
 
 def test_unbuffered_python_loses_no_output(segdbg):
@@ -132,7 +132,7 @@ def test_a_slow_look_at_a_sleeper_does_not_shorten_its_timeout(monkeypatch):
         clock[0] += 1  # segdbg lost its CPU before it could read the time
         return clock[0] - 90
 
-    waiting = proc.Blocked(cpus.of_kernel().call_numbers["epoll_wait"], (), 0, 0)
+    waiting = proc.Blocked(cpus.of_kernel().call_numbers["epoll_pwait"], (), 0, 0)
     monkeypatch.setattr(proc, "blocked_at", lambda _: waiting)
     monkeypatch.setattr(proc, "seconds_asleep", seconds_asleep)
     monkeypatch.setattr(cut_calls, "time", SimpleNamespace(monotonic=lambda: clock[0]))

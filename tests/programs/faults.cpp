@@ -18,6 +18,20 @@
 
 #define EXPORT extern "C" __attribute__((noinline))
 
+#ifdef __aarch64__
+#define BREAKPOINT "brk #0xf000"
+#define STORE_WITH_CLEAN_REGISTERS "mov x0, #0; mov x1, #0; mov x2, #0; strb wzr, [%0]"
+#define CLEANED "x0", "x1", "x2"
+#define STORE_AT_0X28 "mov x0, #0x28\nstr wzr, [x0]\n"
+#define CALL_NAMELESS "str x30, [sp, -16]!\n.cfi_adjust_cfa_offset 16\n.cfi_rel_offset 30, 0\nbl .Lnameless\nbrk 1\n"
+#else
+#define BREAKPOINT "int3"
+#define STORE_WITH_CLEAN_REGISTERS "xor %%eax, %%eax; xor %%edx, %%edx; movb $1, (%0)"
+#define CLEANED "rax", "rdx"
+#define STORE_AT_0X28 "movl $1, 0x28\n"
+#define CALL_NAMELESS "push %rax\n.cfi_adjust_cfa_offset 8\ncall .Lnameless\nud2\n"
+#endif
+
 namespace faults {
 template <typename T>
 struct Cell {
@@ -40,7 +54,7 @@ EXPORT void call_at(long address) {
 }
 EXPORT int divide(int a, int b) { return a / b; }
 EXPORT void trap() { __builtin_trap(); }
-EXPORT void breakpoint() { asm volatile("int3"); }
+EXPORT void breakpoint() { asm volatile(BREAKPOINT); }
 EXPORT void fail_assert() { assert(getpid() == 0 && "the widget is bent"); }
 EXPORT void free_twice() {
     void* volatile block = malloc(8);
@@ -85,7 +99,7 @@ EXPORT void crash_after_main_thread() {
 
 // As glibc 2.42 lays a stack out: above a guard region, in a mapping that it shares with its neighbours.
 EXPORT int overflow_guarded_stack() {
-    const size_t size = 1 << 16, guard = 4096;
+    const size_t guard = getpagesize(), size = 16 * guard;
     const int guard_install = 102;
     char* stacks = static_cast<char*>(mmap(nullptr, 3 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     if (madvise(stacks + size, guard, guard_install)) return -1;
@@ -111,7 +125,7 @@ static void on_fault(int number, siginfo_t* info, void*) {
     if (recovery && style == "slow") read(0, &number, 1);
     if (recovery) siglongjmp(*recovery, 1);
     if (style == "mend") {
-        mprotect(reinterpret_cast<void*>(reinterpret_cast<long>(info->si_addr) & ~4095L), 4096, PROT_READ | PROT_WRITE);
+        mprotect(reinterpret_cast<void*>(reinterpret_cast<long>(info->si_addr) & -getpagesize()), 1, PROT_READ | PROT_WRITE);
         return;
     }
     if (style == "exit") _exit(3);
@@ -154,7 +168,7 @@ EXPORT void touch_protected_page(int rounds) {
     static volatile int round;  // in memory, so that every fault has the same registers
     for (round = 0; round < rounds; round = round + 1) {
         mprotect(const_cast<char*>(page), 4096, PROT_NONE);
-        asm volatile("xor %%eax, %%eax; xor %%edx, %%edx; movb $1, (%0)" ::"r"(page) : "rax", "rdx", "memory");
+        asm volatile(STORE_WITH_CLEAN_REGISTERS ::"r"(page) : CLEANED, "memory");
     }
 }
 
@@ -176,7 +190,7 @@ EXPORT void recover_then(int ending) {
 // A function with no symbol, just after one whose symbol has no size.
 asm(".text\n.globl sizeless_neighbour\n.type sizeless_neighbour, @function\nsizeless_neighbour:\n"
     ".cfi_startproc\nret\n.cfi_endproc\n"
-    ".Lnameless:\n.cfi_startproc\nmovl $1, 0x28\nret\n.cfi_endproc\n"
+    ".Lnameless:\n.cfi_startproc\n" STORE_AT_0X28 "ret\n.cfi_endproc\n"
     ".globl call_nameless\n.type call_nameless, @function\ncall_nameless:\n"
-    ".cfi_startproc\npush %rax\n.cfi_adjust_cfa_offset 8\ncall .Lnameless\nud2\n.cfi_endproc\n"
+    ".cfi_startproc\n" CALL_NAMELESS ".cfi_endproc\n"
     ".size call_nameless, .-call_nameless\n");

@@ -54,6 +54,8 @@ def stack_overflow(facts: Facts) -> Diagnosis | None:
 
 @finds(Cause.BAD_JUMP)
 def bad_jump(facts: Facts) -> Diagnosis | None:
+    if faults.failed_signature_check(facts):
+        return _smashed_stack(facts, "a function's return address was changed, and the CPU refused its signature")
     if not faults.is_memory_fault(facts):
         return None
     if faults.is_protection_fault(facts):

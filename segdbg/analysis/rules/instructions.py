@@ -34,6 +34,8 @@ def integer_division(facts: Facts) -> Diagnosis | None:
 def illegal_instruction(facts: Facts) -> Diagnosis | None:
     if faults.signal_name(facts) != "SIGILL" or faults.was_sent(facts) or faults.is_deliberate_trap(facts):
         return None
+    if faults.failed_signature_check(facts):
+        return None
     evidence = wording.instruction_evidence(facts)
     frame = culprit_frame(facts)
     code = wording.code_name(frame) if frame else "the code"

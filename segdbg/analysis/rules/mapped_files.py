@@ -32,7 +32,7 @@ def truncated_mapping(facts: Facts) -> Diagnosis | None:
     name, in_shm = wording.mapping_name(mapping), (mapping.path or "").startswith("/dev/shm/")
     position = address - int(mapping.start, 16) + int(mapping.offset, 16)
     evidence = [f"{wording.access_name(facts)} byte {position} of {mapping.path}"]
-    if mapping.file_size is not None and position - position % faults.cpu(facts).page_size >= mapping.file_size:
+    if mapping.file_size is not None and position - position % faults.page_size(facts) >= mapping.file_size:
         summary = f"{name} is shorter than its memory map: it has {mapping.file_size} bytes now"
         return Diagnosis(CERTAIN, summary, evidence, _KEEP_THE_FILE)
     if mapping.free_space is not None and mapping.free_space < _LITTLE_SPACE:

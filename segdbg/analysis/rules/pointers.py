@@ -7,7 +7,7 @@ from segdbg.analysis.pointer_contents import what_it_holds
 from segdbg.frames.stacks import crashed_call
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause, Confidence
 from segdbg.model.facts import Facts, Mapping
-from segdbg.native.memory import ADDRESS_SPACE
+from segdbg.native.memory import ADDRESS_SPACE, SMALLEST_PAGE
 
 _32_BITS = 1 << 32
 # The chance of a match by accident below which a truncated pointer is likely: alone, and for an int from ctypes.
@@ -24,7 +24,7 @@ def null_dereference(facts: Facts) -> Diagnosis | None:
     address = facts.fault_address
     if address is None or facts.signal is None or not faults.is_data_fault(facts) or faults.is_protection_fault(facts):
         return None
-    if not _is_near_null(address, facts) or _small_pointer(facts):
+    if not _is_near_null(address) or _small_pointer(facts):
         return None
     if address < faults.FIRST_PAGES:
         field = f", a field or element {address} bytes in" if address else ""
@@ -98,14 +98,17 @@ def write_to_read_only(facts: Facts) -> Diagnosis | None:
 @finds(Cause.MISALIGNED_ACCESS)
 def misaligned_access(facts: Facts) -> Diagnosis | None:
     address, instruction = facts.fault_address, faults.instruction(facts)
-    alignment = instruction.alignment
-    if address is None or alignment is None or not faults.is_protection_fault(facts):
+    alignment, is_told = instruction.alignment, faults.is_alignment_fault(facts) and faults.is_data_fault(facts)
+    is_mapped = facts.mapping_at(address) is not None
+    if address and alignment and address % alignment and is_mapped and (is_told or faults.is_protection_fault(facts)):
+        summary = f"{instruction.mnemonic} needs an address that is a multiple of {alignment}, and got {address:#x}"
+    elif is_told and (is_mapped or not facts.mappings):
+        summary = "the CPU refused an address that is not aligned as the instruction needs"
+    else:
         return None
-    if address % alignment == 0 or facts.mapping_at(address) is None:
-        return None
-    summary = f"{instruction.mnemonic} needs an address that is a multiple of {alignment}, and got {address:#x}"
+    evidence = [*(["the memory there is mapped"] if is_mapped else []), *wording.instruction_evidence(facts)]
     advice = "If the data is a view into a buffer or a file, pass a fresh copy. " + wording.report_it(facts)
-    return Diagnosis(CERTAIN, summary, ["the memory there is mapped", *wording.instruction_evidence(facts)], advice)
+    return Diagnosis(CERTAIN if is_mapped else LIKELY, summary, evidence, advice)
 
 
 @finds(Cause.WILD_ADDRESS)
@@ -151,7 +154,7 @@ def _unmapped_address(facts: Facts) -> tuple[Confidence, str] | None:
     if address is None:
         return None
     access = f"{wording.access_name(facts)} {address:#x}"
-    if _is_near_null(address, facts):
+    if _is_near_null(address):
         pointer = _small_pointer(facts)
         return (CERTAIN, f"{access}, through the invalid pointer {pointer:#x}") if pointer else None
     mapping = facts.mapping_at(address)
@@ -169,8 +172,8 @@ def _unmapped_address(facts: Facts) -> tuple[Confidence, str] | None:
     return (LIKELY, f"{access}, where nothing is mapped") if known else (POSSIBLE, f"{access} failed")
 
 
-def _is_near_null(address: int, facts: Facts) -> bool:
-    return not faults.FIRST_PAGES <= address < ADDRESS_SPACE - faults.cpu(facts).page_size
+def _is_near_null(address: int) -> bool:
+    return not faults.FIRST_PAGES <= address < ADDRESS_SPACE - SMALLEST_PAGE
 
 
 def _pointers(facts: Facts) -> list[int]:
@@ -180,12 +183,12 @@ def _pointers(facts: Facts) -> list[int]:
 def _small_pointer(facts: Facts) -> int | None:
     """The pointer behind an address near 0, if the registers show that it was not NULL."""
     address, pointers = facts.fault_address, _pointers(facts)
-    return pointers[0] if address and _is_near_null(address, facts) and pointers and all(pointers) else None
+    return pointers[0] if address and _is_near_null(address) and pointers and all(pointers) else None
 
 
 def _just_past_a_mapping(facts: Facts) -> list[str]:
     address = facts.fault_address or 0
-    before = facts.mapping_at(address - address % faults.cpu(facts).page_size - 1)
+    before = facts.mapping_at(address - address % faults.page_size(facts) - 1)
     if before is None or not before.readable or facts.module_at(before.path):
         return []
     return [f"it is just past the end of {wording.mapping_name(before)}, at {before.end}"]

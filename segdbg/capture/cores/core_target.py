@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from segdbg.capture.cores.missing_headers import completed, images_from_files
 from segdbg.capture.environment.process_facts import read_string_vector
 from segdbg.capture.library_files import Libraries
-from segdbg.capture.target import Target, cpu_of
+from segdbg.capture.target import Target, page_size_of
 from segdbg.linux.job_files import JobFiles
 from segdbg.linux.signals import signal_name
 from segdbg.model.facts import Gap, Process
 from segdbg.model.stop import FATAL_SIGNALS, Fault, Reason, Stop, fault_from_siginfo
+from segdbg.native.arch import cpus
 from segdbg.native.elf.core_file import AT_ENTRY, CoreFile
 from segdbg.native.elf.images import DELETED, Image, find_images
 from segdbg.native.memory import WORD, CachedMemory, read_words
@@ -33,7 +34,7 @@ def core_target(core: CoreFile, written_at: float, exe: Path | None, sysroot: Pa
         return str(exe) if exe and path == executable else files.local(path)
 
     stop = _stop(core)
-    page_size = cpu_of(stop).page_size
+    page_size = page_size_of(stop, regions)
     images = find_images(regions, core, page_size)
     fitted = images_from_files(regions, images, core, locate, page_size)
     images = sorted(images + fitted, key=lambda image: image.start)
@@ -41,7 +42,7 @@ def core_target(core: CoreFile, written_at: float, exe: Path | None, sysroot: Pa
     target = Target(
         stop=stop,
         process=Process(pid=core.pid, parent_pid=core.parent_pid, executable=executable),
-        memory=CachedMemory(_CompletedMemory(core, libraries, page_size)),
+        memory=CachedMemory(_CompletedMemory(core, libraries, page_size), core.cpu.address_mask),
         regions=completed(regions, images, page_size),
         libraries=libraries,
         environ={},
@@ -54,6 +55,8 @@ def core_target(core: CoreFile, written_at: float, exe: Path | None, sysroot: Pa
     target.process = replace(target.process, argv=_argv(target) or core.start_of_command.split())
     if not any(map(libraries.file, target.executable)):
         why = "the file is missing, or is not the build that crashed"
+        if core.cpu is not cpus.of_kernel() and not sysroot:
+            why = f"the core is from an {core.cpu.name} machine, whose files are needed to read it"
         target.gaps.append(Gap(what=f"names in {executable or 'the executable'}", why=why, remedy=_REMEDY))
         target.sources_as_of = 0  # The core is from another machine, so source files here may differ.
     target.gaps += _gaps(core, [image for image in fitted if image.build_id is None])

@@ -38,7 +38,7 @@ def write_core(target: Target, memory: Memory, file: IO[bytes]) -> str | None:
     deadline = time.monotonic() + _PATIENCE
     if why := _reason_to_stop(file, deadline):
         raise OSError(errno.ENOSPC, why)
-    page, regions = target.cpu.page_size, target.regions[: _MOST_SEGMENTS - 1]
+    page, regions = target.page_size, target.regions[: _MOST_SEGMENTS - 1]
     sizes, notes = _sizes_to_dump(target), _notes(target)
     notes_offset = FILE_HEADER.size + PROGRAM_HEADER.size * (len(regions) + 1)
     offsets, end = {}, -(-(notes_offset + len(notes)) // page) * page
@@ -80,7 +80,7 @@ def _reason_to_stop(file: IO[bytes], deadline: float) -> str | None:
 
 def _sizes_to_dump(target: Target) -> dict[int, int]:
     """By each mapping's start. Of a file's unchanged pages only the ELF header is kept, for its build id."""
-    sizes: dict[int, int] = defaultdict(int, {image.start: target.cpu.page_size for image in target.libraries.images})
+    sizes: dict[int, int] = defaultdict(int, {image.start: target.page_size for image in target.libraries.images})
     for start, changed, swapped, flags in _DETAILS.findall(proc.read(target.stop.live_tid, "smaps")):
         region = target.region_at(int(start, 16))
         if region and not _NOT_TO_BE_READ.intersection(flags.split()):
@@ -92,7 +92,7 @@ def _sizes_to_dump(target: Target) -> dict[int, int]:
 
 def _used_parts(target: Target, region: Region, size: int) -> Iterator[range]:
     """Anonymous pages that were never touched are zeros. A runtime may have reserved terabytes of them."""
-    page = target.cpu.page_size
+    page = target.page_size
     if region.path.startswith("/") or region.path == VDSO or "s" in region.permissions or not size:
         yield range(region.start, region.start + size)
         return
@@ -107,24 +107,28 @@ def _used_parts(target: Target, region: Region, size: int) -> Iterator[range]:
 def _notes(target: Target) -> bytes:
     stop, process, fault = target.stop, target.process, target.stop.fault
     command = os.fsencode(" ".join(process.argv))[:79]
-    notes = [(core.NT_PRPSINFO, core.PROCESS_INFO.pack(stop.pid, process.parent_pid or 0, command))]
+    notes = [_note(core.NT_PRPSINFO, core.PROCESS_INFO.pack(stop.pid, process.parent_pid or 0, command))]
     if fault:  # readers take the first thread for the one that crashed
-        notes += [_status(target, fault.tid, fault.context, fault.number), (core.NT_SIGINFO, _siginfo(fault))]
-        notes += [(core.NT_FPREGSET, fault.floats)] if fault.floats else []
-    notes += [_status(target, tid, each, 0) for tid, each in stop.contexts.items() if not fault or tid != fault.tid]
+        notes += [_thread(target, fault.tid, fault.context, fault.number), _note(core.NT_SIGINFO, _siginfo(fault))]
+        notes += [_note(core.NT_FPREGSET, fault.floats)] if fault.floats else []
+    notes += [_thread(target, tid, each, 0) for tid, each in stop.contexts.items() if not fault or tid != fault.tid]
     with suppress(OSError):
-        notes.append((core.NT_AUXV, proc.read(stop.live_tid, "auxv")))
-    notes.append((core.NT_FILE, _files(target)))
-    return b"".join(
-        struct.pack("<III8s", len(b"CORE\0"), len(data), kind, b"CORE") + data + bytes(-len(data) % 4)
-        for kind, data in notes
-    )
+        notes.append(_note(core.NT_AUXV, proc.read(stop.live_tid, "auxv")))
+    return b"".join([*notes, _note(core.NT_FILE, _files(target))])
 
 
-def _status(target: Target, tid: int, context: Context, number: int) -> tuple[int, bytes]:
+def _note(kind: int, data: bytes, owner: bytes = b"CORE") -> bytes:
+    return struct.pack("<III8s", len(owner) + 1, len(data), kind, owner) + data + bytes(-len(data) % 4)
+
+
+def _thread(target: Target, tid: int, context: Context, number: int) -> bytes:
     # Only ptrace gives the segment registers, and no reader needs them.
-    registers = target.cpu.context_to_kernel(context._replace(registers=defaultdict(int, context.registers)))
-    return core.NT_PRSTATUS, core.STATUS.pack(number, tid).ljust(core.REGISTERS_IN_STATUS, b"\0") + registers + bytes(8)
+    cpu, registers = target.cpu, defaultdict(int, context.registers)
+    status = core.STATUS.pack(number, tid).ljust(core.REGISTERS_IN_STATUS, b"\0")
+    status += cpu.context_to_kernel(context._replace(registers=registers)) + bytes(8)
+    extra = {kind: registers[name].to_bytes(WORD, "little") for kind, name in cpu.extra_registers.items()}
+    extra |= cpu.notes_for_gdb(target.regions)
+    return _note(core.NT_PRSTATUS, status) + b"".join(_note(kind, data, b"LINUX") for kind, data in extra.items())
 
 
 def _siginfo(fault: Fault) -> bytes:
@@ -132,6 +136,6 @@ def _siginfo(fault: Fault) -> bytes:
 
 
 def _files(target: Target) -> bytes:
-    page, mapped = target.cpu.page_size, [region for region in target.regions if region.path.startswith("/")]
+    page, mapped = target.page_size, [region for region in target.regions if region.path.startswith("/")]
     spans = b"".join(core.FILE_SPAN.pack(region.start, region.end, region.offset // page) for region in mapped)
     return core.PAIR.pack(len(mapped), page) + spans + b"".join(os.fsencode(region.path) + b"\0" for region in mapped)

@@ -57,7 +57,7 @@ def with_values(
     try:
         with (
             closing(Session(start_mi(gdb_path(gdb), for_values=True), _PATIENCE)) as session,
-            served({thread.tid: context}, target.memory, stub_values(target, fault)) as device,
+            served({thread.tid: context}, target, stub_values(target, fault)) as device,
         ):
             for file in files_to_load(target, (i for i in target.libraries.images if i.path in modules), debug_files):
                 session.call("libraries.load", **file)

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from segdbg.capture.target import Target
 from segdbg.linux import forking
 from segdbg.model.stop import Context
 from segdbg.native.arch import cpus
@@ -95,7 +96,7 @@ class Stub:
 
 
 @contextmanager
-def served(contexts: Mapping[int, Context], memory: Memory, values: Values | None = None) -> Iterator[str]:
+def served(contexts: Mapping[int, Context], target: Target, values: Values | None = None) -> Iterator[str]:
     """Yields the device for `target remote`. The stub is a process, so that it never waits for our GIL."""
     line, device = os.openpty()
     tty.setraw(device, termios.TCSANOW)  # gVisor refuses the default, which flushes
@@ -103,7 +104,7 @@ def served(contexts: Mapping[int, Context], memory: Memory, values: Values | Non
     def serve() -> None:
         os.close(device)  # so that the line hangs up when segdbg and gdb have gone
         forking.close_streams()
-        Stub(contexts, memory, values).serve(line)
+        Stub(*target.cpu.view_for_gdb(contexts, target.memory, target.regions), values).serve(line)
 
     pid = forking.fork("gdb-stub", serve)
     os.close(line)

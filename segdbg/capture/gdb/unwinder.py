@@ -108,14 +108,18 @@ class Unwinder:
 
     def unwind(self, tids: list[int]) -> None:
         waiting = [tid for tid in tids if tid not in self._stacks and tid in self._target.stop.contexts]
+        asked: set[int] = set()
         while waiting:
-            unloaded = [(image.start, image.end) for image in self._unloaded.values()] + self._unloaded_jit
+            spans = [part for image in self._unloaded.values() for part in image.parts] + self._unloaded_jit
+            # No span is asked for twice, so the loop ends even if one could not be loaded.
+            unloaded = [(start, end) for start, end in spans if not any(start <= each < end for each in asked)]
             unloaded += self._musl.untried() if self._musl else []
             answer = self.ask("unwind.stacks", tids=waiting, limit=FRAME_LIMIT, unloaded=unloaded)
             stacks = msgspec.convert(answer or [], list[RawStack])
             self._stacks |= {stack.tid: self._with_musl(stack) for stack in stacks if stack.needs is None}
             waiting = [stack.tid for stack in stacks if stack.needs is not None]
             needed = {stack.needs for stack in stacks if stack.needs is not None}
+            asked |= needed
             for address in needed:
                 self._load_code_at(address)
             if self._musl:
@@ -203,7 +207,7 @@ class Unwinder:
 
     def _serve(self) -> str:
         try:
-            return self._cleanup.enter_context(served(self._target.stop.contexts, self._target.memory))
+            return self._cleanup.enter_context(served(self._target.stop.contexts, self._target))
         except OSError as error:
             raise GdbError(f"no pty for gdb: {error.strerror}", "Check that /dev/pts is mounted.") from None
 

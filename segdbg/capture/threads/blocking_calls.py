@@ -18,7 +18,6 @@ _CONTENDED = 2  # a plain mutex's lock word while threads wait for it
 _OWNER_BITS = 0x3FFFFFFF  # FUTEX_TID_MASK
 _FUTEX_WORD = 0xFFFFFFFF
 _MUTEX = struct.Struct("<IIiIi")  # lock, count, owner, users, kind
-_THREAD_DESCRIPTOR_SIZE = 0x900  # about that of glibc's struct pthread
 _WAITS_FOR = {
     **dict.fromkeys(("nanosleep", "clock_nanosleep"), "sleep"),
     **dict.fromkeys(("wait4", "waitid"), "child"),
@@ -29,7 +28,7 @@ _WAITS_FOR = {
 
 
 def wait_of(context: Context, target: Target, python: Python) -> Wait | None:
-    call = target.cpu.system_call(context)
+    call = target.cpu.system_call(context, target.memory)
     if call is None:
         return None
     first = call.arguments[0]
@@ -58,10 +57,8 @@ def _futex_wait(call: SystemCall, target: Target) -> Wait:
 
 
 def _futex_owner(address: int, command: int, expected: int, target: Target) -> tuple[str, int | None]:
-    for tid, context in target.stop.contexts.items():
-        # A join waits on a word in the other thread's descriptor.
-        if 0 < address - (target.cpu.thread_descriptor(context) or 0) < _THREAD_DESCRIPTOR_SIZE:
-            return "thread", tid
+    if tid := target.tid_of(address):  # a join waits on a word in the other thread's descriptor
+        return "thread", tid
     data = read_available(target.memory, address, _MUTEX.size)
     if len(data) < _MUTEX.size:
         return "futex", None

@@ -113,9 +113,8 @@ class Python:
             target.gaps.append(Gap(what="Python frames from memory", why=error.cause, remedy=error.remedy))
             return
         self.version = self.state.version
-        by_pointer = {target.cpu.thread_descriptor(c): tid for tid, c in target.stop.contexts.items()}
         for thread in self.state.threads:
-            tid = by_pointer.get(thread.thread_id) or target.tid_known_as(thread.native_id) or self._by_stack(thread)
+            tid = target.tid_of(thread.thread_id) or target.tid_known_as(thread.native_id) or self._by_stack(thread)
             if tid is None or tid in self.threads:
                 self.strays.append(thread)
             else:

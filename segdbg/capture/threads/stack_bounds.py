@@ -34,6 +34,6 @@ def _as_glibc_records_it(mapping: Region, descriptor: int, target: Target) -> Re
     for block, size, guard in zip(words, words[1:], words[2:], strict=False):
         start, end = block + guard, block + size
         fits = mapping.start <= start < descriptor < end <= min(mapping.end, descriptor + _ABOVE_DESCRIPTOR)
-        if fits and guard % target.cpu.page_size == 0:
+        if fits and guard % target.page_size == 0:
             return mapping._replace(start=start, end=end)
     return mapping

@@ -27,7 +27,7 @@ def open_prompt(gdb: str, capture: Capture) -> None:
         file=sys.stderr,
         flush=True,
     )
-    with served(crashed_first, target.memory, stub_values(target, stop.fatal)) as device:
+    with served(crashed_first, target, stub_values(target, stop.fatal)) as device:
         commands += invocation.connect_commands(target.cpu.gdb_architecture, device)
         if helper := py_bt_helper(target, find_interpreter(target)):
             commands.append(invocation.script_command("perform", "py_bt.load", {"path": helper}))

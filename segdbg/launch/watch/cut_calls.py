@@ -9,6 +9,7 @@ import math
 import os
 import signal
 import time
+from collections import deque
 from contextlib import closing, suppress
 from functools import lru_cache
 
@@ -32,14 +33,15 @@ _CALL_NUMBERS = {number for name, number in _CPU.call_numbers.items() if name in
 _IO_URING_HAS_TIMEOUT = 0x8  # IORING_ENTER_EXT_ARG, among the flags in the fourth argument
 _FINISH_PATIENCE = 5.0
 """Seconds for which segdbg stays with an unfinished transfer when it has nothing else left to do."""
+_ENDINGS_KEPT = 8
 
 
 class _Transfer:
     """A call that was cut short, while the thread makes another one for the rest."""
 
     # It is no dataclass, because importing those would slow the start of every job.
-    def __init__(self, context: Context, call: SystemCall) -> None:
-        self.context, self.call, self.has_entered = context, call, False
+    def __init__(self, pc: int, call: SystemCall) -> None:
+        self.pc, self.call, self.has_entered = pc, call, False
 
 
 class CutCalls:
@@ -47,8 +49,13 @@ class CutCalls:
 
     def __init__(self) -> None:
         self._transfers: dict[int, _Transfer] = {}
-        self._failed: dict[int, Context] = {}
-        """Where the rest of a transfer met an error. Trying that again could go on for ever."""
+        self._restored: dict[int, SystemCall] = {}
+        """The call that `restore` has given back to a thread at this stop."""
+        self._ended: dict[int, deque[tuple[object, ...]]] = {}
+        """Calls whose short result must stand, because their rest met an error or a signal's handler has run since.
+
+        On aarch64, a thread that has just returned from the handler looks as if its call had been cut only now.
+        """
         self._sleeps: dict[int, tuple[float, int]] = {}
         """For a thread in a wait with a timeout: when that began, and how often the thread had slept by then."""
 
@@ -71,31 +78,38 @@ class CutCalls:
             return
         del self._transfers[tid]
         with suppress(ProcessLookupError):
-            rest = _CPU.system_call(ptrace.context(tid)) if transfer.has_entered else None
-            done = transfer.call.result + (max(rest.result, 0) if rest else 0)
-            context = _CPU.in_call(transfer.context, transfer.call._replace(result=done))
+            context = ptrace.context(tid)
+            rest = ptrace.system_call(tid, context) if transfer.has_entered else None
+            call = transfer.call._replace(result=transfer.call.result + (max(rest.result, 0) if rest else 0))
+            context = _CPU.in_call(context._replace(pc=transfer.pc), call)
             ptrace.set_context(tid, context)
+            self._restored[tid] = call
             if rest and rest.result <= 0 and not rest.was_blocked:
-                self._failed[tid] = context
+                self._note_ended(tid, context, call)
 
     def mend(self, tid: int, status: int) -> bool:
         """Returns whether the thread must stop again at its system calls."""
-        is_signal = status < signal.NSIG
-        was_woken = is_signal or status in (ptrace.INTERRUPTED, ptrace.SYSCALL_STOP)
-        # Most signals come outside these calls, and a timer may send thousands a second, so that is checked first.
-        if was_woken and tid not in self._transfers and ptrace.call_number(tid) in _CALL_NUMBERS:
-            with suppress(OSError):
+        is_signal, restored = status < signal.NSIG, self._restored.pop(tid, None)
+        if tid in self._transfers or not (is_signal or status in (ptrace.INTERRUPTED, ptrace.SYSCALL_STOP)):
+            return tid in self._transfers
+        with suppress(OSError):
+            # Most signals come outside these calls, and a timer may send thousands a second, so that is checked first.
+            if ptrace.likely_call_number(tid) in _CALL_NUMBERS:
                 context = ptrace.context(tid)
-                call = _CPU.system_call(context)
-                if call and _may_be_cut(call) and not (is_signal and _is_noticed(tid, status)):
-                    if call.result > 0:
-                        self._go_on(tid, context, call)
-                    elif status != ptrace.SYSCALL_STOP:  # the kernel restarts calls only on its way through signals
-                        self._restart(tid, context, call)
+                call = restored or ptrace.system_call(tid, context)
+                if not (call and _may_be_cut(call)):
+                    return False
+                if status == ptrace.SYSCALL_STOP and (call.result < 0 or _CPU.is_entering_call(context)):
+                    return False  # a wait that a signal has cut is mended at that signal's stop
+                if is_signal and _is_noticed(tid, status):
+                    self._note_ended(tid, context, call)
+                elif _identity(context, call) not in self._ended.get(tid, ()) or self._was_just_woken(tid):
+                    finish = self._go_on if call.result > 0 else self._restart
+                    finish(tid, context, restored or ptrace.with_first_argument(tid, call))
         return tid in self._transfers
 
     def forget(self, tid: int) -> None:
-        for by_thread in (self._transfers, self._failed, self._sleeps):
+        for by_thread in (self._transfers, self._restored, self._ended, self._sleeps):
             by_thread.pop(tid, None)
 
     def finish(self) -> None:
@@ -117,18 +131,29 @@ class CutCalls:
                         ptrace.interrupt(tid)
             time.sleep(0.001)
 
+    def _note_ended(self, tid: int, context: Context, call: SystemCall) -> None:
+        self._ended.setdefault(tid, deque(maxlen=_ENDINGS_KEPT)).append(_identity(context, call))
+
+    def _was_just_woken(self, tid: int) -> bool:
+        """Whether it has not run since `before_waking` saw it wait. This stop is one more sleep."""
+        return tid in self._sleeps and proc.times_asleep(tid) == self._sleeps[tid][1] + 1
+
     def _go_on(self, tid: int, context: Context, call: SystemCall) -> None:
         with closing(ProcessMemory(tid)) as memory:
             rest = rest_of(call, call.result, tid, memory)
-        if rest and self._failed.get(tid) != context:
+        if rest:
             ptrace.set_context(tid, _CPU.before_call(context, rest))
-            self._transfers[tid] = _Transfer(context, call)
+            self._transfers[tid] = _Transfer(context.pc, call)
 
     def _restart(self, tid: int, context: Context, call: SystemCall) -> None:
         arguments = self._with_time_left(tid, context, call)
-        if arguments is not None:
+        if arguments is None:
+            return
+        if _CPU.call_number_set is None:
             # With this result the kernel restarts the call, or still gives EINTR if a handler is about to run.
             ptrace.set_context(tid, _CPU.in_call(context, SystemCall(call.name, arguments, -ERESTARTNOHAND)))
+        elif not _is_handler_due(tid):  # the kernel has forgotten the call, so both steps are segdbg's
+            ptrace.set_context(tid, _CPU.before_call(context, call._replace(arguments=arguments)))
 
     def _with_time_left(self, tid: int, context: Context, call: SystemCall) -> tuple[int, ...] | None:
         """None if that is unknown. Starting the timeout afresh would make timers late, which is worse than EINTR."""
@@ -143,11 +168,10 @@ class CutCalls:
             timeout = sum(part / scale for part, scale in zip(timespec, (1, 1e9), strict=False))
         else:
             return call.arguments
-        began, count = self._sleeps.pop(tid, (None, 0))
-        # This stop is one more sleep. Only libc's wrappers are sure not to use the argument's register again.
-        if began is None or proc.times_asleep(tid) != count + 1 or not _is_in_c_library(tid, context.pc):
+        # Only libc's wrappers are sure not to use the argument's register again.
+        if not self._was_just_woken(tid) or not _is_in_c_library(tid, context.pc):
             return None
-        left = max(began + timeout - time.monotonic(), 0)
+        left = max(self._sleeps.pop(tid)[0] + timeout - time.monotonic(), 0)
         if name in _MILLISECONDS_AT:
             arguments[_MILLISECONDS_AT[name]] = math.ceil(left * 1000)
         else:
@@ -167,6 +191,10 @@ def context_if_in_transfer(tid: int) -> Context | None:
     return None
 
 
+def _identity(context: Context, call: SystemCall) -> tuple[object, ...]:
+    return context.position, call.name, call.arguments[1:], call.result
+
+
 def _may_be_cut(call: SystemCall) -> bool:
     if call.result > 0:
         return call.name in TRANSFERS
@@ -178,6 +206,12 @@ def _is_noticed(tid: int, number: int) -> bool:
     state = proc.status(tid)
     is_ignored = number in _IGNORED_BY_DEFAULT or proc.has_signal(state, number, "SigIgn")
     return proc.has_signal(state, number, "SigCgt") or not is_ignored
+
+
+def _is_handler_due(tid: int) -> bool:
+    state = proc.status(tid)
+    own, shared, blocked, caught = (int(state[mask], 16) for mask in ("SigPnd", "ShdPnd", "SigBlk", "SigCgt"))
+    return bool((own | shared) & caught & ~blocked)
 
 
 @lru_cache(maxsize=256)

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from segdbg.capture.sanitizer_text import SHADOW, report_under_way
+from segdbg.capture.sanitizer_text import report_under_way
 from segdbg.linux import proc, ptrace
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.native.arch import cpus
@@ -10,7 +10,11 @@ from segdbg.native.arch import cpus
 
 def is_sanitizer_exit(tid: int) -> bool:
     """For a thread that is stopped at its exit. Every thread of every job comes here, so the cheap tests are first."""
-    if not ptrace.is_zero_at(tid, SHADOW) or ptrace.call_number(tid) != cpus.of_kernel().call_numbers["exit_group"]:
+    cpu = cpus.of_kernel()
+    if (
+        not ptrace.is_zero_at(tid, cpu.sanitizer_shadow)
+        or cpu.call_name(ptrace.likely_call_number(tid)) != "exit_group"
+    ):
         return False
     with closing(ProcessMemory(tid)) as memory:
         context = ptrace.context(tid)

@@ -14,7 +14,6 @@ from segdbg.launch.watch.sanitizer_exit import is_sanitizer_exit
 from segdbg.linux import proc, ptrace
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.model.stop import DELIBERATE_SIGNALS, FATAL_SIGNALS, SYS_SECCOMP, Fault, Reason, Stop
-from segdbg.native.arch import cpus
 from segdbg.native.arch.cpu import SystemCall
 from segdbg.native.memory import read_available
 
@@ -187,7 +186,7 @@ class Tracer:
             self._streaks[tid].note_system_call(context)
         if tid not in self._in_handlers:
             return False
-        call = cpus.of_kernel().system_call(context)
+        call = ptrace.system_call(tid, context)
         self._in_handlers[tid] += 1
         if call and call.name in ("execve", "execveat"):
             del self._in_handlers[tid]
@@ -245,12 +244,12 @@ class Tracer:
         is_sigsys = os.WIFSIGNALED(ending) and os.WTERMSIG(ending) == signal.SIGSYS
         if not (is_sigsys or self.policy.has_handled_fault(tid)):
             return False
-        context, pid, cpu = ptrace.context(tid), proc.process_of(tid), cpus.of_kernel()
-        if is_sigsys and cpu.was_call_refused(context) and pid not in self.policy.dying:
+        context, pid = ptrace.context(tid), proc.process_of(tid)
+        if is_sigsys and proc.took_the_fatal_signal(tid) and pid not in self.policy.dying:
             self._begin(Hold(pid, Reason.FATAL, fatal=Fault(tid, context, signal.SIGSYS, SYS_SECCOMP)), tid, status)
             return True
         # A thread that only ends along with a healthy process may happen to be in a handler, and is no crash.
-        call = cpu.system_call(context)
+        call = ptrace.system_call(tid, context)
         may_be_crash = ending or (call and (call.name == "exit_group" or call.was_blocked))
         return bool(may_be_crash) and self._holds_in_handler(tid, status, Reason.HANDLER_EXITED)
 

@@ -12,7 +12,6 @@ from segdbg.launch.watch.tracer import Tracer
 from segdbg.linux import proc, ptrace
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.model.stop import Death, Reason, Stop
-from segdbg.native.arch import cpus
 
 _SENDS_SIGNAL = ("kill", "tkill", "tgkill", "pidfd_send_signal")
 
@@ -73,8 +72,9 @@ class WatchLauncher(Supervisor):
         return True
 
     def _on_killed(self, stop: Stop) -> None:
-        death, cpu = self._deaths.pop(stop.pid), cpus.of_kernel()
-        if any(call and call.name in _SENDS_SIGNAL for call in map(cpu.system_call, stop.contexts.values())):
+        death = self._deaths.pop(stop.pid)
+        calls = (ptrace.system_call(tid, context) for tid, context in stop.contexts.items())
+        if any(call and call.name in _SENDS_SIGNAL for call in calls):
             death = death._replace(from_outside=None)
         if death.is_child and not (death.oom_killed or death.from_outside):
             self.tracer.release(stop.pid)

@@ -1,14 +1,24 @@
 """All that segdbg asks of a CPU."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from segdbg.model.stop import Context, Fault
+from segdbg.model import stop
+from segdbg.model.stop import Context, FatalSignal, Fault
 from segdbg.native.memory import SMALLEST_PAGE, WORD, Memory, Region, read_available
 
 EINTR, ERESTARTSYS, ERESTARTNOHAND = 4, 512, 514
 # The kernel's own errors, for a call that it will start again or turn into EINTR.
 _RESTART_CODES = (ERESTARTSYS, 513, ERESTARTNOHAND, 516)
+THREAD_DESCRIPTOR_SIZE = 0x900
+"""No libc's `struct pthread` is much longer."""
+LONGEST_SCAN = 1 << 15
+"""How many bytes of a function are searched for the addresses that it uses."""
+_UNMAPPED, _FORBIDDEN, _NO_PAGE = PAGE_FAULTS = (
+    (FatalSignal.SIGSEGV, stop.SEGV_MAPERR),
+    (FatalSignal.SIGSEGV, stop.SEGV_ACCERR),
+    (FatalSignal.SIGBUS, stop.BUS_ADRERR),
+)
 
 
 class SystemCall(NamedTuple):
@@ -36,6 +46,8 @@ class Instruction(NamedTuple):
     divides: bool = False
     """Whether it divides integers."""
     returns: bool = False
+    checks_return_address: bool = False
+    """Whether it checks the signature of a return address, and so may refuse one that was overwritten."""
     branches: bool = False
     """Whether it is a call or a jump."""
     uses_memory: bool = False
@@ -55,9 +67,16 @@ class Cpu:
     float_registers: tuple[str, ...] = ()
     """gdb's names for those in which compilers keep floating-point variables."""
     elf_number = kernel_registers_size = kernel_floats_size = 0
+    extra_registers: Mapping[int, str] = {}
+    """Registers that are in a set of their own, by the number of that set in ptrace and in a core's notes."""
+    call_number_set: int | None = None
+    """The set that has the number of the system call, on a CPU whose kernel forgets it before a thread stops."""
     call_number_offset = 0
+    """Where the general registers have it."""
     call_numbers: Mapping[str, int] = {}
-    page_size = SMALLEST_PAGE
+    page_sizes: tuple[int, ...] = (SMALLEST_PAGE,)
+    address_mask = -1
+    """The bits of a pointer that loads and stores look at."""
     kept_registers: tuple[str, ...] = ()
     """Those that a call leaves as they were."""
     trampolines: Mapping[bytes, tuple[str, ...]] = {}
@@ -66,10 +85,20 @@ class Cpu:
     """How many bytes below the stack pointer a function may use."""
     high_memory = 0x7000_0000_0000
     """Linux puts stacks, libraries and other mappings above this address."""
+    sanitizer_shadow = 0
+    """Where AddressSanitizer's shadow memory starts, with zeros. Other processes seldom have anything there."""
 
     @property
     def is_supported(self) -> bool:
         return bool(self.name)
+
+    def page_size(self, edges: Iterable[int]) -> int:
+        """From where mappings start and end: the largest size that all of them are multiples of."""
+        sizes = self.page_sizes
+        bits = 0
+        for edge in edges if len(sizes) > 1 else ():
+            bits |= edge
+        return max((size for size in sizes if bits and bits % size == 0), default=sizes[0])
 
     def context_from_kernel(self, data: bytes) -> Context:
         """From a `user_regs_struct`, as ptrace and cores give it."""
@@ -79,12 +108,16 @@ class Cpu:
         """From the start of the `ucontext_t` that a signal handler was given."""
         raise NotImplementedError
 
-    def floats_address(self, ucontext: bytes) -> int:
+    def floats_address(self, ucontext: bytes, ucontext_at: int = 0) -> int:
         """Where the kernel saved the floating-point registers for that handler."""
         raise NotImplementedError
 
     def context_to_kernel(self, context: Context) -> bytes:
         raise NotImplementedError
+
+    def notes_for_gdb(self, regions: list[Region]) -> dict[int, bytes]:
+        """What else gdb needs for each thread in a core, by the note's number."""
+        return {}
 
     def in_call(self, context: Context, call: SystemCall) -> Context:
         """`context`, changed to that of a thread that has stopped at the end of `call`."""
@@ -98,24 +131,30 @@ class Cpu:
         """The fixed start of gdb's `g` packet. Some gdb builds cannot read the XML that would describe any other."""
         raise NotImplementedError
 
+    def view_for_gdb(
+        self, contexts: Mapping[int, Context], memory: Memory, regions: list[Region]
+    ) -> tuple[Mapping[int, Context], Memory]:
+        """The threads and the memory, without what gdb could only understand through that XML."""
+        return contexts, memory
+
     def call_name(self, number: int) -> str | None:
         return next((name for name, known in self.call_numbers.items() if known == number), None)
 
     def thread_descriptor(self, context: Context) -> int | None:
-        """The thread's `pthread_t`."""
+        """The thread's `pthread_t` lies in the `THREAD_DESCRIPTOR_SIZE` bytes from here."""
         return None
 
     def tls_vector_slot(self, context: Context) -> int | None:
         """Where glibc keeps the address of the thread's table of thread-local blocks (its DTV)."""
         return None
 
-    def system_call(self, context: Context) -> SystemCall | None:
+    def system_call(self, context: Context, memory: Memory) -> SystemCall | None:
         """The system call that a stopped thread is in."""
         return None
 
-    def was_call_refused(self, context: Context) -> bool:
-        """Whether the registers show a system call that was taken back before it ran, as seccomp does."""
-        return False
+    def is_entering_call(self, context: Context) -> bool:
+        """At ptrace's stop for a system call: whether it is the one before the call, so that there is no result yet."""
+        raise NotImplementedError
 
     def position_in_signal_frame(self, context: Context) -> bytes:
         """Bytes by which to find the frame that the kernel saves for a handler. Most CPUs have sp and then pc."""
@@ -191,3 +230,20 @@ class Cpu:
     def returns_first_member(self, code: bytes) -> bool:
         """Whether a C++ method only returns the member that follows the vtable pointer."""
         return False
+
+
+def signed(value: int, bits: int) -> int:
+    sign = 1 << (bits - 1)
+    return (value + sign) % (2 * sign) - sign
+
+
+def page_fault(region: Region | None, needed: str, was_present: bool, fatal: Fault) -> tuple[int, int]:
+    """The signal and code that the kernel must have chosen. `needed` is the letter of a permission."""
+    if fatal.number == FatalSignal.SIGBUS:
+        return _NO_PAGE
+    if region is None:
+        return _UNMAPPED
+    # A core may not tell a file's permissions, but a file is seldom mapped unreadable.
+    if was_present or needed not in region.permissions.replace("???", "r"):
+        return _FORBIDDEN
+    return _NO_PAGE if region.path.startswith("/") else _UNMAPPED  # the latter is a guard region

@@ -2,7 +2,8 @@
 
 import os
 
-NAMES = {"x86_64": "x86-64"}
+NAMES = {"x86_64": "x86-64", "aarch64": "aarch64"}
+"""Each has a file of that name here."""
 SUPPORTED_NAMES = " and ".join(NAMES.values())
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from segdbg.errors import UnreadableMemory
 from segdbg.model import stop
 from segdbg.model.stop import Context, FatalSignal, Fault
-from segdbg.native.arch.cpu import Cpu, Instruction, SystemCall
+from segdbg.native.arch.cpu import LONGEST_SCAN, PAGE_FAULTS, Cpu, Instruction, SystemCall, page_fault, signed
 from segdbg.native.memory import ADDRESS_SPACE, WORD, Memory, Region, read_available, read_word
 
 _THREAD_POINTER = "fs_base"
@@ -39,16 +39,12 @@ _CALL_NUMBERS = {
 _CALL_NAMES = {number: name for name, number in _CALL_NUMBERS.items()}
 _CALL_ARGUMENTS = ("rdi", "rsi", "rdx", "r10", "r8", "r9")
 _SEGMENT_OF_32_BIT_CODE = 0x23
+_ENOSYS = 38  # the result of a call that has not begun
 _SYSCALL_INSTRUCTION = b"\x0f\x05"
 
 # The signal and its code for each of the CPU's exceptions, by trap number. A page fault is worked out apart.
 _PAGE_FAULT = 14
 _WAS_PRESENT, _WAS_WRITE, _WAS_FETCH = 1, 2, 16  # in a page fault's error code
-_UNMAPPED, _FORBIDDEN, _NO_PAGE = _PAGE_FAULTS = (
-    (FatalSignal.SIGSEGV, stop.SEGV_MAPERR),
-    (FatalSignal.SIGSEGV, stop.SEGV_ACCERR),
-    (FatalSignal.SIGBUS, stop.BUS_ADRERR),
-)
 _TRAPS = {
     0: (FatalSignal.SIGFPE, stop.FPE_INTDIV),
     3: (FatalSignal.SIGTRAP, None),
@@ -67,7 +63,7 @@ _PLT_STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25(....)", re.DOTALL)
 _LEA_FROM_RIP = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL)
 # The operand of a call, of a jump, or of an access relative to rip.
 _DISTANCE = re.compile(rb"(?<=[\xe8\xe9\x05\x0d\x15\x1d\x25\x2d\x35\x3d])....", re.DOTALL)
-_LONGEST_STUB, _LONGEST_ACCESSOR, _LONGEST_SCAN = 11, 48, 1 << 15
+_LONGEST_STUB, _LONGEST_ACCESSOR = 11, 48
 _FXSAVE_SIZE, _XMM_IN_FXSAVE, _XMM_SIZE = 512, 160, 256
 _X87_SIZE_FOR_GDB = 112  # eight registers of ten bytes, and eight control words
 # `call rel32`, or `call r/m64` in each of its lengths, ending where the text does.
@@ -132,6 +128,7 @@ class X86_64(Cpu):
     call_number_offset = WORD * _KERNEL_ORDER.index("orig_rax")
     call_numbers = _CALL_NUMBERS
     red_zone = 128
+    sanitizer_shadow = 0x7FFF8000
     kept_registers = ("rbx", "rbp", "r12", "r13", "r14", "r15")
     trampolines = _TRAMPOLINES
 
@@ -143,7 +140,7 @@ class X86_64(Cpu):
         kept = {name: context.registers[name] for name in self.general_registers}
         return context._replace(registers=kept | {_THREAD_POINTER: thread_pointer})
 
-    def floats_address(self, ucontext: bytes) -> int:
+    def floats_address(self, ucontext: bytes, ucontext_at: int = 0) -> int:
         return _context(_SIGNAL_FRAME_ORDER, ucontext[_REGISTERS_IN_UCONTEXT:]).registers["fpstate"]
 
     def context_to_kernel(self, context: Context) -> bytes:
@@ -171,18 +168,18 @@ class X86_64(Cpu):
     def tls_vector_slot(self, context: Context) -> int | None:
         return context.registers.get(_THREAD_POINTER, 0) + WORD
 
-    def system_call(self, context: Context) -> SystemCall | None:
+    def system_call(self, context: Context, memory: Memory) -> SystemCall | None:
         number = context.registers.get("orig_rax")
         if number is None or number > 0xFFFF:  # it is -1 outside a call
             return None
         is_32_bit = context.registers.get("cs") == _SEGMENT_OF_32_BIT_CODE  # its calls have other numbers
         arguments = tuple(context.registers[name] for name in _CALL_ARGUMENTS)
         return SystemCall(
-            None if is_32_bit else _CALL_NAMES.get(number), arguments, _signed(context.registers["rax"], 64)
+            None if is_32_bit else _CALL_NAMES.get(number), arguments, signed(context.registers["rax"], 64)
         )
 
-    def was_call_refused(self, context: Context) -> bool:
-        return self.system_call(context) is not None and context.registers["rax"] == context.registers["orig_rax"]
+    def is_entering_call(self, context: Context) -> bool:
+        return signed(context.registers["rax"], 64) == -_ENOSYS
 
     def fault_in_signal_frame(
         self, memory: Memory, sp: int, fatal: Fault, pid: int, region_at: Callable[[int], Region | None]
@@ -204,8 +201,9 @@ class X86_64(Cpu):
         if saved["trapno"] == _PAGE_FAULT:
             address = saved["cr2"]
             told, reason, where = _SIGINFO.unpack(memory.read(sp + _SIGINFO_IN_FRAME, _SIGINFO.size))
-            if where != address or (told, reason) not in _PAGE_FAULTS:
-                told, reason = _page_fault(region_at(address), saved["err"], fatal)
+            if where != address or (told, reason) not in PAGE_FAULTS:
+                needed = "x" if saved["err"] & _WAS_FETCH else "w" if saved["err"] & _WAS_WRITE else "r"
+                told, reason = page_fault(region_at(address), needed, bool(saved["err"] & _WAS_PRESENT), fatal)
             return Fault(fatal.tid, context, told, reason, address, floats=floats)
         if saved["trapno"] not in _TRAPS:
             return None
@@ -263,7 +261,7 @@ class X86_64(Cpu):
         whole = "r" + name[1:] if name.startswith("e") else name.removesuffix("d")  # of eax or r8d
         if whole not in registers:
             return None
-        return _signed(registers[whole], 64 if name == whole else 32)
+        return signed(registers[whole], 64 if name == whole else 32)
 
     def may_be_return_address(self, memory: Memory, address: int) -> bool:
         return bool(_ENDS_IN_CALL.search(read_available(memory, address - _LONGEST_CALL, _LONGEST_CALL)))
@@ -273,7 +271,7 @@ class X86_64(Cpu):
         return [start + jump.end(1) + int.from_bytes(jump[1], "little", signed=True) for jump in jumps]
 
     def called_slots(self, memory: Memory, function: range) -> list[int]:
-        code, slots = read_available(memory, function.start, min(len(function), _LONGEST_SCAN)), []
+        code, slots = read_available(memory, function.start, min(len(function), LONGEST_SCAN)), []
         for call in _CALL.finditer(code):
             to = function.start + call.end(2) + int.from_bytes(call[2], "little", signed=True)
             if call[1]:
@@ -283,7 +281,7 @@ class X86_64(Cpu):
         return list(dict.fromkeys(slots))
 
     def loaded_addresses(self, memory: Memory, function: range) -> list[int]:
-        loads = _LEA_FROM_RIP.finditer(read_available(memory, function.start, min(len(function), _LONGEST_SCAN)))
+        loads = _LEA_FROM_RIP.finditer(read_available(memory, function.start, min(len(function), LONGEST_SCAN)))
         return [function.start + load.end() + int.from_bytes(load[1], "little", signed=True) for load in loads]
 
     def is_same_code(self, one: bytes, other: bytes) -> bool:
@@ -301,28 +299,12 @@ class X86_64(Cpu):
         return code.removeprefix(_ENDBR64).startswith(_RETURN_FIRST_MEMBER)
 
 
-def _signed(value: int, bits: int) -> int:
-    sign = 1 << (bits - 1)
-    return (value + sign) % (2 * sign) - sign
+CPU = X86_64()
 
 
 def _context(names: tuple[str, ...], data: bytes) -> Context:
     registers = dict(zip(names, struct.unpack_from(f"<{len(names)}Q", data), strict=True))
     return Context(registers["rip"], registers["rsp"], registers)
-
-
-def _page_fault(region: Region | None, error: int, fatal: Fault) -> tuple[int, int]:
-    """The signal and code that the kernel must have chosen, by the mapping and the CPU's error code."""
-    if fatal.number == FatalSignal.SIGBUS:
-        return _NO_PAGE
-    if region is None:
-        return _UNMAPPED
-    needed = "x" if error & _WAS_FETCH else "w" if error & _WAS_WRITE else "r"
-    # A core may not tell a file's permissions, but a file is seldom mapped unreadable.
-    allowed = region.permissions.replace("???", "r")
-    if needed not in allowed or error & _WAS_PRESENT:
-        return _FORBIDDEN
-    return _NO_PAGE if region.path.startswith("/") else _UNMAPPED  # the latter is a guard region
 
 
 def _bare_operands(instruction: Instruction) -> str:

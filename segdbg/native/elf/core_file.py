@@ -50,12 +50,15 @@ class CoreFile:
         self._files: dict[int, Region] = {}
         elf = Elf(self._read_file)
         try:
-            self._cpu = _cpu_of(file, path)
+            self.cpu = _cpu_of(file, path)
             for segment in elf.segments:
                 notes = notes_in(elf.read(segment.offset, segment.file_size)) if segment.kind == PT_NOTE else ()
                 for owner, kind, data in notes:
                     if owner == b"CORE":
                         self._note(kind, data)
+                    elif owner == b"LINUX" and kind in self.cpu.extra_registers and self.threads:
+                        registers = self.threads[-1].context.registers
+                        registers[self.cpu.extra_registers[kind]] = int.from_bytes(data[:WORD], "little")
         except (ELFError, struct.error, ValueError, OverflowError):  # The notes before the damage are kept.
             debug_log.note_failure("reading the core's notes")
         if not self.threads:
@@ -106,7 +109,7 @@ class CoreFile:
     def _note(self, kind: int, data: bytes) -> None:
         if kind == NT_PRSTATUS:
             number, tid = STATUS.unpack_from(data)
-            self.threads.append(CoreThread(tid, self._cpu.context_from_kernel(data[REGISTERS_IN_STATUS:]), number))
+            self.threads.append(CoreThread(tid, self.cpu.context_from_kernel(data[REGISTERS_IN_STATUS:]), number))
         elif kind == NT_SIGINFO and self.threads:
             self.threads[-1] = self.threads[-1]._replace(siginfo=data)
         elif kind == NT_FPREGSET and self.threads:

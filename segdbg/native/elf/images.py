@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from segdbg.native.elf.elf_file import DT_STRTAB, PF_W, PT_DYNAMIC, PT_NOTE, Elf, Segment, build_id_in, dynamic_entries
-from segdbg.native.memory import Memory, Region, page_start, read_available, read_words
+from segdbg.native.memory import SMALLEST_PAGE, Memory, Region, page_start, read_available, read_words
 
 DT_INIT_ARRAY = 25
 DELETED = " (deleted)"
@@ -27,6 +27,12 @@ class Image(NamedTuple):
     @property
     def was_deleted(self) -> bool:
         return self.first_region.path.endswith(DELETED)
+
+    @property
+    def parts(self) -> list[tuple[int, int]]:
+        """Where its segments start and end. They may be 64 KB apart, with other mappings between them."""
+        edges = ((self.bias + load.address, self.bias + load.address + load.size) for load in self.elf.loads)
+        return [(page_start(start, SMALLEST_PAGE), -page_start(-end, SMALLEST_PAGE)) for start, end in edges]
 
 
 def find_images(regions: Sequence[Region], memory: Memory, page_size: int) -> list[Image]:
