@@ -37,6 +37,7 @@ from segdbg.model.stop import FatalSignal, Fault, Reason, Tail
 from segdbg.native.memory import SMALLEST_PAGE, CachedMemory, read_available
 
 if TYPE_CHECKING:
+    from segdbg.capture.environment.packages.installation import Installation
     from segdbg.capture.gdb.session import Session
     from segdbg.native.debug_info.debug_files import DebugFiles
 
@@ -51,6 +52,7 @@ class Capture:
     def __init__(self, target: Target, options: ReportOptions, tail: Tail) -> None:
         self.target, self._options, self.tail = target, options, tail
         self._search_path: list[str] = []
+        self._installation: Installation | None = None
         self._was_let_go = False
         self.debug_files: DebugFiles | None = None
 
@@ -111,6 +113,9 @@ class Capture:
                 fault = self._original_fault()
             if is_crash and fault is None:
                 return None
+            if not isinstance(session, GdbError):
+                session.chores += (lambda: self._python_waits, lambda: self._from_proc, self._read_packages_ahead)
+                cleanup.callback(session.chores.clear if is_attached else session.end)
             if fault and has_signal:
                 facts = replace(facts, signal=Signal(name=signal_name(fault.number)))
             with self._step("the stacks"):
@@ -188,6 +193,17 @@ class Capture:
             machine = process_facts.machine_of(target)
         return mappings, machine
 
+    def _read_packages_ahead(self) -> None:
+        """Only with `sys.path`. Without it, the folders to search are inferred from the stacks."""
+        from segdbg.capture.environment import process_facts
+
+        with debug_log.sparing("reading the packages ahead"):
+            if self._search_path:
+                self._installation = process_facts.installation_of(self.target, [], self._search_path)
+                self._installation.describe(process_facts.bare_modules(self.target), set())
+                if self.target.is_live:
+                    self._installation.packages()
+
     def _sanitizer_report(self, fault: Fault) -> str | None:
         target, pid = self.target, self.target.stop.pid
         with self._step("the sanitizer's report"):
@@ -227,8 +243,8 @@ class Capture:
 
     def _with_stacks(self, facts: Facts, fault: Fault | None) -> Facts:
         python, threads = self.python, self._threads
-        described = threads.describe(self._unwinder, fault)
         self._search_path = python.state.sys_path if python.state else []
+        described = threads.describe(self._unwinder, fault)
         interpreter = python.interpreter()
         if interpreter and (waits := self._python_waits):
             described = [waits.added_to(thread) for thread in described]
@@ -279,7 +295,9 @@ class Capture:
         facts = replace(facts, modules=process_facts.bare_modules(target), mappings=mappings, environment=machine)
         with self._step("the packages and the environment"):
             facts = replace(facts, process=process_facts.placed_in_job(facts.process, target.environ))
-            installation = process_facts.installation_of(target, facts.all_frames, self._search_path)
+            installation = self._installation or process_facts.installation_of(
+                target, facts.all_frames, self._search_path
+            )
             facts = replace(facts, modules=process_facts.describe_modules(target, installation, on_stack))
             environment = process_facts.describe_environment(target, machine, installation, facts.modules)
             facts = replace(facts, environment=environment)

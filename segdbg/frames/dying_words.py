@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from enum import Enum, auto
+from functools import cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -29,13 +30,13 @@ class Kind(Enum):
 
 class _Form(NamedTuple):
     kind: Kind
-    pattern: re.Pattern[str]
+    pattern: str
     """The message runs from the start of the match to the end of the line."""
     follow_up: bool
 
 
 def _forms(kind: Kind, *patterns: str, follow_up: bool = False) -> list[_Form]:
-    return [_Form(kind, re.compile(pattern), follow_up) for pattern in patterns]
+    return [_Form(kind, pattern, follow_up) for pattern in patterns]
 
 
 _START = r"(?<![^\s\]:|])"
@@ -212,9 +213,15 @@ def tells_of_exhaustion(message: str) -> bool:
     return kind_of(message) is Kind.RESOURCE_LIMIT or bool(EXHAUSTED.search(message))
 
 
+@cache
+def _compiled_forms() -> list[tuple[_Form, re.Pattern[str]]]:
+    """Not at import: it is slow, and most crashes have no dying words."""
+    return [(form, re.compile(form.pattern)) for form in _FORMS]
+
+
 def _match(line: str) -> tuple[_Form, re.Match[str]] | None:
     """The form that starts first, so that a `what()` that quotes an assertion is still an exception."""
-    matches = [(form, found) for form in _FORMS if (found := form.pattern.search(line))]
+    matches = [(form, found) for form, pattern in _compiled_forms() if (found := pattern.search(line))]
     if not matches:
         return None
     form, found = min(matches, key=lambda match: match[1].start())

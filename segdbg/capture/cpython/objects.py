@@ -159,8 +159,9 @@ class Objects:
 
     def find(self, address: int, name: str) -> int | None:
         """A dict's value for the key `name`."""
+        length_at = self.layout.str_length
         for key, value in self.entries(address):
-            if self.is_text(key) and self.text(key, len(name) + 1) == name:
+            if self.is_text(key) and self.word(key + length_at) == len(name) and self.text(key, len(name)) == name:
                 return value
         return None
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import signal
 import subprocess
 import time
@@ -10,21 +11,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import pexpect
-from pexpect.fdpexpect import fdspawn
-from pygdbmi.gdbmiparser import parse_response
-
 from segdbg import debug_log
 from segdbg.capture.gdb.invocation import RETRY, script_command
 from segdbg.errors import CommandFailed, GdbError
 from segdbg.gdb_scripts.calls import REPLY_MARK
 from segdbg.linux import proc
+from segdbg.linux.readiness import is_ready
 
 # Large debug info keeps gdb busy for a long time, while a gdb that has hung mostly sleeps.
 _IDLE_PATIENCE = 10  # seconds
 _BUSY_PATIENCE = 60
 _MOMENT = 0.003
 """Seconds to wait for gdb before doing something else."""
+_CHUNK = 1 << 16
+_BARE_RESULTS = (b"^done", b"^connected")
 
 Record = dict[str, Any]
 
@@ -34,9 +34,8 @@ class Session:
         assert process.stdin and process.stdout
         self._patience = patience
         self.pid = process.pid
-        self._process, self._input = process, process.stdin.fileno()
-        self._output: fdspawn[bytes] = fdspawn(process.stdout.fileno(), maxread=1 << 20, use_poll=True)
-        self._output.delayafterread = None
+        self._process, self._input, self._output = process, process.stdin.fileno(), process.stdout.fileno()
+        self._unread = bytearray()
         os.set_blocking(self._input, False)
         self._stops: deque[Record] = deque()
         self._last_words = ""
@@ -62,6 +61,7 @@ class Session:
             record = self._read(_MOMENT if unsent or self.chores else 1)
             if record is None and self.chores and not unsent:
                 self.chores.popleft()()
+                started = active = time.monotonic()  # that time was not gdb's
             if record and record["type"] == "result":
                 if record["message"] == "error":
                     raise CommandFailed(f"gdb said: {record['payload']['msg']}", RETRY)
@@ -87,28 +87,37 @@ class Session:
             pass
         return self._stops.popleft() if self._stops else None
 
-    def close(self) -> None:
-        # Asked to quit, gdb would first spend a while freeing its symbols.
+    def end(self) -> None:
+        """It does not wait. Asked to quit, gdb would first spend a while freeing its symbols."""
         with suppress(ProcessLookupError):
             if self._process.poll() is None:
                 os.killpg(self.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self.end()
         self._process.wait()
 
     def _read(self, timeout: float) -> Record | None:
-        try:
-            self._output.expect_exact(b"\n", timeout=timeout)
-        except pexpect.TIMEOUT:
-            return None
-        except pexpect.EOF:
-            raise self._give_up(f"gdb died, saying: {self._last_words}" if self._last_words else "gdb died") from None
-        line = self._output.before or b""
+        if b"\n" not in self._unread:
+            if not is_ready(self._output, select.POLLIN, timeout):
+                return None
+            if not (data := os.read(self._output, _CHUNK)):
+                raise self._give_up(f"gdb died, saying: {self._last_words}" if self._last_words else "gdb died")
+            self._unread += data
+        end = self._unread.find(b"\n") + 1  # 0, and so no line, while the rest of it is still to come
+        line = bytes(self._unread[:end]).rstrip()
+        del self._unread[:end]
         if line.startswith(REPLY_MARK):
             self._reply = json.loads(line[len(REPLY_MARK) :])
             return {"type": "reply"}
         if not line.startswith((b"^", b"*stopped")):
-            if line.strip() and not line.startswith((b"(gdb)", b"=", b"*", b"~", b"&")):
+            if line and not line.startswith((b"(gdb)", b"=", b"*", b"~", b"&")):
                 self._last_words = line.decode(errors="replace").strip()[:200]
             return {"type": "chatter"}
+        if line in _BARE_RESULTS:
+            return {"type": "result", "message": "done", "payload": None}
+        from pygdbmi.gdbmiparser import parse_response  # slow to import, and most captures get only bare results
+
         record = parse_response(line.decode("ascii", "replace"))
         if record["message"] == "stopped":
             self._stops.append(record["payload"] or {})

@@ -3,8 +3,6 @@
 import os
 import posixpath
 import re
-from email.message import Message
-from email.parser import HeaderParser
 from functools import cached_property
 
 from segdbg.capture.environment.packages.owner import Owner, web_address
@@ -70,13 +68,14 @@ class Distribution:
         return self._files.text(f"{self.path}/{name}")
 
     @cached_property
-    def _metadata(self) -> Message:
-        """Only the headers, since the description after them is slow to parse. An old egg-info is itself the file."""
+    def _metadata(self) -> str:
+        """Only the headers, without the description after them. An old egg-info is itself the file."""
         texts = (self._files.text(self.path + name, _HEADER_BYTES) for name in ("/METADATA", "/PKG-INFO", ""))
-        return HeaderParser().parsestr(next(filter(None, texts), "").replace("\r\n", "\n").partition("\n\n")[0])
+        return "\n" + next(filter(None, texts), "").replace("\r\n", "\n").partition("\n\n")[0]
 
     def values(self, field: str) -> list[str]:
-        return [value.strip() for value in self._metadata.get_all(field, [])]
+        """An indented line continues a value. `email` would take longer to import than this takes for 300 packages."""
+        return [value.strip() for value in re.findall(rf"\n(?i:{field}):(.*(?:\n[ \t].*)*)", self._metadata)]
 
     def requirements(self) -> list[tuple[str, str]]:
         """Each one's normalised name and its whole text. Those of extras are left out."""

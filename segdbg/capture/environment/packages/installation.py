@@ -39,6 +39,7 @@ class Installation:
         self._files = JobFiles(root)
         self._environ = environ
         self._site = cache(partial(Site, self._files))
+        self._owners = cache(self._find_owners)
         folders = search_path or infer_search_path(self._files, executable, argv0, environ, files)
         resolved = (self._files.resolve(folder) for folder in folders if folder.startswith("/"))
         self._search_path = [self._site(folder) for folder in dict.fromkeys(resolved)]
@@ -59,7 +60,7 @@ class Installation:
     def describe(self, modules: list[Module], on_stack: set[str]) -> list[Module]:
         """The modules with their packages and GPU toolkits."""
         resolved = {module.path: self._files.resolve(module.path) for module in modules if module.path.startswith("/")}
-        owners = self._owners(set(resolved.values()))
+        owners = self._owners(frozenset(resolved.values()))
         loaded = {normalised(owner.package): owner.package for owner in owners.values() if not _is_system(owner)}
         described = []
         for module in modules:
@@ -78,7 +79,7 @@ class Installation:
     def distribution_of(self, path: str) -> Distribution | None:
         return next(filter(None, self._listers(self._files.resolve(path))), None)
 
-    def _owners(self, paths: set[str]) -> dict[str, Owner]:
+    def _find_owners(self, paths: frozenset[str]) -> dict[str, Owner]:
         """Each source is asked only about what those before it, which are cheaper or surer, did not claim."""
         sources: list[Callable[[list[str]], dict[str, Owner]]] = [
             lambda left: _each(self._listers, left),
