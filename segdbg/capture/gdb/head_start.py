@@ -5,6 +5,7 @@ import re
 import time
 from contextlib import suppress
 
+from segdbg.capture.gdb.index_cache import using_index_cache
 from segdbg.capture.gdb.invocation import script_command
 from segdbg.linux import proc
 from segdbg.native.arch import cpus
@@ -15,7 +16,7 @@ _ON_EVERY_STACK = r"/.*/(?:libc\.so\.6|libpython3[\w.]+\.so\.1\.0)"
 
 def loading_commands(tid: int) -> list[str]:
     """Only for a file that has not changed since the process started, as its build id has not been checked yet."""
-    commands = [f"set architecture {cpus.of_kernel().gdb_architecture}"]
+    commands = []
     with suppress(OSError):
         started = time.time() - proc.uptime(tid)
         for region in proc.regions(tid):
@@ -24,4 +25,4 @@ def loading_commands(tid: int) -> list[str]:
                 if os.stat(path).st_ctime < started and os.path.samefile(path, region.path):
                     arguments: dict[str, object] = {"path": region.path, "bias": region.start}
                     commands.append(script_command("perform", "libraries.load", arguments))
-    return commands
+    return [f"set architecture {cpus.of_kernel().gdb_architecture}", *using_index_cache(commands)]

@@ -38,11 +38,16 @@ def detach_from_job() -> None:
     unblock_all()
 
 
+def cache_path(name: str) -> str:
+    """It is relative if the user has no home."""
+    return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "segdbg", name)
+
+
 def find_gdb(asked: str | None) -> str:
     path = gdb_path(asked)
     found = os.stat(path)
     identity = os.fsencode(f"{path} {found.st_ino} {found.st_size} {found.st_ctime_ns}")
-    memo = os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "segdbg", "checked-gdb")
+    memo = cache_path("checked-gdb")
     with suppress(OSError), open(memo, "rb") as file:
         if file.read() == identity:
             return path

@@ -52,6 +52,7 @@ class Reporter:
     def session(self, tid: int | None = None) -> Iterator["Session | GdbError"]:
         """`tid` is a thread of the live process that it is for."""
         from segdbg.capture.gdb.head_start import loading_commands
+        from segdbg.capture.gdb.index_cache import seal_new_indexes
         from segdbg.capture.gdb.invocation import start_mi
 
         try:
@@ -67,6 +68,8 @@ class Reporter:
         with closing(Session(process)) as session:
             session.chores += (partial(import_module, f"segdbg.{name}") for name in _NEEDED_AFTER_UNWINDING)
             yield session
+        if tid:
+            seal_new_indexes()
 
     def prepare(self) -> None:
         """Import all that a capture needs, so that each of many workers need not."""
