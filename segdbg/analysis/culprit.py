@@ -36,7 +36,10 @@ def working_frame(thread: Thread | None, facts: Facts) -> Frame | None:
         # Blame the C function that ctypes or cffi was asked to call, even if it is in libc.
         known = [frame for frame in reversed(called) if not is_blank(frame)]
         return next(iter(known or own_frames(call, facts)), None)
-    eval_loop = passes_through(native_frames(thread)[len(call) :][:1], functions.EVAL_LOOP)
+    # In a stripped interpreter, the eval loop's cold part and its tail-called handlers have no names.
+    beyond = native_frames(thread)[len(call) :][:1]
+    nameless = (frame for frame in beyond if not call and not frame.function and is_interpreter(frame, facts))
+    eval_loop = passes_through(beyond, functions.EVAL_LOOP) or next(nameless, None)
     return _in_interpreter(call, facts) or eval_loop or _in_runtime(call, facts)
 
 

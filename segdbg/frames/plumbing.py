@@ -39,7 +39,7 @@ _INTERPRETER_INTERNALS = re.compile(
     r"(?:cfunction|method|slot|wrap|builtin|pymain|faulthandler)_(?:call|vectorcall|tp|nb|sq|mp|exec|run|main|fatal)\w*"
     r"|call_function|do_call_core|function_code_fastcall|type_call|run_mod|run_eval_code_obj|pyrun_file|t_bootstrap"
     r"|pythread_wrapper|take_gil|drop_gil|subtype_dealloc|(?:list|dict|tuple|frame|none)_?dealloc|insertdict"
-    r"|visit_decref|subtract_refs|gc_collect_main|pymalloc_(?:alloc|free)|object_vacall"
+    r"|visit_decref|subtract_refs|gc_collect_main|pymalloc_(?:alloc|free)|object_vacall|_?TAIL_CALL_[\w.]+"
 )
 
 

@@ -15,6 +15,7 @@ _STARTUP = re.compile(r"_start|_*libc_start_(call_)?main(_impl)?|_*(GI_+)?clone3
 _PHASES = re.compile(r"Py_Finalize(Ex)?|gc_collect_main|_PyGC_Collect|atexit_callfuncs|_?take_gil|Py_Exit")
 _DISPATCH = re.compile(
     r"[vV]ectorcall|^_?PyEval_(Eval|Vector)|^_?PyObject_(MakeTp)?Call|^cfunction_call$|^call_function$"
+    r"|^_?TAIL_CALL_"
 )
 _FROZEN_HELPERS = ("<frozen runpy>", "<frozen importlib.util>")
 

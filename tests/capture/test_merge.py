@@ -54,3 +54,28 @@ def test_by_count(names, expected):
         order(merge(STACK, groups, places_by_count(STACK, groups, lambda frame: frame.function == EVAL_SYMBOL)))
         == expected
     )
+
+
+@pytest.mark.parametrize(
+    ("inside", "has_handlers", "before_python"),
+    [
+        (["call", "_TAIL_CALL_CALL.llvm.71"], False, 1),
+        (["call", "_TAIL_CALL_CALL.warm", "_TAIL_CALL_start_frame"], True, 1),
+        (["_TAIL_CALL_LOAD_ATTR.cold"], True, 0),
+        ([None, None], True, 1),
+        (["monitor_throw"], True, 1),
+        ([None, None], False, 2),
+    ],
+)
+def test_python_frames_go_inside_a_tail_called_handler(inside, has_handlers, before_python):
+    stack = [native(name, 10 * depth) for depth, name in enumerate([*inside, EVAL_SYMBOL, "main"])]
+    groups = [group("running", 10 * len(inside) + 5)]
+    merged = merge(stack, groups, places_by_anchor(stack, groups, "python"), has_handlers=has_handlers)
+    assert merged == [*stack[:before_python], *groups[0].frames, *stack[before_python:]]
+
+
+def test_handlers_are_counted_whether_or_not_their_caller_was_inlined():
+    stack = [native(name, 0) for name in ("leaf", "_TAIL_CALL_A", "vector", "_TAIL_CALL_B", EVAL_SYMBOL, "main")]
+    groups = [group("a"), group("b")]
+    places = places_by_count(stack, groups, lambda frame: frame.function == EVAL_SYMBOL)
+    assert order(merge(stack, groups, places)) == "leaf a _TAIL_CALL_A vector b _TAIL_CALL_B eval main"

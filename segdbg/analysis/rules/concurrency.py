@@ -1,7 +1,7 @@
 """Threads and forks that broke the rules of the code that they ran."""
 
 import re
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 from segdbg.analysis import faults, wording
 from segdbg.analysis.culprit import culprit_frame, working_frame
@@ -181,7 +181,8 @@ def _entry_without_gil(facts: Facts) -> tuple[Frame, Frame] | None:
     if not entered or len(inside) == len(frames) or _NEEDS_NO_GIL.fullmatch(plain_name(entered[-1].function)):
         return None
     # Python code that was running properly may have released the GIL itself.
-    if any(is_named(frame, functions.EVAL_LOOP) for frame in entered[1:]):
+    loops = [is_named(frame, functions.EVAL_LOOP) for frame in entered]  # two in a row, in a tail-call build
+    if any(dropwhile(bool, loops)):
         return None
     return entered[-1], frames[len(inside)]
 

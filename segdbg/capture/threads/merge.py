@@ -12,14 +12,20 @@ EVAL_SYMBOL = "_PyEval_EvalFrameDefault"  # the one function of the eval loop th
 _UNPLACED = "the Python frames that follow could not be placed among the native ones"
 
 
-def merge(native: list[Frame], groups: Sequence[FrameGroup], places: Sequence[int | None]) -> list[Frame]:
-    """Each group goes just inside the native frame that runs it. If one has no place, it and the rest follow a gap."""
+def merge(
+    native: list[Frame], groups: Sequence[FrameGroup], places: Sequence[int | None], *, has_handlers: bool = False
+) -> list[Frame]:
+    """Each group goes just inside the native frame that runs it. If one has no place, it and the rest follow a gap.
+
+    `has_handlers` says that it is a tail-call build, which a stripped one's frames do not tell.
+    """
     merged: list[Frame] = []
     used = placed = 0
     for group, place in zip(groups, places, strict=False):
         if group.frames:
             if place is None or place < used:
                 break
+            place = max(used, _inside_handler(native, place, has_handlers=has_handlers))
             merged += native[used:place] + group.frames
             used = place
         placed += 1
@@ -28,6 +34,24 @@ def merge(native: list[Frame], groups: Sequence[FrameGroup], places: Sequence[in
     if unplaced and (not merged or merged[-1].kind != "gap"):
         merged.append(gap(_UNPLACED))
     return merged + unplaced
+
+
+def _is_handler(frame: Frame) -> bool:
+    return (frame.function or "").startswith("_TAIL_CALL_")
+
+
+def _inside_handler(native: list[Frame], loop: int, *, has_handlers: bool) -> int:
+    """In a tail-call build the eval loop calls one instruction's handler, which jumps to the next one's.
+
+    That frame runs the group. With debug info, the handlers that jumped to it or were inlined may be frames too.
+    """
+    place = loop
+    while place > 0 and _is_handler(native[place - 1]):
+        place -= 1
+    if place == loop > 0 and has_handlers:
+        callee = native[place - 1]
+        return place - (callee.function is None and callee.module == native[loop].module)
+    return place
 
 
 def places_by_anchor(native: list[Frame], groups: Sequence[FrameGroup], interpreter: str | None) -> list[int | None]:
@@ -62,7 +86,9 @@ def _eval_frame_within(native: list[Frame], physical: int) -> int:
 def places_by_count(
     native: list[Frame], groups: Sequence[FrameGroup], is_eval_loop: Callable[[Frame], bool]
 ) -> list[int | None]:
-    """Python 3.8 and 3.9 have no anchors, so the eval loop's frames are counted."""
+    """Python 3.8 and 3.9 have no anchors, nor have recorded stacks, so the eval loop's frames are counted."""
+    if any(map(_is_handler, native)):
+        is_eval_loop = _is_handler  # The function that called it is small, and so may have been inlined.
     loops: list[int | None] = []
     for position, frame in enumerate(native):
         if frame.kind == "gap":

@@ -21,6 +21,8 @@ from segdbg.native.memory import read_available
 
 # The eval loop jumps into its cold part some 200 times, and to any other function only a few times.
 _JUMPS_INTO_COLD_PART = 10
+# Bytes. The whole loop has tens of thousands, but in a tail-call build its function only calls the first handler.
+_LONGEST_ENTRY = 4096
 _PY_BT_REMEDY = "Use --python-frames memory, or an interpreter with debug info and its python-gdb.py, such as pyenv's."
 
 
@@ -72,16 +74,19 @@ class Python:
                 places = places_by_count(native, groups, self._is_eval_loop)
             else:
                 places = places_by_anchor(native, groups, module)
-            return merge(native, groups, places), PythonFrames.memory.value
+            return self._merge(native, groups, places), PythonFrames.memory.value
         may_ask = self._source is not PythonFrames.memory and any(map(self._is_eval_loop, native))
         if unwinder and may_ask and self._load_py_bt(unwinder):
             groups = msgspec.convert(unwinder.ask("py_bt.groups", tid=tid, limit=FRAME_LIMIT) or [], list[FrameGroup])
             if any(group.frames for group in groups):
-                return merge(native, groups, places_by_anchor(native, groups, module)), PythonFrames.py_bt.value
+                return self._merge(native, groups, places_by_anchor(native, groups, module)), PythonFrames.py_bt.value
         return native, None
 
     def merged_by_count(self, native: list[Frame], groups: list[FrameGroup]) -> list[Frame]:
-        return merge(native, groups, places_by_count(native, groups, self._is_eval_loop))
+        return self._merge(native, groups, places_by_count(native, groups, self._is_eval_loop))
+
+    def _merge(self, native: list[Frame], groups: list[FrameGroup], places: list[int | None]) -> list[Frame]:
+        return merge(native, groups, places, has_handlers=0 < len(self._eval_loop or ()) < _LONGEST_ENTRY)
 
     def _is_eval_loop(self, frame: Frame) -> bool:
         if not self.image or frame.module != self.image.path or not frame.pc:
@@ -92,11 +97,14 @@ class Python:
         return extent is not None and extent in self._eval_loop_parts
 
     @cached_property
+    def _eval_loop(self) -> range | None:
+        start = self.image and self._target.libraries.address_of(EVAL_SYMBOL, [self.image])
+        return self._target.libraries.function_at(start) if start else None
+
+    @cached_property
     def _eval_loop_parts(self) -> set[range]:
         """An optimised build has the loop's rare paths in a function of their own, which it jumps into."""
-        libraries = self._target.libraries
-        start = self.image and libraries.address_of(EVAL_SYMBOL, [self.image])
-        loop = libraries.function_at(start) if start else None
+        libraries, loop = self._target.libraries, self._eval_loop
         if loop is None:
             return set()
         targets = self._target.cpu.jump_targets(read_available(self._target.memory, loop.start, len(loop)), loop.start)

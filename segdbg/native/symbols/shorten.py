@@ -14,7 +14,7 @@ _CLOSING = frozenset(">)}]")
 _QUALIFIERS = frozenset({" ", "const", "volatile", "noexcept", "mutable", "&"})
 _TAG = re.compile(r" ?\[(?:abi:|clone |inlined|opt\])[^\]\[]{0,200}\]?")
 _SUFFIX = re.compile(
-    r"(?:\.(?:cold|localalias)|\.(?:cold|part|isra|constprop|lto_priv|llvm|__uniq)\.\d+)(?=$|\.|@)|@@?[\w.]+$"
+    r"\.(?:(?:cold|warm|part|isra|constprop|lto_priv|llvm|__uniq)\.\d+|cold|warm|localalias)(?=$|\.|@)|@@?[\w.]+$"
 )
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}$|(?<=\w)\[[0-9a-f]{8,16}\](?=::)")
 _CLANG_LAMBDA = re.compile(r"'lambda\d*'|\$_\d+")
