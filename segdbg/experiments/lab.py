@@ -22,6 +22,7 @@ from segdbg.experiments.probe.notes import Probe
 from segdbg.experiments.progress import Display
 from segdbg.experiments.trial import Run, Trial
 from segdbg.launch.guarding import guarded
+from segdbg.launch.job.needs_glibc import refuse_guard_on_musl
 from segdbg.linux import permission, proc
 from segdbg.linux.signals import ENDING_SIGNALS
 from segdbg.model.causes import Cause
@@ -135,6 +136,8 @@ class Lab:
     ) -> Run:
         """Without gdb, a crash's report has its Python frames and its innermost native one."""
         self.tick()
+        if guard:
+            refuse_guard_on_musl((command or self.command)[0])
         command, variables = command or self.command, dict(self.variables)
         if probe:
             change = _beside_probe(change, command, probe, variables)

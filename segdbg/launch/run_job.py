@@ -36,7 +36,9 @@ def run(command: list[str], options: RunOptions, reporting: ReportOptions) -> in
     environment = proc.strings("self", "environ")  # not os.environ: Python's locale coercion adds LC_CTYPE to it
     if options.guard:
         from segdbg.launch.guarding import guarded
+        from segdbg.launch.job.needs_glibc import refuse_guard_on_musl
 
+        refuse_guard_on_musl(command[0])
         environment = guarded(environment, options.guard)
     gdb = _gdb(reporting.gdb, options)
     setup = ReportSetup(reporting, gdb, command, debug=options.debug, is_guarded=options.guard is not None)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from segdbg.capture.gdb.locate import check_gdb, gdb_path
 from segdbg.errors import GdbError, SegdbgError, TracingRefused
+from segdbg.launch.job.needs_glibc import refuse_guard_on_musl
 from segdbg.launch.job.preloading import own_library
 from segdbg.launch.watch.seize import check_tracing
 from segdbg.linux import permission, proc
@@ -127,6 +128,7 @@ def _other_users() -> Check:
 
 def _guard() -> Check:
     try:
+        refuse_guard_on_musl()
         own_library("guard")
     except SegdbgError as error:
         return Check(Verdict.NOTE, "--guard", error.cause, error.remedy)

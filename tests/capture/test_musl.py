@@ -1,5 +1,6 @@
 """C programs on a stripped musl. `make test-musl` runs all the other tests on a Python that is built against it."""
 
+import os
 import platform
 import shutil
 import subprocess
@@ -58,3 +59,13 @@ def test_a_library_that_is_written_late_has_names_unless_it_was_loaded_by_then(s
     report = segdbg.crash(program, "library", "cp new.so late.so", env={"AFTER_LOADING": after_loading})
     innermost = crashed_thread(report)["frames"][0]
     assert (innermost["function"], innermost["module"]) == (name, str(segdbg.folder / "late.so"))
+
+
+@pytest.mark.parametrize("first_line", [None, "#!{program} -x", "#!/usr/bin/env -S program"])
+def test_the_guard_is_refused(segdbg, program, first_line):
+    command = program
+    if first_line:
+        command = segdbg.script(first_line.format(program=program))
+        command.chmod(0o755)
+    done = segdbg("run", "--guard", "--", command, env={"PATH": f"{program.parent}:{os.environ['PATH']}"})
+    assert done.returncode == 125 and f"the guard needs glibc, and {command} runs on musl" in done.stderr

@@ -2,7 +2,6 @@ import re
 import shutil
 import subprocess
 
-import cxxfilt
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -97,7 +96,8 @@ def test_a_name_that_doubles_at_each_step_is_left_alone():
 
 
 def test_a_system_without_a_cpp_runtime_keeps_the_raw_name(monkeypatch):
-    monkeypatch.setattr(cxxfilt, "default_demangler", cxxfilt.DeferedErrorDemangler(cxxfilt.LibraryNotFound()))
+    monkeypatch.setattr(cpp, "_RUNTIMES", ["libmissing.so"])
+    monkeypatch.setattr(cpp, "_runtime", cpp._runtime.__wrapped__)
     assert cpp.demangle("_Z4walki") is None
 
 

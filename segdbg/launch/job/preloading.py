@@ -13,9 +13,9 @@ def own_library(name: str) -> str:
     library = os.path.join(os.path.dirname(preload.__file__), f"libsegdbg_{name}.so")
     if not os.path.isfile(library):
         raise SegdbgError(
-            f"this segdbg was installed without the {name}'s library, which takes a C compiler and glibc to build",
-            "Install gcc (apt install gcc libc6-dev, or dnf install gcc), then install segdbg again with "
-            "pip's --force-reinstall --no-cache-dir.",
+            f"this segdbg was installed without the {name}'s library, which takes a C compiler to build",
+            "Install gcc (apt install gcc libc6-dev, dnf install gcc, or apk add gcc musl-dev linux-headers), then "
+            "install segdbg again with pip's --force-reinstall --no-cache-dir.",
         )
     return library
 

@@ -133,9 +133,10 @@ def _after(mnemonic: str, operands: str, state: _State) -> _State:
         saves = {operands: rsp.plus(-WORD)} if operands in _KEPT else {}
         return state._replace(rsp=rsp.plus(-WORD), pushed={**saves, **state.pushed})
     if mnemonic == "pop" and rsp:
-        loads = {operands: rsp} if operands in _KEPT else {}
-        rbp = None if operands == "%rbp" else state.rbp
-        return state._replace(rsp=rsp.plus(WORD), rbp=rbp, popped={**state.popped, **loads})
+        # Popping what the walk saw pushed only gives a register back the value that it had.
+        pushed = {name: place for name, place in state.pushed.items() if (name, place) != (operands, rsp)}
+        loads = {operands: rsp} if operands in _KEPT and pushed == state.pushed else {}
+        return _State(rsp.plus(WORD), None if operands == "%rbp" else state.rbp, pushed, {**state.popped, **loads})
     if (adds := _ADDS.fullmatch(text)) and rsp:
         size = int.from_bytes(int(adds[2], 16).to_bytes(WORD, "big"), "big", signed=True)
         return state._replace(rsp=rsp.plus(size if adds[1] == "add" else -size))
@@ -152,10 +153,5 @@ def _rule_at_return(state: _State) -> FrameRule | None:
     slot = state.rsp
     if slot is None or slot.offset < 0:
         return None
-    # A register that is popped from where the walk saw it pushed has not been saved yet, and still has its value.
-    saved = {
-        _KEPT[name]: place.offset
-        for name, place in state.popped.items()
-        if place.base == slot.base and place != state.pushed.get(name)
-    }
+    saved = {_KEPT[name]: place.offset for name, place in state.popped.items() if place.base == slot.base}
     return FrameRule(slot.base, slot.offset + WORD, saved | {RETURN_COLUMN: slot.offset})

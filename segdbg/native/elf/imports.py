@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from segdbg.native.elf.elf_file import DT_NEEDED, DT_RPATH, DT_RUNPATH, SYMBOL, Elf
 
-_DT_SONAME, _STB_WEAK = 14, 2
+_PT_INTERP, _DT_SONAME, _STB_WEAK = 3, 14, 2
 _RELOCATION = struct.Struct("<Q4xI8x")  # r_offset, and the symbol's index from r_info
 _LONGEST_NAME = 1 << 14
 
@@ -19,6 +19,14 @@ class Import(NamedTuple):
 
 def needed(file: Elf) -> list[str]:
     return file.dynamic_strings(DT_NEEDED)
+
+
+def loader(file: Elf) -> str | None:
+    """The dynamic loader that a program asks for."""
+    paths = (
+        file.read(each.offset, min(each.file_size, _LONGEST_NAME)) for each in file.segments if each.kind == _PT_INTERP
+    )
+    return next((path.rstrip(b"\0").decode(errors="replace") for path in paths), None)
 
 
 def soname(file: Elf) -> str | None:

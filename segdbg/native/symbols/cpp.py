@@ -1,13 +1,14 @@
 """C++ names, through the C++ runtime's own demangler."""
 
-import os
 import re
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 _MANGLED = re.compile(r"_?(_Z[\w$]+)((?:\.[\w$]+)*)", re.ASCII)
 _BACK_REFERENCE = re.compile(r"(?=(S[0-9A-Z]{0,3}_|T[0-9]{0,3}_))")
 _PACK_OF_PATTERNS = re.compile(r"Dp(?![ORKP]{0,3}(?:T[0-9]{0,3}|S[0-9A-Z]{0,3})_)")
+_RUNTIMES = ("libstdc++.so.6", "libc++.so.1", "libc++.1.dylib")
 _LONGEST_MANGLED = 4096
 _LONGEST_DECODED = 100_000
 _SAFE_EXPANSION = 20_000_000
@@ -18,25 +19,36 @@ def demangle(symbol: str, *, trusted: bool = False) -> str | None:
     found = _MANGLED.fullmatch(symbol) if len(symbol) <= _LONGEST_MANGLED else None
     if not found or (not trusted and _might_explode(found[1])):
         return None
-    import cxxfilt
-
     mangled, clone = found.groups()
-    try:
-        name: str = (_beside_preloads() if os.environ.get("LD_PRELOAD") else cxxfilt).demangle(mangled)
-    except cxxfilt.Error:  # a name that it refuses, or no C++ runtime on this system
-        return None
-    if len(name) > _LONGEST_DECODED:
+    name = _decoded(mangled)
+    if name is None or len(name) > _LONGEST_DECODED:
         return None
     return f"{name} [clone {clone}]" if clone else name
 
 
-@cache
-def _beside_preloads() -> Any:
-    """cxxfilt gives each name to libc's `free`, which aborts if a preloaded `malloc` made it."""
-    import cxxfilt
+def _decoded(mangled: str) -> str | None:
+    import ctypes
 
-    whole_process = ""
-    return cxxfilt.Demangler(whole_process, cxxfilt.find_any_library("stdc++", "c++"))
+    runtime = _runtime()
+    text = ctypes.c_void_p(runtime(mangled.encode(), None, None, None) if runtime else None)
+    if not text:
+        return None
+    name = ctypes.string_at(text).decode(errors="replace")
+    ctypes.CDLL(None).free(text)  # the whole process's `free`, since a preloaded `malloc` may have made it
+    return name
+
+
+@cache
+def _runtime() -> Any:
+    """`__cxa_demangle`, if there is one. Its library is not searched for: on Alpine that takes a compiler."""
+    import ctypes
+
+    for library in _RUNTIMES:
+        with suppress(OSError, AttributeError):
+            function = ctypes.CDLL(library)["__cxa_demangle"]
+            function.restype = ctypes.c_void_p
+            return function
+    return None
 
 
 def _might_explode(mangled: str) -> bool:
