@@ -27,14 +27,17 @@ test-all: tools $(VENV)/.dev-ready $(JOBS_VENV)/.ready
 test-aarch64: $(VENV)/.dev-ready
 	@.ci/install-tools qemu-system-aarch64 aarch64-linux-gnu-gcc cpio
 	$(BIN)/python -m tests.guest $(GUEST) pytest -n auto $(TESTS)
+	$(if $(TESTS),,$(BIN)/python -m tests.guest $(GUEST) pytest tests/guest)
 
 lint: $(VENV)/.dev-ready
 	@.ci/install-tools cppcheck
-	for library in guard handler; do \
-		$(CC) -O2 -Wall -Wextra -Werror -shared -fPIC segdbg/preload/*.c segdbg/preload/$$library/*.c -o /dev/null || exit; \
+	for compiler in "$(CC)" $$(command -v aarch64-linux-gnu-gcc); do for library in guard handler; do \
+		$$compiler -O2 -Wall -Wextra -Werror -shared -fPIC segdbg/preload/*.c segdbg/preload/$$library/*.c -o /dev/null || exit; \
+	done; done
+	for cpu in x86_64 aarch64; do \
+		cppcheck --quiet --error-exitcode=1 --enable=warning,portability,performance --inline-suppr \
+			-D__GLIBC__ -D__$${cpu}__ '-DElfW(type)=Elf64_##type' segdbg/preload || exit; \
 	done
-	cppcheck --quiet --error-exitcode=1 --enable=warning,portability,performance --inline-suppr \
-		-D__GLIBC__ -D__x86_64__ '-DElfW(type)=Elf64_##type' segdbg/preload
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

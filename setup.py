@@ -1,5 +1,6 @@
 """Builds the two libraries that run inside a job. All else is in pyproject.toml."""
 
+import subprocess
 import sys
 from glob import glob
 
@@ -18,12 +19,17 @@ GUARD = [
 HANDLER = [
     # It names no libc and no version of one, so that it loads into a program that has another.
     *("-nostdlib", "-lgcc", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-fno-builtin"),
-    # It moves a handler to another stack, which a shadow stack would not allow.
-    "-fcf-protection=none",
     # Its frames are never shown, and gdb 13 dies on some of their debug info.
     "-g0",
     # Each mapping is paid for at the start of every program.
     "-Wl,-z,noseparate-code,-z,norelro,--hash-style=gnu",
+]
+# Each is for one CPU, and is used where the compiler takes it.
+HANDLER_IF_KNOWN = [
+    # It moves a handler to another stack, which a shadow stack would not allow.
+    *("-fcf-protection=none", "-mbranch-protection=none"),
+    # libgcc's atomics would call a function that only glibc has.
+    "-mno-outline-atomics",
 ]
 
 
@@ -41,6 +47,14 @@ def library(name: str, flags: list[str]) -> Extension:
     )
 
 
+def takes(compiler: str, flag: str) -> bool:
+    command = [compiler, "-Werror", flag, "-fsyntax-only", "-xc", "/dev/null"]
+    try:
+        return subprocess.run(command, capture_output=True).returncode == 0
+    except OSError:  # the libraries are optional, and so is a compiler
+        return False
+
+
 class BuildLibrary(build_ext):
     """It is no extension module: it goes into any Python, so it takes nothing from the one that builds it."""
 
@@ -53,8 +67,12 @@ class BuildLibrary(build_ext):
     def build_extensions(self) -> None:
         compiler = self.compiler.compiler_so[0]
         self.compiler.set_executables(compiler_so=[compiler, "-fPIC"], linker_so=[compiler, "-shared"])
+        known = [flag for flag in HANDLER_IF_KNOWN if takes(compiler, flag)]
+        HANDLER_LIBRARY.extra_compile_args += known
+        HANDLER_LIBRARY.extra_link_args += known
         super().build_extensions()
 
 
-LIBRARIES = [library("guard", GUARD), library("handler", HANDLER)]
+HANDLER_LIBRARY = library("handler", HANDLER)
+LIBRARIES = [library("guard", GUARD), HANDLER_LIBRARY]
 setup(ext_modules=LIBRARIES if sys.platform == "linux" else [], cmdclass={"build_ext": BuildLibrary})

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from tests.harness import SEGDBG
+from tests.harness import SEGDBG, SLOWDOWN
 
 
 def compiled(segdbg, source, name, *flags):
@@ -16,7 +16,7 @@ def compiled(segdbg, source, name, *flags):
 def printed(segdbg, *command, **options):
     """What the job prints under the guard, where it must end well and in silence."""
     process = segdbg.start(SEGDBG, "run", "--guard", "--", *command, **options)
-    output, errors = process.communicate(timeout=60)
+    output, errors = process.communicate(timeout=60 * SLOWDOWN)
     assert (process.returncode, errors, segdbg.reports()) == (0, "", [])
     return output
 

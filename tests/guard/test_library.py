@@ -1,5 +1,6 @@
 """The C library by itself, in a C program."""
 
+import mmap
 import re
 import signal
 import subprocess
@@ -54,7 +55,7 @@ def test_it_stays_off_under_a_limit_on_address_space(heap_user):
         ("keep read 400 64", AT_ONCE),
         ("peek write 64 64", AT_ONCE),
         ("keep write 3000000 3000000", AT_ONCE),
-        ("keep write -1 4096", AT_ONCE),
+        (f"keep write -1 {mmap.PAGESIZE}", AT_ONCE),
         ("keep write 5 5", AT_EXIT),
         ("keep write -1 64", AT_EXIT),
         ("free free 0 64", ABORTS),

@@ -1,6 +1,7 @@
 """`run --guard` on Python jobs."""
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -79,7 +80,7 @@ def test_three_merged_stacks_on_every_interpreter(crash, python):
         ("block = make(64)\ndrop(block)\ndrop(block)", "double-free", 0, False),
         ("drop(make(64) + 16)", "invalid-free", 16, False),
         ("ctypes.memset(make(64) + 64, 1, 1)", "overflow", 64, False),
-        ("ctypes.memset(make(4096) - 1, 1, 1)", "underflow", -1, False),
+        ("ctypes.memset(make(mmap.PAGESIZE) - 1, 1, 1)", "underflow", -1, False),
         ("block = make(5)\nctypes.memset(block, 1, 6)\ndrop(block)", "overflow", 5, True),
         ("ctypes.memset(make(64) - 2, 1, 1)", "underflow", -2, True),
     ],
@@ -102,6 +103,33 @@ def test_an_overflow_into_a_pooled_neighbour_is_put_down_to_the_block_that_it_ca
     """
     error = crash(source, env={"SEGDBG_GUARD_PAGES": "0"})["memory_error"]
     assert (error["kind"], error["offset"]) == ("overflow", 3000)
+
+
+@pytest.mark.parametrize(
+    "frame_pointers", ["-fomit-frame-pointer", pytest.param("-fno-omit-frame-pointer", marks=pytest.mark.heavy)]
+)
+def test_a_native_stack_is_recorded_through_frames_of_every_shape(segdbg, crash, frame_pointers):
+    source = """
+        #define _ __attribute__((noipa))
+        _ double small(void* block) { __builtin_free(block); return 1; }
+        _ double with_floats(void* block, double kept) { return small(block) * kept; }
+        _ double large(void* block) { volatile char room[300000]; room[0] = 2; return with_floats(block, 2) + room[0]; }
+        _ double middling(void* block) { volatile char room[700]; room[0] = 2; return large(block) + room[0]; }
+        _ double growing(void* block, int size) { volatile char room[size]; return middling(block) + room[0]; }
+    """
+    signing = ["-mbranch-protection=standard"] if platform.machine() == "aarch64" else []
+    flags = ["-O2", "-shared", "-fPIC", frame_pointers, *signing]
+    subprocess.run(["gcc", *flags, segdbg.script(source, "shapes.c"), "-o", segdbg.folder / "shapes.so"], check=True)
+    job = "block = make(9)\nctypes.CDLL('./shapes.so').growing(ctypes.c_void_p(block), 99)\ndrop(block)"
+    freed = crash(job)["memory_error"]["freed"]
+    assert functions(freed, "native")[:5] == ["small", "with_floats", "large", "middling", "growing"]
+    assert "Py_RunMain" in functions(freed, "native")
+
+
+def test_a_read_that_goes_on_past_the_page_that_was_opened_for_it(crash):
+    source = "block = make(64)\nlibc.memchr(ctypes.c_void_p(block), 1, ctypes.c_size_t(1 << 20))"
+    error = crash(source)["memory_error"]
+    assert (error["kind"], error["size"], error["offset"]) == ("overflow", 64, 64 + os.sysconf("SC_PAGE_SIZE"))
 
 
 def test_use_after_munmap(crash):

@@ -1,6 +1,7 @@
 """--launcher preload, in what only it can do or get wrong. The `launcher` fixture runs it through the shared tests."""
 
 import os
+import platform
 import shutil
 import socket
 import subprocess
@@ -111,9 +112,10 @@ def test_a_wrapper_that_passes_the_signal_on_is_no_second_crash(segdbg, job):
 
 def test_a_waiting_thread_keeps_its_system_call(segdbg, job):
     source = """
-        reader = threading.Thread(target=os.read, args=(os.pipe()[0], 1), daemon=True)
+        pipe = os.pipe()[0]
+        reader = threading.Thread(target=os.read, args=(pipe, 1), daemon=True)
         reader.start()
-        while not open(f"/proc/self/task/{reader.native_id}/syscall").read().startswith("0 "):
+        while open(f"/proc/self/task/{reader.native_id}/syscall").read().split()[1:2] != [hex(pipe)]:
             pass
         lib.write_at(0)
     """
@@ -208,18 +210,29 @@ def test_connections_that_are_not_the_handlers_are_ignored(segdbg, job):
 
 @pytest.mark.heavy
 def test_a_python_handler_that_returns_to_the_fault_for_ever(segdbg, job, untraced_library):
-    source = """
-        for number in (signal.SIGSEGV, signal.SIGFPE):
+    # On aarch64 a division never faults.
+    crashes = ["read_at", "write_to_constant", "trap", *(["divide"] if platform.machine() == "x86_64" else [])]
+    source = f"""
+        for number in (signal.SIGSEGV, signal.SIGFPE, signal.SIGILL, signal.SIGTRAP):
             signal.signal(number, print)
-        for crash in (lib.read_at, lib.write_to_constant, lib.divide):
+        for name in {crashes}:
             if not os.fork():
-                crash(0, 0)
+                lib[name](0, 0)
         input()
     """
     segdbg.start(SEGDBG, "run", *PRELOAD, "--", *job(source, untraced_library))
-    wait_until(lambda: len(segdbg.reports()) == 3)
+    wait_until(lambda: len(segdbg.reports()) == len(crashes))
     found = {(report["culprit"]["function"], report["signal"]["handler"]) for report in segdbg.reports()}
-    assert found == {("read_at", "hung"), ("write_to_constant", "hung"), ("divide", "hung")}
+    assert found == {(name, "hung") for name in crashes}
+
+
+@pytest.mark.parametrize("options", [[], ["--guard"]])
+def test_a_handler_runs_on_the_stack_that_it_asked_for_and_can_unwind_and_return(
+    segdbg, job, untraced_library, options
+):
+    source = "lib.mend_a_fault_in_a_handler(results := (ctypes.c_bool * 3)())\nprint(*results)"
+    done = segdbg("run", *PRELOAD, *options, *job(source, untraced_library))
+    assert (done.returncode, done.stdout, done.stderr) == (0, "True True True\n", "")
 
 
 def test_a_sandbox_that_answers_system_calls_in_a_handler_runs_on(segdbg, job, untraced_library):

@@ -33,7 +33,7 @@ static void edges(void) {
     free(NULL);
     assert(errno == EDOM && malloc_usable_size(NULL) == 0);
     assert(posix_memalign(&block, 24, 8) == EINVAL && posix_memalign(&block, 0, 8) == EINVAL);
-    assert((uintptr_t)valloc(1) % 4096 == 0 && malloc_usable_size(pvalloc(1)) >= 4096);
+    assert((uintptr_t)valloc(1) % getpagesize() == 0 && malloc_usable_size(pvalloc(1)) >= getpagesize());
 }
 
 // Blocks of seeded sizes and alignments are filled to their usable ends, resized, and checked.

@@ -6,7 +6,6 @@ from segdbg.capture.guard.guard_records import Block, Records, State
 from segdbg.capture.target import Target
 from segdbg.frames.libraries import GUARD, belongs_to
 from segdbg.model.facts import Signal, Thread
-from segdbg.native.memory import SMALLEST_PAGE
 
 _KINDS = (None, "use-after-free", "double-free", "invalid-free", "overflow", "underflow")  # enum misuse in guard.h
 _WIDEST_ACCESS = 64
@@ -35,7 +34,7 @@ def find_misuse(records: Records, signal: Signal, thread: Thread, target: Target
     # A field's offset or an index may have taken the address far from the poison itself.
     if poisoned := next(filter(None, map(records.source_of_poison, pointers or [address])), None):
         return Misuse("use-after-free", None, poisoned)
-    block = records.unmapped_at(address) or _block_meant(records, address, pointers)
+    block = records.unmapped_at(address) or _block_meant(records, address, pointers, target.page_size)
     if block is None:
         return None
     if block.state == State.FREED:
@@ -43,7 +42,7 @@ def find_misuse(records: Records, signal: Signal, thread: Thread, target: Target
     return Misuse("underflow" if address < block.address else "overflow", address, block)
 
 
-def _block_meant(records: Records, address: int, pointers: list[int]) -> Block | None:
+def _block_meant(records: Records, address: int, pointers: list[int], page_size: int) -> Block | None:
     """None if the address may as well be a wild one, or if the job has protected a block of its own."""
     around = records.blocks_around(address)
     if any(block.state == State.LIVE and not block.distance_to(address) for block in around):
@@ -53,7 +52,7 @@ def _block_meant(records: Records, address: int, pointers: list[int]) -> Block |
         for block in records.blocks_around(pointer):
             if not block.distance_to(pointer):
                 return block
-    reach = {State.LIVE: 2 * SMALLEST_PAGE, State.FREED: _WIDEST_ACCESS}
+    reach = {State.LIVE: 2 * page_size, State.FREED: _WIDEST_ACCESS}
     near = [block for block in around if block.distance_to(address) <= reach[State(block.state)]]
     return min(near, key=lambda block: block.distance_to(address), default=None)
 

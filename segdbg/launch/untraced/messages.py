@@ -7,7 +7,7 @@ from segdbg.model.stop import Context, Fault, Reason, fault_from_siginfo
 from segdbg.native.arch import cpus
 from segdbg.native.memory import Memory, read_available
 
-_MOMENT = struct.Struct("=IHHQQ24s464s")
+_MOMENT = struct.Struct("=IHHQQ24s456sQ")
 _HEAD = struct.Struct("=16sIIQ")
 MOMENT_SIZE = _MOMENT.size
 HANDLED_SIZE = 32 * MOMENT_SIZE
@@ -68,7 +68,6 @@ def read_handled(data: bytes) -> list[Moment]:
 
 
 def read_moment(data: bytes) -> Moment:
-    tid, is_open, was_told, since, thread_pointer, siginfo, ucontext = _MOMENT.unpack(data)
-    cpu = cpus.of_kernel()
-    context = cpu.context_from_handler(ucontext, thread_pointer)
-    return Moment(tid, bool(is_open), bool(was_told), since / 1e9, siginfo, context, cpu.floats_address(ucontext))
+    tid, is_open, was_told, since, thread_pointer, siginfo, ucontext, floats_at = _MOMENT.unpack(data)
+    context = cpus.of_kernel().context_from_handler(ucontext, thread_pointer)
+    return Moment(tid, bool(is_open), bool(was_told), since / 1e9, siginfo, context, floats_at)

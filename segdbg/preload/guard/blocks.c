@@ -120,7 +120,7 @@ static void* unchecked(void* address) {
 }
 
 // It starts as zeros. NULL if the guard cannot take it on.
-static void* checked(size_t size, size_t alignment, enum content content, const void* caller) {
+static void* checked(size_t size, size_t alignment, enum content content, const struct caller* caller) {
     int error = errno;
     struct stack stack;
     struct block* block = NULL;
@@ -138,12 +138,12 @@ static void* checked(size_t size, size_t alignment, enum content content, const 
     return block ? block->address : NULL;
 }
 
-void* allocate(size_t size, size_t alignment, enum content content, const void* caller) {
+void* allocate(size_t size, size_t alignment, enum content content, const struct caller* caller) {
     void* address = checked(size, alignment, content, caller);
     return address ? address : unchecked(__libc_memalign(alignment, size));
 }
 
-void* allocate_zeros(size_t size, enum content content, const void* caller) {
+void* allocate_zeros(size_t size, enum content content, const struct caller* caller) {
     void* address = checked(size, 16, content, caller);
     return address ? address : unchecked(__libc_calloc(1, size));
 }
@@ -207,7 +207,7 @@ static struct block* live_block(const char* address) {
     return NULL;
 }
 
-void release(void* address, enum content content, const void* caller) {
+void release(void* address, enum content content, const struct caller* caller) {
     if (!address) return;
     if (may_be_from_glibc(address) || !is_on()) {
         __libc_free(address);
@@ -228,7 +228,7 @@ void release(void* address, enum content content, const void* caller) {
 }
 
 // A block always moves, so that a pointer that was kept from before is caught.
-void* resize(void* address, size_t size, enum content content, const void* caller) {
+void* resize(void* address, size_t size, enum content content, const struct caller* caller) {
     if (!address) return allocate(size, 16, content, caller);
     if (may_be_from_glibc(address) || !is_on()) return __libc_realloc(address, size ? size : 1);
     const struct block* old = live_block(address);
@@ -245,7 +245,7 @@ void* resize(void* address, size_t size, enum content content, const void* calle
 }
 
 // Opens the first closed page after a block, for reading. The second still stops a read that goes on.
-bool tolerate_read(const char* address) {
+bool tolerate_read(const char* address, bool can_tell_writes) {
     struct block* block = block_at(address);
     if (!block || block->state != LIVE || !chunk_of(address)->is_paged) return false;
     char* end = end_of_slot(block);
@@ -253,7 +253,7 @@ bool tolerate_read(const char* address) {
     if (!block->was_read_past && open_pages(end, page_size, has_own_chunk(block))) {
         block->was_read_past = true;
         // Where the page is left writable, a write to it is found only when the block is freed.
-        if (blocks_read_past++ < MOST_READ_ONLY && CAN_TELL_WRITES) mprotect(end, page_size, PROT_READ);
+        if (blocks_read_past++ < MOST_READ_ONLY && can_tell_writes) mprotect(end, page_size, PROT_READ);
     }
     leave();
     return block->was_read_past;

@@ -2,8 +2,6 @@
 #include "guard.h"
 
 #include <errno.h>
-#include <signal.h>
-#include <ucontext.h>
 
 int __sigaction(int number, const struct sigaction* action, struct sigaction* old);
 sighandler_t bsd_signal(int number, sighandler_t handler);
@@ -11,19 +9,11 @@ sighandler_t bsd_signal(int number, sighandler_t handler);
 static struct sigaction jobs_action;
 static bool is_catching;
 
-static bool was_write(const ucontext_t* context) {
-#if CAN_TELL_WRITES
-    return context->uc_mcontext.gregs[REG_ERR] & 2;
-#else
-    (void)context;
-    return false;
-#endif
-}
-
 static void on_fault(int number, siginfo_t* info, void* context) {
     int error = errno;
     bool was_sent = info->si_code <= 0;
-    bool is_tolerated = !was_sent && !was_write(context) && tolerate_read(info->si_addr);
+    enum access access = was_sent ? UNKNOWN_ACCESS : failed_access(context);
+    bool is_tolerated = !was_sent && access != WRITE_ACCESS && tolerate_read(info->si_addr, access == READ_ACCESS);
     errno = error;
     struct sigaction action = jobs_action;
     if (is_tolerated || (was_sent && action.sa_handler == SIG_IGN)) return;

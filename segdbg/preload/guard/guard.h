@@ -8,19 +8,20 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "../cpu.h"
 #include "../dynamic_symbols.h"
 
 #ifndef __GLIBC__
 #error "The guard needs glibc."
 #endif
 
-// The frame of the exported function that the job called. The stack is recorded from its caller on.
-#define CALLER __builtin_frame_address(0)
-#ifdef __x86_64__
-#define CAN_TELL_WRITES true
-#else
-#define CAN_TELL_WRITES false
-#endif
+// The job's frame, as the exported function that it called finds it. The stack is recorded from there on.
+struct caller {
+    uintptr_t return_address, stack_pointer, frame_pointer;
+};
+#define CALLER                                                                                   \
+    (&(struct caller){(uintptr_t)__builtin_return_address(0), (uintptr_t)__builtin_dwarf_cfa(), \
+                      *(uintptr_t*)__builtin_frame_address(0)})
 
 enum state { UNUSED, LIVE, FREED };
 enum misuse { NO_MISUSE, USE_AFTER_FREE, DOUBLE_FREE, INVALID_FREE, OVERFLOW, UNDERFLOW };
@@ -89,7 +90,7 @@ extern pthread_rwlock_t loader_use;
 bool is_on(void);
 bool may_take_addresses(void);
 bool is_vfork_child(void);
-bool enter(struct stack* stack, const void* caller, uint32_t depth);
+bool enter(struct stack* stack, const struct caller* caller, uint32_t depth);
 void leave(void);
 struct event event_of(const struct stack* stack);
 void note_misuse(enum misuse misuse, const char* address, struct block* block);
@@ -110,11 +111,11 @@ enum { LARGEST_POOLED = 16384 };
 extern size_t paged_blocks, most_paged_blocks;
 bool gets_pages(size_t size, uint32_t stack, bool is_in_package_import);
 // blocks.c
-void* allocate(size_t size, size_t alignment, enum content content, const void* caller);
-void* allocate_zeros(size_t size, enum content content, const void* caller);
-void* resize(void* address, size_t size, enum content content, const void* caller);
-void release(void* address, enum content content, const void* caller);
-bool tolerate_read(const char* address);
+void* allocate(size_t size, size_t alignment, enum content content, const struct caller* caller);
+void* allocate_zeros(size_t size, enum content content, const struct caller* caller);
+void* resize(void* address, size_t size, enum content content, const struct caller* caller);
+void release(void* address, enum content content, const struct caller* caller);
+bool tolerate_read(const char* address, bool can_tell_writes);
 // malloc_family.c
 size_t product(size_t count, size_t size);
 // libc_symbols.c
@@ -124,7 +125,7 @@ size_t usable_size_in_glibc(void* address);
 uint64_t* depot_room(size_t count);
 uint32_t keep(const uint64_t* words, size_t count, uint32_t shape);
 // native_stack.c, python_stack.c, python_allocators.c
-void record_native_stack(struct stack* stack, const void* caller, uint32_t depth);
+void record_native_stack(struct stack* stack, const struct caller* caller, uint32_t depth);
 void find_python(const char* layouts);
 void record_python_stack(struct stack* stack);
 void guard_python_allocators(void);

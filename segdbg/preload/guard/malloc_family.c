@@ -15,7 +15,7 @@ size_t product(size_t count, size_t size) { return __builtin_mul_overflow(count,
 
 EXPORT void* calloc(size_t count, size_t size) { return allocate_zeros(product(count, size), BUFFER, CALLER); }
 
-static void* resize_or_free(void* address, size_t size, const void* caller) {
+static void* resize_or_free(void* address, size_t size, const struct caller* caller) {
     if (size || !address) return resize(address, size, BUFFER, caller);
     release(address, BUFFER, caller);
     return NULL;
@@ -28,7 +28,7 @@ EXPORT void* reallocarray(void* address, size_t count, size_t size) {
 }
 
 // An alignment that is no power of two is rounded up to one.
-static void* aligned(size_t alignment, size_t size, const void* caller) {
+static void* aligned(size_t alignment, size_t size, const struct caller* caller) {
     if (alignment > SIZE_MAX / 2 + 1) {
         errno = EINVAL;
         return NULL;

@@ -33,7 +33,8 @@ static void forget_range(const char* start, size_t length) {
     leave();
 }
 
-static void* map_and_record(void* start, size_t length, int protection, int flags, int file, off_t at, const void* caller) {
+static void* map_and_record(void* start, size_t length, int protection, int flags, int file, off_t at,
+                            const struct caller* caller) {
     int error = errno;
     forget_range(start, length);
     errno = error;

@@ -3,22 +3,33 @@
 #include "guard.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
 
-#ifdef __x86_64__
+// On aarch64, clang's __builtin_dwarf_cfa cannot be relied on to give the caller's stack pointer.
+#if !defined UNKNOWN_CPU && !(defined __clang__ && defined __aarch64__)
 
-enum { RBP = 6, RSP = 7, RETURN_ADDRESS = 16, INDEX_BITS = 16 };
+enum { INDEX_BITS = 16, TAG_BITS = 48 - INDEX_BITS, SIZE_BITS = 20, GAP_BITS = 12 };
 
-// One word, so that threads can share it without a lock. Sizes are in words, and a frame of 0 ends the stack.
+// Threads share rules without a lock, so each of the two words has the tag of the address that it is for.
+// Sizes are in words, and a frame of 0 ends the stack. Depths are counted down from the top of the frame.
 union rule {
-    uint64_t whole;
+    uint64_t words[2];
     struct {
-        uint64_t address : 48 - INDEX_BITS, frame_size : 20, is_from_rbp : 1, rbp_depth : 8;
+        uint64_t tag : TAG_BITS, frame_size : SIZE_BITS, is_from_fp : 1, saves_fp : 1, : 10;
+        uint64_t same_tag : TAG_BITS, return_depth : SIZE_BITS;
+        int64_t fp_below_return : GAP_BITS;
     };
 };
 
+// In bytes. A depth of 0 is for a register that has not been saved.
 struct row {
-    uint64_t base, offset, rbp_depth;
+    uint64_t base, offset, fp_depth, return_depth;
+};
+
+// What the numbers in call frame instructions are multiplied by.
+struct steps {
+    uint64_t code, depth;
 };
 
 struct bases {
@@ -27,7 +38,7 @@ struct bases {
 };
 const uint8_t* _Unwind_Find_FDE(uintptr_t address, struct bases* bases);
 
-static volatile uint64_t rules[1 << INDEX_BITS];
+static volatile uint64_t rules[1 << INDEX_BITS][2];
 
 static uint64_t leb128(const uint8_t** at) {
     uint64_t number = 0;
@@ -43,19 +54,26 @@ static uint64_t fixed(const uint8_t** at, size_t size) {
     return number;
 }
 
+static void note_saved(struct row* row, uint64_t which, uint64_t depth) {
+    if (which == DWARF_FRAME_POINTER) row->fp_depth = depth;
+    if (which == DWARF_RETURN_ADDRESS) row->return_depth = depth;
+}
+
 // Runs DWARF's call frame instructions for `distance` bytes of code. False at one that compilers seldom write.
-static bool run(const uint8_t* at, const uint8_t* end, uint64_t distance, struct row* row) {
+static bool run(const uint8_t* at, const uint8_t* end, struct steps steps, uint64_t distance, struct row* row) {
     struct row remembered[8];
     size_t depth = 0;
     for (uint64_t reached = 0; at < end && reached <= distance;) {
         int code = *at++, operand = code & 0x3F;
         if (code >> 6 == 1) {  // advance_loc
-            reached += (uint64_t)operand;
+            reached += (uint64_t)operand * steps.code;
         } else if (code >> 6) {  // offset, restore
-            uint64_t words = code >> 6 == 2 ? leb128(&at) : 0;
-            if (operand == RBP) row->rbp_depth = words;
+            note_saved(row, (uint64_t)operand, code >> 6 == 2 ? leb128(&at) * steps.depth : 0);
+        } else if (code == 5 || code == 6) {  // offset_extended, restore_extended
+            uint64_t which = leb128(&at);
+            note_saved(row, which, code == 5 ? leb128(&at) * steps.depth : 0);
         } else if (code >= 2 && code <= 4) {  // advance_loc1, 2 and 4
-            reached += fixed(&at, 1U << (code - 2));
+            reached += fixed(&at, 1U << (code - 2)) * steps.code;
         } else if (code >= 12 && code <= 14) {  // def_cfa, def_cfa_register, def_cfa_offset
             if (code != 14) row->base = leb128(&at);
             if (code != 13) row->offset = leb128(&at);
@@ -65,7 +83,8 @@ static bool run(const uint8_t* at, const uint8_t* end, uint64_t distance, struct
             *row = remembered[--depth];
         } else if (code == 0x2E) {  // GNU_args_size
             leb128(&at);
-        } else if (code) {  // also `undefined`, which marks the outermost frame
+        } else if (code && code != 0x2D) {  // nop, and aarch64's mark for signing, need nothing
+            // This includes `undefined`, which marks the outermost frame.
             return false;
         }
     }
@@ -79,47 +98,67 @@ static bool find_row(uintptr_t address, struct row* row) {
     const uint8_t* entry_end = entry + 4 + *(const uint32_t*)entry;
     const uint8_t* common = entry + 4 - *(const uint32_t*)(entry + 4);
     const uint8_t* common_end = common + 4 + *(const uint32_t*)common;
-    // Expect what every compiler writes: extra data, code in steps of 1, data in steps of -8, and 4-byte addresses.
+    // Expect what every compiler writes: extra data, small steps of which data's is negative, and 4-byte addresses.
     const char* extras = (const char*)common + 9;
     common = (const uint8_t*)extras + strlen(extras) + 1;
-    if (extras[0] != 'z' || memcmp(common, (uint8_t[]){1, 0x78, RETURN_ADDRESS}, 3) != 0) return false;
+    if (extras[0] != 'z' || common[0] > 4 || common[1] >> 6 != 1 || common[2] != DWARF_RETURN_ADDRESS) return false;
+    struct steps steps = {common[0], 0x80U - common[1]};
     common += 3;
     uint64_t skipped = leb128(&common);
     common += skipped;
     if (common[-1] != 0x1B) return false;
     entry += 16;
     skipped = leb128(&entry);
-    return run(common, common_end, UINT64_MAX, row) && run(entry + skipped, entry_end, address - bases.function, row);
+    return run(common, common_end, steps, UINT64_MAX, row) &&
+           run(entry + skipped, entry_end, steps, address - bases.function, row);
+}
+
+static union rule rule_from(const struct row* row) {
+    int64_t gap = row->fp_depth ? (int64_t)(row->fp_depth - row->return_depth) / 8 : 0;
+    union rule rule = {
+        .frame_size = row->offset / 8,
+        .is_from_fp = row->base == DWARF_FRAME_POINTER,
+        .saves_fp = row->fp_depth != 0,
+        .return_depth = row->return_depth / 8,
+        .fp_below_return = gap,
+    };
+    bool fits = 8U * rule.frame_size == row->offset && 8U * rule.return_depth == row->return_depth &&
+                rule.fp_below_return == gap;
+    bool is_usable = fits && rule.return_depth && (rule.is_from_fp || row->base == DWARF_STACK_POINTER);
+    return is_usable ? rule : (union rule){0};
 }
 
 static union rule rule_for(uintptr_t address) {
-    union rule rule = {rules[address % COUNT(rules)]};
-    if (rule.address == address >> INDEX_BITS) return rule;
+    volatile uint64_t* kept = rules[address / SMALLEST_INSTRUCTION % COUNT(rules)];
+    uint64_t tag = address / SMALLEST_INSTRUCTION >> INDEX_BITS;
+    union rule rule = {{kept[0], kept[1]}};
+    if (rule.tag == tag && rule.same_tag == tag) return rule;
     struct row row = {0};
-    rule = (union rule){.address = address >> INDEX_BITS};
-    if (pthread_rwlock_tryrdlock(&loader_use) != 0) return rule;
+    if (pthread_rwlock_tryrdlock(&loader_use) != 0) return (union rule){0};
     bool is_found = find_row(address, &row);
     pthread_rwlock_unlock(&loader_use);
-    if (is_found && (row.base == RBP || row.base == RSP) && row.offset < 8 << 20 && row.rbp_depth < 256) {
-        rule.frame_size = row.offset / 8;
-        rule.is_from_rbp = row.base == RBP;
-        rule.rbp_depth = row.rbp_depth;
-    }
-    rules[address % COUNT(rules)] = rule.whole;
+    rule = is_found ? rule_from(&row) : (union rule){0};
+    rule.tag = tag;
+    rule.same_tag = tag;
+    kept[0] = rule.words[0];
+    kept[1] = rule.words[1];
     return rule;
 }
 
-void record_native_stack(struct stack* stack, const void* caller, uint32_t depth) {
-    const uint64_t *sp = (const uint64_t*)caller + 2, *rbp = *(uint64_t* const*)caller;
+void record_native_stack(struct stack* stack, const struct caller* caller, uint32_t depth) {
+    const uint64_t *sp = (void*)caller->stack_pointer, *fp = (void*)caller->frame_pointer;
     uint32_t count = 0;
-    while (sp[-1]) {
-        stack->words[count++] = sp[-1];
+    for (uintptr_t address = caller->return_address; (address = plain_return_address(address));) {
+        stack->words[count++] = address;
         if (count == depth) break;
-        union rule rule = rule_for(sp[-1] - 1);
-        const uint64_t* above = (rule.is_from_rbp ? rbp : sp) + rule.frame_size;
-        size_t used = 8U * (rule.rbp_depth ? rule.rbp_depth : 1);
-        if (!rule.frame_size || above <= sp || !is_readable((uintptr_t)above - used, used)) break;
-        if (rule.rbp_depth) rbp = (const uint64_t*)above[-(long)rule.rbp_depth];
+        union rule rule = rule_for(address - 1);
+        const uint64_t* above = (rule.is_from_fp ? fp : sp) + rule.frame_size;
+        const uint64_t *saved_return = above - rule.return_depth, *saved_fp = saved_return - rule.fp_below_return;
+        const uint64_t* lowest = saved_fp < saved_return ? saved_fp : saved_return;
+        size_t used = 8U * ((size_t)abs((int)rule.fp_below_return) + 1);
+        if (!rule.frame_size || above <= sp || !is_readable((uintptr_t)lowest, used)) break;
+        if (rule.saves_fp) fp = (const uint64_t*)*saved_fp;
+        address = *saved_return;
         sp = above;
     }
     stack->native_count = count;
@@ -130,16 +169,16 @@ EXPORT int dlclose(void* library) {
     int (*next)(void*) = dlsym(RTLD_NEXT, "dlclose");
     int result = next(library);
     for (size_t at = 0; at < COUNT(rules); at++) {
-        if (rules[at]) rules[at] = 0;
+        if (rules[at][0]) rules[at][0] = rules[at][1] = 0;
     }
     return result;
 }
 
 #else
 
-// On other CPUs only the direct caller is known.
-void record_native_stack(struct stack* stack, const void* caller, uint32_t depth) {
-    stack->words[0] = ((const uint64_t*)caller)[1];
+// Only the direct caller is known.
+void record_native_stack(struct stack* stack, const struct caller* caller, uint32_t depth) {
+    stack->words[0] = plain_return_address(caller->return_address);
     stack->native_count = depth > 0;
 }
 

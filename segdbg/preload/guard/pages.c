@@ -68,7 +68,8 @@ bool is_readable(uintptr_t address, size_t size) {
 
 void forget_readable(const char* start, size_t length) {
     uintptr_t first = (uintptr_t)start >> SMALLEST_PAGE_BITS;
-    for (size_t at = 0; at <= length >> SMALLEST_PAGE_BITS && at < COUNT(readable_pages); at++) {
+    size_t count = (length + page_size) >> SMALLEST_PAGE_BITS;  // the kernel takes away whole pages of its own size
+    for (size_t at = 0; at < count && at < COUNT(readable_pages); at++) {
         readable_pages[(first + at) % COUNT(readable_pages)] = 0;
     }
 }

@@ -2,6 +2,7 @@
 #include "guard.h"
 
 // Imports make most blocks and few of the bugs. So past the first few, what packages make as they load is pooled.
+// Where pages are large there are few of them, and imports must not take them all.
 enum { PAGED_IN_IMPORTS = 10000 };
 // Past this many small blocks, a stack that has had its share gets pages only now and then.
 enum { PAGED_FREELY = 50000, SHARE_OF_A_STACK = 64, ONE_IN = 32 };
@@ -13,7 +14,7 @@ static size_t made_in_imports, made_elsewhere;
 static uint32_t made_by_stack[1 << 16];
 
 static bool is_passed_over(uint32_t stack, bool is_in_package_import) {
-    if (is_in_package_import) return ++made_in_imports > PAGED_IN_IMPORTS;
+    if (is_in_package_import) return ++made_in_imports > PAGED_IN_IMPORTS || paged_blocks > most_paged_blocks / 2;
     uint32_t count = ++made_by_stack[stack % COUNT(made_by_stack)];
     bool is_common = ++made_elsewhere > PAGED_FREELY && count > SHARE_OF_A_STACK && count % ONE_IN != 0;
     return is_common && !segdbg_guard.covers_python;  // --guard-all is thorough at any cost

@@ -45,11 +45,12 @@ bool is_on(void) {
 }
 
 // Takes the lock, and records the stack if there is one to fill. False in a signal handler that interrupted the guard.
-bool enter(struct stack* stack, const void* caller, uint32_t depth) {
+bool enter(struct stack* stack, const struct caller* caller, uint32_t depth) {
     if (is_inside || !is_on()) return false;
     is_inside = true;
     // Unwinding may take the loader's lock, whose holder may be waiting for ours.
-    if (stack) record_native_stack(stack, caller, was_in_package_import && depth > FEW_FRAMES ? FEW_FRAMES : depth);
+    if (was_in_package_import && depth > FEW_FRAMES) depth = FEW_FRAMES;
+    if (caller) record_native_stack(stack, caller, depth);
     pthread_mutex_lock(&lock);
     if (stack) {
         record_python_stack(stack);

@@ -1,7 +1,6 @@
 // Does with a signal what the kernel would have done: runs the job's handler, or ends the process.
 #include "handler.h"
 
-#define RED_ZONE 128
 #define OWN_FRAMES 512
 #define FRAME_ALIGNMENT 64
 #define SMALLEST_PAGE 4096
@@ -39,7 +38,8 @@ static bool is_in_abort(int number, const siginfo_t* info, const ucontext_t* con
     if (number != SIGABRT || info->si_code != SI_TKILL || (uint32_t)info->si_pid != own_pid()) return false;
     const uintptr_t *stack = (void*)SP(context), start = (uintptr_t)original(ABORT);
     for (int at = 0; at < WORDS_IN_RAISE && is_readable((uintptr_t)&stack[at]); at++) {
-        if (stack[at] > start && stack[at] - start < abort_size) return true;
+        uintptr_t address = plain_return_address(stack[at]);
+        if (address > start && address - start < abort_size) return true;
     }
     return false;
 }
@@ -48,11 +48,9 @@ static bool is_on(const stack_t* stack, uintptr_t address) {
     return address - (uintptr_t)stack->ss_sp < stack->ss_size;
 }
 
-// The kernel's frame starts with the handler's return address, and ends at the top of the signal stack.
-static uintptr_t* frame_of(const ucontext_t* context) { return (uintptr_t*)context - 1; }
-
+// The kernel's frame ends at the top of the signal stack.
 static size_t frame_size(const ucontext_t* context) {
-    return (uintptr_t)context->uc_stack.ss_sp + context->uc_stack.ss_size - (uintptr_t)frame_of(context);
+    return (uintptr_t)context->uc_stack.ss_sp + context->uc_stack.ss_size - frame_of(context);
 }
 
 static bool has_room_for_frame(const ucontext_t* context) {
@@ -66,19 +64,13 @@ static bool has_room_for_frame(const ucontext_t* context) {
 // A handler that asked for no signal stack may depend on that, as the JVM's does. So the frame is copied to where the
 // kernel would have put it, and the delivery starts again from there.
 static _Noreturn void move_to_own_stack(const struct wish* wish, int number, siginfo_t* info, ucontext_t* context) {
-    const uintptr_t* frame = frame_of(context);
+    const uintptr_t* frame = (void*)frame_of(context);
     size_t size = frame_size(context);
     uintptr_t shift = (SP(context) - RED_ZONE - size - (uintptr_t)frame) & -(uintptr_t)FRAME_ALIGNMENT;
     volatile uintptr_t* copy = (void*)((uintptr_t)frame + shift);
     for (size_t at = 0; at < size / sizeof *frame; at++) copy[at] = frame[at];
-    ucontext_t* moved = (void*)((uintptr_t)context + shift);
-    if (context->uc_mcontext.fpregs)
-        moved->uc_mcontext.fpregs = (void*)((uintptr_t)context->uc_mcontext.fpregs + shift);
-    __asm__ volatile("mov %0, %%rsp; jmp *%1"
-                     :
-                     : "r"(copy), "r"(deliver), "D"(wish), "S"(number), "d"((uintptr_t)info + shift), "c"(moved)
-                     : "memory");
-    __builtin_unreachable();
+    info = (void*)((uintptr_t)info + shift);
+    enter_moved_frame(deliver, wish, number, info, (void*)((uintptr_t)context + shift), shift);
 }
 
 void deliver(const struct wish* wish, int number, siginfo_t* info, ucontext_t* context) {

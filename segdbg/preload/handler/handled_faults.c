@@ -25,6 +25,7 @@ static void copy_words(volatile uint64_t* to, const void* from, size_t count) {
 void describe(struct moment* moment, const siginfo_t* info, const ucontext_t* context) {
     moment->tid = own_tid();
     moment->thread_pointer = (uintptr_t)__builtin_thread_pointer();
+    moment->floats = context ? FLOATS(context) : 0;
     copy_words(moment->info, info, COUNT(moment->info));
     copy_words(moment->context, context, COUNT(moment->context));
 }
@@ -60,9 +61,13 @@ static bool is_writable(uintptr_t address) {
 
 // For a handler that has returned to the faulting instruction. It is only a suspicion, which segdbg checks.
 static bool will_fault_again(int number, const siginfo_t* info, const ucontext_t* context) {
-    uintptr_t address = (uintptr_t)info->si_addr;
+    uintptr_t address = plain_address((uintptr_t)info->si_addr);
     if (info->si_code <= 0) return false;
-    if (number == SIGSEGV || number == SIGBUS) return !(WAS_WRITE(context) ? is_writable : is_readable)(address);
+    if (number == SIGBUS && info->si_code == BUS_ADRALN) return true;
+    if (number == SIGSEGV || number == SIGBUS) {
+        return !(failed_access(context) == WRITE_ACCESS ? is_writable : is_readable)(address);
+    }
+    if (number == SIGTRAP) return TRAP_REPEATS && info->si_code == TRAP_BRKPT;
     return number == SIGILL || (number == SIGFPE && info->si_code == FPE_INTDIV);
 }
 

@@ -6,17 +6,14 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/syscall.h>
-#include <ucontext.h>
 #include <unistd.h>
 
+#include "../cpu.h"
 #include "../dynamic_symbols.h"
 
-#ifndef __x86_64__
+#ifdef UNKNOWN_CPU
 #error "The handler does not know this CPU."
 #endif
-#define PC(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RIP])
-#define SP(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RSP])
-#define WAS_WRITE(context) ((context)->uc_mcontext.gregs[REG_ERR] & 2)
 #define KERNEL_MASK_SIZE 8
 #define SECOND 1000000000ULL
 #define HANDLED_KEPT 32
@@ -28,7 +25,8 @@ struct moment {
     uint16_t was_told;  // that handler has tried to exit or exec, so the fault has its report
     uint64_t since;     // CLOCK_MONOTONIC
     uintptr_t thread_pointer;
-    uint64_t info[3], context[58];
+    uint64_t info[3], context[57];
+    uintptr_t floats;  // the address of the floating-point registers
 };
 
 enum occasion { FATAL, EXITING, EXECING, HANDLING };
@@ -60,7 +58,7 @@ void catch_signals(void);
 void reset_to_default(int number);
 
 // delivery.c
-void deliver(const struct wish* wish, int number, siginfo_t* info, ucontext_t* context);
+delivery deliver;
 bool is_readable(uintptr_t address);
 
 // handled_faults.c

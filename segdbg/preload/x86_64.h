@@ -1,0 +1,29 @@
+// See cpu.h.
+#pragma once
+
+#define PC(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RIP])
+#define SP(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RSP])
+#define FLOATS(context) ((uintptr_t)(context)->uc_mcontext.fpregs)
+#define TRAP_REPEATS false
+#define RED_ZONE 128
+enum { DWARF_FRAME_POINTER = 6, DWARF_STACK_POINTER = 7, DWARF_RETURN_ADDRESS = 16, SMALLEST_INSTRUCTION = 1 };
+
+static inline uintptr_t plain_address(uintptr_t address) { return address; }
+static inline uintptr_t plain_return_address(uintptr_t address) { return address; }
+
+static inline enum access failed_access(const ucontext_t* context) {
+    return context->uc_mcontext.gregs[REG_ERR] & 2 ? WRITE_ACCESS : READ_ACCESS;
+}
+
+// It starts with the handler's return address.
+static inline uintptr_t frame_of(const ucontext_t* context) { return (uintptr_t)context - sizeof(void*); }
+
+static inline _Noreturn void enter_moved_frame(delivery* function, const struct wish* wish, int number, siginfo_t* info,
+                                               ucontext_t* context, uintptr_t shift) {
+    if (FLOATS(context)) context->uc_mcontext.fpregs = (void*)(FLOATS(context) + shift);
+    __asm__ volatile("mov %0, %%rsp; jmp *%1"
+                     :
+                     : "r"(frame_of(context)), "r"(function), "D"(wish), "S"(number), "d"(info), "c"(context)
+                     : "memory");
+    __builtin_unreachable();
+}
