@@ -9,6 +9,7 @@ import textwrap
 import pytest
 from hypothesis import settings
 
+from tests.glibc_only import why_skipped
 from tests.harness import PROGRAMS, Segdbg
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -22,6 +23,8 @@ for name in ("SEGDBG_OUT", "NO_COLOR", "FORCE_COLOR", "PYTHONFAULTHANDLER", "RAN
 def pytest_collection_modifyitems(items):
     """To keep CI short, a test is heavy under another launcher than `watch`, unless it is marked `each_launcher`."""
     for item in items:
+        if why := why_skipped(item.nodeid):
+            item.add_marker(pytest.mark.skip(why))
         launcher = item.callspec.params.get("launcher") if hasattr(item, "callspec") else None
         if launcher in ("gdb", "preload") and not item.get_closest_marker("each_launcher"):
             item.add_marker(pytest.mark.heavy)

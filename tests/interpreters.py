@@ -1,4 +1,4 @@
-"""The CPythons on this machine that segdbg supports."""
+"""The CPythons on this machine that segdbg supports, and that can load what the tests compile."""
 
 import functools
 import os
@@ -8,11 +8,13 @@ import sys
 from pathlib import Path
 
 from segdbg.capture.cpython.builds.layout import known_builds
+from tests.glibc_only import ON_MUSL
 
 _NAME = re.compile(r"python(3(\.\d+t?)?)?")
 _QUESTION = """
 import os, sys
 print(sys.implementation.name, "3.%d%s" % (sys.version_info[1], "t" * ("t" in sys.abiflags)))
+print("musl" if "musl" in getattr(sys.implementation, "_multiarch", "") else "other")
 print(os.path.realpath(sys.executable))
 """
 
@@ -33,8 +35,8 @@ def _builds():
     for candidate in dict.fromkeys(map(os.path.realpath, _candidates())):
         answer = subprocess.run([candidate, "-ISc", _QUESTION], capture_output=True, text=True, timeout=60)
         if answer.returncode == 0:
-            implementation, build, executable = answer.stdout.strip().split(maxsplit=2)
-            if implementation == "cpython" and build in known_builds():
+            implementation, build, libc, executable = answer.stdout.strip().split(maxsplit=3)
+            if implementation == "cpython" and build in known_builds() and (libc == "musl") == ON_MUSL:
                 found[executable] = build
     return dict(sorted(found.items(), key=lambda item: (list(known_builds()).index(item[1]), item[0])))
 

@@ -116,7 +116,7 @@ def _before_faulthandler(output: list[str]) -> list[str]:
 def _uncaught_exception(fault: Fault, target: Target) -> str | None:
     """The exception that the thread is handling, worded as libstdc++ prints it."""
     memory = target.memory
-    for header in _thread_local_pointers(target.cpu.tls_vector_slot(fault.context) or 0, memory):
+    for header in _thread_local_pointers(target.cpu.tls_vector_slot(fault.context) or 0, target):
         with suppress(UnreadableMemory):
             kind = memory.read(header + _CLASS, WORD)
             if kind in (_PRIMARY, _DEPENDENT) and any(memory.read(header + _HANDLER_COUNT, 4)):
@@ -125,13 +125,15 @@ def _uncaught_exception(fault: Fault, target: Target) -> str | None:
     return None
 
 
-def _thread_local_pointers(slot: int, memory: Memory) -> Iterator[int]:
-    """The runtime keeps the exception that is being handled in thread-local storage, reached through glibc's DTV."""
+def _thread_local_pointers(slot: int, target: Target) -> Iterator[int]:
+    """The runtime keeps the exception that is being handled in thread-local storage, reached through libc's DTV."""
+    memory = target.memory
+    # Each entry starts with a block, from the second on. musl has their number in the first, and glibc before it.
+    entry_words, count_offset = (1, 0) if target.has_musl else (2, -2 * WORD)
     with suppress(UnreadableMemory):
         vector = read_word(memory, slot)
-        # Each entry is two words, of which the first is a block. The entry before the table holds its length.
-        blocks = min(read_word(memory, vector - 2 * WORD), _MOST_TLS_BLOCKS)
-        for block in read_words(memory, vector + 2 * WORD, 2 * blocks)[::2]:
+        blocks = min(read_word(memory, vector + count_offset), _MOST_TLS_BLOCKS)
+        for block in read_words(memory, vector + entry_words * WORD, entry_words * blocks)[::entry_words]:
             # An exception comes from malloc, which aligns it to 16 bytes.
             yield from (word for word in read_words(memory, block, _TLS_WORDS_SEARCHED) if word and word % 16 == 0)
 

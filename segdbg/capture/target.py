@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from segdbg.capture.library_files import Libraries
-from segdbg.frames.libraries import C_RUNTIME, belongs_to
+from segdbg.frames.libraries import C_RUNTIME, belongs_to, is_musl
 from segdbg.model.facts import Gap, Process
 from segdbg.model.stop import Stop
 from segdbg.native.arch import cpus
@@ -67,6 +67,10 @@ class Target:
     @cached_property
     def page_size(self) -> int:
         return page_size_of(self.stop, self.regions)
+
+    @cached_property
+    def has_musl(self) -> bool:
+        return any(is_musl(image.path) for image in self.libraries.images)
 
     @property
     def executable(self) -> list[Image]:

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from tests.hangs.scenes import look_at, needs_attach, settle, verdict
 from tests.harness import PROGRAMS, crashed_thread, findings, frames, functions
 
 pytestmark = pytest.mark.skipif(
@@ -69,3 +70,10 @@ def test_the_guard_is_refused(segdbg, program, first_line):
         command.chmod(0o755)
     done = segdbg("run", "--guard", "--", command, env={"PATH": f"{program.parent}:{os.environ['PATH']}"})
     assert done.returncode == 125 and f"the guard needs glibc, and {command} runs on musl" in done.stderr
+
+
+@needs_attach
+def test_recursive_mutexes_name_their_owners(segdbg, program):
+    report = look_at(settle(int(segdbg.start(program, "deadlock").stdout.readline())))
+    assert verdict(report) == {"deadlock": "certain"}
+    assert [thread.wait.on for thread in report.threads].count("mutex") == 2

@@ -1,4 +1,4 @@
-// Crashes inside musl, in the way that its argument names, while other threads wait there.
+// Crashes or hangs inside musl, in the way that its argument names, while other threads wait there.
 #include <assert.h>
 #include <dlfcn.h>
 #include <pthread.h>
@@ -7,8 +7,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static sem_t started, never;
+static pthread_barrier_t both_locked;
 
 void* waiter(void* unused) {
     sem_post(&started);
@@ -23,6 +25,29 @@ int failing_compare(const void* one, const void* other) {
 
 void failing_handler(int number) { abort(); }
 
+void* lock_both(void* pair) {
+    pthread_mutex_t** mutexes = pair;
+    pthread_mutex_lock(mutexes[0]);
+    pthread_barrier_wait(&both_locked);
+    pthread_mutex_lock(mutexes[1]);
+    return NULL;
+}
+
+void deadlock(void) {
+    pthread_t thread;
+    pthread_mutex_t first, second, *forward[] = {&first, &second}, *backward[] = {&second, &first};
+    pthread_mutexattr_t recursive;
+    pthread_mutexattr_init(&recursive);
+    pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
+    pthread_mutex_init(&first, &recursive);
+    pthread_mutex_init(&second, &recursive);
+    pthread_barrier_init(&both_locked, NULL, 2);
+    pthread_create(&thread, NULL, lock_both, forward);
+    printf("%d\n", getpid());
+    fflush(stdout);
+    lock_both(backward);
+}
+
 void crash(const char* how, const char* library) {
     char text[4] = "abc", *block = malloc(20), *neighbour = malloc(20);
     if (!strcmp(how, "assert")) qsort(text, 3, 1, failing_compare);
@@ -31,6 +56,7 @@ void crash(const char* how, const char* library) {
     if (!strcmp(how, "handler")) signal(SIGUSR1, failing_handler), raise(SIGUSR1);
     if (!strcmp(how, "overrun")) memset(block, 1, 24), free(block);
     if (!strcmp(how, "twice")) free(block), free(block);
+    if (!strcmp(how, "deadlock")) deadlock();
     if (!strcmp(how, "library")) {
         system(library);  // writes it
         void (*function)(void) = dlsym(dlopen("./late.so", RTLD_NOW), "fail");

@@ -24,7 +24,7 @@ int main(int argc, char** argv, char** envp) {
     }
     for (int kind = 0; kind < RLIMIT_NLIMITS; kind++) {
         struct rlimit limit;
-        getrlimit((__rlimit_resource_t)kind, &limit);
+        getrlimit(kind, &limit);
         printf("limit %d %lu %lu\n", kind, limit.rlim_cur, limit.rlim_max);
     }
     printf("personality %x umask %o group %d cwd %s\n", personality(0xffffffff), umask(0), getpgrp(), getcwd(NULL, 0));

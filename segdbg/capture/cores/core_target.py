@@ -20,6 +20,7 @@ from segdbg.native.elf.images import DELETED, Image, find_images
 from segdbg.native.memory import WORD, CachedMemory, read_words
 
 _REMEDY = "Point --sysroot at a copy of the crashed machine's or container's files, or --exe at the executable."
+_VECTORS_SEARCHED = 1 << 17  # bytes
 _CUT_OFF_REMEDY = "Copy it again, or raise `ulimit -c` and systemd's ExternalSizeMax. `segdbg run` needs no core."
 
 
@@ -78,7 +79,20 @@ def _argv(target: Target) -> list[str]:
     """The core's own note has only the first 80 characters."""
     slot = target.libc_symbol("__libc_stack_end")
     argc = read_words(target.memory, slot, 1) if slot else ()
-    return read_string_vector(target, argc[0] + WORD) if argc else []
+    vector = argc[0] + WORD if argc else _vector_of_first_argument(target)
+    return read_string_vector(target, vector) if vector else []
+
+
+def _vector_of_first_argument(target: Target) -> int | None:
+    """musl keeps only the first argument's address. The kernel put the vector that starts with it just below."""
+    slot = target.libc_symbol("program_invocation_name")
+    (first,) = (read_words(target.memory, slot, 1) if slot else ()) or (0,)
+    stack = target.region_at(first)
+    if stack is None:
+        return None
+    start = max(stack.start, first - first % WORD - _VECTORS_SEARCHED)
+    words = read_words(target.memory, start, (first - start) // WORD)
+    return next((start + WORD * at for at in reversed(range(len(words))) if words[at] == first), None)
 
 
 def _gaps(core: CoreFile, unchecked: list[Image]) -> list[Gap]:

@@ -1,8 +1,9 @@
-"""What a blocked thread is waiting for, from its system call and glibc's lock words."""
+"""What a blocked thread is waiting for, from its system call and libc's lock words."""
 
 import struct
 
 from segdbg.capture.target import Target
+from segdbg.capture.threads import musl_locks
 from segdbg.capture.threads.python_frames import Python
 from segdbg.model.facts import Wait
 from segdbg.model.stop import Context
@@ -35,7 +36,7 @@ def wait_of(context: Context, target: Target, python: Python) -> Wait | None:
     gils = python.state.gil_addresses if python.state else []
     # A wait for the GIL times out every 5 ms and starts again, so it need not be blocked at this instant.
     is_waiting = call.name in ("futex", "restart_syscall") and call.arguments[1] & _FUTEX_COMMAND in _FUTEX_WAITS
-    if is_waiting and any(first in gil for gil in gils):
+    if is_waiting and any(_is_part_of(gil, first, target) for gil in gils):
         return Wait(on="gil", call=call.name, address=hex(first), owner=python.gil_holder)
     if not call.was_blocked:
         return None
@@ -45,6 +46,10 @@ def wait_of(context: Context, target: Target, python: Python) -> Wait | None:
         return Wait(on="sleep", call=call.name, timed=True)  # time.sleep before 3.11
     on = _WAITS_FOR.get(call.name, "io") if call.name else "other"
     return Wait(on=on, call=call.name, timed=on == "sleep" or call.name == "restart_syscall")
+
+
+def _is_part_of(gil: range, futex: int, target: Target) -> bool:
+    return futex in gil or (target.has_musl and musl_locks.waits_on_condition_in(gil, futex, target))
 
 
 def _futex_wait(call: SystemCall, target: Target) -> Wait:
@@ -57,8 +62,12 @@ def _futex_wait(call: SystemCall, target: Target) -> Wait:
 
 
 def _futex_owner(address: int, command: int, expected: int, target: Target) -> tuple[str, int | None]:
-    if tid := target.tid_of(address):  # a join waits on a word in the other thread's descriptor
+    tid = target.tid_of(address)  # a join waits on a word in the other thread's descriptor
+    if tid and (not target.has_musl or musl_locks.is_in_descriptor(address, tid, target)):
         return "thread", tid
+    if target.has_musl:
+        own_id = musl_locks.mutex_owner(address, target) or 0
+        return ("mutex", target.tid_known_as(own_id)) if 0 < own_id <= _LARGEST_ID else ("futex", None)
     data = read_available(target.memory, address, _MUTEX.size)
     if len(data) < _MUTEX.size:
         return "futex", None

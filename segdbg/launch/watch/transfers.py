@@ -1,9 +1,11 @@
 """The system calls that move many bytes, and that return a short count if the thread is woken half-way."""
 
+import ctypes
 import os
 import stat
 
 from segdbg.linux import proc
+from segdbg.linux.seizing import libc
 from segdbg.native.arch.cpu import SystemCall
 from segdbg.native.memory import Memory, read_words
 
@@ -12,6 +14,7 @@ _ONE_BUFFER_FORM = {"writev": "write", "readv": "read", "sendmsg": "sendto", "re
 _MSG_PEEK, _MSG_WAITALL = 0x2, 0x100
 _MOST_BUFFERS = 1024  # IOV_MAX
 _MEMORY_DEVICES = 1  # the major number of /dev/zero and /dev/urandom
+_LONGEST_PROTOCOL = 64
 _STREAM_PROTOCOLS = (b"TCP", b"MPTCP", b"UNIX-STREAM")
 
 
@@ -60,9 +63,12 @@ def _is_endless_device(tid: int, descriptor: int) -> bool:
 def _is_stream(tid: int, descriptor: int) -> bool:
     """On any other socket, reading on would swallow the next message."""
     path = f"/proc/{tid}/fd/{descriptor}"
-    protocol = os.getxattr(path, "system.sockprotoname")
+    # libc's, because a Python that is built for musl has no os.getxattr.
+    name = ctypes.create_string_buffer(_LONGEST_PROTOCOL)
+    libc.getxattr(os.fsencode(path), b"system.sockprotoname", name, ctypes.c_size_t(len(name)))
+    protocol = name.value
     if protocol.startswith(_STREAM_PROTOCOLS):
         return True
     # Before Linux 5.15 every Unix socket has one name. The table's fifth column is its type, and the seventh its inode.
-    rows = map(bytes.split, proc.read(tid, "net/unix").splitlines() if protocol == b"UNIX\0" else [])
+    rows = map(bytes.split, proc.read(tid, "net/unix").splitlines() if protocol == b"UNIX" else [])
     return [b"0001", b"%d" % os.stat(path).st_ino] in (row[4:7:2] for row in rows)

@@ -1,0 +1,18 @@
+"""The tests that are skipped when they run on musl, as under `make test-musl`."""
+
+import sys
+
+ON_MUSL = "musl" in getattr(sys.implementation, "_multiarch", "")
+# Why, and parts of the tests' ids.
+_SKIPPED = {
+    "the guard needs glibc": ("tests/guard/", "test_with_the_guard"),
+    "these tools or their libraries are built for glibc": ("sanitizer", "nvcc", "test_samples.py::test_after_fork"),
+    "musl never unloads a library": ("test_cause[bad_jump]",),
+    "musl keeps no copy of a failed assert's words": ("stderr_is_lost[*fail_assert",),
+    "musl's default mutex records no owner": ("test_samples.py::test_deadlock", "test_a_deadlock_between_"),
+}
+
+
+def why_skipped(test: str) -> str | None:
+    found = (why for why, parts in _SKIPPED.items() for part in parts if all(p in test for p in part.split("*")))
+    return next(found, None) if ON_MUSL else None
