@@ -43,6 +43,16 @@ static inline enum access failed_access(const ucontext_t* context) {
     return was_for_data && (syndrome->value & (WAS_WRITE | WAS_CACHE_UPKEEP)) == WAS_WRITE ? WRITE_ACCESS : READ_ACCESS;
 }
 
+// sp and pc follow x30.
+static inline __attribute__((always_inline)) void save_position(ucontext_t* context) {
+    __asm__ volatile(
+        "stp x19, x20, [%0]; stp x21, x22, [%0, 16]; stp x23, x24, [%0, 32]; stp x25, x26, [%0, 48];"
+        "stp x27, x28, [%0, 64]; stp x29, x30, [%0, 80]; mov x9, sp; adr x10, .; stp x9, x10, [%0, 96]"
+        :
+        : "r"(&context->uc_mcontext.regs[19])
+        : "x9", "x10", "memory");
+}
+
 static inline uintptr_t frame_of(const ucontext_t* context) { return (uintptr_t)context - sizeof(siginfo_t); }
 
 // The kernel's return address was in a register, and is gone. So the function returns to a copy of the kernel's two

@@ -9,6 +9,7 @@
 //   RED_ZONE             how many bytes below the stack pointer a function may use
 //   frame_of             where the kernel's frame for a handler starts
 //   enter_moved_frame    calls a function as that frame's handler, once the frame has been copied `shift` bytes away
+//   save_position        the registers that unwinding from here needs, as getcontext would give, which musl lacks
 //   DWARF_*              DWARF's numbers for registers, and SMALLEST_INSTRUCTION
 #pragma once
 #include <signal.h>

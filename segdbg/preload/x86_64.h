@@ -15,6 +15,17 @@ static inline enum access failed_access(const ucontext_t* context) {
     return context->uc_mcontext.gregs[REG_ERR] & 2 ? WRITE_ACCESS : READ_ACCESS;
 }
 
+static inline __attribute__((always_inline)) void save_position(ucontext_t* context) {
+    greg_t* saved = context->uc_mcontext.gregs;
+    __asm__ volatile(
+        "mov %%rbx, %0; mov %%rbp, %1; mov %%r12, %2; mov %%r13, %3; mov %%r14, %4; mov %%r15, %5; mov %%rsp, %6;"
+        "lea 0(%%rip), %%rax; mov %%rax, %7"
+        : "=m"(saved[REG_RBX]), "=m"(saved[REG_RBP]), "=m"(saved[REG_R12]), "=m"(saved[REG_R13]), "=m"(saved[REG_R14]),
+          "=m"(saved[REG_R15]), "=m"(saved[REG_RSP]), "=m"(saved[REG_RIP])
+        :
+        : "rax");
+}
+
 // It starts with the handler's return address.
 static inline uintptr_t frame_of(const ucontext_t* context) { return (uintptr_t)context - sizeof(void*); }
 

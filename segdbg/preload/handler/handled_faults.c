@@ -109,8 +109,8 @@ static bool may_be_in_handler(size_t at) {
 
 static __attribute__((noinline)) void tell_of_leaving(enum occasion occasion) {
     static ucontext_t context;  // too large for a signal stack
-    int (*get_context)(ucontext_t*) = original(GET_CONTEXT);
-    hand_over(occasion, NULL, get_context && get_context(&context) == 0 ? &context : NULL);
+    save_position(&context);
+    hand_over(occasion, NULL, &context);
     __asm__ volatile("");  // no tail call: the context needs this frame
 }
 

@@ -42,7 +42,7 @@ struct greeting {
 // libc's own, behind the functions that this library replaces.
 enum original {
     SIGACTION, SIGNAL, SYSV_SIGNAL, PTHREAD_CREATE, EXIT, EXECVE, EXECV, EXECVP,  // in the order of `replacements`
-    KEY_CREATE, SET_SPECIFIC, GET_CONTEXT, ABORT
+    KEY_CREATE, SET_SPECIFIC, ABORT
 };
 #define ORIGINAL(index, name) ((__typeof__(name)*)original(index))
 
