@@ -3,12 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The heavy tests and the benchmarks run jobs in an environment of their own.
 JOBS_VENV ?= .venv-jobs
+MUSL ?= .venv-musl
+END_TO_END := -m "" tests/test_samples.py tests/test_api.py tests/capture tests/launch tests/hangs tests/analysis
 # Under PYTHONDONTWRITEBYTECODE an editable install would compile itself again at every start.
 COMPILE := $(BIN)/python -m compileall -q segdbg gdb_scripts
 
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard segdbg/preload/*.[ch] segdbg/preload/*/*.[ch])
 
-.PHONY: demo test test-all test-aarch64 lint bench tools
+.PHONY: demo test test-all test-aarch64 test-musl lint bench tools
 
 demo: tools $(VENV)/.ready
 	@$(COMPILE)
@@ -28,6 +30,11 @@ test-aarch64: $(VENV)/.dev-ready
 	@.ci/install-tools qemu-system-aarch64 aarch64-linux-gnu-gcc cpio
 	$(BIN)/python -m tests.guest $(GUEST) pytest -n auto $(TESTS)
 	$(if $(TESTS),,$(BIN)/python -m tests.guest $(GUEST) pytest tests/guest)
+
+# On a CPython that is built against musl, with segdbg installed in it. TESTS takes pytest's arguments.
+test-musl: tools $(VENV)/.ready
+	.ci/make-musl $(BIN)/python $(MUSL)
+	cd $(MUSL)/checkout && PATH="$(abspath $(MUSL))/bin:$$PATH" python -m pytest -n auto $(or $(TESTS),$(END_TO_END))
 
 lint: $(VENV)/.dev-ready
 	@.ci/install-tools cppcheck
