@@ -105,8 +105,8 @@ def is_deliberate_trap(facts: Facts) -> bool:
 def failed_signature_check(facts: Facts) -> bool:
     """Newer aarch64 CPUs fault at the check itself. One that has no signing does not know `retaa` at all."""
     flags, checking = facts.environment.cpu_flags, instruction(facts)
-    is_known = not (flags and cpu(facts).missing_feature(checking, flags))
-    return signal_name(facts) == "SIGILL" and checking.checks_return_address and is_known
+    is_refused = signal_name(facts) == "SIGILL" and checking.checks_return_address
+    return is_refused and not (flags and cpu(facts).missing_feature(checking, flags))
 
 
 def came_through_ctypes(facts: Facts) -> bool:

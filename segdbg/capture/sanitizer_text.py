@@ -4,17 +4,16 @@ The sanitizer copies its report into pages of their own just before it exits or 
 points to them. That needs no symbols, and holds wherever the report was printed.
 """
 
-import re
-
+from segdbg.model.patterns import lazy_pattern
 from segdbg.model.stop import Context
 from segdbg.native.arch import cpus
 from segdbg.native.memory import SMALLEST_PAGE, Memory, read_available, read_c_string, read_words
 
 _STACK_WORDS = 512
 _LONGEST_REPORT = 1 << 16
-_COLOUR = r"\x1b\[[\d;]*m"
+_COLOUR = lazy_pattern(r"\x1b\[[\d;]*m")
 # A signal that the sanitizer only tells of is reported as that signal.
-_OWN_ERROR = r"ERROR: AddressSanitizer:? (?!\w+ on unknown address|stack-overflow)"
+_OWN_ERROR = lazy_pattern(r"==\d+==ERROR: AddressSanitizer:? (?!\w+ on unknown address|stack-overflow)")
 
 
 def may_be_sanitized(memory: Memory) -> bool:
@@ -25,9 +24,9 @@ def report_under_way(memory: Memory, context: Context, own_pid: int) -> str | No
     """`context` is of the thread that is ending the process, which knows itself as `own_pid`."""
     words = (*read_words(memory, context.sp, _STACK_WORDS), *context.registers.values())
     for page in dict.fromkeys(word for word in words if word and word % SMALLEST_PAGE == 0):
-        text = re.sub(_COLOUR, "", read_c_string(memory, page, _LONGEST_REPORT))
+        text = _COLOUR.sub("", read_c_string(memory, page, _LONGEST_REPORT))
         # A process may hold its child's report too, and errors that it has recovered from come first.
         start = text.rfind(f"=={own_pid}==ERROR: ")
-        if start >= 0 and re.match(rf"==\d+=={_OWN_ERROR}", text[start:]):
+        if start >= 0 and _OWN_ERROR.match(text, start):
             return text[start:]
     return None

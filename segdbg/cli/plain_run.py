@@ -38,6 +38,6 @@ def _take_value(options: list[str], name: str) -> str | None:
 def run_job(command: list[str], running: RunOptions, reporting: ReportOptions) -> int:
     with explained(CANNOT_START):
         require_linux("run")
-        from segdbg.launch.run_job import run
+        from segdbg.launch.opening import open_and_run
 
-        return run(command, running, reporting)
+        return open_and_run(command, running, reporting)

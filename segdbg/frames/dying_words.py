@@ -196,6 +196,8 @@ def words_at(lines: Sequence[str], index: int) -> Words | None:
 def kind_of(message: str) -> Kind | None:
     """What kind of death these words tell of, or None for words that are not known."""
     first = message.strip().partition("\n")[0][:_LONGEST_LINE]
+    if not first:
+        return None
     if matched := _match(first):
         return matched[0].kind
     if _SANITIZER_SAYS.match(first):

@@ -81,7 +81,7 @@ def _take_snapshots(pid: int, reporter: Reporter, reports: Announcer, remarks: A
 
 def _wait_for_crash(pid: int, reporter: Reporter, reports: Announcer, remarks: Announcer, children: bool) -> None:
     check_tracing()
-    with closing(SignalQueue(forwards=False)) as signals:
+    with closing(SignalQueue()) as signals:
         watch = WatchLauncher(reporter, reports, signals, Tracer())
         options = seizing.FOLLOW_TREE if children else seizing.FOLLOW_PROCESS
         seize_process(pid, options)

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
 
 from segdbg import debug_log
 from segdbg.launch.mailbox import mailbox_of
 from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.reporter import Reporter
 from segdbg.linux import proc
+from segdbg.model.light_typing import TYPE_CHECKING, Protocol
 from segdbg.model.stop import Reason
 
 if TYPE_CHECKING:

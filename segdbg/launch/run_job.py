@@ -7,12 +7,13 @@ from contextlib import closing
 
 from segdbg.capture.gdb.locate import find_gdb
 from segdbg.errors import GdbError, SegdbgError, TracingRefused
+from segdbg.launch.job.forwarding import Forwarder
 from segdbg.launch.job.output import JobOutput, is_file
 from segdbg.launch.job.streams import Streams
 from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.report_setup import ReportSetup
 from segdbg.launch.runner import Job, Outcome, Runner
-from segdbg.linux import permission, proc
+from segdbg.linux import proc
 from segdbg.model.options import Launcher, ReportOptions, RunOptions
 from segdbg.model.printable import printable
 from segdbg.native.arch import machines
@@ -23,15 +24,10 @@ _OUTPUT_PATIENCE = 5.0
 """Seconds that segdbg waits, after the job has ended, for a reader that takes nothing."""
 
 
-def run(command: list[str], options: RunOptions, reporting: ReportOptions) -> int:
+def run(
+    command: list[str], options: RunOptions, reporting: ReportOptions, streams: Streams, forwarder: Forwarder
+) -> int:
     """Returns the exit status."""
-    try:
-        permission.require_own_proc()
-    except TracingRefused as refusal:
-        if not options.best_effort:
-            raise
-        _become_job(command, refusal)
-    streams = Streams.inherited()
     _check(options, streams)
     environment = proc.strings("self", "environ")  # not os.environ: Python's locale coercion adds LC_CTYPE to it
     if options.guard:
@@ -42,7 +38,7 @@ def run(command: list[str], options: RunOptions, reporting: ReportOptions) -> in
         environment = guarded(environment, options.guard)
     gdb = _gdb(reporting.gdb, options)
     setup = ReportSetup(reporting, gdb, command, debug=options.debug, is_guarded=options.guard is not None)
-    with closing(Runner(options, setup)) as runner:
+    with closing(Runner(options, setup, forwarder)) as runner:
         output = JobOutput(streams, relays=options.relay_output, counts_all=options.stall is not None)
         announcer = Announcer(output, sys.stderr, setup)
         job = Job(command, environment, streams, output)
@@ -110,7 +106,7 @@ def _check(options: RunOptions, streams: Streams) -> None:
         raise SegdbgError("--debug needs a terminal for its prompt", "Run it from one, with stdin and stdout on it.")
 
 
-def _become_job(command: list[str], refusal: TracingRefused) -> None:
+def become_job(command: list[str], refusal: TracingRefused) -> None:
     """Without /proc, segdbg can do nothing for the job, so it gets out of the way."""
     print(f"segdbg: {_warning(refusal, 'running the job once, with no other option')}", file=sys.stderr, flush=True)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):

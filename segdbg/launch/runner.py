@@ -4,15 +4,15 @@ import os
 import signal
 from contextlib import closing, suppress
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
 
 from segdbg import debug_log
 from segdbg.errors import SegdbgError
 from segdbg.launch.job.exec_errors import raise_if_exec_failed
-from segdbg.launch.job.forwarding import SignalQueue
+from segdbg.launch.job.forwarding import Forwarder, SignalQueue
+from segdbg.launch.job.inheritance import Launch
 from segdbg.launch.job.output import JobOutput
 from segdbg.launch.job.streams import Streams
-from segdbg.launch.job.trampoline import Launch, become
+from segdbg.launch.job.trampoline import become
 from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.notice import Notice
 from segdbg.launch.reporting.report_setup import ReportSetup
@@ -20,6 +20,7 @@ from segdbg.launch.watch.seize import check_tracing, fork_traced
 from segdbg.linux import forking, proc, seizing
 from segdbg.linux.cgroup import OomCounter
 from segdbg.linux.signals import send_to_all
+from segdbg.model.light_typing import TYPE_CHECKING, NamedTuple
 from segdbg.model.options import Launcher, RunOptions
 from segdbg.native.arch import machines
 
@@ -55,9 +56,9 @@ class Outcome(NamedTuple):
 class Runner:
     """Runs jobs, one at a time. Until it is closed, the signals that segdbg gets are kept for the job."""
 
-    def __init__(self, options: RunOptions, reporting: ReportSetup) -> None:
+    def __init__(self, options: RunOptions, reporting: ReportSetup, forwarder: Forwarder | None = None) -> None:
         self._options, self._reporting = options, reporting
-        self.signals = SignalQueue(forwards=True)
+        self.signals = SignalQueue(forwarder or Forwarder())
         self._tracer: Tracer | None = None
         self._listener: Listener | None = None
         self._is_traced = options.launcher is not Launcher.preload

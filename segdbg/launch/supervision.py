@@ -6,7 +6,6 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
 
 from segdbg import debug_log
 from segdbg.launch.crash_policy import CrashPolicy
@@ -22,6 +21,7 @@ from segdbg.linux import proc
 from segdbg.linux.cgroup import SAMPLE_INTERVAL, OomCounter
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.linux.signals import signal_name
+from segdbg.model.light_typing import NamedTuple
 from segdbg.model.stop import DELIBERATE_SIGNALS, FATAL_SIGNALS, Death, Reason, Stop
 from segdbg.native.arch import machines
 

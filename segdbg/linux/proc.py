@@ -4,8 +4,8 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
+from segdbg.model.light_typing import NamedTuple
 from segdbg.native.memory import Region
 
 # Positions in what `_stat` returns.

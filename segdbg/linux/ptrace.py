@@ -4,10 +4,10 @@ import ctypes
 import os
 import signal
 from contextlib import suppress
-from typing import NamedTuple
 
 from segdbg.linux import proc
 from segdbg.linux.seizing import libc, request
+from segdbg.model.light_typing import NamedTuple
 from segdbg.model.stop import Context, Fault, fault_from_siginfo
 from segdbg.native.arch import cpus
 from segdbg.native.arch.cpu import SystemCall

@@ -6,7 +6,8 @@ import mmap
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+
+from segdbg.model.light_typing import Any
 
 _CAPACITY = 4 << 20
 

@@ -1,7 +1,8 @@
 """What the user asked for."""
 
 from enum import Enum
-from typing import TYPE_CHECKING, NamedTuple
+
+from segdbg.model.light_typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from pathlib import Path

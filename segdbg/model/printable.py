@@ -1,9 +1,8 @@
 """Text from the job, made fit to store and to show."""
 
-import re
-
 _LONGEST_LINE = 300
-_CONTROL = r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+_CONTROL = (*range(0x09), *range(0x0A, 0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A))
+_SPELLED_OUT = {code: ascii(chr(code))[1:-1] for code in _CONTROL}
 
 
 def storable(text: str) -> str:
@@ -13,7 +12,7 @@ def storable(text: str) -> str:
 
 def printable(text: str) -> str:
     """`text` as one line that cannot move the cursor, change colours or reorder what is around it."""
-    return re.sub(_CONTROL, lambda found: found[0].encode("unicode_escape").decode("ascii"), text)
+    return text if text.isprintable() else storable(text).translate(_SPELLED_OUT)
 
 
 def shortened_line(line: str) -> str:

@@ -6,7 +6,8 @@ These are plain tuples because importing msgspec would slow the start of every j
 import struct
 from collections.abc import Sequence
 from enum import Enum, IntEnum
-from typing import NamedTuple
+
+from segdbg.model.light_typing import NamedTuple
 
 
 class FatalSignal(IntEnum):

@@ -3,9 +3,9 @@
 import struct
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple, Protocol
 
 from segdbg.errors import UnreadableMemory
+from segdbg.model.light_typing import NamedTuple, Protocol
 
 WORD = 8
 """The bytes of an address. Every CPU whose memory segdbg reads is 64-bit and little-endian."""

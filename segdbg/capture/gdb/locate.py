@@ -2,17 +2,19 @@
 
 import ctypes
 import os
-import re
 import signal
 from contextlib import suppress
 
 from segdbg.errors import GdbError
 from segdbg.linux.signals import unblock_all
+from segdbg.model.patterns import lazy_pattern
 
 OLDEST = (8, 2)
 _SET_PARENT_DEATH_SIGNAL = 1  # PR_SET_PDEATHSIG
 _PROBE_PATIENCE = 20  # seconds
 _PYTHON_PROBE = "python import json, sys; print('python-%d' % sys.version_info[0])"
+# A distribution's own version comes first, in brackets, and may look like gdb's.
+_VERSION = lazy_pattern(r"(?m)^GNU gdb (?:\(.*?\))?\D*((\d+)\.(\d+)\S*)")
 # The job's settings for its own Python, loader and allocator break gdb's. debuginfod would go to the network.
 _NOT_FOR_GDB = ("PYTHON", "LD_", "MALLOC_", "GLIBC_TUNABLES", "DEBUGINFOD_", "LC_")
 _BY_PACKAGE_MANAGER = {
@@ -83,8 +85,7 @@ def gdb_path(asked: str | None) -> str:
 def check_gdb(path: str) -> str:
     """Returns its version."""
     said = _probe(path)
-    # A distribution's own version comes first, in brackets, and may look like gdb's.
-    version = re.search(r"^GNU gdb (?:\(.*?\))?\D*((\d+)\.(\d+)\S*)", said, re.MULTILINE)
+    version = _VERSION.search(said)
     if version is None:
         first_line = said.strip().partition("\n")[0][:200]
         raise GdbError(f"{path} does not answer as gdb does: {first_line or 'it printed nothing'}", gdb_remedy())

@@ -37,7 +37,7 @@ class Session:
         self._process, self._input, self._output = process, process.stdin.fileno(), process.stdout.fileno()
         self._unread = bytearray()
         os.set_blocking(self._input, False)
-        self._stops: deque[Record] = deque()
+        self._stops: deque[bytes] = deque()
         self._last_words = ""
         self._reply: Any = None
         self._failure: GdbError | None = None
@@ -85,7 +85,7 @@ class Session:
         """Why the inferior has stopped, if it does so in time."""
         while not self._stops and self._read(timeout):
             pass
-        return self._stops.popleft() if self._stops else None
+        return (_parsed(self._stops.popleft())["payload"] or {}) if self._stops else None
 
     def end(self) -> None:
         """It does not wait. Asked to quit, gdb would first spend a while freeing its symbols."""
@@ -110,20 +110,21 @@ class Session:
         if line.startswith(REPLY_MARK):
             self._reply = json.loads(line[len(REPLY_MARK) :])
             return {"type": "reply"}
-        if not line.startswith((b"^", b"*stopped")):
-            if line and not line.startswith((b"(gdb)", b"=", b"*", b"~", b"&")):
-                self._last_words = line.decode(errors="replace").strip()[:200]
-            return {"type": "chatter"}
-        if line in _BARE_RESULTS:
-            return {"type": "result", "message": "done", "payload": None}
-        from pygdbmi.gdbmiparser import parse_response  # slow to import, and most captures get only bare results
-
-        record = parse_response(line.decode("ascii", "replace"))
-        if record["message"] == "stopped":
-            self._stops.append(record["payload"] or {})
-        return record
+        if line.startswith(b"^"):
+            return {"type": "result", "message": "done", "payload": None} if line in _BARE_RESULTS else _parsed(line)
+        if line.startswith(b"*stopped"):
+            self._stops.append(line)
+        elif line and not line.startswith((b"(gdb)", b"=", b"*", b"~", b"&")):
+            self._last_words = line.decode(errors="replace").strip()[:200]
+        return {"type": "chatter"}
 
     def _give_up(self, cause: str) -> GdbError:
         self.close()
         self._failure = GdbError(cause, RETRY)
         return self._failure
+
+
+def _parsed(line: bytes) -> Record:
+    from pygdbmi.gdbmiparser import parse_response  # slow to import, and most captures get only bare results
+
+    return parse_response(line.decode("ascii", "replace"))

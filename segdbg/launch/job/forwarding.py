@@ -12,10 +12,10 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from segdbg.linux.readiness import is_ready
 from segdbg.linux.signals import ENDING_SIGNALS, STOP_SIGNALS
+from segdbg.model.light_typing import Any
 
 _ALL = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 _ALL_BUT_SIGCHLD = _ALL - {signal.SIGCHLD}
@@ -37,15 +37,15 @@ while posix.getppid() == parent:
 
 
 class SignalQueue:
-    """Blocks every signal, so that the one wait loop takes them in turn. With `forwards`, they go on to the job."""
+    """Blocks every signal, so that the one wait loop takes them in turn. With a `forwarder`, they go on to the job."""
 
-    def __init__(self, *, forwards: bool) -> None:
+    def __init__(self, forwarder: "Forwarder | None" = None) -> None:
         # Python ignores these two for itself before any of our code runs, so what they were is lost.
         known = _ALL - {signal.SIGPIPE, signal.SIGXFSZ}
         self.ignored_before = [int(number) for number in known if signal.getsignal(number) == signal.SIG_IGN]
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, exit statuses would be thrown away
         self.blocked_before = [int(number) for number in signal.pthread_sigmask(signal.SIG_BLOCK, _ALL)]
-        self._forwarder = _Forwarder() if forwards else None
+        self._forwarder = forwarder
         self._stop_request: tuple[int, float] | None = None
         self.on_resize: Callable[[], None] = lambda: None
         self.was_told_to_end = False
@@ -86,9 +86,7 @@ class SignalQueue:
             self.on_resize()
 
 
-class _Forwarder:
-    """Create it with signals blocked: the witness inherits that."""
-
+class Forwarder:
     def __init__(self) -> None:
         self._seen: list[tuple[int, int]] = []
         self._started = False
@@ -97,7 +95,8 @@ class _Forwarder:
         python = os.path.realpath(sys.executable)
         streams: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_DUP2, writer, 1)]
         streams += [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in (0, 2)]
-        self._witness = os.posix_spawn(python, [python, "-I", "-S", "-c", _WITNESS], os.environ, file_actions=streams)
+        command = [python, "-I", "-S", "-c", _WITNESS]
+        self._witness = os.posix_spawn(python, command, os.environ, file_actions=streams, setsigmask=_ALL)
         os.close(writer)
 
     def forward(self, info: signal.struct_siginfo, job: int, has_just_started: bool) -> None:
@@ -114,7 +113,7 @@ class _Forwarder:
                 os.killpg(os.getpgid(job), info.si_signo)
 
     def close(self) -> None:
-        with suppress(ChildProcessError):  # it was killed, and the wait loop has collected it
+        with suppress(ChildProcessError):  # it has been collected already
             if not os.waitpid(self._witness, os.WNOHANG)[0]:
                 os.kill(self._witness, signal.SIGKILL)
                 os.waitpid(self._witness, 0)

@@ -5,12 +5,12 @@ import stat
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
 
 from segdbg import debug_log
 from segdbg.launch.job.relay import Relay
 from segdbg.launch.job.streams import Streams
 from segdbg.launch.job.tail import as_lines, file_tail
+from segdbg.model.light_typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from segdbg.model.stop import Tail

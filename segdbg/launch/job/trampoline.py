@@ -9,21 +9,16 @@ import os
 import resource
 import signal
 import sys
-from typing import NamedTuple, NoReturn
+from types import SimpleNamespace
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+    from segdbg.launch.job.inheritance import Launch
 
 
-class Launch(NamedTuple):
-    argv: list[bytes]
-    environment: list[bytes]
-    descriptors: dict[int, int]
-    """For each descriptor that the job gets, the one that holds it now. No other is in its way."""
-    ignored_signals: list[int]
-    blocked_signals: list[int]
-    process_group: int
-    open_files_limit: tuple[int, int]
-
-
-def become(launch: Launch, failure_pipe: int) -> NoReturn:
+def become(launch: "Launch", failure_pipe: int) -> "NoReturn":
     """Turn into the job. If that fails, the errno goes to `failure_pipe`; else the exec closes it."""
     for name in os.listdir("/proc/self/fd"):
         if os.path.exists(f"/proc/self/fd/{name}"):  # listdir's own descriptor is in the list, but is closed by now
@@ -50,7 +45,7 @@ def c_strings(strings: list[bytes]) -> "ctypes.Array[ctypes.c_char_p]":
 
 if __name__ == "__main__":
     with open(sys.argv[1], "rb") as _source:
-        _launch = Launch(*marshal.load(_source))
+        _launch: "Any" = SimpleNamespace(**marshal.load(_source))
     # execvpe searches this process's PATH, which is gdb's.
     os.environb.pop(b"PATH", None)
     for _entry in reversed(_launch.environment):

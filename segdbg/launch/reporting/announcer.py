@@ -5,11 +5,11 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, TextIO
 
 from segdbg.launch.job.output import JobOutput
 from segdbg.launch.reporting.notice import Notice
 from segdbg.launch.reporting.printer import Printer
+from segdbg.model.light_typing import TYPE_CHECKING, TextIO
 from segdbg.model.options import REPORTS_PER_PLACE
 from segdbg.model.printable import printable
 

@@ -1,7 +1,6 @@
 """What a finished capture has to tell the user."""
 
-from typing import NamedTuple
-
+from segdbg.model.light_typing import NamedTuple
 from segdbg.model.printable import printable
 
 

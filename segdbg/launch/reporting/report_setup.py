@@ -1,10 +1,10 @@
 """What the reports of one command share. It is checked before the job starts, so it imports little."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from segdbg.errors import GdbError, SegdbgError
 from segdbg.linux.shared_value import SharedValue
+from segdbg.model.light_typing import TYPE_CHECKING
 from segdbg.model.options import ReportOptions
 from segdbg.storage.destination import usable_out
 

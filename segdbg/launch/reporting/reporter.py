@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, TextIO
 
 from segdbg import debug_log
 from segdbg.errors import GdbError, SegdbgError
@@ -14,6 +13,7 @@ from segdbg.launch.job.output import JobOutput, Window
 from segdbg.launch.reporting.notice import Notice
 from segdbg.launch.reporting.report_setup import ReportSetup
 from segdbg.linux.process_memory import ProcessMemory
+from segdbg.model.light_typing import TYPE_CHECKING, TextIO
 from segdbg.model.options import ReportOptions
 from segdbg.model.stop import Death, Reason, Stop, Tail
 
@@ -30,8 +30,11 @@ _NEEDED_AFTER_UNWINDING = (
     "capture.threads.native_sources",
     "capture.dying_message",
     "capture.environment.process_facts",
+    "capture.environment.mismatches",
+    "capture.foreign_bindings",
     "analysis.conclude",
     "render.text",
+    "render.printing",
     "launch.reporting.known_crashes",
 )
 

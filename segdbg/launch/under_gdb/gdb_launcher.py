@@ -9,8 +9,8 @@ from segdbg import debug_log
 from segdbg.capture.live_target import live_target
 from segdbg.errors import CommandFailed, GdbError
 from segdbg.launch.crash_policy import Effect
+from segdbg.launch.job.inheritance import Launch
 from segdbg.launch.job.job_control import hand_terminal_to, stop_self
-from segdbg.launch.job.trampoline import Launch
 from segdbg.launch.supervision import Supervisor
 from segdbg.launch.under_gdb.inferior import Halt, Inferior, Why
 from segdbg.linux import proc

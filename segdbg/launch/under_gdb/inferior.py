@@ -13,7 +13,7 @@ from segdbg.capture.gdb.invocation import start_mi
 from segdbg.capture.gdb.session import Record, Session
 from segdbg.errors import CommandFailed, SegdbgError, TracingRefused
 from segdbg.launch.job import trampoline
-from segdbg.launch.job.trampoline import Launch
+from segdbg.launch.job.inheritance import Launch
 from segdbg.linux import permission, proc
 from segdbg.linux.memory_file import memory_file
 from segdbg.linux.signals import STOP_SIGNALS
@@ -55,7 +55,7 @@ class Halt(NamedTuple):
 
 class Inferior:
     def __init__(self, gdb: str, launch: Launch, failure_pipe: int) -> None:
-        source = memory_file({0: marshal.dumps(tuple(launch))})
+        source = memory_file({0: marshal.dumps(launch._asdict())})
         if source is None:
             raise SegdbgError("no memory file could be made to start the job with", "Use --launcher watch.")
         self._launch_file = int(os.path.basename(source))

@@ -1,6 +1,6 @@
 """One connection from the handler, which ends as a held process."""
 
-import socket
+import _socket as socket  # `socket` would slow the start of every job
 import struct
 import time
 from contextlib import suppress

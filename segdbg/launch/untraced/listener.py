@@ -1,15 +1,15 @@
 """Where the handlers in a job's processes reach segdbg."""
 
+import _socket as socket  # `socket` would slow the start of every job
 import fcntl
 import os
 import signal
-import socket
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from segdbg.launch.job.preloading import own_library, with_library
+from segdbg.model.light_typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from segdbg.launch.untraced.handover import Handover
@@ -47,7 +47,7 @@ class Listener:
 
         with suppress(OSError):
             while len(self.arriving) + held < _MOST_AT_ONCE:
-                line = self._socket.accept()[0]
+                line = socket.socket(fileno=self._socket._accept()[0])  # type: ignore[attr-defined]
                 line.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
                 _wake_loop_for(line)
                 self.arriving.append(Handover(line))

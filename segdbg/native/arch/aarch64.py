@@ -1,11 +1,12 @@
 """aarch64: its registers, system calls, signal frames and instructions."""
 
-import re
 import struct
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from segdbg.model import stop
+from segdbg.model.light_typing import TYPE_CHECKING
+from segdbg.model.patterns import lazy_pattern
 from segdbg.model.stop import Context, FatalSignal, Fault
 from segdbg.native.arch.cpu import (
     ERESTARTSYS,
@@ -18,6 +19,9 @@ from segdbg.native.arch.cpu import (
     signed,
 )
 from segdbg.native.memory import ADDRESS_SPACE, WORD, Memory, Region, read_available
+
+if TYPE_CHECKING:
+    from re import Match
 
 _NUMBERED = tuple(f"x{n}" for n in range(31))
 _ORDER = (*_NUMBERED, "sp", "pc", "cpsr")  # the same for ptrace, cores, signal frames and gdb
@@ -33,7 +37,7 @@ _UCONTEXT_IN_FRAME = 128
 _ADDRESS_IN_UCONTEXT, _REGISTERS_IN_UCONTEXT, _RECORDS_IN_UCONTEXT, _VECTORS_IN_UCONTEXT = 176, 184, 464, 480
 _SYNDROME_RECORD = struct.Struct("<I4xQ")  # it follows the floating-point record
 _SYNDROME_MAGIC = 0x45535201
-_SVE_RECORD = re.compile(rb"\x01EVS(?=..\0\0)", re.DOTALL)
+_SVE_RECORD = lazy_pattern(rb"(?s)\x01EVS(?=..\0\0)")
 _SIGINFO = struct.Struct("<i4xi4xQ")  # si_signo, si_code, si_addr
 # Parts of the syndrome: the class of the exception, and the details of a failed access.
 _CLASS_SHIFT, _FAILED_FETCH, _MISALIGNED_PC, _FAILED_ACCESS = 26, 0x20, 0x22, 0x24
@@ -79,12 +83,13 @@ _TRAMPOLINES = {
 _RETURN_FIRST_MEMBER = [0xF9400400, 0xD65F03C0]  # ldr x0, [x0, #8]; ret
 
 _WIDEST_ACCESS = 64  # bytes, of four vector registers
-_MEMORY_OPERAND = re.compile(
+_MEMORY_OPERAND = lazy_pattern(
     r"\[(?P<base>x\d+|sp)(?:, #(?P<offset>-?\d+)(?P<in_vectors>, mul vl)?"
     r"|, (?P<index>[xw](?:\d+|zr))(?:, (?P<extension>lsl|[us]xt[wx])(?: #(?P<shift>\d))?)?)?\]"
 )
-_WRITES = re.compile(r"st|cas|swp|set|dc|ld(?:add|clr|eor|set|[us]m(?:ax|in))")
-_NEEDS_ALIGNMENT = re.compile(
+_DATA_REGISTER = lazy_pattern(r"\b([wx])(?:\d+|zr),")
+_WRITES = lazy_pattern(r"st|cas|swp|set|dc|ld(?:add|clr|eor|set|[us]m(?:ax|in))")
+_NEEDS_ALIGNMENT = lazy_pattern(
     r"(?:cas|swp|(?:ld|st)(?:add|clr|eor|set|[us]m(?:ax|in)))(?P<pair>p)?a?l?(?P<size>[bh])?"
     r"|(?:ld(?:a?x|a|ap|apu|la)|st(?:l?x|l|lu|ll))(?:(?P<both>p)|rs?(?P<part>[bhw])?)"
 )
@@ -271,7 +276,7 @@ class Aarch64(Cpu):
         return [pointer & _UNTAGGED if has_lost_tag else pointer for pointer in reached[2]]
 
     def missing_feature(self, instruction: Instruction, flags: Collection[str]) -> str | None:
-        needed = (flag for flag, pattern in _NEEDS if re.fullmatch(pattern, instruction.text))
+        needed = (flag for flag, pattern in _NEEDS if lazy_pattern(pattern).fullmatch(instruction.text))
         return next((flag for flag in needed if flag not in flags), None)
 
     def may_be_return_address(self, memory: Memory, address: int) -> bool:
@@ -404,7 +409,7 @@ def _may_reach(code: int, context: Context, address: int) -> bool:
     return any(abs(signed(address - start, 56)) < _FARTHEST_OFFSET for start in starts)
 
 
-def _bases(mnemonic: str, operands: str) -> list[re.Match[str]]:
+def _bases(mnemonic: str, operands: str) -> list["Match[str]"]:
     """The operands that are addresses. That of a cache operation, by which memset writes zeros, has no brackets."""
     return list(_MEMORY_OPERAND.finditer(f"[{operands.rpartition(' ')[2]}]" if mnemonic == "dc" else operands))
 
@@ -433,7 +438,7 @@ def _reaching(
 def _alignment(mnemonic: str, operands: str) -> int | None:
     """Only atomic and ordered accesses need any."""
     found = _NEEDS_ALIGNMENT.fullmatch(mnemonic)
-    data = re.findall(r"\b([wx])(?:\d+|zr),", operands.partition("[")[0])
+    data = _DATA_REGISTER.findall(operands.partition("[")[0])
     if not (found and data):
         return None
     return _SIZES[found["size"] or found["part"] or data[-1]] * (2 if found["pair"] or found["both"] else 1)

@@ -1,9 +1,9 @@
 """All that segdbg asks of a CPU."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import NamedTuple
 
 from segdbg.model import stop
+from segdbg.model.light_typing import NamedTuple
 from segdbg.model.stop import Context, FatalSignal, Fault
 from segdbg.native.memory import SMALLEST_PAGE, WORD, Memory, Region, read_available
 

@@ -1,15 +1,19 @@
 """x86-64: its registers, system calls, signal frames and instructions."""
 
-import re
 import struct
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
 from segdbg.errors import UnreadableMemory
 from segdbg.model import stop
+from segdbg.model.light_typing import TYPE_CHECKING
+from segdbg.model.patterns import lazy_pattern
 from segdbg.model.stop import Context, FatalSignal, Fault
 from segdbg.native.arch.cpu import LONGEST_SCAN, PAGE_FAULTS, Cpu, Instruction, SystemCall, page_fault, signed
 from segdbg.native.memory import ADDRESS_SPACE, WORD, Memory, Region, read_available, read_word
+
+if TYPE_CHECKING:
+    from re import Match
 
 _THREAD_POINTER = "fs_base"
 _KERNEL_ORDER = (
@@ -56,20 +60,19 @@ _TRAPS = {
     19: (FatalSignal.SIGFPE, None),
 }
 
-_JUMP = re.compile(rb"(?:\xe9|\x0f[\x80-\x8f])(?=(....))", re.DOTALL)
+_JUMP = lazy_pattern(rb"(?s)(?:\xe9|\x0f[\x80-\x8f])(?=(....))")
 # A call or a tail call, directly or through a slot; and the jump through a slot that a PLT entry begins with.
-_CALL = re.compile(rb"(?:[\xe8\xe9]|(\xff[\x15\x25]))(?=(....))", re.DOTALL)
-_PLT_STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25(....)", re.DOTALL)
-_LEA_FROM_RIP = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL)
+_CALL = lazy_pattern(rb"(?s)(?:[\xe8\xe9]|(\xff[\x15\x25]))(?=(....))")
+_PLT_STUB = lazy_pattern(rb"(?s)(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25(....)")
+_LEA_FROM_RIP = lazy_pattern(rb"(?s)[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)")
 # The operand of a call, of a jump, or of an access relative to rip.
-_DISTANCE = re.compile(rb"(?<=[\xe8\xe9\x05\x0d\x15\x1d\x25\x2d\x35\x3d])....", re.DOTALL)
+_DISTANCE = lazy_pattern(rb"(?s)(?<=[\xe8\xe9\x05\x0d\x15\x1d\x25\x2d\x35\x3d])....")
 _LONGEST_STUB, _LONGEST_ACCESSOR = 11, 48
 _FXSAVE_SIZE, _XMM_IN_FXSAVE, _XMM_SIZE = 512, 160, 256
 _X87_SIZE_FOR_GDB = 112  # eight registers of ten bytes, and eight control words
 # `call rel32`, or `call r/m64` in each of its lengths, ending where the text does.
-_ENDS_IN_CALL = re.compile(
-    rb"(?:\xe8....|\xff(?:[\x10-\x13\x16\x17\xd0-\xd7]|[\x14\x50-\x57].|\x54..|[\x15\x90-\x97]....|[\x14\x94].....))\Z",
-    re.DOTALL,
+_ENDS_IN_CALL = lazy_pattern(
+    rb"(?s)(?:\xe8....|\xff(?:[\x10-\x13\x16\x17\xd0-\xd7]|[\x14\x50-\x57].|\x54..|[\x15\x90-\x97]....|[\x14\x94].....))\Z"
 )
 _TRAMPOLINES = {
     b"\x48\x83\xc4\x08\xc3": ("", "rip"),  # add $8,%rsp; ret
@@ -79,14 +82,15 @@ _LONGEST_CALL = 7
 _ENDBR64 = b"\xf3\x0f\x1e\xfa"
 _RETURN_FIRST_MEMBER = b"\x48\x8b\x47\x08\xc3"  # mov 0x8(%rdi),%rax; ret
 _WIDEST_ACCESS = 64  # bytes, of an AVX-512 register
-_PREFIXES = re.compile(r"^(?:(?:lock|rep\w*|bnd|notrack|data16|[c-gs]s|\{\w+\})\s+)+")
-_NEEDS_ALIGNMENT = re.compile(r"v?mov(?:ap[sd]|dqa\d*|ntp[sd]|ntdqa?)|cmpxchg16b|f?x(?:save|rstor)\w*")
-_MEMORY_OPERAND = re.compile(
+_PREFIXES = lazy_pattern(r"^(?:(?:lock|rep\w*|bnd|notrack|data16|[c-gs]s|\{\w+\})\s+)+")
+_NEEDS_ALIGNMENT = lazy_pattern(r"v?mov(?:ap[sd]|dqa\d*|ntp[sd]|ntdqa?)|cmpxchg16b|f?x(?:save|rstor)\w*")
+_MEMORY_OPERAND = lazy_pattern(
     r"(?<![^,*])(?:%(?P<segment>[c-gs]s):)?(?=[-0(])(?P<displacement>-?0x[0-9a-f]+)?"
     r"(?:\((?:%(?P<base>\w+))?(?:,%(?P<index>\w+),(?P<scale>\d))?\))?(?![^,])"
 )
-_BRANCH = re.compile(r"call|j|loop|xbegin")
-_READS_ITS_LAST_OPERAND = re.compile(
+_MASKS_AND_SPACES = lazy_pattern(r"\{.*?\}| ")
+_BRANCH = lazy_pattern(r"call|j|loop|xbegin")
+_READS_ITS_LAST_OPERAND = lazy_pattern(
     r"(?:cmp(?!xchg)|test|bt[wlq]?$|i?div|i?mul|call|jmp|push|v?ldmxcsr|f?xrstor|f(?!i?st|nst|xsave))"
 )
 _USES_THE_STACK = {"push": ("write", -8), "call": ("write", -8), "pop": ("read", 0), "ret": ("read", 0)}
@@ -254,7 +258,8 @@ class X86_64(Cpu):
 
     def missing_feature(self, instruction: Instruction, flags: Collection[str]) -> str | None:
         text = f"{instruction.mnemonic} {instruction.operands}".strip()
-        return next((flag for flag, pattern in _NEEDS if flag not in flags and re.fullmatch(pattern, text)), None)
+        needed = (flag for flag, pattern in _NEEDS if lazy_pattern(pattern).fullmatch(text))
+        return next((flag for flag in needed if flag not in flags), None)
 
     def divisor(self, instruction: Instruction, registers: Mapping[str, int]) -> int | None:
         name = instruction.operands.removeprefix("%")
@@ -311,7 +316,7 @@ def _bare_operands(instruction: Instruction) -> str:
     """Without masks. A direct branch has none: its number is where it leads, and is not read."""
     if _BRANCH.match(instruction.mnemonic) and not instruction.operands.startswith("*"):
         return ""
-    return re.sub(r"\{.*?\}| ", "", instruction.operands)
+    return _MASKS_AND_SPACES.sub("", instruction.operands)
 
 
 def _accesses(instruction: Instruction, length: int, context: Context) -> list[tuple[int, str]]:
@@ -340,7 +345,7 @@ def _destinations(
     return []
 
 
-def _effective_address(operand: re.Match[str], registers: Mapping[str, int]) -> int | None:
+def _effective_address(operand: "Match[str]", registers: Mapping[str, int]) -> int | None:
     terms = [(operand["base"], 1), (operand["index"], int(operand["scale"] or 1))]
     terms += [(f"{operand['segment']}_base", 1)] if operand["segment"] in ("fs", "gs") else []
     if any(name and name not in registers for name, _ in terms):

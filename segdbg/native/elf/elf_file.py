@@ -10,9 +10,9 @@ import bisect
 import os
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cached_property
-from itertools import compress, count, takewhile
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 # These are named as in elf.h.
@@ -39,7 +39,7 @@ _MAGIC_32, _MAGIC_64 = b"\x7fELF\x01\x01", b"\x7fELF\x02\x01"  # little-endian
 _USUAL_UNWIND_INDEX = bytes([1, 0x1B, 0x03, 0x3B])  # version 1 with 4-byte relative entries, as every linker writes
 _MAX_HEADERS = 1 << 20  # These limits keep a damaged count or size from costing much time or memory.
 _MAX_SECTION_NAME = 256
-_MAX_TEXT = 1 << 16
+_USUAL_TEXT, _MAX_TEXT = 1 << 10, 1 << 16
 _SYMBOL_BLOCK = 1 << 16  # bytes of code; few functions are longer
 
 
@@ -135,7 +135,7 @@ class Elf:
         """The text of the dynamic entries that have one of `tags`, such as DT_NEEDED."""
         strings = self.section(".dynstr")
         entries = dynamic_entries(self.contents(self.section(".dynamic"), _MAX_TEXT))
-        return [_text(self.contents(strings, _MAX_TEXT, value)) for tag, value in entries if tag in tags]
+        return [self._string(strings, value) for tag, value in entries if tag in tags]
 
     def exported(self, name: str) -> Symbol | None:
         """The dynamic symbol `name`, if this file defines it."""
@@ -164,7 +164,7 @@ class Elf:
             binding, kind = divmod(info, 16)  # four bits each
             inside = addresses[bisect.bisect_left(addresses, start) : bisect.bisect_left(addresses, start + size)]
             if inside and section and kind in (STT_FUNC, STT_GNU_IFUNC):
-                name = _text(self.contents(self.sections[table.link], _MAX_TEXT, place)).partition("@")[0]
+                name = self._string(self.sections[table.link], place).partition("@")[0]
                 for address in inside:
                     found[address].append((binding == STB_LOCAL, len(name), name))
         return {address: [name for *_, name in sorted(names)] for address, names in found.items()}
@@ -194,6 +194,10 @@ class Elf:
     def _section_zero(self) -> Section:
         rows = self._table(self._section_header, self.header.e_shoff, 1)
         return Section("", *rows[0][1:]) if rows else Section()
+
+    def _string(self, strings: Section | None, start: int) -> str:
+        data = self.contents(strings, _USUAL_TEXT, start)
+        return _text(data if b"\0" in data else self.contents(strings, _MAX_TEXT, start))
 
     def _table(self, layout: struct.Struct, offset: int, count: int) -> list[tuple[Any, ...]]:
         """All of a table's rows, or none."""
@@ -250,11 +254,19 @@ def _symbols_near(addresses: list[int], table: bytes) -> Iterator[tuple[Any, ...
     A function no longer than a block can hold an address only if it starts in that block or the one before. Bits 16 to
     31 of a symbol's value tell its block, and those of its size whether it is longer.
     """
-    halfwords = memoryview(table)[: len(table) - len(table) % SYMBOL.size].cast("H")
-    start_blocks, size_blocks = (halfwords[offset // 2 :: SYMBOL.size // 2] for offset in (10, 18))
-    blocks = {(address // _SYMBOL_BLOCK - before) & 0xFFFF for address in addresses for before in (0, 1)}
-    near = {*compress(count(), map(blocks.__contains__, start_blocks)), *compress(count(), size_blocks)}
-    return (SYMBOL.unpack_from(table, index * SYMBOL.size) for index in near)
+    count = len(table) // SYMBOL.size
+    columns = {offset: table[offset : count * SYMBOL.size : SYMBOL.size] for offset in (10, 11, 18, 19)}
+
+    def having(offset: int, wanted: Container[int]) -> int:
+        """A number with a byte for each symbol, which is 1 if the symbol has a wanted byte at `offset`."""
+        return int.from_bytes(columns[offset].translate(bytes(byte in wanted for byte in range(256))), "little")
+
+    blocks = {divmod((address // _SYMBOL_BLOCK - before) & 0xFFFF, 256) for address in addresses for before in (0, 1)}
+    near = having(18, range(1, 256)) | having(19, range(1, 256))
+    for wanted_high in {high for high, _ in blocks}:
+        near |= having(11, [wanted_high]) & having(10, {low for high, low in blocks if high == wanted_high})
+    indexes = _occurrences(near.to_bytes(count, "little"), b"\1")
+    return (SYMBOL.unpack_from(table, index * SYMBOL.size) for index in indexes)
 
 
 def _rows(layout: struct.Struct, data: bytes) -> Iterator[tuple[Any, ...]]:
