@@ -1,14 +1,19 @@
 """The quick way into `run` agrees with typer, or stands aside."""
 
+import subprocess
+import sys
 from pathlib import Path
 from unittest import mock
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
+from segdbg.capture.gdb.locate import find_gdb
 from segdbg.cli.app import app
 from segdbg.cli.plain_run import parse_plain_run
+from tests.harness import ROOT
 
 WORDS = ["--", "--out", "--no-capture", "--fail-on-crash", "--best-effort", "--bundle", "--locals", "dir", "--help"]
 WORDS += ["--launcher", "preload"]
@@ -31,7 +36,13 @@ def test_it_takes_the_usual_forms():
     assert parse_plain_run(["run", "--", "true"]) and parse_plain_run(["run", "--out", "dir", "--", "true"])
 
 
-def test_a_healthy_run_imports_nothing_heavy(segdbg):
-    imports = segdbg("run", "--", "true", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()
-    assert "segdbg.launch.runner" in imports
-    assert not {"dataclasses", "msgspec", "rich", "subprocess", "threading", "traceback", "typer"} & set(imports)
+@pytest.mark.parametrize("way", ["watch", "preload"])
+def test_a_healthy_run_imports_nothing_heavy(way):
+    """Without `site`, since an editable install's hook imports much, and so does an older pip's script."""
+    start = f"import sys; sys.path.append({str(ROOT)!r}); from segdbg.cli import main; main()"
+    command = [sys.executable, "-S", "-X", "importtime", "-c", start, "run", "--launcher", way, "--", "true"]
+    find_gdb(None)  # the first check of a gdb does import more
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert "segdbg.launch.supervision" in imports
+    heavy = "dataclasses msgspec pathlib re rich shutil socket subprocess threading traceback typer typing"
+    assert not {*heavy.split()} & {*imports}

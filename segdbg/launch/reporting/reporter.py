@@ -25,16 +25,20 @@ if TYPE_CHECKING:
     from segdbg.model.report import Report
 
 _COPIED_TOGETHER = 64
-# These are imported while gdb is at work.
+# These are imported while gdb is at work. gdb may be waiting for its next command, so each is a short step.
 _NEEDED_AFTER_UNWINDING = (
     "capture.threads.native_sources",
     "capture.dying_message",
     "capture.environment.process_facts",
     "capture.environment.mismatches",
     "capture.foreign_bindings",
+    "analysis.wording",
+    "analysis.signature",
     "analysis.conclude",
     "render.text",
     "render.printing",
+    "share.redact.secret_values",
+    "share.redact.private_values",
     "launch.reporting.known_crashes",
 )
 
