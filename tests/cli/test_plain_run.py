@@ -37,10 +37,11 @@ def test_it_takes_the_usual_forms():
 
 
 @pytest.mark.parametrize("way", ["watch", "preload"])
-def test_a_healthy_run_imports_nothing_heavy(way):
+def test_a_healthy_run_imports_nothing_heavy(way, tmp_path, monkeypatch):
     """Without `site`, since an editable install's hook imports much, and so does an older pip's script."""
     start = f"import sys; sys.path.append({str(ROOT)!r}); from segdbg.cli import main; main()"
     command = [sys.executable, "-S", "-X", "importtime", "-c", start, "run", "--launcher", way, "--", "true"]
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     find_gdb(None)  # the first check of a gdb does import more
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
     assert "segdbg.launch.supervision" in imports

@@ -1,8 +1,8 @@
 """What the handler sends. The layouts are those of preload/handler/handler.h."""
 
 import struct
-from typing import NamedTuple
 
+from segdbg.model.light_typing import NamedTuple
 from segdbg.model.stop import Context, Fault, Reason, fault_from_siginfo
 from segdbg.native.arch import cpus
 from segdbg.native.memory import Memory, read_available
