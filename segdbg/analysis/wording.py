@@ -132,4 +132,6 @@ def way_around(facts: Facts) -> str:
 def find_the_bad_write(facts: Facts) -> str:
     if facts.guard:  # a gap says what to run next
         return report_it(facts)
+    if facts.environment.libc == "musl":
+        return "The guard stops at the first misuse of memory, but needs glibc: run the job there with --guard."
     return f"The guard stops at the first misuse of memory: `segdbg run --guard -- {job_command(facts)}`"

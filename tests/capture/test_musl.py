@@ -49,6 +49,7 @@ def test_a_failed_check_in_the_allocator_is_heap_corruption(segdbg, program, how
     report = segdbg.crash(program, how)
     assert named(crashed_thread(report)) == "free crash main"
     assert findings(report) == {"heap-corruption": "certain"}
+    assert "needs glibc" in report["findings"][0]["advice"]
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,8 @@ def during_gc(facts: Facts) -> Diagnosis | None:
         return None
     summary += ". The collector often only finds damage that was done earlier"
     advice = "Call gc.collect() after each suspect call, to bring the crash nearer to its cause"
-    advice += "." if facts.guard else f", and run `segdbg run --guard-all -- {wording.job_command(facts)}`"
+    can_guard = not facts.guard and facts.environment.libc != "musl"
+    advice += f", and run `segdbg run --guard-all -- {wording.job_command(facts)}`" if can_guard else "."
     return Diagnosis(confidence, summary, advice=advice)
 
 
