@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import segdbg as package
-from tests.harness import crashed_thread, findings, functions
+from tests.harness import SLOWDOWN, crashed_thread, findings, functions
 
 FAULTHANDLER_LOG = """Fatal Python error: Segmentation fault
 
@@ -21,7 +21,7 @@ def enabled(segdbg, job):
 
     def run(source, before=""):
         command = job(f"{before}import segdbg; segdbg.enable()\n{source}")
-        return subprocess.run(command, cwd=segdbg.folder, capture_output=True, text=True, timeout=120)
+        return subprocess.run(command, cwd=segdbg.folder, capture_output=True, text=True, timeout=120 * SLOWDOWN)
 
     return run
 

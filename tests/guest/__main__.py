@@ -19,7 +19,7 @@ NEWEST_CPU = "max,pauth-impdef=on"
 GUEST_FAILED = 125
 
 
-def boot(system, kernel, folder, command, *, cpu=NEWEST_CPU, cpus=2, keep_changes=False):
+def boot(system, kernel, folder, command, *, cpu=NEWEST_CPU, cpus=1, real_time=False, keep_changes=False):
     """`folder` holds checkout.img. The guest finds its command there, and leaves its status."""
     out = checkout.ROOT / "build" / "guest"
     for shared in (out, image.CACHE / "compiled"):
@@ -30,6 +30,9 @@ def boot(system, kernel, folder, command, *, cpu=NEWEST_CPU, cpus=2, keep_change
 
     qemu = ["qemu-system-aarch64", "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none"]
     qemu += ["-machine", "virt,gic-version=3", "-cpu", cpu, "-smp", str(cpus), "-m", "3G"]
+    if not real_time:
+        # An instruction takes 1 ns of the guest's time, so segdbg's own time limits hold however busy this machine is.
+        qemu += ["-icount", "shift=0"]
     qemu += ["-kernel", system / f"{kernel}.kernel", "-initrd", system / f"{kernel}.initrd"]
     qemu += ["-append", f"quiet panic=-1 cryptomgr.notests {image.MARK}", "-serial", f"file:{folder}/console"]
     qemu += ["-chardev", "file,id=output,path=/dev/stdout,append=on"]
@@ -61,9 +64,10 @@ def boot(system, kernel, folder, command, *, cpu=NEWEST_CPU, cpus=2, keep_change
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.guest", description=__doc__)
-    parser.add_argument("--cpus", type=int, default=2, help="how many CPUs (default: 2)")
+    parser.add_argument("--cpus", type=int, default=1, help="how many CPUs (default: 1)")
     parser.add_argument("--cpu", default=NEWEST_CPU, help="QEMU's model, such as neoverse-n1, which has no SVE")
     parser.add_argument("--pages", choices=image.KERNELS, default="4k", help="the kernel's page size")
+    parser.add_argument("--real-time", action="store_true", help="use this machine's clock, and a thread for each CPU")
     parser.add_argument("command", nargs=argparse.REMAINDER)
     options = parser.parse_args()
     if not options.command:
@@ -74,7 +78,15 @@ def main():
         checkout.make_disk(folder)
         system = image.cached(lambda new: boot(new, "4k", folder, image.FIRST_COMMAND, keep_changes=True))
         (folder / "status").unlink(missing_ok=True)
-        return boot(system, options.pages, folder, options.command, cpu=options.cpu, cpus=options.cpus)
+        return boot(
+            system,
+            options.pages,
+            folder,
+            options.command,
+            cpu=options.cpu,
+            cpus=options.cpus,
+            real_time=options.real_time,
+        )
 
 
 sys.exit(main())

@@ -14,6 +14,7 @@ from segdbg.launch.untraced.messages import GREETING_SIZE
 from tests.harness import (
     PROGRAMS,
     SEGDBG,
+    SLOWDOWN,
     can_unshare,
     crashed_thread,
     fake_gdb,
@@ -106,7 +107,7 @@ def test_forked_and_spawned_workers(segdbg, job):
 
 
 def test_a_wrapper_that_passes_the_signal_on_is_no_second_crash(segdbg, job):
-    report = segdbg.crash("timeout", "100", *job("lib.write_at(0)"), options=PRELOAD)
+    report = segdbg.crash("timeout", 100 * SLOWDOWN, *job("lib.write_at(0)"), options=PRELOAD)
     assert report["python_location"]["line"] == 3
 
 
