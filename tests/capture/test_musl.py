@@ -13,7 +13,7 @@ from tests.harness import PROGRAMS, crashed_thread, findings, frames, functions
 pytestmark = pytest.mark.skipif(
     not shutil.which("musl-gcc") or platform.machine() != "x86_64", reason="needs musl on x86-64"
 )
-COMPILE = ["musl-gcc", "-w", "-g", "-fno-builtin", "-Wl,--eh-frame-hdr"]
+COMPILE = ["musl-gcc", "-w", "-g", "-fno-builtin"]
 
 
 @pytest.fixture(scope="module")

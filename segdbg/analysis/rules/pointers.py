@@ -128,7 +128,8 @@ def wild_address(facts: Facts) -> Diagnosis | None:
 def _find_the_wild_pointer(facts: Facts) -> str:
     if faults.is_straight_from_ctypes(facts):
         command = f"segdbg run --guard-all -- {wording.job_command(facts)}"
-        return wording.report_it(facts) + ("" if facts.guard else f" To see who freed it: `{command}`")
+        can_guard = not facts.guard and facts.environment.libc != "musl"
+        return wording.report_it(facts) + (f" To see who freed it: `{command}`" if can_guard else "")
     frame = culprit_frame(facts)
     if frame and frame.module is None:  # code that was compiled at run time is in no file
         for package, setting in _BOUNDS_CHECKS.items():

@@ -62,7 +62,7 @@ class Search:
                 record.experiment for record in self._records if record.verdict != "unconfirmed" or record.tally
             ],
             cures=self._cures(),
-            notes=self._notes,
+            notes=list(dict.fromkeys(self._notes)),
         )
         report = self._misuse or lab.crash
         return report and _with_investigation(report, investigation, lab.variables), investigation

@@ -10,7 +10,7 @@ import bisect
 import os
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ PT_LOAD, PT_DYNAMIC, PT_NOTE = 1, 2, 4
 PF_X, PF_W, PF_R = 1, 2, 4
 SHT_PROGBITS, SHT_NOTE, SHT_NOBITS = 1, 7, 8
 SHF_EXECINSTR, SHF_COMPRESSED = 0x4, 0x800
-DT_NULL, DT_NEEDED, DT_STRTAB, DT_RPATH, DT_RUNPATH = 0, 1, 5, 15, 29
+DT_NULL, DT_NEEDED, DT_STRTAB, DT_RPATH, DT_INIT_ARRAY, DT_RUNPATH = 0, 1, 5, 15, 25, 29
 STB_LOCAL, STT_FUNC, STT_GNU_IFUNC = 0, 2, 10
 NT_GNU_BUILD_ID = 3
 PN_XNUM = SHN_XINDEX = 0xFFFF  # The real number is too large for the file header, and is in section 0.
@@ -33,7 +33,7 @@ _FILE_HEADER_32, _SECTION_HEADER_32, _SYMBOL_32 = map(struct.Struct, ("<32xI12xH
 _NOTE_HEADER = struct.Struct("<III")  # n_namesz, n_descsz, n_type
 _DYNAMIC_ENTRY = struct.Struct("<qQ")  # d_tag, d_val
 _UNWIND_INDEX_HEADER = struct.Struct("<4s4xI")  # the version and encodings, and the number of entries
-_UNWIND_ENTRY = struct.Struct("<12xI")  # an FDE: after its length, CIE and start comes its function's size
+_UNWIND_ENTRY = struct.Struct("<IIiI")  # an FDE: its length, its CIE, and its function's relative start and size
 
 _MAGIC_32, _MAGIC_64 = b"\x7fELF\x01\x01", b"\x7fELF\x02\x01"  # little-endian
 _USUAL_UNWIND_INDEX = bytes([1, 0x1B, 0x03, 0x3B])  # version 1 with 4-byte relative entries, as every linker writes
@@ -177,12 +177,16 @@ class Elf:
             return None
         start = index.address + starts[position]
         sizes = self._table(_UNWIND_ENTRY, index.offset + entries[position], 1)
-        return next((range(start, start + size) for (size,) in sizes if address < start + size), None)
+        return next((range(start, start + size) for *_, size in sizes if address < start + size), None)
 
     @cached_property
-    def _unwind_index(self) -> tuple[Section, memoryview, memoryview]:
-        """`.eh_frame_hdr` and, relative to it, where each function starts and where its unwind entry is."""
-        index = self.section(".eh_frame_hdr") or Section()
+    def _unwind_index(self) -> tuple[Section, Sequence[int], Sequence[int]]:
+        """A section and, relative to it, where each function starts and where its unwind entry is."""
+        index = self.section(".eh_frame_hdr")
+        if index is None:  # musl-gcc links none
+            entries = self.section(".eh_frame") or Section()
+            found = sorted(_unwind_entries(self.contents(entries)))
+            return entries, [start for start, _ in found], [position for _, position in found]
         data = self.contents(index)
         encodings, count = next(_rows(_UNWIND_INDEX_HEADER, data), (b"", 0))
         size = count * struct.calcsize("ii")
@@ -267,6 +271,16 @@ def _symbols_near(addresses: list[int], table: bytes) -> Iterator[tuple[Any, ...
         near |= having(11, [wanted_high]) & having(10, {low for high, low in blocks if high == wanted_high})
     indexes = _occurrences(near.to_bytes(count, "little"), b"\1")
     return (SYMBOL.unpack_from(table, index * SYMBOL.size) for index in indexes)
+
+
+def _unwind_entries(data: bytes) -> Iterator[tuple[int, int]]:
+    """The start of each function in `.eh_frame`, and the position of its entry."""
+    position = 0
+    while position + _UNWIND_ENTRY.size <= len(data):
+        length, common, start, _ = _UNWIND_ENTRY.unpack_from(data, position)
+        if length and common:
+            yield position + 8 + start, position  # the start counts from its own field
+        position += 4 + length
 
 
 def _rows(layout: struct.Struct, data: bytes) -> Iterator[tuple[Any, ...]]:

@@ -4,10 +4,19 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from segdbg.native.elf.elf_file import DT_STRTAB, PF_W, PT_DYNAMIC, PT_NOTE, Elf, Segment, build_id_in, dynamic_entries
+from segdbg.native.elf.elf_file import (
+    DT_INIT_ARRAY,
+    DT_STRTAB,
+    PF_W,
+    PT_DYNAMIC,
+    PT_NOTE,
+    Elf,
+    Segment,
+    build_id_in,
+    dynamic_entries,
+)
 from segdbg.native.memory import SMALLEST_PAGE, Memory, Region, page_start, read_available, read_words
 
-DT_INIT_ARRAY = 25
 DELETED = " (deleted)"
 VDSO = "[vdso]"
 _MAX_SEGMENT_READ = 4096  # The build id and the string table's entry come early in their segments.
