@@ -166,7 +166,7 @@ def test_what_is_not_a_usable_core(segdbg, dump):
         b"\x04\x22\x4d\x18....": "lz4 -d",
         b"ProblemType: Crash\n": "apport-unpack",
         Path(sys.executable).read_bytes(): "not a core file",
-        core[:18] + b"\xb7\0" + core[20:]: "another CPU (AArch64)",
+        core[:18] + b"\xf3\0" + core[20:]: "another CPU (RISC-V)",
         core[:100]: "cut off",
         lzma.compress(core)[:40]: "damaged",
     }
@@ -207,4 +207,4 @@ def test_an_overflow_into_a_guard_region(segdbg, job, dump, by):
     segdbg("run", *command) if by == "run" else segdbg("core", dump(command, by))
     (finding,) = segdbg.report()["findings"]
     assert (finding["id"], finding["confidence"]) == ("stack-overflow", "certain")
-    assert "60 KiB" in finding["summary"]
+    assert f"{15 * resource.getpagesize() >> 10} KiB" in finding["summary"]

@@ -19,7 +19,8 @@
 #define IS(name) (strcmp(call, name) == 0)
 static char data[SIZE], copy[SIZE];
 
-static void on_signal(int number) { (void)number; }
+// SIGWINCH is blocked in here, so it arrives just as the handler has returned. The call must stay cut.
+static void on_signal(__attribute__((unused)) int number) { raise(SIGWINCH); }
 
 static double now(void) {
     struct timespec time;
@@ -64,6 +65,7 @@ int main(int argc, char** argv) {
     if (pipe(gate) || pipe(verdict)) return 2;
     signal(SIGPIPE, SIG_IGN);
     struct sigaction action = {.sa_handler = strcmp(waker, "caught") ? SIG_IGN : on_signal};
+    sigaddset(&action.sa_mask, SIGWINCH);
     sigaction(SIGUSR1, &action, NULL);
     for (int child = 0; child < WAKES && !strcmp(waker, "child"); child++) {
         if (fork() == 0) _exit(close(ends[0]) + close(ends[1]) + (int)read(gate[0], copy, 1));
