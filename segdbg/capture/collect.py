@@ -19,7 +19,7 @@ from segdbg.capture.gdb.unwinder import FrameKind, StackEnd, Unwinder
 from segdbg.capture.guard.guard_records import Records
 from segdbg.capture.guard.history import with_history
 from segdbg.capture.sanitizer_history import ReadMisuse, placed_in_process
-from segdbg.capture.sanitizer_text import may_be_sanitized, report_under_way
+from segdbg.capture.sanitizer_text import report_under_way
 from segdbg.capture.signal_facts import describe_signal
 from segdbg.capture.target import Target
 from segdbg.capture.threads.python_frames import Python
@@ -92,7 +92,7 @@ class Capture:
 
     def _read_what_dies_with_it(self) -> None:
         _ = self._from_proc
-        self.target.memory = CachedMemory(CodeFromFiles(self.target))
+        self.target.memory = CachedMemory(CodeFromFiles(self.target), self.target.cpu.address_mask)
 
     def facts(
         self, session: "Session | GdbError", *, is_attached: bool = False, read_misuse: ReadMisuse | None = None
@@ -207,7 +207,7 @@ class Capture:
     def _sanitizer_report(self, fault: Fault) -> str | None:
         target, pid = self.target, self.target.stop.pid
         with self._step("the sanitizer's report"):
-            if fault.number == FatalSignal.SIGABRT and may_be_sanitized(target.memory):
+            if fault.number == FatalSignal.SIGABRT and read_available(target.memory, target.cpu.sanitizer_shadow, 1):
                 return report_under_way(target.memory, fault.context, target.own_ids.get(pid, pid))
         return None
 

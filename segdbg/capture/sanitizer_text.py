@@ -6,18 +6,13 @@ points to them. That needs no symbols, and holds wherever the report was printed
 
 from segdbg.model.patterns import lazy_pattern
 from segdbg.model.stop import Context
-from segdbg.native.arch import cpus
-from segdbg.native.memory import SMALLEST_PAGE, Memory, read_available, read_c_string, read_words
+from segdbg.native.memory import SMALLEST_PAGE, Memory, read_c_string, read_words
 
 _STACK_WORDS = 512
 _LONGEST_REPORT = 1 << 16
 _COLOUR = lazy_pattern(r"\x1b\[[\d;]*m")
 # A signal that the sanitizer only tells of is reported as that signal.
 _OWN_ERROR = lazy_pattern(r"==\d+==ERROR: AddressSanitizer:? (?!\w+ on unknown address|stack-overflow)")
-
-
-def may_be_sanitized(memory: Memory) -> bool:
-    return bool(read_available(memory, cpus.of_kernel().sanitizer_shadow, 1))
 
 
 def report_under_way(memory: Memory, context: Context, own_pid: int) -> str | None:

@@ -42,7 +42,7 @@ CRASHES = {
     "atomic": Crash("add_across_a_line()", "SIGBUS", "write", "misaligned-access", "multiple of 8", "add_atomically"),
     "wild atomic": Crash("add_atomically(L(0x123456d))", "SIGBUS", "write", "wild-address", "0x123", "add_atomically"),
     "null call": Crash("call(None)", "SIGSEGV", "execute", "bad-jump", "NULL function pointer", "call"),
-    "odd call": Crash("call(L(0x1234567))", "SIGBUS", "execute", "bad-jump", "a call to 0x1234567", "call"),
+    "odd call": Crash("call_between_instructions()", "SIGBUS", "execute", "bad-jump", "not aligned", "call"),
     "return": Crash("return_to(L(0x12345678))", "SIGSEGV", "execute", "bad-jump", "no caller", None),
     "overflow": Crash("recurse(0)", "SIGSEGV", "write", "stack-overflow", "through recurse", "recurse"),
     "trap": Crash("trap()", "SIGTRAP", None, "failed-check", "trap", "trap"),
@@ -87,7 +87,8 @@ def record(into):
             segdbg = Segdbg(Path(tempfile.mkdtemp(dir=folder)))
             reports[title] = segdbg.crash(*command_for(crash, segdbg, library))
         (into / "reports.json.xz").write_bytes(lzma.compress(json.dumps(reports).encode()))
-        subprocess.run([*SIGNING, "-nostdlib", "-static", HERE / "programs" / "tiny.c", "-o", "tiny"], cwd=folder)
+        alone = ["-nostdlib", "-static", "-Wl,--eh-frame-hdr"]
+        subprocess.run([*SIGNING, *alone, HERE / "programs" / "tiny.c", "-o", "tiny"], cwd=folder, check=True)
         resource.setrlimit(resource.RLIMIT_CORE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
         subprocess.run(["./tiny"], cwd=folder, env={})
         for made in ("tiny", "core"):

@@ -53,7 +53,8 @@ def test_a_core_with_signed_frames_beneath_an_sve_signal_frame(segdbg, program):
     report = segdbg.report()
     assert [report["signal"][key] for key in ("name", "address", "access")] == ["SIGSEGV", "0x18", "write"]
     assert functions(crashed_thread(report), "native") == ["store", "middle", "outer", "_start"]
-    assert frames(crashed_thread(report), "native")[0]["args"]["value"] == "2.5"
+    innermost = frames(crashed_thread(report), "native")[0]
+    assert innermost["arguments"] == {"cell": "NULL", "value": "2.5"}
     assert report["environment"]["machine"] == "aarch64"
 
 

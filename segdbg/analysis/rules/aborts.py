@@ -75,11 +75,14 @@ def _own_abort(facts: Facts) -> Diagnosis | None:
 
 
 def _trap(facts: Facts) -> Diagnosis | None:
-    """A trap instruction raises SIGILL, but it is a check without a message, and no other build will help."""
-    if faults.signal_name(facts) != "SIGILL" or faults.was_sent(facts) or not faults.is_deliberate_trap(facts):
+    """A trap instruction is a check without a message. On x86-64 it raises SIGILL, but no other build will help."""
+    name = faults.signal_name(facts)
+    if name not in ("SIGILL", "SIGTRAP") or faults.was_sent(facts) or not faults.instruction(facts).is_trap:
         return None
     summary = "the code stopped itself with a trap instruction: a failed check, or a path that must never run"
-    evidence = [*wording.instruction_evidence(facts), "every CPU refuses that instruction, so this one is not too old"]
+    evidence = wording.instruction_evidence(facts)
+    if name == "SIGILL":
+        evidence.append("every CPU refuses that instruction, so this one is not too old")
     return Diagnosis(LIKELY, summary, evidence, wording.report_it(facts))
 
 

@@ -67,6 +67,8 @@ def bad_jump(facts: Facts) -> Diagnosis | None:
         return None
     mapping = facts.mapping_at(target)
     there = f"is in {wording.mapping_name(mapping)} and is not code" if mapping else "holds no code"
+    if faults.is_alignment_fault(facts):
+        there = "is not aligned as every instruction is"
     # A call leaves its return address on the stack, so the caller shows. A bad return leaves nothing.
     if facts.kind != "log" and all(map(is_blank, crashed_call(facts)[1:2])):
         return _smashed_stack(facts, f"execution went to {target:#x}, which {there}, and no caller shows")

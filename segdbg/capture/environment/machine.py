@@ -43,7 +43,7 @@ def describe_machine(pid: int, root: str, environ: Mapping[str, str], proc: str 
         kernel=system.release,
         machine=system.machine,
         libc=next(filter(None, (libc_version(files, path) for path in c_libraries)), None),
-        cpu=cpu.get("model name"),
+        cpu=cpu.get("model name") or _arm_model(cpu),
         cpu_count=os.cpu_count(),
         cpu_flags=(cpu.get("flags") or cpu.get("Features", "")).split(),
         limits=limits,
@@ -51,6 +51,12 @@ def describe_machine(pid: int, root: str, environ: Mapping[str, str], proc: str 
         gpu=GpuStack(driver=driver[1] if driver else None),
         variables=allowed_variables(environ),
     )
+
+
+def _arm_model(cpu: Mapping[str, str]) -> str | None:
+    """The kernel gives only numbers."""
+    maker, part = cpu.get("CPU implementer"), cpu.get("CPU part")
+    return f"Arm implementer {maker}, part {part}" if maker and part else None
 
 
 def os_name(files: JobFiles) -> str | None:

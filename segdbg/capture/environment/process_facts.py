@@ -114,7 +114,9 @@ def describe_modules(target: Target, installation: Installation, on_stack: set[s
 
 
 def machine_of(target: Target) -> Environment:
-    return describe_machine(target.stop.live_tid, target.root, target.environ) if target.is_live else Environment()
+    if not target.is_live:
+        return Environment(machine=target.cpu.machine)
+    return describe_machine(target.stop.live_tid, target.root, target.environ)
 
 
 def describe_environment(
@@ -122,7 +124,7 @@ def describe_environment(
 ) -> Environment:
     if not target.is_live:
         loaded = {module.package: module.version for module in modules if module.package and module.installer == "pip"}
-        known = Environment(packages=loaded, variables=allowed_variables(target.environ))
+        known = replace(machine, packages=loaded, variables=allowed_variables(target.environ))
         if not all(map(target.libraries.file, target.libraries.images)):
             return known
         # The loaded libraries are the crashed machine's own, while a toolkit installed beside them need not be.

@@ -67,6 +67,7 @@ class _Encoding(NamedTuple):
 
 _LENGTH = 4
 _SVC, _BTI_C = 0xD4000001, 0xD503245F
+_SIGNAL_RETURN = 0xD2801168  # mov x8, #139, to which a handler returns
 _B, _B_OR_BL = _Encoding(0xFC000000, 0x14000000), _Encoding(0x7C000000, 0x14000000)
 _CALLS = (_Encoding(0xFC000000, 0x94000000), _Encoding(0xFEFF0000, 0xD63F0000))  # bl; blr, which may check a signature
 _BR_OR_BLR = _Encoding(0xFFDFFC1F, 0xD61F0000)
@@ -253,7 +254,7 @@ class Aarch64(Cpu):
             returns=mnemonic.startswith("ret"),
             checks_return_address=mnemonic in _CHECKS_RETURN_ADDRESS,
             branches=mnemonic.startswith(("br", "blr")) and mnemonic != "brk",
-            uses_memory=bool(_bases(mnemonic, operands)),
+            uses_memory=mnemonic == "dc" or any(start in operands for start in ("[x", "[sp", "[z")),
             alignment=_alignment(mnemonic, operands),
         )
 
@@ -280,7 +281,10 @@ class Aarch64(Cpu):
         return next((flag for flag in needed if flag not in flags), None)
 
     def may_be_return_address(self, memory: Memory, address: int) -> bool:
-        return address % _LENGTH == 0 and any(call.fits(_code_at(memory, address - _LENGTH)) for call in _CALLS)
+        if address % _LENGTH:
+            return False
+        before = _code_at(memory, address - _LENGTH)
+        return any(call.fits(before) for call in _CALLS) or _code_at(memory, address) == _SIGNAL_RETURN
 
     def jump_targets(self, code: bytes, start: int) -> list[int]:
         return [_destination(place, each) for place, each in _placed(code, start) if _B.fits(each)]

@@ -11,6 +11,8 @@
 static _Alignas(64) char bytes[128];
 static const long constant = 7;
 
+static void give_up(int number) { abort(); }
+
 EXPORT long read_field(long *item) { return item[1]; }
 EXPORT void write_element(int *items, long index) { items[index] = 1; }
 EXPORT void write_constant(long tag) { write_element((int *)((long)&constant | tag << 56), 0); }
@@ -26,6 +28,7 @@ EXPORT void call(void (*function)(void)) {
     function();
     KEEP_FRAME;
 }
+EXPORT void call_between_instructions(void) { call((void (*)(void))((long)give_up + 2)); }
 EXPORT void trap(void) { __builtin_trap(); }
 EXPORT void run_zeros(void) { asm volatile("udf #0"); }
 EXPORT void use_new_instruction(void) { asm volatile(".inst 0x19010440"); }  // cpyfp, from Armv8.8
@@ -44,8 +47,6 @@ EXPORT void clear_past_the_end(void) {
     memset(pages, 0, 3 * page);
     KEEP_FRAME;
 }
-
-static void give_up(int number) { abort(); }
 
 // A signal frame has the whole SVE state only if the thread has used that since its last system call.
 EXPORT void fault_with_handler(int has_sve) {
