@@ -150,9 +150,6 @@ class Aarch64(Cpu):
         context = self.context_from_kernel(ucontext[_REGISTERS_IN_UCONTEXT:])
         return context._replace(registers=context.registers | {_THREAD_POINTER: thread_pointer})
 
-    def floats_address(self, ucontext: bytes, ucontext_at: int = 0) -> int:
-        return ucontext_at + _VECTORS_IN_UCONTEXT
-
     def context_to_kernel(self, context: Context) -> bytes:
         return _REGISTERS.pack(*(context.registers.get(name, 0) % ADDRESS_SPACE for name in _ORDER))
 

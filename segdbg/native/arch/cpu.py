@@ -108,10 +108,6 @@ class Cpu:
         """From the start of the `ucontext_t` that a signal handler was given."""
         raise NotImplementedError
 
-    def floats_address(self, ucontext: bytes, ucontext_at: int = 0) -> int:
-        """Where the kernel saved the floating-point registers for that handler."""
-        raise NotImplementedError
-
     def context_to_kernel(self, context: Context) -> bytes:
         raise NotImplementedError
 

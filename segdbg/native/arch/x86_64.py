@@ -144,9 +144,6 @@ class X86_64(Cpu):
         kept = {name: context.registers[name] for name in self.general_registers}
         return context._replace(registers=kept | {_THREAD_POINTER: thread_pointer})
 
-    def floats_address(self, ucontext: bytes, ucontext_at: int = 0) -> int:
-        return _context(_SIGNAL_FRAME_ORDER, ucontext[_REGISTERS_IN_UCONTEXT:]).registers["fpstate"]
-
     def context_to_kernel(self, context: Context) -> bytes:
         return b"".join((context.registers[name] % ADDRESS_SPACE).to_bytes(WORD, "little") for name in _KERNEL_ORDER)
 
