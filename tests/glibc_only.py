@@ -9,6 +9,10 @@ _SKIPPED = {
     "these tools or their libraries are built for glibc": ("sanitizer", "nvcc", "test_samples.py::test_after_fork"),
     "musl never unloads a library": ("test_cause[bad_jump]",),
     "musl keeps no copy of a failed assert's words": ("stderr_is_lost[*fail_assert",),
+    "libgcc cannot unwind through a signal frame there, even without segdbg": ("can_unwind_and_return",),
+    "it waits for glibc's tgkill": ("one_that_is_dying_beside_it",),
+    "musl's raise leaves no sign of the signal in a handler's frame": ("beneath_faulthandler[lib.fail_assert",),
+    "neither musl nor this libpython has debug info": ("test_a_kept_index_",),
     "musl's default mutex records no owner": ("test_samples.py::test_deadlock", "test_a_deadlock_between_"),
 }
 

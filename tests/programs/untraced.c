@@ -1,6 +1,5 @@
 // For the tests of the preloaded handler and of counted repeats, called through ctypes.
 #define _GNU_SOURCE
-#include <execinfo.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
@@ -11,6 +10,7 @@
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
+#include <unwind.h>
 
 #ifdef __aarch64__
 #define RESULT(context) (context)->uc_mcontext.regs[0]
@@ -64,13 +64,17 @@ void answer_socket_calls_in_a_handler(void) {
 static char* closed_page;
 static bool was_on_own_stack, has_seen_the_fault;
 
+static _Unwind_Reason_Code look_for_fault(struct _Unwind_Context* frame, void* context) {
+    has_seen_the_fault = _Unwind_GetIP(frame) == (_Unwind_Ptr)PC((ucontext_t*)context);
+    return has_seen_the_fault ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
+
 static void open_page(int number, siginfo_t* info, void* context) {
     stack_t stack;
     was_on_own_stack = sigaltstack(NULL, &stack) == 0 && !(stack.ss_flags & SS_ONSTACK);
     // What is left on the signal stack must not matter any more.
     for (size_t at = 0; was_on_own_stack && at < stack.ss_size; at++) ((char*)stack.ss_sp)[at] = 0x55;
-    void* frames[16];
-    for (int at = backtrace(frames, 16); at--;) has_seen_the_fault |= frames[at] == (void*)PC((ucontext_t*)context);
+    _Unwind_Backtrace(look_for_fault, context);
     mprotect(closed_page, 1, PROT_READ);
 }
 

@@ -34,7 +34,9 @@ def stripped_copy(python, folder):
     original = Path(shared.pop() if shared else python)
     copy = folder / original.name
     subprocess.run(["strip", original, "-o", copy], check=True)
-    return ["env", f"PYTHONHOME={prefix}", *([copy] if original == Path(python) else [f"LD_PRELOAD={copy}", python])]
+    # musl would load the original beside a preloaded copy, unless its search finds the copy too.
+    with_library = [f"LD_PRELOAD={copy}", f"LD_LIBRARY_PATH={folder}", python]
+    return ["env", f"PYTHONHOME={prefix}", *([copy] if original == Path(python) else with_library)]
 
 
 def escaped(text):
