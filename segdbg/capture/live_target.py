@@ -53,8 +53,9 @@ def live_target(stop: Stop, memory: ProcessMemory, first_pid: int) -> Target:
         why = f"it could not be opened: {memory.refusal.strerror}"
         remedy = None
         if isinstance(memory.refusal, PermissionError):
-            why += ". It may have changed its user, or be marked not dumpable"
-            remedy = _or(None, lambda: permission.privilege_remedy(proc.status("self")))
+            with suppress(OSError):
+                cause, remedy = permission.why_memory_is_closed(tid)
+                why += f". {cause}"
         target.gaps.append(Gap(what="the process's memory", why=why, remedy=remedy))
     return target
 

@@ -5,7 +5,7 @@ import sys
 from contextlib import closing
 
 from segdbg.capture.gdb.locate import gdb_or_why_not
-from segdbg.errors import SegdbgError
+from segdbg.errors import SegdbgError, TracingRefused
 from segdbg.launch.job.forwarding import SignalQueue
 from segdbg.launch.job.output import JobOutput
 from segdbg.launch.reporting.announcer import Announcer
@@ -67,20 +67,30 @@ def _snapshot(pid: int, reporter: Reporter, reports: Announcer, remarks: Announc
     reports.finish(patience=None)
 
 
+def _check_tracing_for(pid: int) -> None:
+    try:
+        check_tracing()
+    except TracingRefused:
+        # That tries a child. Yama's remedy for a child would not be enough for another process.
+        if permission.yama_scope() > 1:
+            raise permission.refusal(pid, is_child=False) from None
+        raise
+
+
 def _take_snapshots(pid: int, reporter: Reporter, reports: Announcer, remarks: Announcer, children: bool) -> None:
     def skipped(each: int, error: SegdbgError) -> None:
         if each == pid:
             raise error
         remarks.say(f"skipped: {printable(error.cause)}")
 
-    check_tracing()
+    _check_tracing_for(pid)
     descendants = [child for child in proc.descendants(pid) if child != os.getpid()] if children else []
     for notice in reporter.report_running([pid, *descendants], Reason.SNAPSHOT, skipped):
         reports.announce(notice)
 
 
 def _wait_for_crash(pid: int, reporter: Reporter, reports: Announcer, remarks: Announcer, children: bool) -> None:
-    check_tracing()
+    _check_tracing_for(pid)
     with closing(SignalQueue()) as signals:
         watch = WatchLauncher(reporter, reports, signals, Tracer())
         options = seizing.FOLLOW_TREE if children else seizing.FOLLOW_PROCESS

@@ -44,6 +44,15 @@ def privilege_remedy(own: dict[str, str]) -> str:
     return "Run segdbg as root, with CAP_SYS_PTRACE."
 
 
+def why_memory_is_closed(pid: int) -> tuple[str, str]:
+    """The cause and the remedy, for a process whose memory segdbg was not allowed to open."""
+    own, yama = proc.status("self"), yama_scope()
+    if yama == 3 or (yama == 2 and not may_trace_others(own)):
+        refused = refusal(pid, is_child=True)
+        return refused.cause, refused.remedy or ""
+    return "It may have changed its user, or be marked not dumpable", privilege_remedy(own)
+
+
 def refusal(pid: int, *, is_child: bool) -> TracingRefused:
     return diagnose(proc.status("self"), proc.status(pid), yama_scope(), is_child=is_child)
 

@@ -52,7 +52,7 @@ def no_verdict(report: Report) -> str:
 def _state(thread: Thread) -> str:
     wait = thread.wait
     if wait is None:
-        return "running"
+        return "that could not be read" if {frame.kind for frame in thread.frames} == {"gap"} else "running"
     if wait.on == "thread" or (wait.owner and wait.on != "gil"):
         return "waiting for another thread"
     if wait.on == "io" and any(map(is_event_loop, python_frames(thread)[:2])):

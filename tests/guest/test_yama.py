@@ -45,8 +45,8 @@ class AtEveryLevel:
     def _set_level(self, _alone_in_the_guest):
         Path("/proc/sys/kernel/yama/ptrace_scope").write_text(str(self.level))
 
-    def assert_refused(self, done):
-        assert done.returncode == 125 and f"kernel.yama.ptrace_scope is {self.level}" in done.stderr, done.stderr
+    def assert_refused(self, done, status=1):
+        assert done.returncode == status and f"kernel.yama.ptrace_scope is {self.level}" in done.stderr, done.stderr
 
     def test_run(self, segdbg, launcher):
         done = segdbg("run", "--launcher", launcher, "--", *CRASH, **AS_USER)
@@ -54,7 +54,7 @@ class AtEveryLevel:
             assert done.returncode == 139, done.stderr
             assert_has_stacks(segdbg.report())
         else:
-            self.assert_refused(done)
+            self.assert_refused(done, 125)
             assert not segdbg.reports()
 
     def test_best_effort_has_a_workers_crash(self, segdbg):
@@ -75,11 +75,13 @@ class AtEveryLevel:
         if self.level == 1:
             assert_has_stacks(segdbg.report(), "wait")
         else:
-            assert any("Yama" in gap["why"] for gap in segdbg.report()["gaps"])
+            assert [f"ptrace_scope is {self.level}" in gap["why"] for gap in segdbg.report()["gaps"]] == [True]
+            assert "1 thread that could not be read" in running.stderr.read()
 
     def test_attach_is_refused_with_the_reason(self, segdbg):
         pid = waiting_job(segdbg)
-        self.assert_refused(segdbg("attach", pid, **AS_USER))
+        self.assert_refused(done := segdbg("attach", pid, **AS_USER))
+        assert ("ptrace_scope=0" in done.stderr) == (self.level < 3)
         assert status_of(pid, "State") == "S"
 
     def test_attach_as_root(self, segdbg):

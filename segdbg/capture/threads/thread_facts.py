@@ -16,7 +16,7 @@ from segdbg.native.memory import SMALLEST_PAGE, page_start, read_available
 
 _STACK_COPIED = 2 << 20  # bytes of each thread's stack
 _CRASHED_STACK_COPIED = 16 << 20
-_NOT_STOPPED = "no native frames: the thread had exited, or was in a wait that cannot be interrupted"
+_NOT_STOPPED = "no native frames: the thread had exited, or could not be stopped"
 
 
 class Threads:
