@@ -6,7 +6,12 @@ ON_MUSL = "musl" in getattr(sys.implementation, "_multiarch", "")
 # Why, and parts of the tests' ids.
 _SKIPPED = {
     "the guard needs glibc": ("tests/guard/", "test_with_the_guard"),
-    "these tools or their libraries are built for glibc": ("sanitizer", "nvcc", "test_samples.py::test_after_fork"),
+    "these tools or their libraries are built for glibc": (
+        "test_sanitizer.py",
+        "test_real_crashes.py*sanitizer",
+        "environment/*nvcc",
+        "test_samples.py::test_after_fork",
+    ),
     "musl never unloads a library": ("test_cause[bad_jump]",),
     "musl keeps no copy of a failed assert's words": ("stderr_is_lost[*fail_assert",),
     "libgcc cannot unwind through a signal frame there, even without segdbg": ("can_unwind_and_return",),
