@@ -46,7 +46,7 @@ FILES = {
     "etc/hosts": "127.0.0.1 localhost guest\n",
     "opt/venv/pyvenv.cfg": "home = /usr/bin\ninclude-system-site-packages = false\n",
     "opt/venv/bin/segdbg": "#!/opt/venv/bin/python\nimport sys\nfrom segdbg.cli import main\nsys.exit(main())\n",
-    "opt/venv/bin/pytest": "#!/opt/venv/bin/python\nimport sys, pytest\nsys.exit(pytest.console_main())\n",
+    "opt/venv/bin/pytest": "#!/opt/venv/bin/python\nimport sys, pytest\nsys.exit(pytest.main())\n",
     f"{SITE}/segdbg.pth": "/src\n",
 }
 # pytest compiles its plugins in a way of its own, and keeps the result.
