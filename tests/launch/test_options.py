@@ -212,5 +212,5 @@ def test_waiting_imports_nothing_heavy(segdbg):
     segdbg("run", "true")
     done = segdbg("run", "--", "true", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
-    assert "segdbg" in imported and not imported & {"typer", "msgspec", "rich", "elftools", "pexpect"}
+    assert "segdbg" in imported and not imported & {"typer", "msgspec", "rich", "elftools", "pexpect", "cxxfilt"}
     assert os.listdir(segdbg.folder) == []

@@ -97,7 +97,7 @@ def test_a_name_that_doubles_at_each_step_is_left_alone():
 
 def test_a_system_without_a_cpp_runtime_keeps_the_raw_name(monkeypatch):
     monkeypatch.setattr(cpp, "_RUNTIMES", ["libmissing.so"])
-    monkeypatch.setattr(cpp, "_runtime", cpp._runtime.__wrapped__)
+    monkeypatch.setattr(cpp, "_demangler", cpp._demangler.__wrapped__)
     assert cpp.demangle("_Z4walki") is None
 
 

@@ -137,7 +137,7 @@ def test_damage_to_a_zip_is_harmless_or_explained(changes):
 
 ELSEWHERE = """
 import os, sys
-for name in "fcntl termios pty tty pwd grp resource syslog pexpect ptyprocess".split():
+for name in "fcntl termios pty tty pwd grp resource syslog pexpect ptyprocess cxxfilt".split():
     sys.modules[name] = None
 for name in ("getuid", "geteuid", "fork", "O_NOFOLLOW", "O_CLOEXEC"):
     delattr(os, name)

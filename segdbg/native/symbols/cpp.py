@@ -3,11 +3,14 @@
 import re
 from contextlib import suppress
 from functools import cache
+from itertools import product
 from typing import Any
 
 _MANGLED = re.compile(r"_?(_Z[\w$]+)((?:\.[\w$]+)*)", re.ASCII)
 _BACK_REFERENCE = re.compile(r"(?=(S[0-9A-Z]{0,3}_|T[0-9]{0,3}_))")
 _PACK_OF_PATTERNS = re.compile(r"Dp(?![ORKP]{0,3}(?:T[0-9]{0,3}|S[0-9A-Z]{0,3})_)")
+# The empty name is the whole process, with what is preloaded. musl and macOS need their libc's own name.
+_ALLOCATORS = ("", "libc.so", "libSystem.dylib")
 _RUNTIMES = ("libstdc++.so.6", "libc++.so.1", "libc++.1.dylib")
 _LONGEST_MANGLED = 4096
 _LONGEST_DECODED = 100_000
@@ -27,27 +30,22 @@ def demangle(symbol: str, *, trusted: bool = False) -> str | None:
 
 
 def _decoded(mangled: str) -> str | None:
-    import ctypes
+    import cxxfilt
 
-    runtime = _runtime()
-    text = ctypes.c_void_p(runtime(mangled.encode(), None, None, None) if runtime else None)
-    if not text:
-        return None
-    name = ctypes.string_at(text).decode(errors="replace")
-    ctypes.CDLL(None).free(text)  # the whole process's `free`, since a preloaded `malloc` may have made it
-    return name
+    with suppress(cxxfilt.Error):
+        if demangler := _demangler():
+            return str(demangler.demangle(mangled))
+    return None
 
 
 @cache
-def _runtime() -> Any:
-    """`__cxa_demangle`, if there is one. Its library is not searched for: on Alpine that takes a compiler."""
-    import ctypes
+def _demangler() -> Any:
+    """cxxfilt's default one needs a compiler to find libraries on Alpine, and aborts beside a preloaded `malloc`."""
+    import cxxfilt
 
-    for library in _RUNTIMES:
+    for allocator, runtime in product(_ALLOCATORS, _RUNTIMES):
         with suppress(OSError, AttributeError):
-            function = ctypes.CDLL(library)["__cxa_demangle"]
-            function.restype = ctypes.c_void_p
-            return function
+            return cxxfilt.Demangler(allocator, runtime)
     return None
 
 
