@@ -9,7 +9,7 @@ import textwrap
 import pytest
 from hypothesis import settings
 
-from tests.glibc_only import why_skipped
+from tests.platform_skips import why_skipped
 from tests.harness import PROGRAMS, Segdbg
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from segdbg.capture.cpython.builds.layout import known_builds
-from tests.glibc_only import ON_MUSL
+from tests.platform_skips import ON_MUSL
 
 _NAME = re.compile(r"python(3(\.\d+t?)?)?")
 _QUESTION = """

@@ -10,6 +10,7 @@ import pytest
 from segdbg.native.elf.elf_file import ElfFile
 from tests.harness import SEGDBG, crashed_thread, frames, functions, gdb_major
 from tests.interpreters import build_of, found_interpreters
+from tests.platform_skips import ON_AARCH64
 
 WITH_PERF = [python for python in found_interpreters() if int(build_of(python).rstrip("t").split(".")[1]) >= 12]
 
@@ -27,10 +28,12 @@ def test_perf_trampolines_do_not_cut_the_stack(segdbg, job, launcher, python):
 
 
 def test_generated_code_is_not_called_damage(segdbg, job):
-    source = """
+    # Both clear the frame pointer, put zeros on the stack, and call their second argument.
+    instructions = "ff7fbfa9 ff7fbfa9 1d0080d2 20003fd6 00000000" if ON_AARCH64 else "6a00 6a00 6a00 31ed ffd6 0f0b"
+    source = f"""
         import mmap
         code = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, prot=7)
-        code.write(bytes.fromhex("6a00 6a00 6a00 31ed ffd6 0f0b"))  # push 0 three times; xor ebp, ebp; call *rsi; ud2
+        code.write(bytes.fromhex("{instructions}"))
         ctypes.CFUNCTYPE(None, ctypes.c_long, ctypes.c_void_p)(ctypes.addressof(ctypes.c_char.from_buffer(code)))(
             0, ctypes.cast(lib.read_at, ctypes.c_void_p)
         )

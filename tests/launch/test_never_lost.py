@@ -200,7 +200,7 @@ def test_with_no_room_on_any_disk(segdbg, job):
 
     done = segdbg("run", *job("lib.write_at(0)"), preexec_fn=no_room)
     assert done.returncode == 139 and segdbg.reports() == []
-    assert all(part in done.stderr for part in ("SIGSEGV", "lib.write_at(0)", "Could not save", "rip="))
+    assert all(part in done.stderr for part in ("SIGSEGV", "lib.write_at(0)", "Could not save", "sp="))
 
 
 def test_sigkill_of_the_first_process(segdbg, launcher):
