@@ -9,8 +9,8 @@ import textwrap
 import pytest
 from hypothesis import settings
 
-from tests.platform_skips import why_skipped
 from tests.harness import PROGRAMS, Segdbg
+from tests.platform_skips import why_skipped
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

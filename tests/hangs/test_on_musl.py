@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from tests.glibc_only import ON_MUSL
 from tests.hangs.scenes import look_at, needs_attach, verdict
 from tests.harness import SAMPLES, wait_until
+from tests.platform_skips import ON_MUSL
 
 pytestmark = [needs_attach, pytest.mark.skipif(not ON_MUSL, reason="run by `make test-musl`")]
 
