@@ -57,7 +57,8 @@ def test_with_segdbg_outside_the_cgroup(segdbg, cgroup, victim):
 @pytest.mark.parametrize("victim", ["first", "worker"])
 def test_with_segdbg_in_the_full_cgroup(segdbg, cgroup, victim):
     report = killed_report(segdbg, [*inside(cgroup), SEGDBG, "run", "--"], victim)
-    assert report["process"]["resident_bytes"] > LIMIT / 2
+    resident = report["process"]["resident_bytes"]
+    assert resident is None or resident > LIMIT * 0.8
     assert [(gap["what"], "cgroup" in gap["remedy"]) for gap in report["gaps"]] == [("the stacks", True)]
     assert "\noom_kill 1\n" in (cgroup / "memory.events").read_text()
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import suppress
 
 from segdbg.launch.job.forwarding import SignalQueue
 from segdbg.launch.job.job_control import mirror_stop
@@ -14,6 +15,17 @@ from segdbg.linux.process_memory import ProcessMemory
 from segdbg.model.stop import Death, Reason, Stop
 
 _SENDS_SIGNAL = ("kill", "tkill", "tgkill", "pidfd_send_signal")
+_BEFORE_REAPING = 1.5
+"""Seconds. Linux starts to free the memory of an out-of-memory kill's victim after 2."""
+
+
+def _resident_when_killed(tid: int) -> int | None:
+    """None if segdbg comes too late to know, as when it was itself short of memory."""
+    resident = proc.resident_bytes(tid)
+    with suppress(OSError, ValueError, IndexError):
+        if proc.seconds_asleep(tid) > _BEFORE_REAPING:
+            return None
+    return resident
 
 
 class WatchLauncher(Supervisor):
@@ -51,7 +63,7 @@ class WatchLauncher(Supervisor):
         """Jobs often kill their own children. Such a death counts only for want of memory, or if it is from outside."""
         if self.is_ending_job or self.status is not None:
             return False
-        first, resident, argv = self.first, proc.resident_bytes(tid), proc.arguments(tid)
+        first, resident, argv = self.first, _resident_when_killed(tid), proc.arguments(tid)
         from segdbg.launch.watch import kills
 
         oom_killed, is_child = first.oom.claim(), pid != first.pid
