@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import crashed_thread, frames, functions, gdb_major
+from tests.platform_skips import ON_AARCH64
 
 
 @pytest.fixture
@@ -78,7 +79,8 @@ def test_a_call_to_null_keeps_its_caller(crash):
 def test_a_smashed_stack_invents_no_frames(crash):
     thread = crashed_thread(crash("lib.smash_stack()"))
     assert [frame["kind"] for frame in thread["frames"]] == ["native", "gap", "python"]
-    assert functions(thread, "native") == ["smash_stack"]
+    # aarch64 faults only once it has returned to the bad address.
+    assert functions(thread, "native") == ["" if ON_AARCH64 else "smash_stack"]
 
 
 def test_a_very_deep_stack_is_cut_and_keeps_its_python_frames(segdbg, crash):
@@ -205,7 +207,8 @@ def test_a_library_that_is_also_mapped_as_data(crash):
 
 def test_a_crash_in_the_vdso(crash):
     thread = crashed_thread(crash("ctypes.CDLL(None).clock_gettime(5, 8)"))
-    assert thread["frames"][0]["module"] == "[vdso]" and not frames(thread, "gap")
+    assert thread["frames"][0]["module"] == "[vdso]" and "clock_gettime" in functions(thread, "native")[1]
+    assert len(frames(thread, "gap")) <= ON_AARCH64  # its vDSO may have no unwind information
 
 
 def test_the_jobs_python_settings_do_not_reach_gdb(segdbg, job, launcher):
