@@ -11,7 +11,7 @@ import pytest
 from segdbg.analysis.conclude import analyse
 from segdbg.model.facts import Facts
 from tests.aarch64.crashes import CRASHES, RECORDED, check
-from tests.harness import crashed_thread, frames, functions
+from tests.harness import crashed_thread, findings, frames, functions
 
 IS_FOREIGN = platform.machine() != "aarch64"
 
@@ -45,6 +45,13 @@ def test_a_cpu_that_faults_at_the_check_of_a_signature(reports, flags, cause):
         "environment": recorded["environment"] | {"cpu_flags": flags},
     }
     assert [finding["id"] for finding in concluded(recorded | changed)["findings"]] == [cause]
+
+
+def test_an_atomic_field_of_a_null_object(reports):
+    recorded = reports["write"]
+    registers = recorded["signal"]["registers"] | {"x1": "0x14"}
+    signal = recorded["signal"] | {"instruction": "ldaddal w0, w0, [x1]", "registers": registers}
+    assert findings(concluded(recorded | {"signal": signal})) == {"null-dereference": "likely"}
 
 
 @pytest.mark.skipif(IS_FOREIGN and not shutil.which("gdb-multiarch"), reason="it needs gdb-multiarch")

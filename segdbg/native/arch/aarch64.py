@@ -18,7 +18,7 @@ from segdbg.native.arch.cpu import (
     page_fault,
     signed,
 )
-from segdbg.native.memory import ADDRESS_SPACE, WORD, Memory, Region, read_available
+from segdbg.native.memory import ADDRESS_SPACE, SMALLEST_PAGE, WORD, Memory, Region, read_available
 
 if TYPE_CHECKING:
     from re import Match
@@ -89,7 +89,7 @@ _MEMORY_OPERAND = lazy_pattern(
     r"|, (?P<index>[xw](?:\d+|zr))(?:, (?P<extension>lsl|[us]xt[wx])(?: #(?P<shift>\d))?)?)?\]"
 )
 _DATA_REGISTER = lazy_pattern(r"\b([wx])(?:\d+|zr),")
-_WRITES = lazy_pattern(r"st|cas|swp|set|dc|ld(?:add|clr|eor|set|[us]m(?:ax|in))")
+_WRITES = lazy_pattern(r"st|cas|swp|set|dc g?z?va|ld(?:add|clr|eor|set|[us]m(?:ax|in))")
 _NEEDS_ALIGNMENT = lazy_pattern(
     r"(?:cas|swp|(?:ld|st)(?:add|clr|eor|set|[us]m(?:ax|in)))(?P<pair>p)?a?l?(?P<size>[bh])?"
     r"|(?:ld(?:a?x|a|ap|apu|la)|st(?:l?x|l|lu|ll))(?:(?P<both>p)|rs?(?P<part>[bhw])?)"
@@ -259,7 +259,7 @@ class Aarch64(Cpu):
         instruction, address = self.decode(text), fault.address
         if address is None or not instruction.uses_memory:
             return address, None
-        kind: str | None = "write" if _WRITES.match(instruction.mnemonic) else "read"
+        kind: str | None = "write" if _WRITES.match(instruction.text) else "read"
         reached = _reaching(address, instruction, fault.context.registers)
         if instruction.mnemonic.startswith("cpy"):  # it copies from its second pointer to its first
             kind = ("read" if reached[0] else "write") if reached else None
@@ -268,7 +268,9 @@ class Aarch64(Cpu):
 
     def pointers_to(self, address: int, instruction: Instruction, registers: Mapping[str, int]) -> list[int]:
         reached = _reaching(address, instruction, registers)
-        if reached is None:
+        # An atomic takes no offset, so its register may hold a field of a NULL object, and not the pointer itself.
+        may_be_field = instruction.alignment and 0 < address < SMALLEST_PAGE and address % instruction.alignment == 0
+        if reached is None or may_be_field:
             return []
         has_lost_tag = reached[1] != address
         return [pointer & _UNTAGGED if has_lost_tag else pointer for pointer in reached[2]]
