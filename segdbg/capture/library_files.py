@@ -16,8 +16,11 @@ Candidates = Callable[[Image], list[str]]
 
 
 class Libraries:
-    def __init__(self, images: list[Image], memory: Memory, candidates: Candidates, remedy: str) -> None:
-        self.images = images
+    def __init__(
+        self, images: list[Image], memory: Memory, candidates: Candidates, remedy: str, why_lost: str | None = None
+    ) -> None:
+        """`why_lost` is given if one reason holds for every file that cannot be found."""
+        self.images, self._common_reason = images, why_lost
         self._memory, self._candidates, self._remedy = memory, candidates, remedy
         self._parts = sorted(((*part, image) for image in images for part in image.parts), key=lambda part: part[0])
         self._files: dict[int, ElfFile | None] = {}
@@ -63,8 +66,12 @@ class Libraries:
         return [Gap(what=f"names in {image.path}", why=self._why_lost(image), remedy=self._remedy) for image in lost]
 
     def _why_lost(self, image: Image) -> str:
-        if any(map(os.path.exists, self._candidates(image))) or image.was_deleted:
+        if self._common_reason:
+            return self._common_reason
+        if image.was_deleted:
             return "the file was replaced or deleted after it was loaded, so it is not the build that was running"
+        if any(map(os.path.exists, self._candidates(image))):
+            return "the file that is there now is not the build that was running"
         return "the file was not found"
 
     def _find(self, image: Image) -> ElfFile | None:

@@ -13,6 +13,10 @@ from pathlib import Path
 import pytest
 from xopen import xopen
 
+from segdbg.capture.cores.core_target import core_target
+from segdbg.capture.threads.python_frames import find_interpreter
+from segdbg.native.arch import cpus
+from segdbg.native.elf.core_file import CoreFile
 from tests.harness import crashed_thread, functions, gdb_major
 
 KERNEL_WRITES_HERE = Path("/proc/sys/kernel/core_pattern").read_text().strip() == "core"
@@ -111,6 +115,7 @@ def test_a_file_of_another_build_lends_no_names_and_sysroot_finds_the_right_one(
     segdbg("core", core)
     first = segdbg.report()
     assert crashed_thread(first)["frames"][0]["function"] is None and "libfaults.so" in first["gaps"][0]["what"]
+    assert first["gaps"][0]["why"] == "the file that is there now is not the build that was running"
     assert first["python_location"]["function"] == "stores"
 
     for path in (module["path"] for module in first["modules"] if module["path"].startswith("/")):
@@ -119,6 +124,18 @@ def test_a_file_of_another_build_lends_no_names_and_sysroot_finds_the_right_one(
         shutil.copy(segdbg.folder / "kept" if path == str(library) else path, copy)
     segdbg("core", core, "--sysroot", sysroot)
     assert "write_at" in functions(crashed_thread(segdbg.reports()[1]), "native")
+
+
+@pytest.mark.skipif(gdb_major() == 8, reason="its cores have no build ids")
+def test_a_python_core_on_another_cpu_says_whose_files_it_needs(segdbg, job, dump, monkeypatch):
+    path, here = dump(job(CRASH)), cpus.of_kernel()
+    monkeypatch.setattr(cpus, "of_kernel", lambda: cpus.UNKNOWN)
+    with path.open("rb") as file:
+        target = core_target(CoreFile(file, path), 0, Path("/bin/true"), None)
+        find_interpreter(target)
+        gaps = target.gaps + target.libraries.gaps({target.process.executable})
+    named = [gap for gap in gaps if gap.what.startswith("names in")]
+    assert named and all(f"from an {here.name} machine" in gap.why for gap in named)
 
 
 def test_a_library_whose_program_headers_were_moved(segdbg, job, dump, faults_library):

@@ -39,7 +39,9 @@ def core_target(core: CoreFile, written_at: float, exe: Path | None, sysroot: Pa
     images = find_images(regions, core, page_size)
     fitted = images_from_files(regions, images, core, locate, page_size)
     images = sorted(images + fitted, key=lambda image: image.start)
-    libraries = Libraries(images, core, lambda image: [locate(image.path)], _REMEDY)
+    is_foreign = core.cpu is not cpus.of_kernel() and not sysroot
+    why_lost = f"the core is from an {core.cpu.name} machine, whose files are needed to read it" if is_foreign else None
+    libraries = Libraries(images, core, lambda image: [locate(image.path)], _REMEDY, why_lost)
     target = Target(
         stop=stop,
         process=Process(pid=core.pid, parent_pid=core.parent_pid, executable=executable),
@@ -55,9 +57,7 @@ def core_target(core: CoreFile, written_at: float, exe: Path | None, sysroot: Pa
     )
     target.process = replace(target.process, argv=_argv(target) or core.start_of_command.split())
     if not any(map(libraries.file, target.executable)):
-        why = "the file is missing, or is not the build that crashed"
-        if core.cpu is not cpus.of_kernel() and not sysroot:
-            why = f"the core is from an {core.cpu.name} machine, whose files are needed to read it"
+        why = why_lost or "the file is missing, or is not the build that crashed"
         target.gaps.append(Gap(what=f"names in {executable or 'the executable'}", why=why, remedy=_REMEDY))
         target.sources_as_of = 0  # The core is from another machine, so source files here may differ.
     target.gaps += _gaps(core, [image for image in fitted if image.build_id is None])
