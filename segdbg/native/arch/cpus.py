@@ -1,12 +1,11 @@
 """The CPUs that segdbg supports, and which of them a process, a core or a report belongs to."""
 
-import os
 from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import import_module
 
 from segdbg.native.arch.cpu import Cpu
-from segdbg.native.arch.machines import NAMES
+from segdbg.native.arch.machines import NAMES, this_one
 
 UNKNOWN = Cpu()
 
@@ -29,9 +28,9 @@ def of_registers(registers: Mapping[str, object]) -> Cpu:
 
 def of_kernel() -> Cpu:
     """Only for speaking to this machine's kernel. What a process or a report means depends on its own CPU."""
-    return of_machine(os.uname().machine)
+    return of_machine(this_one())
 
 
 def _supported() -> Iterator[Cpu]:
     """This machine's comes first, so that the others are seldom imported."""
-    return map(of_machine, sorted(NAMES, key=lambda machine: machine != os.uname().machine))
+    return map(of_machine, sorted(NAMES, key=lambda machine: machine != this_one()))
