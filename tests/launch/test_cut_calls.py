@@ -5,13 +5,16 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from segdbg.launch.watch import cut_calls
+from segdbg.launch.watch.pause import paused
 from segdbg.linux import proc
+from segdbg.model.stop import Reason
 from segdbg.native.arch import cpus
 from tests.harness import PROGRAMS, SEGDBG, functions, status_of, wait_until
 
@@ -73,6 +76,19 @@ def test_a_snapshot_cuts_no_call(segdbg, program, call):
     assert segdbg("attach", pid).returncode == 0 and process.poll() in (None, 0)
     assert ending(process.communicate("\n")[0])[0] == WHOLE[call.removesuffix("-timed")]
     assert segdbg.report()["threads"][0]["wait"]["on"] == "io"
+
+
+@pytest.mark.parametrize("call", ["epoll", "write"])
+def test_a_pause_resumes_no_call_that_a_handler_has_ended(segdbg, call):
+    program = segdbg.folder / "interrupted_calls"
+    subprocess.run(["gcc", PROGRAMS / "interrupted_calls.c", "-o", program], check=True)
+    process = segdbg.start(program, call)
+    process.stdout.readline()
+    for _ in range(100):
+        with paused(process.pid, Reason.SNAPSHOT):
+            pass
+        time.sleep(0.002)
+        assert process.poll() is None
 
 
 UNBUFFERED = """

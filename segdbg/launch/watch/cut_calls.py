@@ -19,7 +19,7 @@ from segdbg.linux.process_memory import ProcessMemory
 from segdbg.model.stop import Context
 from segdbg.native.arch import cpus
 from segdbg.native.arch.cpu import EINTR, ERESTARTNOHAND, ERESTARTSYS, SystemCall
-from segdbg.native.memory import WORD, read_words
+from segdbg.native.memory import WORD, read_available, read_words
 
 _CPU = cpus.of_kernel()
 _IGNORED_BY_DEFAULT = (signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH)
@@ -34,6 +34,7 @@ _IO_URING_HAS_TIMEOUT = 0x8  # IORING_ENTER_EXT_ARG, among the flags in the four
 _FINISH_PATIENCE = 5.0
 """Seconds for which segdbg stays with an unfinished transfer when it has nothing else left to do."""
 _ENDINGS_KEPT = 8
+_LARGEST_SIGNAL_FRAME = 1 << 14
 
 
 class _Transfer:
@@ -47,7 +48,10 @@ class _Transfer:
 class CutCalls:
     """Call `restore` first at each stop of a thread, and `mend` last before it goes on."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, sees_every_signal: bool = True) -> None:
+        self._sees_every_signal = sees_every_signal
+        self._waited_in: dict[int, str | None] = {}
+        """The call in which `before_waking` last found a thread."""
         self._transfers: dict[int, _Transfer] = {}
         self._restored: dict[int, SystemCall] = {}
         """The call that `restore` has given back to a thread at this stop."""
@@ -63,7 +67,8 @@ class CutCalls:
         """Call it before anything that may wake the thread. Afterwards, nothing tells how long it had waited."""
         with suppress(OSError, ValueError, IndexError):
             blocked = proc.blocked_at(tid)
-            if blocked and _CPU.call_name(blocked.call) in (*_MILLISECONDS_AT, *_TIMESPEC_AT):
+            self._waited_in[tid] = name = _CPU.call_name(blocked.call) if blocked else None
+            if name in (*_MILLISECONDS_AT, *_TIMESPEC_AT):
                 count, asleep = proc.times_asleep(tid), proc.seconds_asleep(tid)
                 # The clock is read last, so that a delay in between cannot make the wait end early.
                 self._sleeps[tid] = time.monotonic() - asleep, count
@@ -103,13 +108,15 @@ class CutCalls:
                     return False  # a wait that a signal has cut is mended at that signal's stop
                 if is_signal and _is_noticed(tid, status):
                     self._note_ended(tid, context, call)
+                elif not restored and self._may_follow_unseen_handler(tid, context, call):
+                    return False
                 elif _identity(context, call) not in self._ended.get(tid, ()) or self._was_just_woken(tid):
                     finish = self._go_on if call.result > 0 else self._restart
                     finish(tid, context, restored or ptrace.with_first_argument(tid, call))
         return tid in self._transfers
 
     def forget(self, tid: int) -> None:
-        for by_thread in (self._transfers, self._restored, self._ended, self._sleeps):
+        for by_thread in (self._transfers, self._restored, self._ended, self._sleeps, self._waited_in):
             by_thread.pop(tid, None)
 
     def finish(self) -> None:
@@ -133,6 +140,17 @@ class CutCalls:
 
     def _note_ended(self, tid: int, context: Context, call: SystemCall) -> None:
         self._ended.setdefault(tid, deque(maxlen=_ENDINGS_KEPT)).append(_identity(context, call))
+
+    def _may_follow_unseen_handler(self, tid: int, context: Context, call: SystemCall) -> bool:
+        """On aarch64 the call's result is then real, and what /proc shows as its first argument is the handler's."""
+        if self._sees_every_signal or _CPU.call_number_set is None or self._waited_in.get(tid) == call.name:
+            return False
+        if call.result < 0:
+            return True
+        # A long transfer is often running and not waiting, so it is left short only where a handler has left its frame.
+        with closing(ProcessMemory(tid)) as memory:
+            below = read_available(memory, context.sp - _LARGEST_SIGNAL_FRAME, _LARGEST_SIGNAL_FRAME)
+        return _CPU.position_in_signal_frame(context) in below
 
     def _was_just_woken(self, tid: int) -> bool:
         """Whether it has not run since `before_waking` saw it wait. This stop is one more sleep."""

@@ -26,7 +26,7 @@ def paused(pid: int, reason: Reason) -> Iterator[Stop]:
     if not _can_trace():
         yield _seen_from_outside(pid, reason)
         return
-    calls, deadline = CutCalls(), time.monotonic() + STOP_PATIENCE
+    calls, deadline = CutCalls(sees_every_signal=False), time.monotonic() + STOP_PATIENCE
     stopped: dict[int, int] = {}
     contexts: dict[int, Context] = {}
     try:
