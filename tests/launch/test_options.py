@@ -145,7 +145,7 @@ def test_a_sandbox_in_which_tracing_does_not_work_is_named(segdbg, tracer, optio
 
 
 def test_best_effort_runs_the_job_untraced(segdbg, job, tracer):
-    command = job("print('ran')\nlib.fail_assert()")
+    command = job("print('ran', flush=True)\nlib.fail_assert()")
     running = segdbg.start(*DENY_PTRACE, SEGDBG, "run", "--launcher", tracer, "--best-effort", *command)
     printed, said = running.communicate()
     assert (running.returncode, printed) == (134, "ran\n") and "warning" in said

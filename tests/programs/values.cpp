@@ -13,7 +13,7 @@ __attribute__((noipa)) double weigh(const std::vector<double> &cells, long index
                                     const char *api_key, const std::vector<int> &damaged) {
     double value = cells.data()[index] * scale + bias;  // CRASH
     int later = value;
-    return later + (long)tag + (long)&sizes + (long)login + (long)api_key + (long)&damaged;
+    return later * bias + (long)tag + (long)&sizes + (long)login + (long)api_key + (long)&damaged;
 }
 
 extern "C" double enter(PyObject *tag) {
