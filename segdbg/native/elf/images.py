@@ -56,9 +56,7 @@ def find_images(regions: Sequence[Region], memory: Memory, page_size: int) -> li
 def _images_of(mapped: list[Region], memory: Memory, page_size: int) -> Iterator[Image]:
     """Each time that a file is loaded as code. It may be loaded twice, or be mapped as plain data as well."""
     # Where a core does not record permissions, any part of the file but the first may be code.
-    code = [
-        region.start for region in mapped if "x" in region.permissions or ("?" in region.permissions and region.offset)
-    ]
+    code = [region for region in mapped if "x" in region.permissions or ("?" in region.permissions and region.offset)]
     end = 0
     for position, region in enumerate(mapped if code else []):
         if region.offset == 0 and region.start >= end:
@@ -67,9 +65,15 @@ def _images_of(mapped: list[Region], memory: Memory, page_size: int) -> Iterator
                 continue
             bias = region.start - page_start(elf.loads[0].address, page_size)
             image = place_image(region, elf, bias, memory, page_size)
-            if any(image.start <= start < image.end for start in code):
+            if any(_is_part_of(image, part) for part in code):
                 end = image.end
                 yield image
+
+
+def _is_part_of(image: Image, region: Region) -> bool:
+    """Whether a segment puts that part of the file there. A header mapped as data may lie just below the real code."""
+    file_starts = (image.bias + load.address - load.offset for load in image.elf.loads)
+    return image.start <= region.start < image.end and region.start - region.offset in file_starts
 
 
 def _read_mapped(mapped: list[Region], memory: Memory, offset: int, size: int) -> bytes:
