@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import sys
 
+import segdbg  # for `segdbg.Report`, which `typing.get_type_hints` can then find
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from segdbg.errors import SegdbgError
-    from segdbg.model.report import Report
 
 
 def enable(out: str | os.PathLike[str] | None = None) -> None:
@@ -36,7 +37,7 @@ def enable(out: str | os.PathLike[str] | None = None) -> None:
         warnings.warn(warning, RuntimeWarning, stacklevel=2)
 
 
-def load(path: str | os.PathLike[str]) -> Report:
+def load(path: str | os.PathLike[str]) -> segdbg.Report:
     """Read a report folder, a `report.json` or a bundle. Of a folder of reports, read the newest.
 
     Raises FileNotFoundError if nothing is at `path`, and ValueError if no report can be read from it.
@@ -52,7 +53,7 @@ def load(path: str | os.PathLike[str]) -> Report:
         raise (ValueError if os.path.exists(path) else FileNotFoundError)(_told(error)) from None
 
 
-def explain(text: str) -> Report:
+def explain(text: str) -> segdbg.Report:
     """Turn the text of a crash log into a report, as `segdbg explain` does. Raises ValueError if it holds no crash."""
     from segdbg.analysis.conclude import analyse
     from segdbg.errors import SegdbgError

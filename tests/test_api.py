@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import typing
 
 import pytest
 
@@ -31,6 +32,11 @@ def test_the_import_loads_nothing_else():
     loaded = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True).stdout.split()
     assert set(loaded) - {"__future__"} == {"segdbg", "segdbg.api"}
     assert package.__all__ == ["Report", "enable", "explain", "load"]
+
+
+def test_the_type_hints_can_be_read_at_run_time():
+    returned = [typing.get_type_hints(function)["return"] for function in (package.load, package.explain)]
+    assert returned == [package.Report, package.Report]
 
 
 def test_a_crash_is_reported_and_the_next_enable_tells_of_it_once(segdbg, enabled):
