@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 from segdbg.analysis.conclude import analyse
+from segdbg.capture.gdb.locate import gdb_path
 from segdbg.model.facts import Facts
 from tests.aarch64.crashes import CRASHES, RECORDED, check
 from tests.harness import crashed_thread, findings, frames, functions
@@ -71,3 +72,13 @@ def test_a_core_says_what_it_takes_to_read_it(segdbg):
     gaps = segdbg.report()["gaps"]
     assert done.returncode == 0 and all("from an aarch64 machine" in gap["why"] for gap in gaps)
     assert ["gdb-multiarch" in gaps[0]["remedy"], "--sysroot" in gaps[1]["remedy"]] == [True, True]
+    assert gaps[0]["why"].endswith("no gdb was found that can read those")
+
+
+@pytest.mark.skipif(not IS_FOREIGN, reason="the core is this CPU's")
+def test_a_gdb_that_refuses_the_cpu_and_exits_with_0_is_not_used(segdbg):
+    refusal = """*aarch64) echo 'Undefined item: "aarch64".' >&2; exit 0"""  # as gdb 8.2 does
+    gdb = segdbg.script(f'#!/bin/sh\ncase "$*" in {refusal};; esac\nexec {gdb_path(None)} "$@"\n', "old-gdb")
+    gdb.chmod(0o755)
+    done = segdbg("core", RECORDED / "core.xz", "--gdb", gdb)
+    assert done.returncode == 1 and f"{gdb} cannot read those" in done.stderr

@@ -13,7 +13,8 @@ _REMEDY = "Install gdb-multiarch (Debian, Ubuntu), or name a gdb that knows that
 
 def gdb_for(cpu: Cpu, asked: str | None) -> str | GdbError:
     """Without one there are still Python frames. But a gdb that the user named must do."""
-    unfit = GdbError(f"the core is from an {cpu.name} machine, and {asked or 'this gdb'} cannot read those", _REMEDY)
+    lack = f"{asked} cannot read those" if asked else "no gdb was found that can read those"
+    unfit = GdbError(f"the core is from an {cpu.name} machine, and {lack}", _REMEDY)
     if asked:
         if path := _if_it_knows(cpu, asked):
             return path
@@ -30,6 +31,7 @@ def _if_it_knows(cpu: Cpu, name: str | None) -> str | None:
     check_gdb(path)
     command = [path, "-nx", "-batch", "-ex", f"set architecture {cpu.gdb_architecture}"]
     with suppress(subprocess.SubprocessError):
-        subprocess.run(command, input=b"", capture_output=True, env=gdb_environment(), timeout=_PATIENCE, check=True)
-        return path
+        done = subprocess.run(command, input=b"", capture_output=True, env=gdb_environment(), timeout=_PATIENCE)
+        if cpu.gdb_architecture.encode() in done.stdout:  # gdb 8.2 exits with 0 even if it has refused
+            return path
     return None
