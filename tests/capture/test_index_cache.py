@@ -55,3 +55,13 @@ def test_a_folder_that_others_can_write_to_is_not_used(folder):
 def test_a_cache_that_cannot_be_made_is_done_without(folder):
     folder.parent.parent.touch()
     assert using_index_cache(["load"]) == ["load"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
+def test_root_makes_nothing_in_the_home_of_another_user(segdbg):
+    home = segdbg.folder / "home"
+    home.mkdir()
+    os.chown(home, 1000, 1000)
+    crashing = (sys.executable, "-c", "import ctypes; ctypes.string_at(0)")
+    assert segdbg.crash(*crashing, env={"HOME": str(home), "XDG_CACHE_HOME": ""})["gaps"] == []
+    assert os.listdir(home) == []

@@ -8,7 +8,7 @@ import binascii
 import os
 from contextlib import suppress
 
-from segdbg.capture.gdb.locate import cache_path
+from segdbg.capture.gdb.locate import cache_path, may_cache_at
 
 _FOLDER, _INDEX, _CHECKSUM = "gdb-index", ".gdb-index", ".crc32"
 _MOST_KEPT = 8
@@ -37,7 +37,7 @@ def seal_new_indexes() -> None:
 def _own_folder() -> str | None:
     """gdb trusts what it finds there, so nobody else may write to it."""
     folder = cache_path(_FOLDER)
-    if not (os.path.isabs(folder) and folder.isprintable()):
+    if not (may_cache_at(folder) and folder.isprintable()):
         return None
     os.makedirs(folder, 0o700, exist_ok=True)
     found = os.stat(folder)

@@ -45,6 +45,15 @@ def cache_path(name: str) -> str:
     return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "segdbg", name)
 
 
+def may_cache_at(path: str) -> bool:
+    """Under `sudo -E` the home is another user's, who could neither use nor delete the folders that root made there."""
+    if not os.path.isabs(path):
+        return False
+    while not os.path.exists(path):
+        path = os.path.dirname(path)
+    return os.geteuid() != 0 or os.stat(path).st_uid == 0
+
+
 def find_gdb(asked: str | None) -> str:
     path = gdb_path(asked)
     found = os.stat(path)
@@ -55,7 +64,7 @@ def find_gdb(asked: str | None) -> str:
             return path
     check_gdb(path)
     with suppress(OSError):
-        if os.path.isabs(memo):
+        if may_cache_at(os.path.dirname(memo)):
             os.makedirs(os.path.dirname(memo), exist_ok=True)
             with open(memo, "wb") as written:
                 written.write(identity)
