@@ -7,6 +7,7 @@ from segdbg.cli.exit_status import CANNOT_START, explained, require_linux
 from segdbg.model.options import Launcher, ReportOptions, RunOptions
 
 _SWITCHES = {"--no-capture", "--fail-on-crash", "--best-effort", "--bundle"}
+_INTERRUPTED = 130
 
 
 def parse_plain_run(arguments: list[str]) -> tuple[list[str], RunOptions, ReportOptions] | None:
@@ -38,6 +39,9 @@ def _take_value(options: list[str], name: str) -> str | None:
 def run_job(command: list[str], running: RunOptions, reporting: ReportOptions) -> int:
     with explained(CANNOT_START):
         require_linux("run")
-        from segdbg.launch.opening import open_and_run
+        try:
+            from segdbg.launch.opening import open_and_run
 
-        return open_and_run(command, running, reporting)
+            return open_and_run(command, running, reporting)
+        except KeyboardInterrupt:  # before the job has started; from then on, Ctrl-C is the job's
+            return _INTERRUPTED

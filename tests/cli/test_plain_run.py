@@ -1,7 +1,9 @@
 """The quick way into `run` agrees with typer, or stands aside."""
 
+import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -47,3 +49,18 @@ def test_a_healthy_run_imports_nothing_heavy(way, tmp_path, monkeypatch):
     assert "segdbg.launch.supervision" in imports
     heavy = "dataclasses msgspec pathlib re rich shutil socket subprocess threading traceback typer typing"
     assert not {*heavy.split()} & {*imports}
+
+
+def test_ctrl_c_before_the_job_has_started_prints_nothing(segdbg):
+    gdb = segdbg.script("#!/bin/sh\nkill -INT $PPID\n", "gdb")
+    gdb.chmod(0o755)
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
+    done = segdbg("run", "--", "echo", "started", env={"SEGDBG_GDB": str(gdb)}, preexec_fn=heeding)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "")
+
+
+@pytest.mark.each_launcher
+def test_a_variable_without_a_name_reaches_the_job(segdbg, launcher):
+    source = "import ctypes, os; print(os.environ[''], flush=True); ctypes.string_at(0)"
+    done = segdbg("run", "--launcher", launcher, "--", sys.executable, "-c", source, env={"": "nameless"})
+    assert (done.returncode, done.stdout, segdbg.report()["gaps"]) == (139, "nameless\n", [])

@@ -96,7 +96,8 @@ class Forwarder:
         streams: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_DUP2, writer, 1)]
         streams += [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in (0, 2)]
         command = [python, "-I", "-S", "-c", _WITNESS]
-        self._witness = os.posix_spawn(python, command, os.environ, file_actions=streams, setsigmask=_ALL)
+        environment = {name: value for name, value in os.environ.items() if name}  # posix_spawn refuses `=value`
+        self._witness = os.posix_spawn(python, command, environment, file_actions=streams, setsigmask=_ALL)
         os.close(writer)
 
     def forward(self, info: signal.struct_siginfo, job: int, has_just_started: bool) -> None:
