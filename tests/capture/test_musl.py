@@ -44,6 +44,12 @@ def test_stacks_are_whole_though_musl_has_no_unwind_information(segdbg, program,
     assert report["environment"]["libc"] == "musl"
 
 
+def test_a_damaged_stack_full_of_musls_addresses_is_not_followed_to_its_end(segdbg, program):
+    thread = crashed_thread(segdbg.crash(program, "scramble", env={"SEGDBG_LOG": "log"}))
+    assert thread["frames"][0]["function"] == "scramble" and thread["frames"][-1]["kind"] == "gap"
+    assert 64 <= (segdbg.folder / "log").read_text().count("unwind.stacks") < 100
+
+
 @pytest.mark.parametrize("how", ["overrun", pytest.param("twice", marks=pytest.mark.heavy)])
 def test_a_failed_check_in_the_allocator_is_heap_corruption(segdbg, program, how):
     report = segdbg.crash(program, how)

@@ -48,6 +48,13 @@ void deadlock(void) {
     lock_both(backward);
 }
 
+// Its caller becomes 150 different `ret` instructions of musl's, one behind the other.
+void scramble(void) {
+    char **slot = (char**)__builtin_frame_address(0) + 1, *code = dlsym(RTLD_DEFAULT, "qsort");
+    for (int i = 0; i < 150; i++) slot[i] = code = memchr(code + 1, 0xc3, 1 << 16);
+    *(volatile int*)0 = 1;
+}
+
 void crash(const char* how, const char* library) {
     char text[4] = "abc", *block = malloc(20), *neighbour = malloc(20);
     if (!strcmp(how, "assert")) qsort(text, 3, 1, failing_compare);
@@ -56,6 +63,7 @@ void crash(const char* how, const char* library) {
     if (!strcmp(how, "handler")) signal(SIGUSR1, failing_handler), raise(SIGUSR1);
     if (!strcmp(how, "overrun")) memset(block, 1, 24), free(block);
     if (!strcmp(how, "twice")) free(block), free(block);
+    if (!strcmp(how, "scramble")) scramble();
     if (!strcmp(how, "deadlock")) deadlock();
     if (!strcmp(how, "library")) {
         system(library);  // writes it

@@ -27,6 +27,8 @@ if TYPE_CHECKING:  # a killed process is held while this file is imported, and n
 
 # 100,000 frames would cost gdb over 1 GB.
 FRAME_LIMIT = 1024
+# A real stack has far fewer places in musl. A damaged one may have hundreds, and each is slower than the last.
+_MOST_MUSL_ROUNDS = 64
 _NEWER_GDB = "Try a newer gdb, with --gdb PATH. Debug info that is packed with zstd needs gdb 13."
 
 
@@ -109,11 +111,12 @@ class Unwinder:
     def unwind(self, tids: list[int]) -> None:
         waiting = [tid for tid in tids if tid not in self._stacks and tid in self._target.stop.contexts]
         asked: set[int] = set()
+        musl_rounds = 0
         while waiting:
             spans = [part for image in self._unloaded.values() for part in image.parts] + self._unloaded_jit
             # No span is asked for twice, so the loop ends even if one could not be loaded.
             unloaded = [(start, end) for start, end in spans if not any(start <= each < end for each in asked)]
-            unloaded += self._musl.untried() if self._musl else []
+            unloaded += self._musl.untried() if self._musl and musl_rounds < _MOST_MUSL_ROUNDS else []
             answer = self.ask("unwind.stacks", tids=waiting, limit=FRAME_LIMIT, unloaded=unloaded)
             stacks = msgspec.convert(answer or [], list[RawStack])
             self._stacks |= {stack.tid: self._with_musl(stack) for stack in stacks if stack.needs is None}
@@ -122,8 +125,9 @@ class Unwinder:
             asked |= needed
             for address in needed:
                 self._load_code_at(address)
-            if self._musl:
-                self._musl.supply(filter(self._musl.holds, needed))
+            if self._musl and (in_musl := list(filter(self._musl.holds, needed))):
+                self._musl.supply(in_musl)
+                musl_rounds += 1
 
     def _with_musl(self, stack: RawStack) -> RawStack:
         for position, frame in enumerate(stack.frames):
