@@ -101,15 +101,16 @@ def wait_until(condition, what="the condition"):
 
 
 def status_of(pid, field):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    """A task may go at any moment. Then every field is `X`, the kernel's state for the dead."""
+    try:
+        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    except (FileNotFoundError, ProcessLookupError):
+        return "X"
     return next(line.split()[1] for line in lines if line.startswith(f"{field}:"))
 
 
 def is_alive(pid):
-    try:
-        return status_of(pid, "State") != "Z"
-    except OSError:
-        return False
+    return status_of(pid, "State") not in "ZX"
 
 
 def fake_gdb(folder, when_capturing):

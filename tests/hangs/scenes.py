@@ -49,7 +49,7 @@ def settle(pid):
     seen = []
 
     def is_still():
-        seen.append([(status_of(tid, "State"), proc.times_asleep(tid)) for tid in proc.threads(pid)])
+        seen.append([(status_of(tid, "State"), status_of(tid, "voluntary_ctxt_switches")) for tid in proc.threads(pid)])
         return seen[-8:] == [seen[-1]] * 8 and all(state == "S" for state, _ in seen[-1])
 
     wait_until(is_still, "the threads to sleep")

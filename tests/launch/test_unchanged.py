@@ -153,7 +153,7 @@ def test_the_job_can_be_stopped_and_continued_by_itself(segdbg):
     wait_until(lambda: status_of(pid, "State") in "tT" and status_of(running.pid, "State") == "S")
     while is_alive(pid):
         os.kill(pid, signal.SIGCONT)
-        wait_until(lambda: not is_alive(pid) or status_of(pid, "State") in "tT")
+        wait_until(lambda: status_of(pid, "State") in "tTZX")
     assert running.communicate() == ("on\n", "")
 
 
