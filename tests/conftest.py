@@ -2,6 +2,7 @@
 
 import os
 import resource
+import signal
 import subprocess
 import sys
 import textwrap
@@ -15,8 +16,12 @@ from tests.platform_skips import why_skipped
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
-for name in ("SEGDBG_OUT", "NO_COLOR", "FORCE_COLOR", "PYTHONFAULTHANDLER", "RANK"):
+for name in ("SEGDBG_OUT", "NO_COLOR", "FORCE_COLOR", "PYTHONFAULTHANDLER", "PYTHONUNBUFFERED", "RANK"):
     os.environ.pop(name, None)
+# A script's `&` and `nohup` ignore these, and the jobs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+for number in (signal.SIGQUIT, signal.SIGHUP):
+    signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.hookimpl(tryfirst=True)
