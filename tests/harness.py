@@ -113,11 +113,11 @@ def is_alive(pid):
     return status_of(pid, "State") not in "ZX"
 
 
-def fake_gdb(folder, when_capturing):
-    """A gdb that passes segdbg's check, and runs the given shell commands when it is started for a capture."""
+def fake_gdb(folder, commands, arguments="*interpreter*"):
+    """A gdb that passes segdbg's check, and runs shell commands if its arguments match: by default, a capture's."""
     real = gdb_path(None)
     path = folder / "fake-gdb"
-    path.write_text(f'#!/bin/sh\ncase "$*" in *interpreter*) {when_capturing};; esac\nexec {real} "$@"\n')
+    path.write_text(f'#!/bin/sh\ncase "$*" in {arguments}) {commands};; esac\nexec {real} "$@"\n')
     path.chmod(0o755)
     return path
 

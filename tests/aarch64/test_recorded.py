@@ -9,10 +9,9 @@ import msgspec
 import pytest
 
 from segdbg.analysis.conclude import analyse
-from segdbg.capture.gdb.locate import gdb_path
 from segdbg.model.facts import Facts
 from tests.aarch64.crashes import CRASHES, RECORDED, check
-from tests.harness import crashed_thread, findings, frames, functions
+from tests.harness import crashed_thread, fake_gdb, findings, frames, functions
 
 IS_FOREIGN = platform.machine() != "aarch64"
 
@@ -77,8 +76,7 @@ def test_a_core_says_what_it_takes_to_read_it(segdbg):
 
 @pytest.mark.skipif(not IS_FOREIGN, reason="the core is this CPU's")
 def test_a_gdb_that_refuses_the_cpu_and_exits_with_0_is_not_used(segdbg):
-    refusal = """*aarch64) echo 'Undefined item: "aarch64".' >&2; exit 0"""  # as gdb 8.2 does
-    gdb = segdbg.script(f'#!/bin/sh\ncase "$*" in {refusal};; esac\nexec {gdb_path(None)} "$@"\n', "old-gdb")
-    gdb.chmod(0o755)
+    refusal = """echo 'Undefined item: "aarch64".' >&2; exit 0"""  # as gdb 8.2 does
+    gdb = fake_gdb(segdbg.folder, refusal, arguments="*aarch64")
     done = segdbg("core", RECORDED / "core.xz", "--gdb", gdb)
     assert done.returncode == 1 and f"{gdb} cannot read those" in done.stderr

@@ -1,9 +1,7 @@
 """The quick way into `run` agrees with typer, or stands aside."""
 
-import signal
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -54,8 +52,7 @@ def test_a_healthy_run_imports_nothing_heavy(way, tmp_path, monkeypatch):
 def test_ctrl_c_before_the_job_has_started_prints_nothing(segdbg):
     gdb = segdbg.script("#!/bin/sh\nkill -INT $PPID\n", "gdb")
     gdb.chmod(0o755)
-    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
-    done = segdbg("run", "--", "echo", "started", env={"SEGDBG_GDB": str(gdb)}, preexec_fn=heeding)
+    done = segdbg("run", "--", "echo", "started", env={"SEGDBG_GDB": str(gdb)})
     assert (done.returncode, done.stdout, done.stderr) == (130, "", "")
 
 
