@@ -16,6 +16,7 @@ from pathlib import Path
 
 import hung_jobs
 import jobs
+import trials
 
 BIN = Path(sys.executable).parent
 SEGDBG, PYSTACK = str(BIN / "segdbg"), str(BIN / "pystack")
@@ -209,6 +210,11 @@ def kills() -> None:
     hung_jobs.hold_of_killed(ROUNDS)
 
 
+def experiments() -> None:
+    trials.isolation()
+    trials.side_by_side(ROUNDS)
+
+
 def cores() -> None:
     for megabytes in (200, 2048):
         command = [SEGDBG, "core", dump_core(python(jobs.LARGE_CRASH.format(megabytes=megabytes)))]
@@ -225,7 +231,7 @@ def install_packages(count: int) -> None:
 
 
 HEALTHY, CRASHING = (start, added, healthy, busy, guard, relay), (crashes, repeats, threads, burst, cores)
-PARTS = {part.__name__: part for part in (*HEALTHY, *CRASHING, attach, hangs, kills)}
+PARTS = {part.__name__: part for part in (*HEALTHY, *CRASHING, attach, hangs, kills, experiments)}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:

@@ -37,6 +37,11 @@ def start(version: str) -> None:
         note(f"segdbg {version}, on Python {sys.version.split()[0]}: {' '.join(sys.argv[1:2])}")
 
 
+def descriptors() -> list[int]:
+    """What a fork must leave open."""
+    return [_descriptor] if _descriptor else []
+
+
 def note(text: str) -> None:
     if _descriptor:
         now = time.time()

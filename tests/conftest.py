@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 from hypothesis import settings
 
 from tests.harness import PROGRAMS, Segdbg
+from tests.isolation import machines
 from tests.platform_skips import why_skipped
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -71,3 +73,19 @@ def job(segdbg, faults_library):
         return [sys.executable, segdbg.script(header + textwrap.dedent(source).lstrip("\n"))]
 
     return write
+
+
+@pytest.fixture(scope="session")
+def refused_mounts(tmp_path_factory):
+    """Copies the library into a folder that the user can read."""
+    library = tmp_path_factory.mktemp("native") / "shim.so"
+    subprocess.run(["gcc", "-shared", "-fPIC", machines.PROGRAMS / "refused_mounts.c", "-o", library], check=True)
+    return lambda folder: shutil.copy(library, folder)
+
+
+@pytest.fixture
+def world(tmp_path, machine, refused_mounts):
+    """A test that uses it is parametrized by `machine`."""
+    if not machines.has_user_namespaces():
+        pytest.skip("without user namespaces, a job that destroys files cannot be confined")
+    return machines.World(tmp_path, machine, refused_mounts)

@@ -113,6 +113,15 @@ def is_alive(pid):
     return status_of(pid, "State") not in "ZX"
 
 
+def process_with(argument):
+    """For a job that cannot tell its id, as it is isolated. The argument is one that the test has made up."""
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if path.read_bytes().endswith(b"\0" + argument.encode() + b"\0"):
+                return int(path.parent.name)
+    return None
+
+
 def fake_gdb(folder, commands, arguments="*interpreter*"):
     """A gdb that passes segdbg's check, and runs shell commands if its arguments match: by default, a capture's."""
     real = gdb_path(None)

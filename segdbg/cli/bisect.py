@@ -7,7 +7,16 @@ from typing import Annotated
 import typer
 
 from segdbg.cli.exit_status import FAILED, explained, require_linux
-from segdbg.cli.investigate import DEFAULT_BUDGET, BudgetOption, JobArgument, ResultFormat, ResultFormatOption
+from segdbg.cli.investigate import (
+    DEFAULT_BUDGET,
+    BudgetOption,
+    InPlaceOption,
+    JobArgument,
+    JobsOption,
+    NetworkOption,
+    ResultFormat,
+    ResultFormatOption,
+)
 
 
 def _package_name(name: str) -> str:
@@ -21,10 +30,13 @@ def bisect(
     command: JobArgument,
     budget: BudgetOption = DEFAULT_BUDGET,
     view: ResultFormatOption = ResultFormat.text,
+    jobs: JobsOption = None,
+    network: NetworkOption = False,
+    in_place: InPlaceOption = False,
 ) -> None:
     """Find the releases of a package that crash, and the nearest that do not.
 
-    Your environment is not changed. It exits 0 if it found a good release on either side of the installed one.
+    Your files stay as they are. It exits 0 if it found a good release on either side of the installed one.
 
     \b
     Example:
@@ -34,15 +46,15 @@ def bisect(
         require_linux("bisect")
         import msgspec
 
-        from segdbg.experiments.lab import open_lab
+        from segdbg.experiments.opening import Asked, open_lab
         from segdbg.experiments.versions.window import Bisection
         from segdbg.render.lines import join
         from segdbg.render.printing import print_json, print_text, wants_colour
         from segdbg.render.window_lines import window_lines
 
-        warning = "this will run the job many times, and download wheels into segdbg's cache. Ctrl-C stops it"
-        with open_lab(command, budget, warning) as lab:
-            window = Bisection(lab, package).run()
+        what = "this will download wheels into segdbg's cache, and run the job many times"
+        with open_lab(Asked(command, budget, jobs, network, in_place), what) as (lab, tools):
+            window = Bisection(lab, tools, package).run()
         if view is ResultFormat.json:
             print_json(msgspec.to_builtins(window))
         else:

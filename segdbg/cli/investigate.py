@@ -32,6 +32,16 @@ JobArgument = Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help=
 BudgetOption = Annotated[
     float, typer.Option("--budget", metavar="SECONDS", callback=_positive, help="Stop then, with what is known.")
 ]
+JobsOption = Annotated[
+    int | None,
+    typer.Option("--jobs", metavar="N", min=1, max=256, help="Trials at once. Default: as many as there is room for."),
+]
+NetworkOption = Annotated[
+    bool, typer.Option("--network", help="Let the trials reach real servers and sockets, one trial at a time.")
+]
+InPlaceOption = Annotated[
+    bool, typer.Option("--in-place", help="No isolation: the trials work on your real files, one at a time.")
+]
 ResultFormatOption = Annotated[ResultFormat, typer.Option("--format", help="How the result is printed.")]
 
 
@@ -44,11 +54,15 @@ def investigate(
     offline: Annotated[bool, typer.Option("--offline", help="Download nothing, so try no other versions.")] = False,
     view: ResultFormatOption = ResultFormat.text,
     out: OutOption = None,
+    jobs: JobsOption = None,
+    network: NetworkOption = False,
+    in_place: InPlaceOption = False,
 ) -> None:
     """Run a job again and again, changed, to find what cures its crash.
 
     It tries the guard, variables, the order of imports and tests, the start method, the stack's size and other
-    versions of packages. It exits 0 if it found a cure or a misuse of memory.
+    versions of packages. No run changes your files or reaches a server.
+    It exits 0 if it found a cure or a misuse of memory.
 
     \b
     Example:
@@ -59,7 +73,7 @@ def investigate(
         import msgspec
 
         from segdbg.experiments.cures.search import Search
-        from segdbg.experiments.lab import open_lab
+        from segdbg.experiments.opening import Asked, open_lab
         from segdbg.render.investigation_lines import investigation_lines
         from segdbg.render.lines import fit, join
         from segdbg.render.printing import print_json, print_text, wants_colour
@@ -67,10 +81,10 @@ def investigate(
         from segdbg.storage.folders import choose_out
 
         folder = choose_out(out)
-        downloads = "" if offline else ", and may download wheels into segdbg's cache"
-        warning = "running the job once" if dry_run else f"this will run the job many times{downloads}. Ctrl-C stops it"
-        with open_lab(command, budget, warning) as lab:
-            report, investigation = Search(lab, offline=offline, only_plans=dry_run).run()
+        downloads = "" if offline else "may download wheels into segdbg's cache, and "
+        what = "running the job once" if dry_run else f"this {downloads}will run the job many times"
+        with open_lab(Asked(command, budget, jobs, network, in_place), what) as (lab, tools):
+            report, investigation = Search(lab, tools, offline=offline, only_plans=dry_run).run()
         where = _save(report, folder) if report else ""
         if view is ResultFormat.json:
             print_json(msgspec.to_builtins(report or {"investigation": investigation}))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from segdbg.cli.exit_status import FAILED, explained, require_linux
-from segdbg.cli.investigate import DEFAULT_BUDGET, BudgetOption, JobArgument
+from segdbg.cli.investigate import DEFAULT_BUDGET, BudgetOption, InPlaceOption, JobArgument, JobsOption, NetworkOption
 from segdbg.errors import SegdbgError
 from segdbg.model.printable import printable
 
@@ -16,10 +16,7 @@ if TYPE_CHECKING:
     from segdbg.experiments.lab import Lab
     from segdbg.experiments.shrinking.small_script import Shrunk
 
-_WARNING = (
-    "this will run the job, and changed copies of its script, many times. No line runs that the original does not "
-    "run, but one may run with other values: use data that you can afford to lose. Ctrl-C stops it"
-)
+_WHAT = "this will run the job many times, with lines left out and so with other values"
 
 
 def shrink(
@@ -28,6 +25,9 @@ def shrink(
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the small script here, not to stdout.")
     ] = None,
     budget: BudgetOption = DEFAULT_BUDGET,
+    jobs: JobsOption = None,
+    network: NetworkOption = False,
+    in_place: InPlaceOption = False,
 ) -> None:
     """Cut a script, or a pytest run, down to what still crashes for the same reason.
 
@@ -44,11 +44,13 @@ def shrink(
         raise typer.BadParameter("name a file in a folder that you can write to", param_hint="-o")
     with explained():
         require_linux("shrink")
-        from segdbg.experiments.lab import open_lab
+        from segdbg.experiments.hindrances import refused
+        from segdbg.experiments.opening import Asked, open_lab
         from segdbg.render.printing import print_text
 
-        with open_lab(command, budget, _WARNING) as lab:
+        with open_lab(Asked(command, budget, jobs, network, in_place), _WHAT) as (lab, _):
             (text, notes), is_script = _shrink(lab)
+            notes += filter(None, [refused(lab)])
         is_written = bool(text and output and is_script and _write(output, text, notes))
         if text and not is_written:
             print_text(text, for_a_file=True)
@@ -57,8 +59,9 @@ def shrink(
 
 
 def _shrink(lab: "Lab") -> tuple["Shrunk", bool]:
+    from segdbg.experiments.budget import Stopped
     from segdbg.experiments.changes import python_command
-    from segdbg.experiments.lab import Stopped
+    from segdbg.experiments.hindrances import why_no_crash
     from segdbg.experiments.pytest_order import is_in_pytest
     from segdbg.experiments.shrinking.fewest_tests import shrink_tests
     from segdbg.experiments.shrinking.small_script import ScriptShrinker, Shrunk
@@ -66,10 +69,10 @@ def _shrink(lab: "Lab") -> tuple["Shrunk", bool]:
     try:
         crash = lab.find_crash()
         if not crash:
-            return Shrunk(None, [lab.why_no_crash()]), False
+            return Shrunk(None, [why_no_crash(lab)]), False
         if is_in_pytest(crash):
             return shrink_tests(lab), False
-        python = python_command(lab.command)
+        python = python_command(lab.job.command)
         if not python or python.how != "script":
             remedy = "Put the call that crashes in a script, and run `segdbg shrink -- python script.py`."
             raise SegdbgError("the command is neither pytest nor Python with a script", remedy, status=2)

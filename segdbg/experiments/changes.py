@@ -8,8 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from segdbg.experiments.trial import Trial
 from segdbg.frames.libraries import is_python_library
 
+_ADDED_TO = ("PYTHONPATH", "LD_PRELOAD")
+"""For the probe, and for the guard and the handler."""
 _OPTIONS_WITH_A_VALUE = ("-X", "-W", "--check-hash-based-pycs")
 _CODE_OR_MODULE = re.compile(r"-(?P<flags>[bBdEiIOPqRsSuvx]*)(?P<how>[cm])(?P<target>.*)", re.DOTALL)
 # The script runs in the real __main__, since runpy would change when its objects die.
@@ -46,6 +49,19 @@ class Change(NamedTuple):
     """A folder with the `pins` installed, to go first on the path."""
     prepare: Callable[[], None] | None = None
     """Makes runs quicker, at a cost that a single one would not repay."""
+
+    def applied_to(self, trial: Trial) -> Trial:
+        """It runs the very line that is offered as the cure, but for what would displace segdbg's own additions."""
+        added_to = {name: value for name, value in self.variables.items() if name in _ADDED_TO}
+        variables = {name: value for name, value in {**trial.variables, **added_to}.items() if value is not None}
+        if self.overlay:
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, [self.overlay, variables.get("PYTHONPATH")]))
+        rest = self._replace(variables={name: value for name, value in self.variables.items() if name not in added_to})
+        if trial.probe and not is_rewritten(self, trial.command):
+            trial, rest = trial._replace(probe=trial.probe._replace(first=self.first)), rest._replace(first="")
+        if rest.variables or rest.first or rest.stack_kilobytes:
+            trial = trial._replace(command=["/bin/sh", "-c", shell_line(rest, trial.command)])
+        return trial._replace(variables=variables, has_new_packages=bool(self.overlay))
 
 
 UNCHANGED = Change("unchanged", "nothing")

@@ -15,7 +15,7 @@ _MISS = 0.1
 RARE_MISS = 0.02
 """The same, where a miss would spoil the rest of a search."""
 _CRASHES_TO_MEASURE = 4
-_MOST_RUNS_TO_MEASURE = 60
+MOST_RUNS_TO_MEASURE = 60
 _MOST_TURNS = 1000
 _RUNS_FOR_A_RANDOM_CRASH = 40
 """A change may only make a race rarer. These many runs show that, unless it leaves under about one crash in 15."""
@@ -59,7 +59,7 @@ class Tally(Counter[Ending]):
 
 def measure(unchanged: Tally, has_time: Callable[[], bool]) -> None:
     """Run until the rate of crashes is roughly known."""
-    while unchanged[Ending.CRASHED] < _CRASHES_TO_MEASURE and unchanged.total() < _MOST_RUNS_TO_MEASURE and has_time():
+    while unchanged[Ending.CRASHED] < _CRASHES_TO_MEASURE and unchanged.total() < MOST_RUNS_TO_MEASURE and has_time():
         unchanged()
 
 
@@ -71,7 +71,7 @@ def screen(changed: Job, runs: int) -> Ending:
 def confirm(changed: Job, unchanged: Tally, *, is_race: bool = False) -> bool | None:
     """Whether the change cures, by fresh runs in turns with the unchanged job. None if that has stopped crashing.
 
-    Taking turns keeps a crash that depends on the machine's load, or on a file that an earlier run left, from
+    Taking turns keeps a crash that depends on the machine's load, or on what a server holds, from
     making a cure of whatever is tried next.
     """
     crashes = 0

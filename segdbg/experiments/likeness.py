@@ -1,8 +1,10 @@
 """Whether two crashes are the same one."""
 
+import os
 import re
 
 from segdbg.frames.libraries import C_RUNTIME, belongs_to, is_python_library, library_name
+from segdbg.frames.origins import package_path
 from segdbg.frames.stacks import native_frames
 from segdbg.model.causes import POSSIBLE, Cause, Trait
 from segdbg.model.report import PythonLocation, Report
@@ -13,13 +15,28 @@ _FRAMES_COMPARED = 4
 
 
 def is_alike(first: Report, other: Report) -> bool:
-    """Loose enough for another build of the library, or for a race that crashes in another function each time."""
+    """Loose enough for another build of the library. Looser where chance decides the place, as in a race."""
     ours, theirs = first.python_location, other.python_location
-    if ours and theirs and _place(ours) == _place(theirs):
+    is_same_function = bool(ours and theirs and _function(ours) == _function(theirs))
+    # Another release of a package has other lines.
+    if is_same_function and (line_of(first) == line_of(other) or _is_installed(first)):
         return True
-    if _faulting_library(first) == _faulting_library(other):
-        return bool(_faulting_library(first)) or not (ours and theirs)
-    return False
+    library = _faulting_library(first)
+    if not (ours and theirs) or suggests_misuse(first) or involves_threads(first):
+        return is_same_function or (library == _faulting_library(other) and (bool(library) or not (ours and theirs)))
+    functions = {_faulting_function(first), _faulting_function(other)} - {None}
+    is_same_fault = library == _faulting_library(other) and _signal(first) == _signal(other) and len(functions) <= 1
+    return is_same_fault and (is_in_own_library(first) or bool(library and functions))
+
+
+def involves_threads(report: Report) -> bool:
+    thread = report.crashed_thread
+    is_in_main_thread = thread is None or thread.tid == report.process.pid
+    return not is_in_main_thread or has_finding(report, Cause.CONCURRENT_ENTRY)
+
+
+def line_of(report: Report) -> int | None:
+    return report.python_location.line if report.python_location else None
 
 
 def reason(report: Report) -> dict[str, object]:
@@ -54,10 +71,21 @@ def has_finding(report: Report, *causes: Cause) -> bool:
     return any(finding.id == cause.id for finding in report.findings for cause in causes)
 
 
-def _place(location: PythonLocation) -> tuple[str | None, str | None]:
+def _function(location: PythonLocation) -> tuple[str | None, str | None]:
     """Another release of a package is in another folder."""
-    file = location.file or ""
-    return "/".join(file.split("/")[-2 if file.endswith("/__init__.py") else -1 :]), location.function
+    return package_path(location.file) or os.path.abspath(location.file or ""), location.function
+
+
+def _is_installed(report: Report) -> bool:
+    return bool(report.python_location and package_path(report.python_location.file))
+
+
+def _signal(report: Report) -> str | None:
+    return report.signal.name if report.signal else None
+
+
+def _faulting_function(report: Report) -> str | None:
+    return next((frame.function for frame in native_frames(report.crashed_thread)), None)
 
 
 def _faulting_library(report: Report) -> str | None:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from segdbg.experiments.changes import python_command
-from segdbg.experiments.decisions import RARE_MISS, Ending, fewest
+from segdbg.experiments.decisions import RARE_MISS, fewest
 from segdbg.experiments.lab import Lab
 from segdbg.experiments.probe.notes import Probe
 from segdbg.experiments.trial import Run
@@ -56,18 +56,17 @@ class Order:
         """Run the job until it crashes, and note its tests."""
         lab = self._lab
         lab.display.begin("noting the order of the tests")
-        for _ in range(max(_LEAST_TRIES, lab.unchanged.runs_to_see_a_crash(RARE_MISS))):
-            probe = Probe(lab.scratch, in_pytest=True)
-            run = lab.run(probe=probe)
-            if run.report and self.is_the_crash(run) and probe.noted("collected") and probe.noted("pytest"):
-                process, begun = run.report.process, probe.noted("test")
-                pid = process.pid if any(process.pid == pid for pid, _ in begun) else process.parent_pid
-                tests = list(dict.fromkeys(test for each, test in begun if each == pid))
-                if process.test in tests:  # if a child crashed, pytest went on
-                    tests = tests[: tests.index(process.test) + 1]
-                files = {test: file for (found,) in probe.noted("collected") for test, file in found.items()}
-                return Session(tests, files, self._start(*probe.noted("pytest")[-1]))
-        return None
+        tries = max(_LEAST_TRIES, lab.unchanged.runs_to_see_a_crash(RARE_MISS))
+        run = lab.first_of(lab.job._replace(probe=Probe(in_pytest=True)), tries, self._has_crashed_in_a_session)
+        if not (run and run.report):
+            return None
+        process, begun = run.report.process, run.notes.of("test")
+        pid = process.pid if any(process.pid == pid for pid, _ in begun) else process.parent_pid
+        tests = list(dict.fromkeys(test for each, test in begun if each == pid))
+        if process.test in tests:  # if a child crashed, pytest went on
+            tests = tests[: tests.index(process.test) + 1]
+        files = {test: file for (found,) in run.notes.of("collected") for test, file in found.items()}
+        return Session(tests, files, self._start(*run.notes.of("pytest")[-1]))
 
     def reduce(self, session: Session) -> list[str] | None:
         """None if its tests do not crash when one process runs them."""
@@ -80,20 +79,20 @@ class Order:
         self.needed = earlier if earlier and crashes(tuple(earlier)) else [*earlier, last]
         return self.needed
 
-    def is_the_crash(self, run: Run) -> bool:
-        return self._lab.ending(run) is Ending.CRASHED
+    def _has_crashed_in_a_session(self, run: Run) -> bool:
+        return bool(run.report and self._lab.is_the_crash(run) and run.notes.of("collected") and run.notes.of("pytest"))
 
     def _crashes(self, tests: tuple[str, ...]) -> bool:
         lab = self._lab
         lab.display.begin(f"{len(tests)} of the tests")
-        for _ in range(lab.unchanged.runs_to_see_a_crash(RARE_MISS)):
-            if self.is_the_crash(lab.run(probe=Probe(lab.scratch, in_pytest=True, tests=list(tests)))):
-                self.needed = min(self.needed or list(tests), list(tests), key=len)
-                return True
-        return False
+        trial = lab.job._replace(probe=Probe(in_pytest=True, tests=list(tests)))
+        if not lab.first_of(trial, lab.unchanged.runs_to_see_a_crash(RARE_MISS), lab.is_the_crash):
+            return False
+        self.needed = min(self.needed or list(tests), list(tests), key=len)
+        return True
 
     def _start(self, python: str, arguments: list[str], paths: list[str], in_order: list[str]) -> list[str]:
-        command = self._lab.command
+        command = self._lab.job.command
         own = python_command(command) if is_pytest(command) else None
         start = command[: len(command) - len(own.arguments)] if own else [python, "-m", "pytest"]
         options = [word for word in arguments if not word.startswith("--randomly-")]

@@ -2,20 +2,22 @@
 
 import os
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from segdbg.experiments.changes import UNCHANGED, Change
 from segdbg.experiments.lab import Lab
-from segdbg.experiments.probe.notes import Probe
+from segdbg.experiments.probe.notes import Notes, Probe
 from segdbg.experiments.shrinking import trees
-from segdbg.frames.origins import Origin, python_origin
+from segdbg.experiments.trial import Run
+from segdbg.frames.origins import Origin, package_path, python_origin
 from segdbg.model.report import Report
 
 IGNORES_PATH = "the job ignores or replaces PYTHONPATH, through which another release would reach it"
 _MISSING_CODE = {"ImportError", "AttributeError", "NameError", "NotImplementedError"}
 _END_OF_A_LOOP = {"StopIteration", "StopAsyncIteration"}
+_real_path = cache(os.path.realpath)
 
 
 class Doubt(NamedTuple):
@@ -30,24 +32,28 @@ class Reach:
         self._lab, self._crash, place = lab, crash, crash.python_location
         self._line = None
         if place and place.file and place.function and place.line and not place.file.startswith("<"):
-            self._line = (os.path.basename(place.file), place.function, place.line)
+            real = os.path.realpath(os.path.join(crash.process.cwd or "", place.file))
+            self._line = ((place.file, real, package_path(place.file) or real), place.function, place.line)
         self._is_users = bool(place) and python_origin(place and place.file) is Origin.USER
 
     @property
     def job_heeds_path(self) -> bool:
-        return self._in_unchanged_job[0]
+        return bool(self._in_unchanged_job.of("started"))
 
     def doubt(self, change: Change) -> Doubt | None:
         if self._line and (self._is_users or not change.pins):  # another release has other lines
-            return self._at_the_line(change)
+            return self._at_the_line(self._run(change, Probe(line=self._line)))
         return self._in_other_lines(change)
 
-    def _at_the_line(self, change: Change) -> Doubt | None:
-        probe = Probe(self._lab.scratch, line=self._line)
-        run = self._lab.run(change, probe=probe)
-        if not (raised := [kinds for kinds in probe.noted("raised") if _END_OF_A_LOOP.isdisjoint(kinds)]):
-            is_unknown = run.status is None or not probe.noted("started")
-            if probe.noted("passed") or is_unknown or not self._in_unchanged_job[1]:
+    def _run(self, change: Change, probe: Probe) -> Run:
+        return self._lab.run(change.applied_to(self._lab.job._replace(probe=probe)))
+
+    def _at_the_line(self, run: Run) -> Doubt | None:
+        notes = run.notes
+        if not (raised := [kinds for kinds in notes.of("raised") if _END_OF_A_LOOP.isdisjoint(kinds)]):
+            is_unknown = run.status is None or run.lacked_space or not notes.of("started")
+            # Another tracer, such as coverage, keeps the probe from seeing the line in the unchanged job too.
+            if notes.of("passed") or is_unknown or not self._in_unchanged_job.of("reached"):
                 return None
             return Doubt("the line that crashed no longer runs to its end")
         kinds = raised[0]
@@ -56,8 +62,8 @@ class Reach:
         # A fix may raise an exception that the job expects. But a thread that dies of one leaves status 0 too.
         is_caught = not any(line.startswith("Traceback") for line in run.output)
         may_be_a_fix = is_caught and "Exception" in kinds and _MISSING_CODE.isdisjoint(kinds)
-        words = f"the line that crashed now raises {kinds[0]}" + ", which the job catches" * is_caught
-        return Doubt(words, rules_out=not (may_be_a_fix or probe.noted("passed")))
+        words = f"the line that crashed now raises {kinds[0]}" + (", which the job catches" if is_caught else "")
+        return Doubt(words, rules_out=not (may_be_a_fix or notes.of("passed")))
 
     def _in_other_lines(self, change: Change) -> Doubt | None:
         """For a crash at no line of the user's, as at exit. Each job runs twice, as a line may run by chance."""
@@ -66,7 +72,8 @@ class Reach:
             if not missing or (ran := self._own_lines(change)) is None:
                 return None
             missing = missing - ran
-        return Doubt("{}:{} no longer runs".format(*min(missing))) if missing else None
+        file, line = min(missing, default=("", 0))
+        return Doubt(f"{os.path.basename(file)}:{line} no longer runs") if missing else None
 
     @cached_property
     def _usual_lines(self) -> set[tuple[str, int]]:
@@ -77,10 +84,10 @@ class Reach:
 
     def _own_lines(self, change: Change) -> set[tuple[str, int]] | None:
         """None if the run took too long to tell."""
-        run = self._lab.run(change, probe=(probe := Probe(self._lab.scratch, lists_lines=True)))
-        if run.status is None and not run.has_crashed:
+        run = self._run(change, Probe(lists_lines=True))
+        if run.lacked_space or (run.status is None and not run.has_crashed):
             return None
-        return {(os.path.basename(file), line) for file, line in probe.noted("ran")}
+        return {(_real_path(file), line) for file, line in run.notes.of("ran")}
 
     def _has_work_left(self) -> bool:
         """Whether a statement follows the line that crashed, or one of the calls in its file that led to it."""
@@ -93,8 +100,5 @@ class Reach:
         return False
 
     @cached_property
-    def _in_unchanged_job(self) -> tuple[bool, bool]:
-        """Whether the probe starts, and whether it sees the line. Another tracer, such as coverage, blinds it."""
-        probe = Probe(self._lab.scratch, line=self._line)
-        self._lab.run(UNCHANGED, probe=probe)
-        return bool(probe.noted("started")), bool(probe.noted("reached"))
+    def _in_unchanged_job(self) -> Notes:
+        return self._run(UNCHANGED, Probe(line=self._line)).notes

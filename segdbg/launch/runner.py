@@ -2,8 +2,8 @@
 
 import os
 import signal
+from collections.abc import Callable
 from contextlib import closing, suppress
-from functools import partial
 
 from segdbg import debug_log
 from segdbg.errors import SegdbgError
@@ -42,6 +42,8 @@ class Job(NamedTuple):
     streams: Streams
     output: JobOutput
     """Keeps the last lines that go to the stderr in `streams`."""
+    before_exec: Callable[[], None] | None = None
+    """Called in the job's first process. `--launcher gdb` cannot do that."""
 
 
 class Outcome(NamedTuple):
@@ -58,7 +60,7 @@ class Runner:
 
     def __init__(self, options: RunOptions, reporting: ReportSetup, forwarder: Forwarder | None = None) -> None:
         self._options, self._reporting = options, reporting
-        self.signals = SignalQueue(forwarder or Forwarder())
+        self.signals = SignalQueue(forwarder)
         self._tracer: Tracer | None = None
         self._listener: Listener | None = None
         self._is_traced = options.launcher is not Launcher.preload
@@ -88,7 +90,7 @@ class Runner:
         oom, (failures, failure_pipe) = OomCounter(os.getpid()), os.pipe()
         under_gdb = self._gdb_launcher(job, announcer)
         with debug_log.step("starting the job"):
-            pid = (under_gdb.start if under_gdb else self._start)(launch, failure_pipe)
+            pid = under_gdb.start(launch, failure_pipe) if under_gdb else self._start(job, launch, failure_pipe)
         os.close(failure_pipe)
         signals.pass_on(0, pid, has_just_started=True)
         if gives_streams_away:
@@ -137,10 +139,14 @@ class Runner:
     def _is_watched(self) -> bool:
         return self._is_traced and machines.is_this_one_supported()
 
-    def _start(self, launch: Launch, failure_pipe: int) -> int:
+    def _start(self, job: Job, launch: Launch, failure_pipe: int) -> int:
+        def work() -> None:
+            if job.before_exec:
+                job.before_exec()
+            become(launch, failure_pipe)
+
         if self._listener:
             launch = launch._replace(environment=self._listener.added_to(launch.environment))
-        work = partial(become, launch, failure_pipe)
         return fork_traced(work, seizing.FOLLOW_TREE) if self._is_watched else forking.fork("job", work)
 
     def _gdb_launcher(self, job: Job, announcer: Announcer) -> "GdbLauncher | None":

@@ -1,5 +1,6 @@
 """`segdbg doctor`: check each thing that capture needs, then capture a real crash."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,9 @@ from typing import NamedTuple
 
 from segdbg.capture.gdb.locate import check_gdb, gdb_path
 from segdbg.errors import GdbError, SegdbgError, TracingRefused
+from segdbg.isolation.choice import best_means
+from segdbg.isolation.means import Kind
+from segdbg.isolation.scratch import scratch_folder
 from segdbg.launch.job.needs_glibc import refuse_guard_on_musl
 from segdbg.launch.job.preloading import own_library
 from segdbg.launch.watch.seize import check_tracing
@@ -90,6 +94,7 @@ def _checks(gdb: str | None, python: str | None) -> Iterator[Check]:
             yield _guard()
     except SegdbgError as error:
         yield Check(Verdict.FAIL, "a real crash", error.cause, error.remedy)
+    yield isolation_check()
 
 
 def _gdb(asked: str | None) -> Check:
@@ -133,6 +138,22 @@ def _guard() -> Check:
     except SegdbgError as error:
         return Check(Verdict.NOTE, "--guard", error.cause, error.remedy)
     return Check(Verdict.OK, "--guard", "its library is installed")
+
+
+def isolation_check() -> Check:
+    try:
+        with scratch_folder() as (folder, _):
+            means = best_means(folder, os.getcwd(), os.environ)
+    except SegdbgError as error:
+        return Check(Verdict.NOTE, "isolation", f"none: {error.cause}", error.remedy)
+    except FileNotFoundError:
+        return Check(Verdict.NOTE, "isolation", "unknown: the working folder has been deleted")
+    if means.kind is Kind.LAYER:
+        return Check(Verdict.OK, "isolation", "layer: each trial runs in a throw-away layer over your files")
+    result = "copy: each trial runs in a private copy of the working folder"
+    if means.own_mounts:
+        return Check(Verdict.OK, "isolation", result, "A layer takes overlays, which Linux 5.11 and later allow.")
+    return Check(Verdict.OK, "isolation", f"{result}, at another path", "A layer takes user namespaces.")
 
 
 def _launcher(gdb: str | None, interpreter: str, launcher: Launcher, *, can_trace: bool) -> Check:

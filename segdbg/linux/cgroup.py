@@ -35,6 +35,23 @@ def memory_usage(pid: int, proc: str = "/proc") -> tuple[int, int | None] | None
     return _tightest(levels)
 
 
+def free_memory() -> int:
+    """Bytes that this process and its children could still take."""
+    available = int(read_text("/proc/meminfo").partition("MemAvailable:")[2].split()[0]) << 10
+    used, limit = memory_usage(os.getpid()) or (0, None)
+    return min(available, limit - used) if limit else available
+
+
+def usable_cores() -> int:
+    """A container's quota counts too."""
+    cores = [len(os.sched_getaffinity(0))]
+    for folder in _folders(os.getpid(), "cpu", "/proc"):
+        words = " ".join(read_text(f"{folder}/cpu.{name}") for name in ("max", "cfs_quota_us", "cfs_period_us")).split()
+        if len(words) == 2 and words[0].isdecimal():
+            cores.append(max(int(words[0]) // int(words[1]), 1))
+    return min(cores)
+
+
 def pids_usage(pid: int, proc: str = "/proc") -> tuple[int, int | None] | None:
     """Threads running and allowed."""
     levels = [(_number(f"{at}/pids.current"), _number(f"{at}/pids.max")) for at in _folders(pid, "pids", proc)]

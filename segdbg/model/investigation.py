@@ -53,6 +53,12 @@ class Investigation(Struct, frozen=True, kw_only=True):
     """Best first."""
     notes: list[str] = []
     """What could not be tried, and why."""
+    isolation: str | None = None
+    """`layer`, `copy` or `none`."""
+    refused: str | None = None
+    """What isolation or a full disk kept the job from, and what allows it. Then the result may not be the whole."""
+    files_written: int | None = None
+    """The most that one run would have made or changed. Null without isolation."""
 
 
 class Release(Struct, frozen=True, kw_only=True):

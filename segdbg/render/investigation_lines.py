@@ -15,6 +15,7 @@ from segdbg.render.verdict import ROOM, labelled
 
 _LABELS = {"hides": "Hides it", "unconfirmed": "Unproven", "no-help": "No help", "fails": "Fails"}
 _GUARD_VERDICTS = {"misuse": "a misuse under", "no-misuse": "no misuse under"}
+NOT_REPRODUCED = "Not reproduced"
 _BRIEF_LINES = 8
 # Where one of these is certain, its advice is the remedy.
 _REMEDIED = {
@@ -54,7 +55,9 @@ def investigation_lines(investigation: Investigation) -> list[Line]:
 def brief_lines(report: Report) -> list[Line]:
     """For the end of a report's short view: its cures, or how to look for some."""
     if investigation := report.investigation:
-        found = [_evidence(cure) for cure in investigation.cures] or ["none found"]
+        found = [_evidence(cure) for cure in investigation.cures] or [
+            f"none {'proven' if investigation.refused else 'found'}"
+        ]
         texts = wrap(f"{'; '.join(found)}. The commands and experiments are shown with --all", ROOM, _BRIEF_LINES)
         return [[], *labelled("Cure", texts)]
     return invitation_lines(report)
@@ -103,7 +106,7 @@ def _markdown_blocks(investigation: Investigation) -> Iterator[str]:
 def _title(investigation: Investigation) -> str:
     unchanged = next((each for each in investigation.experiments if each.kind == "unchanged"), None)
     if not investigation.crash or not unchanged:
-        return "No crash"
+        return NOT_REPRODUCED
     return f"{investigation.crash}: {unchanged.outcomes.crashed} of {counted(unchanged.runs, 'run')}"
 
 
@@ -118,7 +121,10 @@ def _rows(investigation: Investigation) -> Iterator[tuple[str, str]]:
     if planned := by_verdict.get("planned"):
         yield from (("" if index else "Would try", each.change) for index, each in enumerate(planned))
     elif investigation.crash and not investigation.cures:
-        yield "Cure", f"No cure found, in {counted(investigation.runs, 'run')}"
+        result = "Unknown: the job could not do all of its work" if investigation.refused else "No cure found"
+        yield "Cure", f"{result}, in {counted(investigation.runs, 'run')}"
+    if investigation.refused:
+        yield "Refused", investigation.refused
     for verdict, label in _LABELS.items():
         experiments = by_verdict.get(verdict, [])
         if verdict == "no-help" and experiments:
@@ -128,6 +134,8 @@ def _rows(investigation: Investigation) -> Iterator[tuple[str, str]]:
     guarded = [each for each in investigation.experiments if each.verdict in _GUARD_VERDICTS]
     if guarded:
         yield "Memory", ", ".join(f"{_GUARD_VERDICTS[each.verdict or '']} {each.change}" for each in guarded)
+    if written := investigation.files_written:
+        yield "Your files", f"were not changed. The job would have written {written}"
     yield from (("" if index else "Note", note) for index, note in enumerate(investigation.notes))
 
 

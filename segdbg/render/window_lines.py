@@ -3,6 +3,7 @@
 from itertools import groupby
 
 from segdbg.model.investigation import Release, Window
+from segdbg.render.investigation_lines import NOT_REPRODUCED
 from segdbg.render.lines import WIDTH, Line, Span, clean, counted, wrap
 from segdbg.render.verdict import ROOM, labelled
 
@@ -10,7 +11,7 @@ _STYLES = {"good": "green", "bad": "red"}
 
 
 def window_lines(window: Window) -> list[Line]:
-    lines = [[Span(text, "bold red")] for text in wrap(window.crash or "No crash", WIDTH)] + [[]]
+    lines = [[Span(text, "bold red")] for text in wrap(window.crash or NOT_REPRODUCED, WIDTH)] + [[]]
     commands = {release.version: release.command for release in window.tried}
     if window.first_bad:
         span = window.first_bad + f" to {window.last_bad}" * (window.last_bad != window.first_bad)

@@ -35,7 +35,7 @@ def test_a_job_that_runs_long_once_it_is_cured_and_the_line_to_paste(segdbg, pac
     packages.install("1.4")
     packages.list_only("1.4", "1.7")
     slow_once = "import os, time\nos.path.exists('waited') or (time.sleep(35), open('waited', 'w'))"
-    done = bisect(segdbg, packages, "--format", "json", "--budget", "900", then=slow_once)
+    done = bisect(segdbg, packages, "--format", "json", "--budget", "900", "--in-place", then=slow_once)
     subprocess.run(json.loads(done.stdout)["tried"][-1]["command"], shell=True, env=os.environ | packages.variables)
     assert subprocess.run([packages.python, "job.py"], cwd=segdbg.folder).returncode == 0
 
@@ -45,7 +45,7 @@ def test_a_crash_that_stops_by_itself_makes_no_edge(segdbg, packages):
     packages.install("1.1")
     packages.list_only("1.1", "1.7")
     first_runs = "import os\nos.system('echo >>runs')\nos.path.getsize('runs') < 6 and os.abort()"
-    done = bisect(segdbg, packages, "--format", "json", then=first_runs)
+    done = bisect(segdbg, packages, "--format", "json", "--in-place", then=first_runs)
     assert (done.returncode, json.loads(done.stdout)["first_fixed"]) == (1, None)
 
 

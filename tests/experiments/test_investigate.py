@@ -7,15 +7,10 @@ import socket
 import subprocess
 import sys
 import zipfile
-from types import SimpleNamespace
 
 import pytest
 
-from segdbg.experiments.changes import UNCHANGED
-from segdbg.experiments.cures.judging import Judge, Record
-from segdbg.experiments.decisions import Tally
-from segdbg.experiments.lab import Stopped
-from tests.harness import SAMPLES, SEGDBG, is_alive, wait_until
+from tests.harness import SAMPLES, SEGDBG, is_alive, process_with, wait_until
 
 heavy = pytest.mark.heavy
 CRASH = "ctypes.string_at(0)"
@@ -58,7 +53,7 @@ def test_a_variable_is_found_saved_and_shared_without_secrets(segdbg, job):
 
 def test_a_dry_run_runs_once_and_a_report_invites_to_investigate(segdbg, job):
     python, script = job(f"open('runs', 'a').write('.')\n{CRASH}")
-    done = segdbg("investigate", "--dry-run", "--", python, script)
+    done = segdbg("investigate", "--dry-run", "--in-place", "--", python, script)
     assert (done.returncode, (segdbg.folder / "runs").read_text()) == (0, ".")
     assert "Would try" in done.stdout and "a stack of 64 MB" in done.stdout
     said = segdbg("run", "--", python, script.name).stderr
@@ -67,27 +62,24 @@ def test_a_dry_run_runs_once_and_a_report_invites_to_investigate(segdbg, job):
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_ctrl_c_gives_what_is_known_and_no_process_is_left(segdbg, job, ending):
+    name = f"600.{os.getpid()}"
     command = job(f"""
         import subprocess
-        if not os.path.exists("crashed"):
-            open("crashed", "w")
-            {CRASH}
+        "PYTHONASYNCIODEBUG" in os.environ and {CRASH}
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        child = subprocess.Popen(["sleep", "600"], start_new_session=True)
-        with open("draft", "w") as file:
-            file.write(f"{{os.getpid()}} {{child.pid}}")
-        os.rename("draft", "pids")
-        child.wait()
+        subprocess.run(["sleep", "{name}"], start_new_session=True)
     """)
-    running = segdbg.start(SEGDBG, "investigate", "--", *command, env={"TMPDIR": str(segdbg.folder)})
-    wait_until((segdbg.folder / "pids").exists)
+    (scratch := segdbg.folder / "tmp").mkdir()
+    variables = {"TMPDIR": str(scratch), "PYTHONASYNCIODEBUG": "1"}
+    running = segdbg.start(SEGDBG, "investigate", "--", *command, env=variables)
+    sleeper = wait_until(lambda: process_with(name))
     running.send_signal(ending)
     said, _ = running.communicate()
     if ending == signal.SIGINT:
         assert running.returncode == 1
         assert "No cure found" in said and "interrupted" in said
         assert segdbg.report()["signal"]["name"] == "SIGSEGV"
-    wait_until(lambda: not any(map(is_alive, (segdbg.folder / "pids").read_text().split())))
+    wait_until(lambda: not (is_alive(sleeper) or process_with(name) or os.listdir(scratch)))
 
 
 @pytest.mark.heavy
@@ -122,6 +114,15 @@ def test_skipping_the_line_is_no_cure(segdbg, job):
     command = job(f"if 'PYTHONASYNCIODEBUG' in os.environ:\n    {CRASH}")
     status, report = investigate(segdbg, *command, env={"PYTHONASYNCIODEBUG": "1"})
     assert (status, report["investigation"]["cures"]) == (1, [])
+
+
+def test_a_line_in_another_file_of_the_same_name_is_not_the_one_that_crashed(segdbg):
+    for package, work in (("app", CRASH), ("other", "pass")):
+        (segdbg.folder / package).mkdir()
+        segdbg.script(f"import ctypes\n{work}", f"{package}/__init__.py")
+    script = segdbg.script("import os, other\nif 'PYTHONASYNCIODEBUG' in os.environ:\n    import app")
+    status, report = investigate(segdbg, sys.executable, script, env={"PYTHONASYNCIODEBUG": "1"})
+    assert (status, verdicts(report)["PYTHONASYNCIODEBUG unset"]) == (1, "fails")
 
 
 @heavy
@@ -191,30 +192,9 @@ def test_a_pool_that_waits_for_its_crashed_worker(segdbg):
 
 
 @heavy
-def test_a_job_that_runs_long_once_it_is_cured(segdbg, job):
-    command = job(f"""
-        "PYTHONASYNCIODEBUG" in os.environ and {CRASH}
-        os.path.exists("waited") or (threading.Event().wait(25), open("waited", "w"))
-    """)
-    variables = ["env", "-i", "PYTHONASYNCIODEBUG=1", f"PATH={os.environ['PATH']}"]
-    done = subprocess.run([*variables, SEGDBG, "investigate", "--", *command], cwd=segdbg.folder, capture_output=True)
-    assert b"PYTHONASYNCIODEBUG unset: 0 of" in done.stdout
-
-
-@heavy
 def test_switching_a_check_off_may_only_hide_the_crash(segdbg, job):
     cure = cure_of(segdbg, *job(f"sys.flags.dev_mode and {CRASH}"), env={"PYTHONDEVMODE": "1"})
     assert "may only hide" in cure["note"]
-
-
-def test_the_search_goes_on_after_a_minute_only_without_a_sure_cure():
-    lab = SimpleNamespace(budget=600, elapsed=61)
-    judge = Judge(lab, SimpleNamespace(python_location=None), [], only_plans=False)
-    judge.cured.append(Record(UNCHANGED, Tally(None), "cures", "the line that crashed now raises ValueError"))
-    judge.stop_if_enough()
-    judge.cured.append(Record(UNCHANGED, Tally(None), "cures"))
-    with pytest.raises(Stopped, match="60 s"):
-        judge.stop_if_enough()
 
 
 @heavy

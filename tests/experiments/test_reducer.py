@@ -76,7 +76,7 @@ class Simulation:
         assert self.run(text)
         trees.note_stack(tree := ast.parse(text), self.stack)
         tree = pruning.pruned(tree, self.lines)
-        reducer = Reducer(tree, lambda tree: self.run(trees.text_of(tree)), lambda: None)
+        reducer = Reducer(tree, lambda tree, _: self.run(trees.text_of(tree)), lambda: None)
         assert self.run(trees.text_of(reducer.best))
         reducer.reduce(self.note_values)
         return trees.text_of(reducer.best)

@@ -31,7 +31,7 @@ def test_no_line_runs_that_did_not_in_the_script_or_beside_it(segdbg):
         main()
     """
     before = segdbg.script(source).read_text()
-    done = segdbg("shrink", "-o", "small.py", "--", sys.executable, "job.py")
+    done = segdbg("shrink", "-o", "small.py", "--in-place", "--", sys.executable, "job.py")
     assert done.returncode == 0, done.stderr
     assert "def main" not in (segdbg.folder / "small.py").read_text()
     assert subprocess.run([sys.executable, "small.py"], cwd=segdbg.folder).returncode == -signal.SIGSEGV
@@ -88,7 +88,9 @@ def test_a_use_after_free_keeps_its_free(segdbg):
 
 
 @heavy
-@pytest.mark.parametrize("options", [[], ["-p", "xdist", "-n", "2", "--dist", "loadfile"]], ids=["alone", "xdist"])
+@pytest.mark.parametrize(
+    "options", [["-p", "no:legacypath"], ["-p", "xdist", "-n", "2", "--dist", "loadfile"]], ids=["alone", "xdist"]
+)
 def test_the_fewest_tests(segdbg, options):
     fillers = "".join(f"def test_{number}(): pass\n" for number in range(10))
     segdbg.script(fillers, "test_other.py")

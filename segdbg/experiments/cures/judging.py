@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from segdbg.experiments import decisions
+from segdbg.experiments import decisions, hindrances
+from segdbg.experiments.budget import Stopped
 from segdbg.experiments.changes import Change, is_rewritten, shell_line, together
-from segdbg.experiments.decisions import Ending, Tally
-from segdbg.experiments.lab import Lab, Stopped
+from segdbg.experiments.decisions import Ending
+from segdbg.experiments.lab import Lab, Series
 from segdbg.experiments.likeness import has_finding
 from segdbg.experiments.reach import Reach
-from segdbg.experiments.trial import input_file
+from segdbg.experiments.running import input_file
 from segdbg.model.causes import Cause
 from segdbg.model.investigation import Cure, Experiment, Outcomes
 from segdbg.model.options import Guard
@@ -21,12 +22,14 @@ _CHECKS = {"PYTHONMALLOC", "PYTHONDEVMODE", "MALLOC_CHECK_", "MALLOC_PERTURB_", 
 """These decide whether damage is noticed, and not whether it is done."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Record:
     change: Change
-    tally: Tally
+    tally: Series
     verdict: str | None = None
     note: str | None = None
+    is_sure: bool = False
+    """For a cure: nothing suggests that it only hides the crash, or that the job does less."""
 
     @property
     def experiment(self) -> Experiment:
@@ -56,16 +59,16 @@ class Judge:
 
     @property
     def _is_cured(self) -> bool:
-        return any(not record.note for record in self.cured)
+        return any(record.is_sure for record in self.cured)
 
     def stop_if_enough(self) -> None:
         """A second cure is welcome, but not worth a long wait."""
-        seconds = max(_SECONDS_FOR_MORE, _SHARE_FOR_MORE * self._lab.budget)
-        if self._is_cured and self._lab.elapsed > seconds:
+        seconds = max(_SECONDS_FOR_MORE, _SHARE_FOR_MORE * self._lab.budget.seconds)
+        if self._is_cured and self._lab.budget.elapsed > seconds:
             raise Stopped(f"Other cures were sought for {seconds:g} s only. `segdbg bisect` tries other versions.")
 
     def note(self, change: Change, verdict: str, note: str | None = None) -> Record:
-        self._records.append(record := Record(change, self._lab.tally(change), verdict, note))
+        self._records.append(record := Record(change, series_of(change, self._lab), verdict, note))
         return record
 
     def try_in_turn(self, changes: Iterable[Change]) -> bool:
@@ -76,7 +79,7 @@ class Judge:
             if (
                 ending is Ending.WELL
                 and change.first
-                and is_rewritten(change, self._lab.command)
+                and is_rewritten(change, self._lab.job.command)
                 and self._rewriting_hides
             ):
                 self._records.remove(record)
@@ -88,7 +91,7 @@ class Judge:
     def retry_slow_ones(self) -> None:
         """A job that crashes at its start may have long to run once it is cured."""
         slow = [each for each in self._records if each.verdict == "unconfirmed" and each.tally[Ending.TIMED_OUT]]
-        if slow and not self.cured and self._lab.allow_longer_runs():
+        if slow and not self._is_cured and self._lab.allow_longer_runs():
             for record in slow:
                 self._records.remove(record)
                 if self.try_in_turn([record.change]):
@@ -112,27 +115,30 @@ class Judge:
 
     def cure(self, record: Record) -> Cure:
         change = record.change
-        doubt = record.note and record.note[0].upper() + record.note[1:]
-        if has_finding(self._crash, Cause.HEAP_CORRUPTION) and not self.guard:
-            doubt = "The heap was damaged, so this may only hide the crash"
-        elif not _CHECKS.isdisjoint(change.variables):
-            doubt = "It switches a check off, so this may only hide the crash"
+        doubt = self._why_it_may_hide(change) or (record.note and record.note[0].upper() + record.note[1:])
         return Cure(
             kind=change.kind,
             name=change.name,
             value=change.value,
             change=change.words,
             runs=record.tally.total(),
-            command=shell_line(change, self._lab.command, input_file()),
+            command=shell_line(change, self._lab.job.command, input_file()),
             pins=dict(change.pins),
             note=doubt,
         )
 
+    def _why_it_may_hide(self, change: Change) -> str | None:
+        if has_finding(self._crash, Cause.HEAP_CORRUPTION) and not self.guard:
+            return "The heap was damaged, so this may only hide the crash"
+        if not _CHECKS.isdisjoint(change.variables):
+            return "It switches a check off, so this may only hide the crash"
+        return None
+
     @cached_property
     def _rewriting_hides(self) -> bool:
         """Whether the job ends well merely by being started through `python -c`, with nothing put first."""
-        control = self._lab.tally(Change("control", "python -c", first="pass"))
-        return decisions.screen(control, self._lab.unchanged.runs_to_see_a_crash()) is Ending.WELL
+        control = series_of(Change("control", "python -c", first="pass"), self._lab)
+        return self._lab.screen(control, self._lab.unchanged.runs_to_see_a_crash()) is Ending.WELL
 
     def _screen(self, change: Change) -> tuple[Record, Ending]:
         lab = self._lab
@@ -140,7 +146,7 @@ class Judge:
             return self.note(change, "planned"), Ending.CRASHED
         lab.display.begin(change.words)
         record = self.note(change, "unconfirmed")
-        ending = decisions.screen(record.tally, lab.unchanged.runs_to_see_a_crash())
+        ending = lab.screen(record.tally, lab.unchanged.runs_to_see_a_crash())
         if ending is not Ending.WELL:
             self._reject(record)
         return record, ending
@@ -148,15 +154,24 @@ class Judge:
     def _confirm(self, record: Record) -> bool:
         lab, change = self._lab, record.change
         lab.display.begin(f"confirming {change.words}")
-        if self.guard and (run := lab.run(change, guard=self.guard, with_gdb=True)).report and run.report.memory_error:
-            record.verdict, record.note = "hides", "the guard still finds the misuse of memory"
-            return False
-        if (doubt := self.reach.doubt(change)) and doubt.rules_out:
-            record.verdict, record.note = "fails", doubt.words
-            return False
-        is_cure = decisions.confirm(record.tally, lab.unchanged, is_race=lab.is_race)
+        if change.prepare:
+            change.prepare()
+        with lab.pool.expecting([record.tally.trial, lab.unchanged.trial] * lab.at_once):
+            misuse = self.guard and lab.run(record.tally.trial.guarded(self.guard)).report
+            if misuse and misuse.memory_error:
+                record.verdict, record.note = "hides", "the guard still finds the misuse of memory"
+                return False
+            if (doubt := self.reach.doubt(change)) and doubt.rules_out:
+                record.verdict, record.note = "fails", doubt.words
+                self._blame_refusals(record)
+                return False
+        is_cure = lab.confirm(record.tally)
         if is_cure:
             record.verdict, record.note = "cures", doubt.words if doubt else None
+            if refused := not record.note and lab.refused_only_to(record.tally):
+                record.note = f"it was refused {hindrances.in_words(refused)}, so some of its work was not seen"
+            # Nothing comes after another release that could be surer.
+            record.is_sure = not record.note and (bool(change.pins) or not self._why_it_may_hide(change))
             self.cured.append(record)
             lab.display.say(f"found a cure: {change.words}")
         elif is_cure is None:
@@ -167,10 +182,22 @@ class Judge:
 
     def _reject(self, record: Record) -> None:
         """For the last run."""
+        tally, last = record.tally, record.tally.last
         # A race may also end in an exception, with or without the change.
-        if record.tally[Ending.CRASHED] or (record.tally[Ending.FAILED] and self._lab.unchanged[Ending.FAILED]):
+        if tally[Ending.CRASHED] or (tally[Ending.FAILED] and self._lab.unchanged[Ending.FAILED]):
             record.verdict = "no-help"
-        elif self._lab.last.status is None and not self._lab.last.has_crashed:
-            record.note = f"no crash, but {self._lab.failure(self._lab.last)}. Shorten the job, or raise --budget"
+        elif last.status is None and not (last.has_crashed or last.lacked_space):
+            record.note = f"no crash, but {last.failure}. Shorten the job, or raise --budget"
         else:
-            record.verdict, record.note = "fails", self._lab.failure(self._lab.last)
+            record.verdict, record.note = "fails", last.failure
+        if not tally[Ending.CRASHED]:
+            self._blame_refusals(record)
+
+    def _blame_refusals(self, record: Record) -> None:
+        """A change is not found wanting for what its isolation did."""
+        if refused := self._lab.refused_only_to(record.tally):
+            record.verdict, record.note = "unconfirmed", f"it was refused {hindrances.in_words(refused)}"
+
+
+def series_of(change: Change, lab: Lab) -> Series:
+    return lab.series(change.applied_to(lab.job))

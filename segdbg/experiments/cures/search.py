@@ -1,25 +1,30 @@
 """An investigation from start to end: the crash, its rate, the guard, and then each kind of change in turn."""
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 from msgspec.structs import replace
 from packaging.version import Version
 
 from segdbg.errors import SegdbgError
-from segdbg.experiments import pytest_order
-from segdbg.experiments.changes import UNCHANGED, Change
+from segdbg.experiments import hindrances, pytest_order
+from segdbg.experiments.budget import Stopped
+from segdbg.experiments.changes import UNCHANGED, Change, together
 from segdbg.experiments.cures import candidates
 from segdbg.experiments.cures.judging import Judge, Record
 from segdbg.experiments.cures.suspects import suspects
-from segdbg.experiments.decisions import Ending, Tally
-from segdbg.experiments.lab import Lab, Stopped
+from segdbg.experiments.decisions import Ending
+from segdbg.experiments.lab import Lab, Series
 from segdbg.experiments.likeness import has_finding, suggests_misuse
 from segdbg.experiments.reach import IGNORES_PATH
+from segdbg.experiments.tools import Tools
+from segdbg.experiments.trial import Run
 from segdbg.experiments.versions.index import NOT_ON_INDEX, Index, Unavailable
 from segdbg.experiments.versions.installed import Installed, Package
 from segdbg.experiments.versions.sources import NoIndex
+from segdbg.isolation.means import Kind
 from segdbg.model.causes import Cause
 from segdbg.model.facts import Private
 from segdbg.model.investigation import Cure, Investigation
@@ -35,10 +40,17 @@ _PACKAGES_ONCE_CURED = 2
 _RANK = ("test-order", "stack-size", "start-method", "version", "import-order", "variable")
 
 
+class _Step(NamedTuple):
+    attempt: Callable[[], object]
+    is_suggested: bool
+    first_changes: Sequence[Change] = ()
+    """Those that it will try whatever comes of the others, and that can so be started early."""
+
+
 class Search:
-    def __init__(self, lab: Lab, *, offline: bool, only_plans: bool) -> None:
-        self._lab, self._offline, self._only_plans = lab, offline, only_plans
-        self._records = [Record(UNCHANGED, lab.unchanged)]
+    def __init__(self, lab: Lab, tools: Tools, *, offline: bool, only_plans: bool) -> None:
+        self._lab, self._tools, self._offline, self._only_plans = lab, tools, offline, only_plans
+        self._records: list[Record] = []
         self._notes: list[str] = []
         self._misuse: Report | None = None
 
@@ -50,29 +62,74 @@ class Search:
             if crash:
                 self._try_everything(crash)
             else:
-                self._notes.append(lab.why_no_crash())
+                self._notes.append(hindrances.why_no_crash(lab))
                 if not self._only_plans and lab.unchanged[Ending.WELL]:
                     self._look_for_misuse(Guard.NATIVE)
         except Stopped as stop:
-            self._notes += [str(stop)] if lab.crash or self._notes else [lab.why_no_crash(), str(stop)]
+            self._notes += [str(stop)] if lab.crash or self._notes else [hindrances.why_no_crash(lab), str(stop)]
+        except SegdbgError as error:
+            if not lab.crash:
+                raise
+            self._notes.append(f"The search ended early: {error.cause}. {error.remedy}")
+        records = [Record(UNCHANGED, lab.unchanged), *self._records]
         investigation = Investigation(
-            runs=lab.runs,
+            runs=lab.budget.runs,
             crash=crash_in_a_line(lab.crash) if lab.crash else None,
-            experiments=[
-                record.experiment for record in self._records if record.verdict != "unconfirmed" or record.tally
-            ],
+            experiments=[record.experiment for record in records if record.verdict != "unconfirmed" or record.tally],
             cures=self._cures(),
             notes=list(dict.fromkeys(self._notes)),
+            isolation=lab.runner.means.kind.value,
+            refused=hindrances.refused(lab),
+            files_written=None if lab.runner.means.kind is Kind.NONE else lab.files_written,
         )
         report = self._misuse or lab.crash
-        return report and _with_investigation(report, investigation, lab.variables), investigation
+        return report and _with_investigation(report, investigation, dict(lab.job.variables)), investigation
 
     def _try_everything(self, crash: Report) -> None:
         lab = self._lab
         self._crash = crash
         self.judge = Judge(lab, crash, self._records, only_plans=self._only_plans)
-        if not self._only_plans:
-            lab.measure()
+        self._installed = Installed(self._tools, crash)
+        self._suspects = suspects(crash, self._installed)
+        steps = self._steps()
+        early = [change.applied_to(lab.job) for step in steps for change in step.first_changes]
+        with lab.pool.expecting([lab.job.guarded(Guard.NATIVE), *early]):
+            if not self._only_plans:
+                lab.measure()
+            self._try_guards()
+            if self._misuse and self.judge.guard:
+                self._suspects = list(dict.fromkeys([*suspects(self._misuse, self._installed), *self._suspects]))
+                steps = self._steps()
+            for step in steps:
+                self.judge.stop_if_enough()
+                step.attempt()
+        self.judge.retry_slow_ones()
+
+    def _steps(self) -> list[_Step]:
+        """Those that the report points to come first. Versions are last, since they must be downloaded."""
+        crash = self._crash
+        groups = candidates.variable_changes(crash, self._suspects, self._lab.job.variables)
+        imports = [ways for ways in candidates.import_changes(crash, self._suspects) if ways]
+        methods, stacks = candidates.start_method_changes(crash), candidates.stack_changes(crash)
+        by_stack = _Step(partial(self.judge.try_in_turn, stacks), has_finding(crash, Cause.STACK_OVERFLOW), stacks[:1])
+        by_order = _Step(self._try_test_order, pytest_order.is_in_pytest(crash))
+        by_method = _Step(partial(self.judge.try_in_turn, methods), bool(methods), methods[:1])
+        by_variables = _Step(
+            partial(self._try_variables, groups),
+            has_finding(crash, Cause.PRELOADED_LIBRARY, Cause.ILLEGAL_INSTRUCTION),
+            [*map(together, groups)],
+        )
+        by_imports = _Step(
+            lambda: [*map(self.judge.try_in_turn, imports)],
+            has_finding(crash, Cause.DURING_IMPORT, Cause.DURING_SHUTDOWN, Cause.DUPLICATE_RUNTIME),
+            [ways[0] for ways in imports],
+        )
+        suggested = [step for step in (by_stack, by_order, by_method, by_variables, by_imports) if step.is_suggested]
+        usual = [step for step in (by_variables, by_imports, by_stack) if not step.is_suggested]
+        return [*suggested, *usual, _Step(self._try_versions, False)]
+
+    def _try_guards(self) -> None:
+        crash = self._crash
         is_damaged = suggests_misuse(crash)
         for guard in (Guard.NATIVE, Guard.ALL) if is_damaged else (Guard.NATIVE,):
             if misuse := self._look_for_misuse(guard):
@@ -84,73 +141,40 @@ class Search:
                     self._notes.append(
                         "The misuse of memory is in other code than the crash, and may not be its cause."
                     )
-                break
-        self._installed = Installed(lab, crash)
-        for step in self._steps():
-            self.judge.stop_if_enough()
-            step()
-        self.judge.retry_slow_ones()
-
-    def _steps(self) -> list[Callable[[], None]]:
-        """Those that the report points to come first. Versions are last, since they must be downloaded."""
-        crash = self._crash
-        is_suggested = {
-            self._try_stack_sizes: has_finding(crash, Cause.STACK_OVERFLOW),
-            self._try_test_order: pytest_order.is_in_pytest(crash),
-            self._try_start_methods: candidates.uses_multiprocessing(crash),
-            self._try_variables: has_finding(crash, Cause.PRELOADED_LIBRARY, Cause.ILLEGAL_INSTRUCTION),
-            self._try_imports: has_finding(crash, Cause.DURING_IMPORT, Cause.DURING_SHUTDOWN, Cause.DUPLICATE_RUNTIME),
-        }
-        usual = [self._try_variables, self._try_imports, self._try_start_methods, self._try_stack_sizes]
-        return list(dict.fromkeys([*filter(is_suggested.get, is_suggested), *usual, self._try_versions]))
-
-    @cached_property
-    def _suspects(self) -> list[Package]:
-        reports = [self._misuse, self._crash] if self._misuse and self.judge.guard else [self._crash]
-        return list(dict.fromkeys(package for report in reports for package in suspects(report, self._installed)))
+                return
 
     def _look_for_misuse(self, guard: Guard) -> Report | None:
         lab = self._lab
 
-        def run_guarded() -> Ending:
-            run = lab.run(guard=guard, with_gdb=True)
+        def judge(run: Run) -> Ending:
             self._misuse = run.report if run.report and run.report.memory_error else None
             return Ending.CRASHED if self._misuse else lab.ending(run)
 
-        record = Record(
-            Change("guard", guard.value), Tally(run_guarded), "planned" if self._only_plans else "unconfirmed"
-        )
+        series = Series(lab.job.guarded(guard), lab.run, judge)
+        record = Record(Change("guard", guard.value), series, "planned" if self._only_plans else "unconfirmed")
         self._records.append(record)
         if not self._only_plans:
             lab.display.begin(f"the job under {guard.value}")
+            runs = lab.unchanged.runs_to_see_a_crash() if lab.crash else 1
             try:
-                for _ in range(lab.unchanged.runs_to_see_a_crash() if lab.crash else 1):
-                    ending = record.tally()
-                    if ending is not Ending.WELL and not (ending is Ending.FAILED and lab.unchanged[ending]):
-                        break
+                with lab.pool.expecting([series.trial] * runs):
+                    for _ in range(runs):
+                        ending = series()
+                        if ending is not Ending.WELL and not (ending is Ending.FAILED and lab.unchanged[ending]):
+                            break
             except SegdbgError as error:
                 self._records.remove(record)
                 self._notes.append(f"The guard was not tried: {error.cause}.")
                 return None
             record.verdict = "misuse" if self._misuse else "no-misuse"
-            if not (record.tally[Ending.CRASHED] or record.tally[Ending.WELL] or lab.last.has_crashed):
-                record.verdict, record.note = "fails", lab.failure(lab.last)
+            if not (series[Ending.CRASHED] or series[Ending.WELL] or series.last.has_crashed):
+                record.verdict, record.note = "fails", series.last.failure
         return self._misuse
 
-    def _try_variables(self) -> None:
-        for group in candidates.variable_changes(self._crash, self._suspects, self._lab.variables):
+    def _try_variables(self, groups: list[list[Change]]) -> None:
+        for group in groups:
             cured = {record.change.name for record in self.judge.cured}
             self.judge.try_together([change for change in group if change.name not in cured])
-
-    def _try_imports(self) -> None:
-        for ways in candidates.import_changes(self._crash, self._suspects):
-            self.judge.try_in_turn(ways)
-
-    def _try_start_methods(self) -> None:
-        self.judge.try_in_turn(candidates.start_method_changes(self._crash))
-
-    def _try_stack_sizes(self) -> None:
-        self.judge.try_in_turn(candidates.stack_changes(self._crash))
 
     def _try_test_order(self) -> None:
         if self._only_plans:
@@ -165,8 +189,8 @@ class Search:
             self._notes.append(f"The order of the tests does not matter: {needed[0]} crashes alone.")
         else:
             self._notes.append(f"These tests crash together, in this order: {', '.join(needed)}.")
-            lab = self._lab
-            ways = (candidates.order_changes(session, test, lab.variables, lab.command) for test in needed[:-1])
+            job = self._lab.job
+            ways = (candidates.order_changes(session, test, job.variables, job.command) for test in needed[:-1])
             self.judge.try_in_turn(change for changes in ways for change in changes)
 
     def _try_versions(self) -> None:
@@ -184,7 +208,7 @@ class Search:
             self._notes.append(f"No other version was tried: {IGNORES_PATH}.")
         else:
             try:
-                self._try_releases(Index(self._lab, self._installed), packages)
+                self._try_releases(Index(self._tools, self._installed), packages)
             except NoIndex as error:
                 self._notes.append(f"No other version was tried: {error.cause}.")
 

@@ -1,43 +1,53 @@
-"""Puts the probe into one run of a job, and reads what it noted there."""
+"""What the probe is asked in one run of a job, and what it noted there."""
 
 import ast
-import shutil
+import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from segdbg.isolation.keeper import OWN_FOLDER
+from segdbg.linux.job_files import read_text
 
 _PLUGIN = "segdbg_pytest_plugin"
+_NOTES = f"{OWN_FOLDER}/notes"
 
 
-class Probe:
-    def __init__(
-        self,
-        scratch: Path,
-        *,
-        line: tuple[str, str, int] | None = None,
-        lists_lines: bool = False,
-        fence: set[tuple[str, int]] | None = None,
-        in_pytest: bool = False,
-        tests: list[str] | None = None,
-    ) -> None:
-        """`line` is a file's name, a function and a line: it notes whether that is reached, and passed or raised.
+class Probe(NamedTuple):
+    line: tuple[tuple[str, ...], str, int] | None = None
+    """A file's paths, a function and a line. It notes whether that is reached, and passed or raised."""
+    lists_lines: bool = False
+    """It notes the lines that run in the user's own files."""
+    only_lines: set[tuple[str, int]] | None = None
+    """It ends a process that is about to run any other line of those files."""
+    in_pytest: bool = False
+    tests: list[str] | None = None
+    """The only ones that pytest is to run."""
+    first: str = ""
+    """Code for it to run, in the place of a sitecustomize that would displace it."""
 
-        With `lists_lines`, it notes the lines that run in the user's own files. With a `fence` of such lines, it ends
-        a process that is about to run any other. `tests` are the only ones that pytest is to run.
-        """
-        folder = scratch / "probe"
-        folder.mkdir(exist_ok=True)
-        for name in ("sitecustomize.py", f"{_PLUGIN}.py"):
-            shutil.copy(Path(__file__).with_name(name), folder)
-        asked = {"line": line, "lists_lines": lists_lines, "fence": fence, "tests": tests}
-        (folder / "asked").write_text(ascii(asked))
-        self.folder, self._notes, self._in_pytest = str(folder), folder / "notes", in_pytest
-        self._notes.write_bytes(b"")
+    @property
+    def files(self) -> dict[str, str]:
+        code = {name: Path(__file__).with_name(name).read_text() for name in ("sitecustomize.py", f"{_PLUGIN}.py")}
+        return {f"{OWN_FOLDER}/{name}": text for name, text in code.items()} | {
+            f"{OWN_FOLDER}/asked": ascii(self._asdict()),
+            _NOTES: "",
+        }
 
-    def variables(self, present: Mapping[str, str], first: str) -> dict[str, str]:
+    def variables(self, present: Mapping[str, str], root: str) -> dict[str, str]:
+        path = os.pathsep.join(filter(None, (root + OWN_FOLDER, present.get("PYTHONPATH"))))
         plugins = ",".join(filter(None, (present.get("PYTEST_PLUGINS"), _PLUGIN)))
-        return {"SEGDBG_FIRST": first} | ({"PYTEST_PLUGINS": plugins} if self._in_pytest else {})
+        return {"PYTHONPATH": path} | ({"PYTEST_PLUGINS": plugins} if self.in_pytest else {})
 
-    def noted(self, what: str) -> list[tuple[Any, ...]]:
-        lines = self._notes.read_text().split("\n")[:-1]
-        return [ast.literal_eval(line)[1:] for line in lines if line.startswith(f"({what!r},")]
+
+class Notes(NamedTuple):
+    text: str = ""
+
+    @classmethod
+    def read(cls, root: str) -> "Notes":
+        """With the paths that the user's files really have."""
+        text = read_text(root + _NOTES)
+        return cls(text.replace(ascii(root)[1:-1], "") if root else text)
+
+    def of(self, what: str) -> list[tuple[Any, ...]]:
+        return [ast.literal_eval(line)[1:] for line in self.text.split("\n")[:-1] if line.startswith(f"({what!r},")]

@@ -29,11 +29,16 @@ def pytest_configure(config: Any) -> None:
         _probe.note("pytest", sys.executable, arguments, list(map(str, config.args)), in_order)
 
 
+def _file_of(item: Any) -> str:
+    """`path` came with pytest 7, and `fspath` goes with `-p no:legacypath`."""
+    return str(getattr(item, "path", None) or item.fspath)
+
+
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_collection_modifyitems(items: list[Any]) -> Generator[None, None, None]:
     yield
     by_id = {item.nodeid: item for item in items}
-    _probe.note("collected", {name: str(item.fspath) for name, item in by_id.items()})
+    _probe.note("collected", {name: _file_of(item) for name, item in by_id.items()})
     if _CHOSEN is not None:
         items[:] = [by_id[name] for name in _CHOSEN if name in by_id]
 

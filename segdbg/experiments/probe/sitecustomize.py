@@ -16,8 +16,11 @@ if TYPE_CHECKING:
     from typing import Any
 
 _FOLDER = os.path.dirname(__file__)
-_FENCE_STATUS = 113
+_ROOT = os.path.dirname(_FOLDER).rstrip("/")
+"""What comes before the paths of the user's files, in a copy of them."""
+_STATUS_AT_A_NEW_LINE = 113
 _values: dict[int, str] = {}
+_matches: dict[str, bool] = {}
 _noted: set[tuple[object, ...]] = set()
 with open(os.path.join(_FOLDER, "asked"), encoding="utf-8") as _file:
     ASKED = eval(_file.read())
@@ -53,9 +56,21 @@ def _note_value(number: int, value: Any) -> Any:
     return value
 
 
+def _as_outside(file: str) -> str:
+    return file[len(_ROOT) :] if file.startswith(_ROOT + "/") else file
+
+
+def _is_one_of(file: str, ends: tuple[str, ...]) -> bool:
+    """Each is a whole path, or the part after site-packages."""
+    if file not in _matches:
+        names = (_as_outside(file), _as_outside(os.path.realpath(file)))
+        _matches[file] = any(name == end or name.endswith("-packages/" + end) for name in names for end in ends)
+    return _matches[file]
+
+
 def _watch_line(frame: FrameType) -> Callable[..., object] | None:
-    name, function, line = ASKED["line"]
-    if frame.f_code.co_name != function or not frame.f_code.co_filename.endswith(name):
+    ends, function, line = ASKED["line"]
+    if frame.f_code.co_name != function or not _is_one_of(frame.f_code.co_filename, ends):
         return None
     is_on_it = False
 
@@ -74,15 +89,15 @@ def _watch_line(frame: FrameType) -> Callable[..., object] | None:
 
 
 def _watch_own_files(frame: FrameType) -> Callable[..., object] | None:
-    file = frame.f_code.co_filename
+    file = _as_outside(frame.f_code.co_filename)
     if file.startswith(_NOT_OWN) or "-packages/" in file:
         return None
 
     def step(frame: FrameType, event: str, argument: Any) -> Callable[..., object]:
-        if event == "line" and ASKED["fence"] is None:
+        if event == "line" and ASKED["only_lines"] is None:
             _note_once("ran", file, frame.f_lineno)
-        elif event == "line" and (file, frame.f_lineno) not in ASKED["fence"]:
-            os._exit(_FENCE_STATUS)
+        elif event == "line" and (file, frame.f_lineno) not in ASKED["only_lines"]:
+            os._exit(_STATUS_AT_A_NEW_LINE)
         return step
 
     return step
@@ -113,12 +128,12 @@ def _run_the_jobs_own() -> None:
         sys.path.append(_FOLDER)
 
 
-_NOT_OWN = ("<", _FOLDER, os.path.dirname(os.__file__))
+_NOT_OWN = ("<", _as_outside(_FOLDER), _as_outside(os.path.dirname(os.__file__)))
 vars(builtins)["_segdbg_seen"] = _note_value
 note("started")
 _run_the_jobs_own()
 if ASKED["line"]:
     _trace(_watch_line)
-elif ASKED["lists_lines"] or ASKED["fence"]:
+elif ASKED["lists_lines"] or ASKED["only_lines"]:
     _trace(_watch_own_files)
-exec(os.environ.get("SEGDBG_FIRST", ""), {})
+exec(ASKED["first"], {})

@@ -3,8 +3,9 @@
 import shlex
 
 from segdbg.experiments import decisions
-from segdbg.experiments.decisions import RARE_MISS, Ending
-from segdbg.experiments.lab import Lab, Stopped
+from segdbg.experiments.budget import Stopped
+from segdbg.experiments.decisions import RARE_MISS
+from segdbg.experiments.lab import Lab
 from segdbg.experiments.pytest_order import Order, Session
 from segdbg.experiments.shrinking.small_script import Shrunk
 from segdbg.render.lines import counted
@@ -25,7 +26,7 @@ def shrink_tests(lab: Lab) -> Shrunk:
         notes += [str(stop), "This command has not been run, and fewer tests may do."]
     if not session or not order.needed:
         return Shrunk(None, notes[:1])
-    summary = f"From {counted(len(session.files), 'test')} to {len(order.needed)}, in {lab.runs} runs."
+    summary = f"From {counted(len(session.files), 'test')} to {len(order.needed)}, in {lab.budget.runs} runs."
     return Shrunk(shlex.join(session.command(order.needed)) + "\n", [summary, *notes])
 
 
@@ -46,5 +47,5 @@ def _with_all_collected(lab: Lab, session: Session, needed: list[str]) -> Shrunk
 
 def _crashes(lab: Lab, command: list[str]) -> bool:
     lab.display.begin("checking the command")
-    runs = range(lab.unchanged.runs_to_see_a_crash(RARE_MISS))
-    return any(lab.ending(lab.run(command=command)) is Ending.CRASHED for _ in runs)
+    runs = lab.unchanged.runs_to_see_a_crash(RARE_MISS)
+    return lab.first_of(lab.job._replace(command=command), runs, lab.is_the_crash) is not None

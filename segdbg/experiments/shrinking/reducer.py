@@ -2,12 +2,15 @@
 
 import ast
 import builtins
-from collections.abc import Callable, Set
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Set
+from functools import partial
+from itertools import count, islice
 
 from segdbg.experiments.shrinking import inlining, simplifying, trees, values
 from segdbg.experiments.shrinking.trees import CRASHES, NEEDED, ON_STACK, Pass
 
+Crashes = Callable[[ast.Module, Iterable[ast.Module]], bool]
+"""It is also given the trees that come next if this one does not crash, to run them side by side."""
 _DECLARATIONS = ("restype", "argtypes")
 _MOST_ROUNDS = 20
 _RESHAPING = (
@@ -20,7 +23,7 @@ _RESHAPING = (
 
 
 class Reducer:
-    def __init__(self, tree: ast.Module, crashes: Callable[[ast.Module], bool], tick: Callable[[], None]) -> None:
+    def __init__(self, tree: ast.Module, crashes: Crashes, tick: Callable[[], None]) -> None:
         """`tree` has been seen to crash. `tick` is called for each edit, and may raise to stop."""
         self.history = [tree]
         self._crashes, self._tick = crashes, tick
@@ -50,10 +53,25 @@ class Reducer:
 
     def _apply(self, make_edits: Pass) -> bool:
         before, index = self.best, 0
-        while edit := next(islice(make_edits(tree := trees.copied(self.best)), index, None), None):
-            edit()
-            index += not self._keeps(tree)
+        while tree := next(later := self._edited(make_edits, index), None):
+            index += not self._keeps(tree, later)
         return self.best is not before
+
+    def _edited(self, make_edits: Pass, first: int) -> Iterator[ast.Module]:
+        """The best so far with one edit, for each edit from the `first` on."""
+        for index in count(first):
+            if not (edit := next(islice(make_edits(tree := trees.copied(self.best)), index, None), None)):
+                return
+            edit()
+            yield tree
+
+    def _deletions(self, spares_stack: bool, first: int) -> Iterator[ast.Module]:
+        def each_statement(tree: ast.Module) -> Iterator[trees.Edit]:
+            for block, statement in islice(trees.statements(tree), first, None):
+                if self._may_go(statement, spares_stack):
+                    yield partial(block.remove, statement)
+
+        return self._edited(each_statement, 0)
 
     def _delete(self, *, spares_stack: bool = False) -> None:
         """After a success twice as many neighbours are tried, and after a failure one."""
@@ -67,7 +85,7 @@ class Reducer:
                     break  # an `open` and its `close` must not go unnoticed together
                 start, called = start - 1, called | its
             del block[start:end]
-            if start < end and self._keeps(tree, called):
+            if start < end and self._keeps(tree, self._deletions(spares_stack, index + (end - start <= 1)), called):
                 size *= 2
                 continue
             if end - start == 1 and isinstance(statement, ast.Expr):
@@ -81,7 +99,7 @@ class Reducer:
                 block, needed = _statement_at(control := trees.copied(tree), index)
                 block.remove(needed)
                 trees.tidy(control)
-                if self._crashes(control):
+                if self._crashes(control, ()):
                     return True
         return False
 
@@ -89,8 +107,16 @@ class Reducer:
         is_spared = spares_stack and trees.has_note(statement, ON_STACK)
         return not (is_spared or isinstance(statement, ast.Pass) or trees.has_note(statement, CRASHES))
 
-    def _keeps(self, tree: ast.Module, called: Set[str | None] = frozenset()) -> bool:
+    def _keeps(self, tree: ast.Module, later: Iterable[ast.Module], called: Set[str | None] = frozenset()) -> bool:
         """`called` is what the deleted statements called."""
+        if not self._is_worth_a_run(tree):
+            return False
+        self._tried.add(trees.text_of(tree))
+        if self._crashes(tree, filter(self._is_worth_a_run, later)) and not self._has_other_cause(tree, called):
+            self.history.append(tree)
+        return self.best is tree
+
+    def _is_worth_a_run(self, tree: ast.Module) -> bool:
         self._tick()
         trees.tidy(tree)
         try:
@@ -99,12 +125,8 @@ class Reducer:
                 return False
         except (SyntaxError, ValueError):
             return False
-        self._tried.add(text)
-        if (self._has_crash_line and not trees.has_note(tree, CRASHES)) or _lost_declaration(self.best, tree):
-            return False
-        if self._crashes(tree) and not self._has_other_cause(tree, called):
-            self.history.append(tree)
-        return self.best is tree
+        has_lost_crash = self._has_crash_line and not trees.has_note(tree, CRASHES)
+        return not (has_lost_crash or _lost_declaration(self.best, tree))
 
 
 def _statement_at(tree: ast.Module, index: int) -> tuple[list[ast.stmt], ast.stmt]:

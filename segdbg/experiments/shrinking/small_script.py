@@ -4,15 +4,17 @@ import ast
 import os
 import re
 import shlex
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from segdbg.errors import SegdbgError
-from segdbg.experiments import decisions, likeness
+from segdbg.experiments import likeness
+from segdbg.experiments.budget import Stopped
 from segdbg.experiments.changes import PythonCommand
-from segdbg.experiments.decisions import RARE_MISS, Ending, Tally
-from segdbg.experiments.lab import Lab, Stopped
+from segdbg.experiments.decisions import RARE_MISS
+from segdbg.experiments.lab import Lab
 from segdbg.experiments.probe.notes import Probe
 from segdbg.experiments.shrinking import pruning, trees, values
 from segdbg.experiments.shrinking.reducer import Reducer
@@ -51,14 +53,15 @@ class ScriptShrinker:
     def __init__(self, lab: Lab, python: PythonCommand, crash: Report) -> None:
         self._lab, self._python, self._crash = lab, python, crash
         self._original = read_tree(python.target)
-        self._stand_in = StandIn(lab, python)
+        # gdb takes longer than many a script. It is needed for each run only if the faulting instruction tells little.
+        self._stand_in = StandIn(lab, python, with_gdb=not likeness.is_in_own_library(crash))
         self._reducer: Reducer | None = None
 
     def run(self) -> Shrunk:
         notes = []
         try:
             self._learn_reason()
-            self._reducer = Reducer(self._pruned(), self._crashes, self._lab.tick)
+            self._reducer = Reducer(self._pruned(), self._crashes, self._lab.budget.tick)
             self._reducer.reduce(self._note_values)
             self._drop_arguments(self._reducer.best)
             notes.append(self._last_check(self._reducer))
@@ -68,24 +71,18 @@ class ScriptShrinker:
             notes.append("The script's expressions are nested too deeply to go on.")
         return self._result(self._reducer.best, notes) if self._reducer else Shrunk(None, notes)
 
-    def _crashes(self, tree: ast.Module) -> bool:
+    def _crashes(self, tree: ast.Module, if_not: Iterable[ast.Module]) -> bool:
         if self._reducer:
             self._lab.display.begin(f"{_size(trees.text_of(self._reducer.best))} lines so far", is_one_of_many=True)
-        return self._stand_in.crashes(tree)
+        return self._stand_in.crashes(tree, if_not)
 
     def _learn_reason(self) -> None:
         """What differs between the original's own crashes, as in a race, is no part of it."""
         lab, stand_in = self._lab, self._stand_in
-        # gdb takes longer than many a script. It is needed for each run only if the faulting instruction tells little.
-        lab.always_unwinds = not likeness.is_in_own_library(self._crash)
-        reasons = [likeness.reason(self._crash)] if lab.always_unwinds else []
-
-        def run_unchanged() -> Ending:
-            if (ending := lab.unchanged()) is Ending.CRASHED and lab.last.report:
-                reasons.append(likeness.reason(lab.last.report))
-            return ending
-
-        decisions.measure(Tally(run_unchanged), lambda: not reasons or lab.may_measure())
+        lab.unchanged.trial = lab.job._replace(with_gdb=stand_in.with_gdb)
+        first = [likeness.reason(self._crash)] if stand_in.with_gdb else []
+        lab.measure(must_go_on=lambda: not (first or lab.reasons))
+        reasons = first + lab.reasons
         if not reasons:
             raise Stopped("The job crashed once, and not again.")
         steady = [key for key, value in reasons[0].items() if all(each[key] == value for each in reasons)]
@@ -94,9 +91,8 @@ class ScriptShrinker:
         if likeness.suggests_misuse(self._crash):
             lab.display.begin("the job under --guard")
             with suppress(SegdbgError):  # segdbg may have been installed without the guard
-                if (guarded := lab.run(guard=Guard.NATIVE, with_gdb=True).report) and guarded.memory_error:
+                if (guarded := lab.run(lab.job.guarded(Guard.NATIVE)).report) and guarded.memory_error:
                     self._stand_in.reasons[Guard.NATIVE] = likeness.reason(guarded)
-        lab.wants_crashes = True
 
     def _pruned(self) -> ast.Module:
         lab, stand_in = self._lab, self._stand_in
@@ -104,11 +100,13 @@ class ScriptShrinker:
         text = pruning.spread_out(self._original)
         tree, ran = trees.parsed(text), set()
         for _ in range(lab.unchanged.runs_to_see_a_crash(RARE_MISS)):
-            report = stand_in.run(text, probe := Probe(lab.scratch, lists_lines=True))
-            ran |= {(file, line) for file, line in probe.noted("ran")}
-            if report and stand_in.is_same(report):
-                trees.note_stack(tree, stand_in.stack_lines(report))
+            run = lab.run(stand_in.trial(text, Probe(lists_lines=True))._replace(is_for_a_crash=False))
+            ran |= {(file, line) for file, line in run.notes.of("ran")}
+            if run.report and stand_in.is_same(run):
+                trees.note_stack(tree, stand_in.stack_lines(run.report))
                 break
+        if run.lacked_space:
+            raise Stopped("It could not be shrunk.")
         stand_in.others = {place for place in ran if place[0] != stand_in.path}
         if not (own := {line for file, line in ran if file == stand_in.path}):
             raise SegdbgError("segdbg could not see which lines run", "Run Python without -I, -E or -S.")
@@ -116,18 +114,16 @@ class ScriptShrinker:
             if stand_in.crashes(smaller := pruning.pruned(tree, own, keeps_compiled=keeps_compiled)):
                 return smaller
         cause = "a copy of the script with only the lines that ran does not crash in the same way"
-        raise SegdbgError(f"{cause} ({lab.failure(lab.last)})", _BY_HAND)
+        raise SegdbgError(f"{cause} ({lab.run(stand_in.trial_of(smaller)).failure})", _BY_HAND)
 
     def _note_values(self, tree: ast.Module) -> None:
         """Those that are the same in two runs, which an address is not."""
         lab, stand_in = self._lab, self._stand_in
         lab.display.begin("noting the values of expressions")
-        recording, seen = values.recording(tree), []
-        for _ in range(2):
-            probe = stand_in.probe_for(recording, always=True)
-            assert probe
-            stand_in.run(trees.text_of(recording), probe)
-            seen.append({number: text.replace(stand_in.root, "") for number, text in probe.noted("value")})
+        recording = values.recording(tree)
+        trial = stand_in.trial(trees.text_of(recording), stand_in.probe_for(recording) or Probe())
+        with lab.pool.expecting([trial] * 2):
+            seen = [dict(lab.run(trial).notes.of("value")) for _ in range(2)]
         constants = {node.value for node in ast.walk(self._original) if isinstance(node, ast.Constant)}
         given = {part for word in stand_in.arguments for part in (word, word.partition("=")[2])}
         redactor = Redactor(self._crash)
@@ -153,10 +149,11 @@ class ScriptShrinker:
         """With the whole native stack. A step that changed it, or made the crash a matter of luck, is taken back."""
         lab = self._lab
         lab.display.begin("checking the result")
-        lab.always_unwinds, self._stand_in.reasons[None] = True, self._whole_reason
+        self._stand_in.with_gdb, self._stand_in.reasons[None] = True, self._whole_reason
         runs = _LAST_CHECKS * lab.unchanged.runs_to_see_a_crash()
         while True:
-            crashes = sum(self._stand_in.crashes(reducer.best, 1) for _ in range(runs))
+            with lab.pool.expecting([self._stand_in.trial_of(reducer.best)] * runs):
+                crashes = sum(self._stand_in.crashes(reducer.best, most_runs=1) for _ in range(runs))
             if crashes >= (runs if lab.unchanged.always_crashes else 1) or len(reducer.history) == 1:
                 return f"It crashed in the same way in {crashes} of {runs} more runs."
             del reducer.history[-max(len(reducer.history) // 8, 1) :]
@@ -169,7 +166,7 @@ class ScriptShrinker:
             lines[number - 1] += f"  # {crash_in_a_line(crash)}" * ('"""' not in lines[number - 1])
         text = "\n".join(lines) + "\n"
         with open(path, errors="replace") as file:
-            notes.insert(0, f"From {_size(file.read())} lines to {_size(text)}, in {self._lab.runs} runs.")
+            notes.insert(0, f"From {_size(file.read())} lines to {_size(text)}, in {self._lab.budget.runs} runs.")
         pins = find_pins(self._stand_in.last_crash or crash, Script(path, text, imports(text), False))
         if pins.requirements:
             text = with_header(text, pins, crash.process.python_version)

@@ -2,32 +2,25 @@
 
 import ast
 import os
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Iterable
+from functools import partial
+from itertools import islice
 
 from segdbg.experiments import likeness
 from segdbg.experiments.changes import PythonCommand
 from segdbg.experiments.lab import Lab
 from segdbg.experiments.probe.notes import Probe
 from segdbg.experiments.shrinking import trees
+from segdbg.experiments.trial import Run, Trial
 from segdbg.model.options import Guard
 from segdbg.model.report import Report
 
 
 class StandIn:
-    """The text goes into a mirror of the script's folders, made of links, so that it finds the files around it."""
-
-    def __init__(self, lab: Lab, python: PythonCommand) -> None:
-        self._lab, self._python = lab, python
+    def __init__(self, lab: Lab, python: PythonCommand, *, with_gdb: bool) -> None:
+        self._lab, self._python, self.with_gdb = lab, python, with_gdb
         self.arguments = python.arguments
-        self.root = os.path.realpath(lab.scratch / "mirror")
-        real = Path(os.path.realpath(python.target))
-        self.path = f"{self.root}{real}"
-        os.makedirs(os.path.dirname(self.path))
-        for level in (real, *real.parents[:-1]):
-            with suppress(OSError):
-                for name in set(os.listdir(level.parent)) - {level.name, "__pycache__"}:
-                    os.symlink(level.parent / name, f"{self.root}{level.parent / name}")
+        self.path = os.path.realpath(python.target)
         self.others: set[tuple[str, int]] = set()
         """The lines of the user's other files that ran in the original. No other may."""
         self.reasons: dict[Guard | None, dict[str, object]] = {}
@@ -35,21 +28,24 @@ class StandIn:
         self.last_crash: Report | None = None
         """It lacks the packages that only deleted lines loaded."""
 
-    def run(self, text: str, probe: Probe | None = None, guard: Guard | None = None) -> Report | None:
-        """The report of its crash, if it has one."""
-        Path(self.path).write_text(text, encoding="utf-8")
+    def trial(self, text: str, probe: Probe | None) -> Trial:
         command = [*self._python.interpreter, self.path, *self.arguments]
-        return self._lab.run(command=command, probe=probe, guard=guard, with_gdb=bool(guard)).report
+        job = self._lab.job._replace(command=command, files={self.path: text})
+        return job._replace(probe=probe, with_gdb=self.with_gdb, is_for_a_crash=True)
 
-    def probe_for(self, tree: ast.Module, *, always: bool = False) -> Probe | None:
+    def trial_of(self, tree: ast.Module) -> Trial:
+        return self.trial(trees.text_of(tree) + "\n", self.probe_for(tree))
+
+    def probe_for(self, tree: ast.Module) -> Probe | None:
         """One that ends the job before a line that did not run in the original, if it has any within reach."""
         if not (self.others or trees.has_note(tree, trees.NEVER_RAN)):
-            return Probe(self._lab.scratch) if always else None
+            return None
         barred = lines_with(tree, trees.NEVER_RAN)
         own = {(self.path, line) for line in range(trees.text_of(tree).count("\n") + 2) if line not in barred}
-        return Probe(self._lab.scratch, fence=self.others | own)
+        return Probe(only_lines=self.others | own)
 
-    def is_same(self, report: Report | None, guard: Guard | None = None) -> bool:
+    def is_same(self, run: Run, guard: Guard | None = None) -> bool:
+        report = None if run.lacked_space else run.report
         return report is not None and self.reasons[guard].items() <= likeness.reason(report).items()
 
     def stack_lines(self, report: Report) -> list[int]:
@@ -58,21 +54,24 @@ class StandIn:
         frames = [frame for thread in report.threads if place and thread.tid == place.tid for frame in thread.frames]
         return [frame.line for frame in frames if frame.file == self.path and frame.line]
 
-    def crashes(self, tree: ast.Module, most_runs: int | None = None) -> bool:
-        """For the same reason, and in the same statement, wherever that is by now."""
-        text, lines = trees.text_of(tree) + "\n", lines_with(tree, trees.CRASHES)
+    def crashes(self, tree: ast.Module, if_not: Iterable[ast.Module] = (), *, most_runs: int | None = None) -> bool:
+        """For the same reason, and in the same statement, wherever that is by now. `if_not` would be asked next."""
+        lab, trial, lines = self._lab, self.trial_of(tree), lines_with(tree, trees.CRASHES)
 
-        def is_the_crash(guard: Guard | None) -> bool:
-            report = self.run(text, self.probe_for(tree), guard)
-            if report is None or not self.is_same(report, guard):
+        def is_the_crash(guard: Guard | None, run: Run) -> bool:
+            if not (run.report and self.is_same(run, guard)):
                 return False
-            if not guard and lines and lines.isdisjoint(self.stack_lines(report)[:1]):
+            if not guard and lines and lines.isdisjoint(self.stack_lines(run.report)[:1]):
                 return False
-            self.last_crash = self.last_crash if guard else report
+            self.last_crash = self.last_crash if guard else run.report
             return True
 
-        tries = range(most_runs or self._lab.unchanged.runs_to_see_a_crash())
-        return all(any(is_the_crash(guard) for _ in tries) for guard in self.reasons)
+        tries = most_runs or lab.unchanged.runs_to_see_a_crash()
+        with lab.pool.expecting([*map(self.trial_of, islice(if_not, lab.at_once - 1))]):
+            return all(
+                lab.first_of(trial.guarded(guard) if guard else trial, tries, partial(is_the_crash, guard))
+                for guard in self.reasons
+            )
 
 
 def lines_with(tree: ast.Module, note: str) -> set[int]:

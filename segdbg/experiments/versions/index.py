@@ -16,7 +16,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from segdbg.experiments.changes import Change
-from segdbg.experiments.lab import Lab
+from segdbg.experiments.tools import Tools
 from segdbg.experiments.versions.installed import Installed
 from segdbg.experiments.versions.sources import NAMES_A_SOURCE, NoIndex, sources
 from segdbg.model.environment import normalised
@@ -35,12 +35,12 @@ class Unavailable(Exception):
 
 
 class Index:
-    def __init__(self, lab: Lab, installed: Installed) -> None:
-        self._lab, self._installed = lab, installed
+    def __init__(self, tools: Tools, installed: Installed) -> None:
+        self._tools, self._installed = tools, installed
         home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "segdbg", "releases")
         with suppress(OSError):
             home.mkdir(0o700, parents=True, exist_ok=True)
-        self._cache = home.absolute() if os.access(home, os.W_OK) else lab.scratch
+        self._cache = home.absolute() if os.access(home, os.W_OK) else tools.scratch
         self._in_use: set[Path] = set()
         self.releases, self.is_yanked, self._source = cache(self._releases), cache(self._is_yanked), cache(self._find)
 
@@ -53,7 +53,7 @@ class Index:
         return self._listed(name, self._source(name), *[_WHEELS_ONLY] * wheels_only)
 
     def _listed(self, name: str, source: dict[str, str], *options: str) -> list[Version]:
-        self._lab.display.begin(f"listing the releases of {name}")
+        self._tools.display.begin(f"listing the releases of {name}")
         done = self._pip(source, "index", "versions", name, "--json", "--retries=1", "--timeout=10", *options)
         if done.returncode == 0:
             return sorted(map(Version, json.loads(done.stdout)["versions"]))
@@ -68,7 +68,7 @@ class Index:
         version = self._installed.packages[name].version
         public = Version(version.public)
         if version.is_prerelease:  # pip lists none
-            return not self._install(name, version, self._lab.scratch / "none", "--dry-run").returncode
+            return not self._install(name, version, self._tools.scratch / "none", "--dry-run").returncode
         listed = (self.releases(name) if wheels else self.releases(name, wheels_only=False) for wheels in (True, False))
         return any(Version(each.public) == public for some in listed for each in some) or self.is_yanked(name)
 
@@ -77,7 +77,7 @@ class Index:
         version = self._installed.packages[name].version
         if version in self.releases(name) or version.local:
             return False
-        return "yanked" in self._install(name, version, self._lab.scratch / "none", "--dry-run").stderr
+        return "yanked" in self._install(name, version, self._tools.scratch / "none", "--dry-run").stderr
 
     def change_to(self, name: str, version: Version, *, suits_others: bool = True) -> Change:
         """With other releases of what it needs, where the installed ones will not do."""
@@ -128,7 +128,7 @@ class Index:
 
     def _unpacked(self, name: str, version: Version) -> Path:
         def install(folder: Path) -> None:
-            self._lab.display.begin(f"downloading {name} {version}")
+            self._tools.display.begin(f"downloading {name} {version}")
             done = self._install(name, version, folder)
             if done.returncode:
                 raise Unavailable(f"pip could not install it: {_last_line(done)}")
@@ -138,10 +138,20 @@ class Index:
         return self._cached(f"{name}-{version}-{python}-{_digest(source)}", install)
 
     def _compile(self, folder: Path) -> None:
-        """Where Python may not keep its bytecode, every run would compile the package again."""
-        if self._lab.variables.get("PYTHONDONTWRITEBYTECODE") and self._installed.python:
-            compile_all = [self._installed.python, "-m", "compileall", "-qq", "-x", "/tests?/", str(folder)]
-            self._lab.call(compile_all, self._installed.tool_variables)
+        """A trial's bytecode goes with it, so every run would compile the package again."""
+        if self._installed.python:
+            compile_all = [
+                self._installed.python,
+                "-B",
+                "-m",
+                "compileall",
+                "-qq",
+                "-j0",
+                "-x",
+                "/tests?/",
+                str(folder),
+            ]
+            self._tools.call(compile_all, self._installed.tool_variables)
 
     def _merged(self, folders: list[Path]) -> Path:
         def link(merged: Path) -> None:
@@ -161,7 +171,7 @@ class Index:
                     fill(Path(partial, "files", _SITE))
                     with suppress(OSError):
                         Path(partial, "files").rename(folder)
-                if self._cache != self._lab.scratch:
+                if self._cache != self._tools.scratch:
                     trim(self._cache, CACHE_BYTES, self._in_use)
             os.utime(folder)
         except OSError as error:
@@ -178,7 +188,7 @@ class Index:
         abi = [f"--abi=cp{''.join(version.split('.')[:2])}{flags}"] if flags else []
         quiet = ("--no-input", "--no-cache-dir", "--disable-pip-version-check")
         command = [sys.executable, "-m", "pip", *arguments, f"--python-version={version}", *abi, *quiet]
-        return self._lab.call(command, source | {"TMPDIR": str(self._lab.scratch)})
+        return self._tools.call(command, source | {"TMPDIR": str(self._tools.scratch)})
 
 
 def trim(folder: Path, most_bytes: int, in_use: set[Path]) -> None:

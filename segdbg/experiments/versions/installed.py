@@ -14,12 +14,11 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
-from segdbg.experiments.lab import Lab
+from segdbg.experiments.tools import Tools
 from segdbg.model.environment import normalised
 from segdbg.model.report import Report
 
 _INDEX_CLIENTS = ("pip", "uv", "poetry", "pdm", "hatch", "pixi")
-_NOT_FOR_TOOLS = ("PYTHON", "LD_PRELOAD", "MALLOC_")
 _ASK = "import json, sys; print(json.dumps([sys.path, sys.prefix, '%d.%d.%d' % sys.version_info[:3], sys.abiflags]))"
 
 
@@ -86,15 +85,13 @@ class Package:
 class Installed:
     """Empty if what crashed was not Python."""
 
-    def __init__(self, lab: Lab, crash: Report) -> None:
-        self.tool_variables = {
-            name: value for name, value in lab.variables.items() if not name.startswith(_NOT_FOR_TOOLS)
-        }
+    def __init__(self, tools: Tools, crash: Report) -> None:
+        self.tool_variables = tools.variables
         self.python = next(_interpreters(crash), None)
         self.packages: dict[str, Package] = {}
         self.prefix = self.version = self.abi_flags = ""
         if self.python:
-            answer = lab.call([self.python, "-c", _ASK], self.tool_variables)
+            answer = tools.call([self.python, "-B", "-c", _ASK], self.tool_variables)
             with suppress(ValueError):
                 path, self.prefix, self.version, self.abi_flags = json.loads(answer.stdout.strip().rpartition("\n")[2])
                 first = crash.environment.variables.get("PYTHONPATH", "").split(os.pathsep)

@@ -3,11 +3,13 @@
 from packaging.version import Version
 
 from segdbg.errors import SegdbgError
-from segdbg.experiments import decisions
+from segdbg.experiments import decisions, hindrances
+from segdbg.experiments.budget import Stopped
 from segdbg.experiments.changes import Change
-from segdbg.experiments.decisions import RARE_MISS, Ending, Tally
-from segdbg.experiments.lab import Lab, Stopped
+from segdbg.experiments.decisions import RARE_MISS, Ending
+from segdbg.experiments.lab import Lab, Series
 from segdbg.experiments.reach import IGNORES_PATH, Reach
+from segdbg.experiments.tools import Tools
 from segdbg.experiments.versions.index import NOT_ON_INDEX, Index, Unavailable
 from segdbg.experiments.versions.installed import Installed
 from segdbg.experiments.versions.sources import NoIndex
@@ -17,14 +19,15 @@ from segdbg.model.report import Report
 from segdbg.render.investigation_lines import crash_in_a_line
 
 _VERDICTS = {Ending.CRASHED: "bad", Ending.WELL: "good"}
+_MAY_BE_WIDER = "The window may be wider than this."
 
 
 class Bisection:
-    def __init__(self, lab: Lab, name: str) -> None:
-        self._lab, self._name = lab, normalised(name)
+    def __init__(self, lab: Lab, tools: Tools, name: str) -> None:
+        self._lab, self._tools, self._name = lab, tools, normalised(name)
         self._version: Version | None = None
         self._endings: dict[Version, Ending] = {}
-        self._runs: dict[Version, tuple[Change, Tally]] = {}
+        self._runs: dict[Version, tuple[Change, Series]] = {}
         self._remarks: dict[Version, str] = {}
         self._without_wheel: set[Version] = set()
         self._confirmed: set[Version] = set()
@@ -35,16 +38,16 @@ class Bisection:
             if crash := lab.find_crash():
                 self._search(crash)
             else:
-                notes.append(lab.why_no_crash())
+                notes.append(hindrances.why_no_crash(lab))
         except Stopped as stop:
-            notes += [str(stop), "The window may be wider than this."] if lab.crash else [lab.why_no_crash(), str(stop)]
+            notes += [str(stop), _MAY_BE_WIDER] if lab.crash else [hindrances.why_no_crash(lab), str(stop)]
         except NoIndex as error:
             notes.append(f"No more releases could be tried: {error.cause}. {error.remedy}")
-        return self._window(notes)
+        return self._window([*notes, *filter(None, [hindrances.refused(lab)])])
 
     def _search(self, crash: Report) -> None:
         lab, name = self._lab, self._name
-        self._installed, self._reach = Installed(lab, crash), Reach(lab, crash)
+        self._installed, self._reach = Installed(self._tools, crash), Reach(lab, crash)
         package = self._installed.packages.get(name)
         if not package:
             loaded = sorted({normalised(m.package or "") for m in crash.modules} & self._installed.packages.keys())
@@ -55,7 +58,7 @@ class Bisection:
             raise SegdbgError(f"{name} was not installed from a package index", remedy)
         self._version = version = package.version
         self._endings[version], self._runs[version] = Ending.CRASHED, (Change("version", name), lab.unchanged)
-        self._index = Index(lab, self._installed)
+        self._index = Index(self._tools, self._installed)
         if not self._index.has_installed_release(name):
             raise SegdbgError(NOT_ON_INDEX, f"Set PIP_INDEX_URL to the index that {name} {version} came from.")
         releases = self._index.releases(name)
@@ -88,12 +91,12 @@ class Bisection:
             self._remarks[release] = str(why)
             return Ending.FAILED
         lab.display.begin(change.words)
-        self._runs[release] = change, (tally := lab.tally(change))
-        ending = decisions.screen(tally, lab.unchanged.runs_to_see_a_crash(RARE_MISS))
+        self._runs[release] = change, (tally := lab.series(change.applied_to(lab.job)))
+        ending = lab.screen(tally, lab.unchanged.runs_to_see_a_crash(RARE_MISS))
         if ending is Ending.TIMED_OUT and lab.allow_longer_runs():
             return self._try(release)
         if ending not in _VERDICTS:
-            self._remarks[release] = lab.failure(lab.last)
+            self._remarks[release] = self._failure(tally)
         elif ending is Ending.WELL and (doubt := self._reach.doubt(change)):
             self._remarks[release], ending = doubt.words, Ending.FAILED if doubt.rules_out else ending
         elif objectors := self._installed.objectors(self._name, release):
@@ -103,7 +106,9 @@ class Bisection:
     def _confirm(self, release: Version) -> None:
         lab, (change, tally) = self._lab, self._runs[release]
         lab.display.begin(f"confirming {change.words}")
-        is_good = decisions.confirm(tally, lab.unchanged, is_race=lab.is_race)
+        if change.prepare:
+            change.prepare()
+        is_good = lab.confirm(tally)
         if is_good:
             self._confirmed.add(release)
         elif is_good is None:
@@ -111,13 +116,17 @@ class Bisection:
         elif tally[Ending.CRASHED]:
             self._endings[release] = Ending.CRASHED
         else:
-            self._endings[release], self._remarks[release] = Ending.FAILED, lab.failure(lab.last)
+            self._endings[release], self._remarks[release] = Ending.FAILED, self._failure(tally)
+
+    def _failure(self, series: Series) -> str:
+        refused = self._lab.refused_only_to(series)
+        return f"it was refused {hindrances.in_words(refused)}" if refused else series.last.failure
 
     def _window(self, notes: list[str]) -> Window:
         lab, version = self._lab, self._version
         crash = crash_in_a_line(lab.crash) if lab.crash else None
         if version is None:
-            return Window(package=self._name, crash=crash, runs=lab.runs, notes=notes)
+            return Window(package=self._name, crash=crash, runs=lab.budget.runs, notes=notes)
         good = [each for each, ending in self._endings.items() if ending is Ending.WELL]
         before = max((each for each in good if each < version), default=None)
         after = min((each for each in good if each > version), default=None)
@@ -139,7 +148,7 @@ class Bisection:
             last_bad=str(max(bad)),
             first_fixed=str(after) if after in self._confirmed else None,
             tried=[*map(self._release, sorted({*self._endings, *filter(is_inside, self._without_wheel)}))],
-            runs=lab.runs,
+            runs=lab.budget.runs,
             notes=notes,
         )
 

@@ -30,7 +30,7 @@ class Streams:
     @classmethod
     def inherited(cls) -> "Streams":
         """All that segdbg's caller gave it. Call this before anything is opened."""
-        numbers = _inheritable_descriptors()
+        numbers = inheritable_descriptors()
         for closed in sorted({0, 1, 2}.difference(numbers)):
             _point_at_nothing(closed)  # or the next file that segdbg opens would take its number
         for number in set(numbers) - {0, 1, 2}:
@@ -48,7 +48,7 @@ class Streams:
                 _point_at_nothing(self.sources[number])
 
 
-def _inheritable_descriptors() -> list[int]:
+def inheritable_descriptors() -> list[int]:
     found = []
     for number in map(int, os.listdir("/proc/self/fd")):
         with suppress(OSError):

@@ -1,6 +1,6 @@
 """What the reports of one command share. It is checked before the job starts, so it imports little."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from segdbg.errors import GdbError, SegdbgError
 from segdbg.linux.shared_value import SharedValue
@@ -11,9 +11,11 @@ from segdbg.storage.destination import usable_out
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from segdbg.model.report import Report
+
 
 class ReportSetup:
-    """`gdb` may be the reason why there is none."""
+    """`gdb` may be the reason why there is none. With `take`, each report goes there and is not saved."""
 
     def __init__(
         self,
@@ -23,6 +25,7 @@ class ReportSetup:
         *,
         debug: bool = False,
         is_guarded: bool = False,
+        take: "Callable[[Report], None] | None" = None,
     ) -> None:
         if options.symbols and not options.symbols.is_dir():
             raise SegdbgError(f"{options.symbols} is not a folder", "Give --symbols the folder that holds the files.")
@@ -31,7 +34,7 @@ class ReportSetup:
 
             servers()
         self.options, self.gdb, self.debug = options, gdb, debug
-        self.command, self.is_guarded = list(command), is_guarded
+        self.command, self.is_guarded, self.take = list(command), is_guarded, take
         self.out_name = usable_out(options.out)
         self.ledger = SharedValue()
         """For each place that has crashed: the folders of its reports."""

@@ -63,6 +63,9 @@ def save_and_describe(report: Report, setup: ReportSetup, *, colour: bool) -> No
         number = signal.SIGABRT  # a sanitizer's exit counts as it would under abort_on_error
     notice = Notice("", headline(report), place, "", None, number and int(number), location is not None)
     notice = notice._replace(signature=report.signature or "")
+    if setup.take:
+        setup.take(report)
+        return notice
     with setup.ledger.locked():
         saved = saved_at(place, setup)
         if number and len(saved) >= REPORTS_PER_PLACE:

@@ -22,7 +22,7 @@ from segdbg.model.facts import (
     Thread,
     Wait,
 )
-from segdbg.model.investigation import Cure, Experiment
+from segdbg.model.investigation import Cure, Experiment, Investigation
 from segdbg.model.report import Culprit, Finding, PythonLocation, Report
 
 
@@ -53,6 +53,7 @@ _FIELDS: dict[Role, dict[type, str]] = {
         Finding: "id confidence",
         Experiment: "kind verdict",
         Cure: "kind",
+        Investigation: "isolation",
     },
     Role.SENTENCE: {Finding: "summary evidence advice", Gap: "what why remedy", Frame: "note"},
     Role.NAME: {Binding: "function", Frame: "function symbol", Culprit: "function", PythonLocation: "function"},

@@ -1,0 +1,60 @@
+"""Words for what may have kept a job from running as it does for the user, and for what to do about it."""
+
+from collections.abc import Iterable
+
+from segdbg.experiments.decisions import Ending
+from segdbg.experiments.lab import Lab
+from segdbg.experiments.running import unread_pipes
+from segdbg.isolation import space
+from segdbg.isolation.means import Kind
+from segdbg.isolation.refusals import SOME_SERVER, Need, Refusal
+from segdbg.render.lines import counted
+
+_MOST_NAMED = 3
+_IN_PLACE = "If the job is safe to repeat on your real files, add --in-place."
+_REMEDIES = {
+    Need.SERVER: "If it may use real servers in every run, add --network.",
+    Need.SPACE: f"A run may write {space.MOST_BYTES >> 30} GiB, or a quarter of the memory or of TMPDIR's disk that is "
+    f"free. {_IN_PLACE}",
+    Need.FILE: _IN_PLACE,
+    Need.OTHER: _IN_PLACE,
+}
+
+
+def in_words(refusals: Iterable[Refusal]) -> str:
+    words = list(dict.fromkeys(each.words for each in refusals))
+    words = [each for each in words if each != SOME_SERVER.words] or words
+    return ", ".join(words[:_MOST_NAMED]) + (f" and {len(words) - _MOST_NAMED} more" if words[_MOST_NAMED:] else "")
+
+
+def refused(lab: Lab) -> str | None:
+    """What the job was refused, and the option that allows it."""
+    if not lab.refusals:
+        return None
+    if lab.runner.means.kind is Kind.NONE:
+        return "The job ran out of disk space. Free some, and try again."
+    needs = {each.need for each in lab.refusals}
+    remedies = dict.fromkeys(remedy for need, remedy in _REMEDIES.items() if need in needs)
+    if Need.SPACE in needs:
+        remedies.pop(_IN_PLACE, None)
+    return f"The job was refused {in_words(lab.refusals)}. {' '.join(remedies)}"
+
+
+def why_no_crash(lab: Lab) -> str:
+    runs, unchanged = lab.unchanged.total(), lab.unchanged
+    if not runs:
+        return "The job's first run did not end."
+    is_isolated = lab.runner.means.kind is not Kind.NONE
+    if lab.refusals:
+        sentences = [
+            f"The job could not run as it does for you, so its {counted(runs, 'run')} cannot tell if it crashes."
+        ]
+    else:
+        sentences = [f"The job did not crash in {counted(runs, 'run')}."]
+    if not unchanged[Ending.WELL]:
+        sentences.append(f"It failed: {unchanged.last.failure.rstrip('.')}.")
+    if unread_pipes():
+        sentences.append("It was given no input, as a pipe cannot be read again: use `< FILE`.")
+    if is_isolated and not lab.refusals:
+        sentences.append(f"Each run began with your files as they are now, and isolation can hide a crash. {_IN_PLACE}")
+    return " ".join(sentences)

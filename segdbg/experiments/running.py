@@ -1,0 +1,261 @@
+"""Runs trials for real: each in a sandbox, out of sight, and followed by a fork of segdbg that is in there too."""
+
+import fcntl
+import os
+import pickle
+import resource
+import select
+import stat
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from segdbg.analysis.conclude import analyse
+from segdbg.capture.gdb.locate import find_gdb
+from segdbg.errors import GdbError, SegdbgError
+from segdbg.experiments.probe.notes import Notes
+from segdbg.experiments.trial import Handle, Limits, Run, Trial
+from segdbg.isolation import choice, kernel, processes, refusals
+from segdbg.isolation.keeper import Inside, Work
+from segdbg.isolation.means import IN_PLACE, Kind, Means
+from segdbg.isolation.refusals import Refusal
+from segdbg.isolation.sandboxes import Sandboxes
+from segdbg.launch import runner
+from segdbg.launch.guarding import guarded
+from segdbg.launch.job.needs_glibc import refuse_guard_on_musl
+from segdbg.launch.job.output import JobOutput
+from segdbg.launch.job.streams import Streams, inheritable_descriptors
+from segdbg.launch.job.tail import TAIL_BYTES, as_lines, file_tail
+from segdbg.launch.reporting.announcer import Announcer
+from segdbg.launch.reporting.report_setup import ReportSetup
+from segdbg.launch.reporting.reporter import Reporter
+from segdbg.linux.memory_file import memory_descriptor
+from segdbg.model.options import ReportOptions, RunOptions
+from segdbg.model.report import Report
+from segdbg.model.strings import map_strings
+from segdbg.render.headline import headline
+
+_NO_GDB = GdbError("this run was a quick one, without gdb", "Use segdbg run.")
+_MOMENT = 200
+"""Milliseconds."""
+_MOST_BYTES_OF_REPORTS = 8 << 20
+_PUNCH_HOLE = 3
+_KILLED = 137
+_REPORT_IT = "Set SEGDBG_LOG=FILE, and report this as a bug."
+_LAUNCHERS = ("watch.watch_launcher", "untraced.preload_launcher", "watch.kills")
+
+
+class _Exit(NamedTuple):
+    status: int
+    has_crashed: bool
+
+
+class _Crash(NamedTuple):
+    report: Report
+    has_gpu_open: bool
+
+
+class RealRunner:
+    """`scratch` is the command's temporary folder, and the descriptor that keeps it."""
+
+    def __init__(self, job: Trial, scratch: tuple[str, int], *, in_place: bool, reaches_out: bool) -> None:
+        self.job, (self._scratch, in_use) = job, scratch
+        self.gdb = find_gdb(None)
+        self.inputs = {number: file_behind(number) for number in {0, *inheritable_descriptors()} - {1, 2}}
+        self._kept_open = [in_use, *self.inputs]
+        self._choose = partial(choice.best_means, self._scratch, job.folder, job.variables, reaches_out=reaches_out)
+        self.sandboxes = self.sandboxes_of(IN_PLACE if in_place else self._choose())
+        self._others: Sandboxes | None = None
+        self._is_warm = False
+        _import_for_followers()
+
+    @property
+    def means(self) -> Means:
+        return self.sandboxes.means
+
+    def start(self, trial: Trial, limits: Limits) -> Handle:
+        if trial.guard:
+            refuse_guard_on_musl(trial.command[0])
+        return _Running(trial, limits, self)
+
+    def ended(self, handles: Sequence[Handle]) -> list[Handle]:
+        by_descriptor = {each.sandbox.fileno(): each for each in handles if isinstance(each, _Running)}
+        events = select.poll()
+        for descriptor in by_descriptor:
+            events.register(descriptor, select.POLLIN)
+        return [by_descriptor[descriptor] for descriptor, _ in events.poll(_MOMENT)]
+
+    def learn(self, refusals: Sequence[Refusal]) -> bool:
+        return self.sandboxes.learn(refusals)
+
+    def switch_isolation(self) -> bool:
+        if not self._others and self.means.kind is Kind.LAYER:
+            with suppress(SegdbgError):
+                self._others = self.sandboxes_of(self._choose(kind=Kind.COPY))
+        if self._others:
+            self.sandboxes, self._others = self._others, self.sandboxes
+        return self._others is not None
+
+    def warm_up(self, report: Report) -> None:
+        """The rules compile their patterns on first use. Later forks then have them already."""
+        if not self._is_warm:
+            self._is_warm = True
+            headline(analyse(report))
+
+    def close(self) -> None:
+        for sandboxes in filter(None, (self.sandboxes, self._others)):
+            sandboxes.close()
+
+    def sandboxes_of(self, means: Means) -> Sandboxes:
+        return Sandboxes(means, self._scratch, self.job.folder, self.job.variables, self._kept_open)
+
+
+class _Running:
+    """What the follower has to tell comes through files in memory, which neither the job nor a full disk can spoil."""
+
+    def __init__(self, trial: Trial, limits: Limits, owner: RealRunner) -> None:
+        self._trial, self._limits, self._owner, self._sandboxes = trial, limits, owner, owner.sandboxes
+        self._output, self._news = files = [memory_descriptor(name) for name in ("output", "news")]
+        for file in files:
+            fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
+        self._deadline = time.monotonic() + limits.seconds
+        self.sandbox = self._sandboxes.start(
+            Work(self._follow, self._must_end, Notes.read if trial.probe else lambda _: Notes()),
+            {**trial.files, **(trial.probe.files if trial.probe else {})},
+            kept_open=files,
+            at_once=limits.at_once,
+        )
+
+    def end(self) -> Run:
+        try:
+            ended = self.sandbox.end()
+            news, tail = list(_unpickled(self._news)), file_tail(f"/proc/self/fd/{self._output}")
+        except OSError as error:
+            raise SegdbgError(
+                f"a run of the job could not be isolated: {error.strerror or error}", _REPORT_IT
+            ) from None
+        finally:
+            os.close(self._output)
+            os.close(self._news)
+        if error_of_run := next((each for each in news if isinstance(each, SegdbgError)), None):
+            raise error_of_run
+        root, crashes = self.sandbox.plan.root, [each for each in news if isinstance(each, _Crash)]
+        report = min((each.report for each in crashes), key=_first_crash_first, default=None)
+        exit_ = next((each for each in news if isinstance(each, _Exit)), None)
+        # A job that kills its own process group takes the follower along.
+        status = exit_.status if exit_ else None if ended.was_cut_short else _KILLED
+        output = [line.replace(root, "") for line in as_lines(tail or b"")] if root else as_lines(tail or b"")
+        return Run(
+            status,
+            bool(report or (exit_ and exit_.has_crashed)),
+            report and self._as_the_users(report, root),
+            ended.seconds,
+            output,
+            ended.collected if isinstance(ended.collected, Notes) else Notes(),
+            list(dict.fromkeys([*ended.refusals, *self._told_refusals(output, status)])),
+            ended.usage._replace(has_gpu=ended.usage.has_gpu or any(each.has_gpu_open for each in crashes)),
+        )
+
+    def _as_the_users(self, report: Report, root: str) -> Report:
+        self._owner.warm_up(report)
+        report = map_strings(report, lambda text: text.replace(root, "")) if root else report
+        return replace(report, process=replace(report.process, job_argv=self._owner.job.command))
+
+    def _told_refusals(self, output: list[str], status: int | None) -> Iterator[Refusal]:
+        means = self._sandboxes.means
+        if status != 0 and refusals.lacked_space(output):
+            yield refusals.OUT_OF_SPACE
+        if means.kind is not Kind.NONE:
+            yield from refusals.told_by_errors(output, self._trial.folder, sees_sockets=means.has_gate or not status)
+
+    def _must_end(self) -> bool:
+        if os.fstat(self._news).st_size:
+            self._deadline = min(self._deadline, time.monotonic() + self._limits.seconds_after_crash)
+        if (old_output := os.fstat(self._output).st_size - 16 * TAIL_BYTES) > 0:
+            kernel.call("fallocate", self._output, _PUNCH_HOLE, 0, old_output)
+        return time.monotonic() >= self._deadline
+
+    def _follow(self, inside: Inside) -> None:
+        trial, sandboxes = self._trial, self._sandboxes
+        resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+        command = [sandboxes.translated(word, inside.root) for word in trial.command]
+        variables = sandboxes.variables_under(inside.root, trial.variables)
+        variables |= trial.probe.variables(variables, inside.root) if trial.probe else {}
+        environment = [os.fsencode(f"{name}={value}") for name, value in variables.items()]
+        try:
+            streams = Streams({**_fresh_inputs(self._owner.inputs), 1: self._output, 2: self._output})
+            environment = guarded(environment, trial.guard) if trial.guard else environment
+            job = runner.Job(command, environment, streams, JobOutput(streams), inside.confine)
+            gdb = self._owner.gdb if trial.with_gdb else _NO_GDB
+            setup = ReportSetup(ReportOptions(), gdb, command, is_guarded=bool(trial.guard), take=self._take)
+            outcome = runner.Runner(RunOptions(trial.launcher), setup).run(job, Announcer(job.output, None))
+            os.write(self._news, pickle.dumps(_Exit(outcome.status, outcome.crash_signal is not None)))
+        except SegdbgError as error:
+            os.write(self._news, pickle.dumps(error))
+        except Exception:
+            os.write(self._news, pickle.dumps(SegdbgError("segdbg lost track of a run of the job", _REPORT_IT)))
+            raise
+
+    def _take(self, report: Report) -> None:
+        """The process that crashed is still held."""
+        if os.fstat(self._news).st_size < _MOST_BYTES_OF_REPORTS:
+            os.write(self._news, pickle.dumps(_Crash(report, processes.has_gpu_open([report.process.pid or 0]))))
+
+
+def _import_for_followers() -> None:
+    """Once, so that each run and each crash need not."""
+    Reporter(ReportSetup(ReportOptions(), _NO_GDB), JobOutput(), None).prepare()
+    for name in _LAUNCHERS:
+        import_module(f"segdbg.launch.{name}")
+
+
+def file_behind(descriptor: int) -> str | None:
+    """One that can be read afresh by every run, as a pipe or a terminal cannot. A here-document's has no name."""
+    with suppress(OSError):
+        if stat.S_ISREG(os.fstat(descriptor).st_mode) and _access(descriptor) == os.O_RDONLY:
+            path = os.path.realpath(link := f"/proc/self/fd/{descriptor}")
+            return path if os.path.isfile(path) else link
+    return None
+
+
+def input_file() -> str | None:
+    """segdbg's stdin, if it is a file that has a name."""
+    path = file_behind(0)
+    return None if not path or path.startswith("/proc/") else path
+
+
+def unread_pipes() -> list[int]:
+    """segdbg's descriptors that have input which no trial gets."""
+    pipes = (number for number in inheritable_descriptors() if Path(f"/proc/self/fd/{number}").is_fifo())
+    return [number for number in pipes if _access(number) == os.O_RDONLY]
+
+
+def _access(descriptor: int) -> int:
+    return fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
+
+
+def _fresh_inputs(inputs: dict[int, str | None]) -> dict[int, int]:
+    """The job has the descriptors that segdbg was given, but none of them leads to anything real."""
+    for number, path in inputs.items():
+        try:
+            fresh = os.open(path, os.O_RDONLY) if path else os.open(os.devnull, os.O_RDWR)
+        except OSError as error:
+            raise SegdbgError(f"cannot open the job's input {path}: {error.strerror}", "Copy it to a file.") from None
+        os.dup2(fresh, number, inheritable=False)
+    return {number: number for number in inputs}
+
+
+def _unpickled(descriptor: int) -> Iterator[object]:
+    with open(f"/proc/self/fd/{descriptor}", "rb") as file, suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            yield pickle.load(file)
+
+
+def _first_crash_first(report: Report) -> tuple[bool, str]:
+    return report.kind != "crash", report.time or ""
