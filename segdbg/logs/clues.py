@@ -40,6 +40,8 @@ class Trait(Flag):
     """The signal is inferred from a page fault, which is a SIGBUS if the page is of a mapped file."""
     GUESSED = auto()
     """The signal is only mentioned above a stack of an unknown format."""
+    UNNAMED_SIGNAL = auto()
+    """It says that a signal ended the process, but not which."""
     WINDOWS = auto()
     """It tells of a crash although it names no signal."""
     PID_OF_WRAPPER = auto()

@@ -39,6 +39,10 @@ def gaps_of(
     if facts.signal:
         doubts = (why for trait, why in _DOUBTS.items() if all(trait in death.traits for death in named))
         missing += [("proof of the signal", why) for why in doubts if named]
+    elif crash.notice:
+        missing.insert(
+            0, ("the signal", "the log does not name it, so the process may also have been killed from outside")
+        )
     elif facts.environment.os != WINDOWS:
         missing.append(("the signal", "segdbg found none in the log"))
     missing = missing or [("the memory map and versions", "a log does not hold them, and they often tell the cause")]

@@ -81,6 +81,7 @@ class _Evidence(IntEnum):
     """How well the log shows that a crash happened, weakest first."""
 
     NOTHING = auto()
+    SOME_SIGNAL = auto()
     HEARSAY = auto()
     MAY_HAVE_LIVED = auto()
     CERTAIN = auto()
@@ -92,6 +93,8 @@ def _evidence(crash: Crash) -> _Evidence:
         return _Evidence.MAY_HAVE_LIVED if crash.stacks else _Evidence.NOTHING
     if crash.has(Trait.WINDOWS):
         return _Evidence.CERTAIN
+    if not name and not crash.stacks and crash.has(Trait.UNNAMED_SIGNAL):
+        return _Evidence.HEARSAY if crash.message else _Evidence.SOME_SIGNAL
     if crash.only_words and dying_words.is_always_fatal(crash.message or ""):
         return _Evidence.HEARSAY  # the words may only be quoted
     if not name and all(stack.format.needs_a_death for stack in crash.stacks) and not (crash.stacks and crash.message):
@@ -109,7 +112,7 @@ def _worth_telling(crashes: list[Crash]) -> list[Crash]:
     if best == _Evidence.NOTHING:
         return []
     crashes = [crash for crash in crashes if _evidence(crash) == best]
-    if best == _Evidence.HEARSAY:
+    if best <= _Evidence.HEARSAY:
         return crashes[:1]
     shown = {(c.signal.name, message) for c in crashes if c.stacks for message in (None, c.message)}
     return [
@@ -138,7 +141,7 @@ def _facts(crash: Crash, others: list[Crash], lines: list[Line]) -> tuple[Facts,
         kind="log",
         process=replace(crash.process, python_version=crash_modules.python_version(threads)),
         signal=crash.signal if (crash.signal.name or "").startswith("SIG") else None,
-        message=crash.message,
+        message=crash.message or (None if crash.signal.name else crash.notice),
         threads=threads,
         memory_error=memory_error_of(crash),
         interpreter=Interpreter(collecting=collecting, finalizing=finalizing) if collecting or finalizing else None,

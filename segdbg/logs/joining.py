@@ -34,6 +34,8 @@ class Crash:
     signal: Signal = field(default_factory=Signal)
     thread: frozenset[str] = frozenset()
     message: str | None = None
+    notice: str | None = None
+    """The line that tells of a signal without naming it."""
     stacks: list[Stack] = field(default_factory=list)
     asides: list[Aside] = field(default_factory=list)
     deaths: list[Death] = field(default_factory=list)
@@ -231,6 +233,8 @@ def _absorb(crash: Crash, line: Line, item: Item) -> None:
         if not crash.thread or (item.form and Trait.YIELDS_THREAD not in item.traits):
             tids = {tid_among(crash.thread), tid_among(item.thread)} - {None}
             crash.thread |= item.thread if len(tids) < 2 else frozenset()
+        if Trait.UNNAMED_SIGNAL in item.traits:
+            crash.notice = line.text.lstrip("- ")
         if item.form:
             crash.deaths.append(item)
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from segdbg.frames import dying_words, functions
 from segdbg.frames.functions import is_named
@@ -11,6 +12,7 @@ from segdbg.frames.stacks import passes_through
 from segdbg.logs.clean.shapes import opens
 from segdbg.logs.clues import Aside, Block, Clue, Death, Entry, Heading, Line, Words
 from segdbg.logs.formats import FORMATS
+from segdbg.logs.formats.guessed import guess_entry
 from segdbg.logs.line_rules import Format
 
 _LINES_BETWEEN_FRAMES = 12
@@ -52,18 +54,52 @@ def parse(lines: Sequence[Line]) -> list[tuple[Line, Item]]:
     for own in sources.values():
         positions = {line: position for position, line in enumerate(own)}
         text = "\n".join(line.flat for line in own)
+        found: dict[Format, list[tuple[Line, Clue]]] = {}
         for form in (form for form in FORMATS if not form.signs or any(sign in text for sign in form.signs)):
+            if form.guessed:
+                _complete_numbered_stacks(found, own, claimed)
             read = form.read([line for line in own if line not in claimed] if form.guessed else own)
             # Headings are shared: gdb's thread line also heads the frames of `py-bt`.
             clues = [(line, clue) for line, clue in read if line not in claimed or isinstance(clue, Heading)]
             claimed.update(line for line, clue in clues if not (isinstance(clue, Death) and clue.hearsay))
-            items += _with_stacks(clues, form, positions)
+            found[form] = clues
+        for form, clues in found.items():
+            items += _with_stacks(sorted(clues, key=lambda pair: positions[pair[0]]), form, positions)
     fatal = {line.number for line in lines if "terminate called" in line.text or "OMP: Error" in line.text}
     wanted = _lines_near(items) | fatal
     words = [each for own in sources.values() for each in _words(own, claimed, wanted)]
     items = [(line, item) for line, item in items if not (isinstance(item, Death) and item.hearsay and line in claimed)]
     order = {line: position for position, line in enumerate(lines)}
     return sorted([*items, *words], key=lambda pair: order[pair[0]])
+
+
+def _complete_numbered_stacks(
+    found: dict[Format, list[tuple[Line, Clue]]], lines: list[Line], claimed: set[Line]
+) -> None:
+    """Give a format the neighbours of its frames that carry on their numbering, but that it could not read.
+
+    An unknown producer's lines may fit a known format only in part. The rest would be lost, or be a second stack.
+    """
+    numbered = {
+        line: (form, clue)
+        for form, clues in found.items()
+        for line, clue in clues
+        if isinstance(clue, Entry) and clue.number is not None
+    }
+    moved: dict[Line, Format] = {}
+    for step in (1, -1) if numbered else ():
+        for neighbour, line in pairwise(lines[::step]):
+            if neighbour not in numbered:
+                continue
+            form, known = numbered[neighbour]
+            reader, entry = numbered.get(line) or (None, None if line in claimed else guess_entry(line.flat))
+            if entry and reader is not form and entry.number == (known.number or 0) + step:
+                numbered[line], moved[line] = (form, entry), form
+    for clues in found.values():
+        clues[:] = [(line, clue) for line, clue in clues if line not in moved]
+    for line, form in moved.items():
+        found[form].append((line, numbered[line][1]))
+    claimed.update(moved)
 
 
 def _with_stacks(clues: list[tuple[Line, Clue]], form: Format, positions: dict[Line, int]) -> list[tuple[Line, Item]]:

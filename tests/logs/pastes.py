@@ -109,6 +109,9 @@ OTHERS = {
     "collapsed": each_line(lambda line, _: " ".join(line.split())),
     "no-break spaces": lambda text: text.replace("  ", "\u00a0 "),
     "html": lambda text: html.escape(text),
+    "ci links": lambda text: re.sub(r"[1-4]\d", r"[\g<0>](https://ci.example.org/runs/7#step:2:\g<0>)", text),
+    "linked paths": lambda text: re.sub(r"/[\w/.-]+", r"[\g<0>](vscode-notebook-cell:\g<0>)", text),
+    "html links": lambda text: re.sub(r"\b\d+\b", r"<a href='file:///job.py?line=\g<0>'>\g<0></a>", text),
     "json lines": each_line(lambda line, _: json.dumps({"log": line + "\n", "stream": "stderr"})),
     "one json string": lambda text: json.dumps({"message": text}),
     "progress bar": lambda text: (

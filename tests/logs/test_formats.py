@@ -1,5 +1,6 @@
 """Each producer's output gives the facts that it holds."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -33,6 +34,7 @@ EXPECTED = {
     "glog_check": ("SIGABRT", None, "geo::reserve", None, "Check failed: n < 2 (3 vs. 2) too many"),
     "lldb": ("SIGSEGV", "0x8", WALK, None, None),
     "lldb_macos": ("SIGSEGV", "0x8", WALK, None, None),
+    "llvm": (None, None, WALK, None, None),
     "macos": ("SIGABRT", None, WALK, None, "Assertion failed: (depth < 64)"),
     "macos_ips": ("SIGSEGV", "0x8", WALK, None, None),
     "omnitrace": ("SIGSEGV", "0x8", None, None, None),
@@ -83,9 +85,27 @@ def test_sample(name):
     assert not any("more crash" in gap.what for gap in report.gaps)
 
 
-@pytest.mark.parametrize("name", ["glibc", "faulthandler_c", "open_mpi", "ucx", "backward", "asan"])
+@pytest.mark.parametrize("name", ["glibc", "faulthandler_c", "open_mpi", "ucx", "backward", "asan", "llvm"])
 def test_the_stack_starts_at_the_fault_and_not_in_the_handler(name):
     assert functions(name)[:3] == [WALK, "long geo::query<long>", "run"]
+
+
+def test_llvm_keeps_its_nameless_frames():
+    stripped = re.sub(r"(0x\w{16}) .* /app/geo.cpp.*", r"\1 (/app/libgeo.so+0x1130)", LOGS["llvm"])
+    report = explain(re.sub(r" llvm::.*\) \(", " (", stripped))
+    assert (report.culprit.function, report.culprit.module, report.culprit.offset) == (None, "/app/libgeo.so", "0x1130")
+    assert len(frames(report, "native")) == len(functions("llvm")) == 22
+
+
+@pytest.mark.parametrize("odd", range(4))
+@pytest.mark.parametrize("layout", ["#{} 0x7f0000002000 (/l/odd.so+0x2000)", "#{} 0x7f0000002000 /l/odd.so + 0x2000"])
+def test_a_frame_in_another_layout_stays_in_its_stack(odd, layout):
+    lines = [f"#{number} 0x00007f0000001000 in walk () from /l/a.so" for number in range(4)]
+    lines[odd] = layout.format(odd)
+    report = explain("\n".join(["Program received signal SIGSEGV, Segmentation fault.", *lines]))
+    assert [frame.module for frame in report.crashed_thread.frames] == [
+        "/l/odd.so" if number == odd else "/l/a.so" for number in range(4)
+    ]
 
 
 def test_a_nearest_symbol_is_not_the_function():

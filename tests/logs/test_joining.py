@@ -161,6 +161,18 @@ def test_a_stack_without_its_top_blames_nothing():
     assert (report.culprit, report.gaps[0].what) == (None, "the place of the crash")
 
 
+@pytest.mark.parametrize(
+    "notice", ["nanny: Worker process 41 was killed by unknown signal", "child (pid 41) died from a fatal signal"]
+)
+def test_a_signal_without_a_name_is_reported_and_not_guessed(notice):
+    report = explain(f"{notice}\nTraceback (most recent call last):\nOSError: the worker is gone\n")
+    assert (report.signal, report.message, report.process.pid) == (None, notice, 41)
+    assert (report.findings, report.gaps[0].what) == ([], "the signal")
+    assert explain(f"{notice}\nexit code 139\n").signal.name == "SIGSEGV"
+    for text in (f"{notice}\n{LOGS['faulthandler_c']}", f"{LOGS['faulthandler_c']}{notice}\n"):
+        assert essence(explain(text)) == essence(explain(LOGS["faulthandler_c"]))
+
+
 def test_a_lost_worker_is_not_called_a_python_error():
     with pytest.raises(SegdbgError, match="a process died"):
         explain("Traceback (most recent call last):\nconcurrent.futures.process.BrokenProcessPool: A process ended\n")

@@ -18,12 +18,13 @@ _BARE_COLOUR = re.compile(r"\[\d{1,3}(?:;\d{1,3}){0,9}m")
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b-\u200f\u2060\ufeff]")
 _TYPOGRAPHY = str.maketrans({"\u00a0": " ", "\u202f": " ", "“": '"', "”": '"', "’": "'", "‘": "'"})
 _ENTITY = re.compile(r"&(?:lt|gt|amp|quot|nbsp|\#39|\#x27|\#34);")
-_HTML = re.compile(r"</?(?:pre|code|details|summary)>|`{3,6}\w{0,20}$|^`{3,6}")
+_HTML = re.compile(r"</?(?:pre|code|details|summary)>|<a href=[^<>]{1,1000}>|</a>|`{3,6}\w{0,20}$|^`{3,6}")
 _BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
 _FENCE_WITHIN = re.compile(r"(?<=[^`])`{3,6}(?!`|\w{0,20}\s*$)")
 _SIDES = "│┃║"
 _LID = re.compile(r"\s*[╭╰┌└┏┗╔╚].*[╮╯┐┘┓┛╗╝]$")
-_LINKED_NUMBER = re.compile(r"\[(#\d+)\]\(https?://[^)\s]{1,300}\)")
+# GitHub, CI pages and notebooks make links of numbers and paths, also in the middle of a word.
+_LINK = re.compile(r"\[([^\[\]]{1,500})\]\((?:https?://|file:/|vscode[\w-]{0,30}:)[^)\s]{1,1000}\)")
 _MARKDOWN_ESCAPE = re.compile(r"\\([#*_\[\]<>`()])")
 _WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\\w")
 _SPELLED_NEWLINE = re.compile(r"(?:\\r)?\\n|#012")
@@ -58,7 +59,7 @@ def plain(text: str) -> str:
         text = _INVISIBLE.sub("", text)
     if "<" in text or "```" in text:
         text = _HTML.sub("", text)
-    return _LINKED_NUMBER.sub(r"\1", text)
+    return _LINK.sub(r"\1", text)
 
 
 def unboxed(text: str) -> str:

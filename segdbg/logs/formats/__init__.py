@@ -19,6 +19,7 @@ from segdbg.logs.formats import (
 FORMATS = (
     segdbg_report.FORMAT,
     in_process.OMNITRACE,
+    frameworks.LLVM,
     post_mortem.SYSTEMD,
     in_process.BACKWARD,
     asan.FORMAT,

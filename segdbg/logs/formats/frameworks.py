@@ -135,6 +135,18 @@ INTEL_FORTRAN = Format(
     signs=["Routine"],
 )
 
+# LLVM's handler with its symbolizer, as in Triton and MLIR. Without that, it prints as glibc or macOS does.
+LLVM = Format(
+    [
+        Rule(
+            rf"#(?P<number>{NUMBER}) (?P<pc>0x[0-9a-f]{{16}})(?! in )(?: (?P<function>.+?))?"
+            rf" (?:\((?P<module>[^()]+?)(?<! )\+(?P<offset>{HEX})\)|{_SOURCE}:\d+)$",
+            [NATIVE],
+        ),
+    ],
+    signs=["#"],
+)
+
 # The backtrace of a Rust panic, short or full.
 RUST = Format(
     [

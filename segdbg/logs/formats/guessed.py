@@ -44,7 +44,7 @@ _LONGEST = 2000
 
 
 def parse(lines: Sequence[Line]) -> Clues:
-    entries = [_entry(line.flat) for line in lines]
+    entries = [guess_entry(line.flat) for line in lines]
     for indices in _runs(lines, entries):
         run = [entry for index in indices if (entry := entries[index])]
         # A list of addresses, or of libraries, is no stack.
@@ -79,7 +79,7 @@ def _may_be_an_odd_frame(text: str) -> bool:
     return bool(_NUMBER.match(text) or _MAY_BE_A_FRAME.search(text) or " at " in text) and not _HEADING.search(text)
 
 
-def _entry(text: str) -> Entry | None:
+def guess_entry(text: str) -> Entry | None:
     if len(text) > _LONGEST or not (_MAY_BE_A_FRAME.search(text) or _NUMBER.match(text)):
         return None
     numbered = _NUMBER.match(text)

@@ -71,6 +71,10 @@ _NOTICES = (
         r"(?i:exit ?code|exit status|exited with(?: code)?|exited)[ :=(']{1,3}(?P<status>13\d)\b",
     ),
 )
+_BY_SOME_SIGNAL = (
+    rf"(?:(?i:process|worker|pid)\W{{1,2}}{PID}\)? )?(?:was )?(?i:killed|terminated|died|exited) "
+    r"(?:by|with|on|from|due to) (?:an? )?(?:unknown|unexpected|fatal) signal\b(?!:? ?\(?(?:\d|SIG))"
+)
 # Every notice has one of these words, in any case.
 _WORDS = re.compile(
     r"sig|exit|return|code=|segm|abort|bus e|instruction|point exc|trap|system call|killed|segf|was sent"
@@ -98,7 +102,8 @@ FORMAT = Format(
             adjust=None if Trait.AFTERWARDS in traits else _fault_address,
         )
         for form, traits, pattern in _NOTICES
-    ],
+    ]
+    + [Rule(_BY_SOME_SIGNAL, [Death("other", _MENTION | Trait.UNNAMED_SIGNAL)], anywhere=True, cue="unknown signal")],
     shapes=[
         Shape(r"(?:Segmentation fault|Aborted|Abort trap|Bus error|Illegal instruction|Floating point exception)\b"),
         Shape(r"\S{1,200}: line \d+: \d+ |zsh: |\[\d+\] \d+ [a-zA-Z]|!!! uWSGI|\*\*\* \w|# SIG[A-Z]+ \(0x"),
