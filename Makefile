@@ -17,6 +17,7 @@ demo: tools $(VENV)/.ready
 	$(BIN)/segdbg run -- $(BIN)/python samples/random_segfault.py; test $$? -eq 139
 
 test: tools $(VENV)/.dev-ready
+	@.ci/install-tools libdebuginfod.so.1
 	@$(COMPILE)
 	$(BIN)/pytest -n auto
 

@@ -46,4 +46,4 @@ def test_names_source_and_variables_from_the_server_and_then_from_the_cache(segd
     for report in (fetched, cached):
         frame = next(frame for frame in crashed_thread(report)["frames"] if frame["arguments"])
         assert frame["source"].endswith("// CRASH") and frame["arguments"]["scale"] == "0.25"
-    assert "Connection refused" in cached["gaps"][0]["why"]
+    assert "libvalues" not in cached["gaps"][0]["why"]

@@ -1,7 +1,6 @@
 """`--debuginfod`, with servers that misbehave. tests/heavy has the real one."""
 
 import os
-import shutil
 import socket
 import sys
 import threading
@@ -9,8 +8,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from segdbg.errors import SegdbgError
 from segdbg.model.facts import Facts, Frame, Module, Thread
 from segdbg.native.debug_info.debug_files import DebugFiles
+from segdbg.native.debug_info.debuginfod import servers
 from segdbg.native.elf.elf_file import ElfFile
 from tests.capture.environment.trees import build
 
@@ -31,7 +32,7 @@ def server(library, tmp_path, monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             served.requests.append(self.path)
-            served.login = self.headers["Authorization"]
+            served.headers = self.headers
             _, manner, _, _, kind, *_ = self.path.split("/")
             if manner == "empty":
                 return self.send_error(404)
@@ -39,10 +40,10 @@ def server(library, tmp_path, monkeypatch):
                 b"the served line\n" if kind == "source" else b"<html>" if manner == "wrong" else library.read_bytes()
             )
             self.send_response(200)
-            self.send_header("Content-Length", str(len(body)))
+            self.send_header("Content-Length", str(1 << 60 if manner == "endless" else len(body)))
             self.end_headers()
             self.wfile.write(body[:2000] if manner in ("cut", "stalled") else body)
-            return manner == "stalled" and ended.wait()
+            return manner in ("stalled", "endless") and ended.wait()
 
         def log_message(self, *_):
             pass
@@ -72,8 +73,13 @@ def named(library, build_id=BUILD_ID, **options):
     return facts.threads[0].frames[0], " ".join(gap.why for gap in facts.gaps)
 
 
+def cached(tmp_path):
+    """An empty file is the client's note of a miss."""
+    return [path for path in (tmp_path / "cache" / BUILD_ID).glob("*") if path.stat().st_size]
+
+
 def test_the_server_that_has_it_is_found_and_then_the_cache_is_enough(server, library, capfd):
-    server.use("dead", "empty", "wrong", "cut", "good")
+    server.use("dead", "empty", "good")
     frame, _ = named(library)
     assert (frame.function, frame.line, frame.source) == ("load", 1, "the served line")
     assert "fetching debug info for lib.so" in capfd.readouterr().err
@@ -85,9 +91,9 @@ def test_the_server_that_has_it_is_found_and_then_the_cache_is_enough(server, li
     ("manner", "note"),
     [
         ("dead", "Connection refused"),
-        ("empty", "no server has lib.so"),
+        ("empty", "no server sent debug info for lib.so"),
         ("wrong", "another build"),
-        ("cut", "cut off"),
+        ("cut", "no server sent"),
         ("stalled", "time limit"),
     ],
 )
@@ -95,21 +101,73 @@ def test_a_bad_server_costs_a_note(server, library, tmp_path, manner, note):
     server.use(manner)
     frame, notes = named(library, seconds=0.5 if manner == "stalled" else None)
     assert frame.function is None and note in notes
-    assert [path for path in (tmp_path / "cache").rglob("*") if path.is_file()] == []
+    assert cached(tmp_path) == []
 
 
 def test_a_login_in_the_address_goes_to_the_server(server, library, monkeypatch):
     server.use("good")
     monkeypatch.setenv("DEBUGINFOD_URLS", os.environ["DEBUGINFOD_URLS"].replace("//", "//bob:p%40ss@"))
-    assert named(library)[0].function == "load" and server.login == "Basic Ym9iOnBAc3M="
+    assert named(library)[0].function == "load" and server.headers["Authorization"] == "Basic Ym9iOnBAc3M="
 
 
-def test_a_download_does_not_fill_the_disk(server, library, monkeypatch):
+def test_headers_from_a_file_go_to_the_server(server, library, tmp_path, monkeypatch):
     server.use("good")
-    usage = shutil.disk_usage("/")._replace(free=100 << 20)
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    (tmp_path / "headers").write_text("X-Team: maps\n")
+    monkeypatch.setenv("DEBUGINFOD_HEADERS_FILE", str(tmp_path / "headers"))
+    assert named(library)[0].function == "load" and server.headers["X-Team"] == "maps"
+
+
+@pytest.mark.parametrize("variable", ["DEBUGINFOD_TIMEOUT", "DEBUGINFOD_MAXSIZE"])
+def test_the_clients_limits_hold(server, library, monkeypatch, variable):
+    server.use("stalled")
+    monkeypatch.setenv(variable, "1")
+    monkeypatch.setenv("DEBUGINFOD_RETRY_LIMIT", "0")
+    assert variable in named(library)[1]
+
+
+def test_an_unsigned_file_is_refused_where_signatures_are_enforced(server, library, tmp_path, monkeypatch):
+    server.use("good")
+    url = os.environ["DEBUGINFOD_URLS"]
+    monkeypatch.setenv("DEBUGINFOD_URLS", f"ima:enforcing {url} ima:ignore")
     frame, notes = named(library)
-    assert frame.function is None and "nearly full" in notes and "the server" not in notes
+    assert frame.function is None and "ima:enforcing" in notes and cached(tmp_path) == []
+    monkeypatch.setenv("DEBUGINFOD_URLS", f"ima:enforcing {url.replace('good', 'empty')} ima:ignore {url}")
+    assert named(library)[0].function == "load"
+
+
+@pytest.fixture
+def other_client(tmp_path, monkeypatch):
+    def use(begin):
+        source = f"""#include <errno.h>
+            extern "C" {{
+            long debuginfod_begin() {{ return {begin}; }}
+            void debuginfod_set_progressfn() {{}}
+            int debuginfod_find_debuginfo() {{ return -ENODATA; }}
+            }}"""
+        build(tmp_path / "libdebuginfod.so.1", source)
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+        monkeypatch.setenv("DEBUGINFOD_URLS", "ima:enforcing file:///signed ima:ignore")
+
+    return use
+
+
+def test_a_client_that_checks_signatures_gets_the_tags(other_client, library):
+    other_client(begin=1)
+    assert servers() == (os.environ["DEBUGINFOD_URLS"], None)
+    assert "not signed" in named(library)[1]
+
+
+def test_without_a_client_the_error_names_its_package(other_client):
+    other_client(begin=0)
+    with pytest.raises(SegdbgError, match="libdebuginfod") as raised:
+        servers()
+    assert "libdebuginfod1" in raised.value.remedy
+
+
+def test_a_download_does_not_fill_the_disk(server, library, tmp_path):
+    server.use("endless")
+    frame, notes = named(library)
+    assert frame.function is None and "nearly full" in notes and cached(tmp_path) == []
 
 
 def test_a_build_id_that_is_not_one_is_not_asked_for(server, library):

@@ -24,6 +24,7 @@ F = TypeVar("F", bound=Facts)
 _FROM_FOLDER, _FROM_SERVERS = "names from --symbols", "names from --debuginfod"
 _KEEP_DEBUG_FILES = "Use the unstripped or debug files of the very build that crashed: a rebuild gets another build id."
 _ASK_AGAIN = "Once that is mended, ask again: `segdbg show --debuginfod`"
+_SEE_ANSWERS = "DEBUGINFOD_VERBOSE=1 shows what each server answers. elfutils remembers a miss for 10 minutes."
 _MOST_SOURCES_FETCHED = 8
 
 
@@ -85,7 +86,7 @@ class DebugFiles:
 
     def _fetch(self, facts: Facts, seconds: float | None) -> None:
         """In the order of the frames, so that the crashed thread's innermost get theirs before the time is up."""
-        from segdbg.native.debug_info.debuginfod import Debuginfod  # urllib is slow to import
+        from segdbg.native.debug_info.debuginfod import Debuginfod  # only this option needs it
 
         client = self._client = Debuginfod(seconds)
         native = [frame for frame in facts.all_frames if frame.module and frame.module in self._build_ids]
@@ -101,10 +102,10 @@ class DebugFiles:
                 else:
                     unknown.append(name)
         if client.problems:
-            self._note(_FROM_SERVERS, "; ".join(client.problems), _ASK_AGAIN)
+            self._note(_FROM_SERVERS, "; ".join(client.problems.values()), _ASK_AGAIN)
         elif unknown:
             more = f" and {len(unknown) - 3} more" if len(unknown) > 3 else ""
-            self._note(_FROM_SERVERS, f"no server has {', '.join(unknown[:3])}{more}", None)
+            self._note(_FROM_SERVERS, f"no server sent debug info for {', '.join(unknown[:3])}{more}", _SEE_ANSWERS)
 
     def _note(self, what: str, why: str, remedy: str | None = _KEEP_DEBUG_FILES) -> None:
         self.gaps.append(Gap(what=what, why=storable(why), remedy=remedy))
