@@ -41,6 +41,7 @@ UNITS = [
         "-u a",
         "Cookie:",
     ),
+    *("%3D", "token%3D", "aB1/", "a!B", "abcd-", "N1a", "://a:b", "password is ", "a.b/", "commit "),
     *("/home/", "/home/a/", "ingrid", "ingrid_", "root ", "user ", "orion.", "sesame", "-----BEGIN ", "PASSWORD={n} "),
     *("a@", "a@b.", "a:b@c ", "\x1b[0m", "token\x1b[0m=", "mysql ", "echo ", "Authorization: a ", "token:\n ", "'a',"),
     *(

@@ -101,7 +101,7 @@ libgfortran-{hex:8}-{hex:8}.so.5.0.0
 _ZN4core9panicking9panic_fmt17h{hex:16}E
 std::rt::lang_start_internal::h{hex:16}
 at /rustc/{hex:40}/library/std/src/panicking.rs:665:5
-/opt/cargo/registry/src/index.crates.io-{hex:16}/pyo3-0.22.2/src/gil.rs:88
+/opt/cargo/registry/src/index.example.io-{hex:16}/pyo3-0.22.2/src/gil.rs:88
 _RNvCs{b62:11}_7mycrate4main
 _ZN3c104impl28wrap_kernel_functor_unboxed_INS0_6detail24WrapFunctionIntoFunctor_INS_26CompileTimeFunctionPointerIFN2at6TensorERKS6_
 __pyx_pw_6pandas_5_libs_9hashtable_14Int64HashTable_13get_item
@@ -120,10 +120,10 @@ PyTorch built from commit {hex:40}
 git+https://github.com/acme/kiln.git@{hex:40}
 https://github.com/acme/kiln/blob/{hex:40}/src/fire.cc#L12
 https://github.com/acme/kiln/issues/1234#issuecomment-2210456789
-https://download.pytorch.org/whl/cu124/torch-2.5.1%2Bcu124-cp312-cp312-linux_x86_64.whl
-https://files.pythonhosted.org/packages/3a/9c/{hex:60}/kiln-1.3.tar.gz
+https://download.example.org/whl/cu124/torch-2.5.1%2Bcu124-cp312-cp312-linux_x86_64.whl
+https://files.example.org/packages/3a/9c/{hex:60}/kiln-1.3.tar.gz
 https://d{b36:13}.cloudfront.net/models/resnet50.onnx
-image nvcr.io/nvidia/pytorch@sha256:{hex:64}
+image images.example.io/nvidia/pytorch@sha256:{hex:64}
 /nix/store/{b32low:32}-glibc-2.39-52/lib/libc.so.6
 /opt/spack/linux-rhel8-zen2/gcc-12.2.0/hdf5-1.14.3-{b32low:32}/lib/libhdf5.so.310
 /cache/uv/archive-v0/{url:21}/lib/python3.12/site-packages/kiln/_core.abi3.so

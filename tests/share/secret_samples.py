@@ -127,6 +127,18 @@ api_keys:⏎  - other-9X⏎  - §
 java -Ddb.password=§ -jar x.jar
 Author: Bob <§@example.org>
 mailto:§@mail.example.co.uk
+postgresql://bob:a@b/§@db:5432/x
+postgresql://bob:12/§#x@db/x
+mysql://bob:#§?@/shop
+https://bob:a/b@§@example.org/
+Your API key is §
+the new password is: §.
+Your access token is '§'
+SESSION_ID=§
+Cookie set JSESSID=§
+GET /go?to=%2Fin%3Ftoken%3D§%26a%3D1
+to=%252Fin%253Fapi_key%253d§
+dsn=redis%3A%2F%2Fbob%3A§%40cache
 GET /x?email=§%40example.com
 """
 
@@ -233,6 +245,9 @@ missing_keys=['encoder.weight', 'bias'] state_keys = ['layer1.bias', 'step']
 mkdir -p out; ssh -p 22 box; docker run -p 80:80 -u 1000:1000 x; mysql -p shop; python -u train.py:main
 Password:⏎  File "job.py", line 3
 Authorization failed for the request
+API key is empty, api_key is wrong, the secret is not set, password is required, access token is too long
+the password is incorrect; the password was changed; API key is missing, the token is else and the key is layer1.bias
+https://example.org:8443/u/bob@2 postgres://db:5432/x?role=a@b http://[::1]:80/a@b XDG_SESSION_ID=4121
 """
 
 PLAIN_SOURCE = r"""

@@ -20,6 +20,7 @@ from segdbg.experiments.lab import Lab
 from segdbg.experiments.versions.installed import Installed
 from segdbg.experiments.versions.sources import NAMES_A_SOURCE, NoIndex, sources
 from segdbg.model.environment import normalised
+from segdbg.share.redact.urls import hosts_only
 
 CACHE_BYTES = 5 << 30
 _SITE = "site-packages"
@@ -196,4 +197,4 @@ def _digest(items: Iterable[object]) -> str:
 
 
 def _last_line(done: "subprocess.CompletedProcess[str]") -> str:
-    return done.stderr.strip().rpartition("\n")[2].removeprefix("ERROR: ")
+    return hosts_only(done.stderr.strip().rpartition("\n")[2].removeprefix("ERROR: "))

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -11,16 +12,18 @@ from msgspec.structs import replace
 from segdbg.model.facts import Frame, PastStack, Task, Thread
 from segdbg.model.investigation import Investigation
 from segdbg.model.report import Report
-from segdbg.share.python_source import trees
+from segdbg.share.python_source import free_text, trees
 from segdbg.share.redact.colours import find_through_colours, uncoloured
 from segdbg.share.redact.fields import Role, map_fields
 from segdbg.share.redact.identity import HOST, Identity
 from segdbg.share.redact.native_secrets import members, secret_literals
 from segdbg.share.redact.own_words import OwnSentences, is_own_word
+from segdbg.share.redact.random_text import evidence_words, find_random
 from segdbg.share.redact.secret_names import is_password_name, is_secret_name, looks_random, says_nothing
 from segdbg.share.redact.secret_shapes import find_shapes
 from segdbg.share.redact.secret_values import UNMISTAKABLE, find_values, secret_arguments, spellings
 from segdbg.share.redact.spans import SECRET, Found
+from segdbg.share.redact.urls import hosts_only
 from segdbg.share.redact.valid_code import find_in_code, find_in_reprs, fitted_to_code
 
 S = TypeVar("S", Thread, PastStack, Task)
@@ -44,8 +47,9 @@ class Redactor:
         """How many times each kind of thing was hidden, in distinct strings."""
         # As one text, the output shows a key or a value that runs over several lines.
         self._output = "\n".join(report.output_tail)
-        self._report = replace(report, private=None, output_tail=[])
+        self._report = replace(report, private=None, output_tail=[], investigation=_with_hosts_only(report))
         self._script = script
+        self._evidence = evidence_words(report)
         self._shapes: dict[tuple[str, Role], list[Found]] = {}
         map_fields(self._report, self._note_shapes)
         self._note_shapes(self._output, Role.JOB)
@@ -76,6 +80,17 @@ class Redactor:
     def _known(self, text: str) -> list[Found]:
         return [*find_values(text, self._values), *self._identity.find(text)]
 
+    def _random(self, text: str, role: Role) -> Iterator[Found]:
+        """In what the other rules leave. In code, only strings and comments can hold a secret."""
+        if role is Role.NAME:
+            return
+        rest = list(text)
+        for item in _merged(self._shapes[text, role]):
+            rest[item.start : item.end] = " " * (item.end - item.start)
+        for start, end in free_text(text) if role is Role.CODE else [(0, len(text))]:
+            found = find_through_colours("".join(rest[start:end]), partial(find_random, evidence=self._evidence))
+            yield from (item._replace(start=item.start + start, end=item.end + start) for item in found)
+
     def _hide(self, text: str, role: Role) -> str:
         """Everything is looked for in the original, so that hiding one thing cannot cut another in two."""
         known = self._known(text)
@@ -86,7 +101,7 @@ class Redactor:
         elif role is Role.NAME:
             known = [item for item in known if not is_own_word(text[item.start : item.end])]
         self._note_shapes(text, role)
-        found = _merged([*self._shapes[text, role], *known])
+        found = _merged([*self._shapes[text, role], *known, *self._random(text, role)])
         if found and role is Role.CODE and (text == self._script or trees(text)):
             found = list(fitted_to_code(text, found))
         pieces, position = [], 0
@@ -179,6 +194,14 @@ class Redactor:
         secrets = _secret_items(values)
         self.hidden.update(["secret values"] * len(secrets))
         return values | dict.fromkeys(secrets, SECRET)
+
+
+def _with_hosts_only(report: Report) -> Investigation | None:
+    """Its notes quote installers, and any part of a private index's URL may be its token."""
+    if not (found := report.investigation):
+        return None
+    experiments = [replace(each, note=each.note and hosts_only(each.note)) for each in found.experiments]
+    return replace(found, experiments=experiments, notes=[hosts_only(note) for note in found.notes])
 
 
 def _in_text(text: str) -> list[Found]:

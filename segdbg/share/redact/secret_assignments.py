@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
+from segdbg.share.redact.own_words import is_own_word
 from segdbg.share.redact.secret_names import (
     is_credential_name,
     is_password_name,
@@ -26,7 +27,7 @@ _NAME_THEN_VALUE = re.compile(
                  | [ \t]{1,200} (?: \.{3,80} | [|│┃] | -> ) [ \t]{1,200}  # a table
                  | > (?=[^<\n]{1,500}</) )  # XML
       | (?P<listed> ["'],\s{0,80}(?=[bu]?["']) )
-      | (?P<spaced> [ \t]+(?:is:?[ ])? ) )""",
+      | (?P<spaced> [ \t]+(?P<says>(?:is|was)(?:[ ]now)?:?[ ])? ) )""",
     re.VERBOSE | re.MULTILINE,
 )
 _QUOTED = re.compile(
@@ -45,6 +46,8 @@ _BRACED = re.compile(r"\{([^\s{}'\"]{1,200})\}(?=;|$)")  # ODBC
 _BARE = re.compile(r"(?:(?![,;&][\w.-]{1,40}=|\\n|</|\\?[\"'`](?![A-Za-z0-9]))\S)+")
 _COOKIES = re.compile(r"[\w.-]{1,100}=[^\n\"']+")
 _WORD = re.compile(r"[\w+/=-]{1,500}")
+_TOLD = re.compile(r"""["'`]?([^\s"'`]{3,500}?)[.,;]?(?![^\s"'`])""")
+_STATE = re.compile(r"[a-z-]+(?:ed|ing|ly|ble)|(?:in|un|non-?)[a-z]+|weak|correct|mandatory|optional|[~/][\w./-]*")
 _SHELL_VARIABLE = re.compile(r"\$[{(]|\$[A-Z_]{1,80}\b")
 _EXPRESSION = re.compile(r"[A-Za-z_][A-Za-z_.]{0,80}[(\[]|(?:self|args|cfg|config|os|settings)\.|[{\[(]\W")
 _FIELD = re.compile(r"\{[A-Za-z_][^{}]{0,80}\}")  # of an f-string, whose value is not in the code
@@ -70,6 +73,7 @@ class _Name:
         self.assigns, self.listed = found["assigns"] or "", bool(found["listed"])
         self.is_option = whole.startswith("-")
         self.in_prose = bool(found["spaced"]) and not self.is_option and not before.endswith(("setenv ", "ENV "))
+        self.is_told = bool(found["says"])
         self.in_query = found.string.endswith(("?", "&"), 0, found.start())
         self.is_setting = self.is_option or self.in_query or (whole.isupper() and self.assigns == "=")
 
@@ -116,6 +120,8 @@ def _items(text: str, head: re.Match[str]) -> list[Found]:
 
 def _word(text: str, start: int, name: _Name, *, as_code: bool) -> Found | None:
     """Where most values are ordinary words or variables, one must look like a secret by itself."""
+    if name.is_told and not as_code and (told := _TOLD.match(text, start)) and _is_told_secret(told[1], name):
+        return Found(*told.span(1), _KIND)
     word = _WORD.match(text, start)
     if word is None:
         return None
@@ -123,6 +129,16 @@ def _word(text: str, start: int, name: _Name, *, as_code: bool) -> Found | None:
     if is_pin or (looks_random(word[0]) and not text.startswith(("(", "["), word.end())):
         return Found(*word.span(), _KIND, f'"{SECRET}"' if as_code else SECRET)
     return None
+
+
+def _is_told_secret(value: str, name: _Name) -> bool:
+    """For "the password is x", where x may also be `wrong`."""
+    if says_nothing(value) or _NUMBER_OR_VERSION.fullmatch(value) or not is_secret_name(name.text):
+        return is_password_name(name.text) and value.isdigit() and len(value) > 3
+    is_credential = is_credential_name(name.text)
+    if value.isalpha():
+        return is_credential and not (_STATE.fullmatch(value.lower()) or is_own_word(value))
+    return looks_made_up(value) or (is_credential and not _STATE.fullmatch(value))
 
 
 def _value(text: str, start: int, limit: int, name: _Name) -> Found | None:

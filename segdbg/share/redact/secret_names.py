@@ -7,7 +7,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _ENDINGS = (
     "password", "passwords", "passwd", "passphrase", "secret", "secrets", "token", "credential", "credentials",
     "apikey", "accesskey", "secretkey", "privatekey", "authkey", "authorization", "cookie", "cookies", "webhook",
-    "passcode", "pswd", "passwort", "sessionid", "mnemonic", "apitokens", "connstr", "githubpat", "gitlabpat",
+    "passcode", "pswd", "passwort", "sessionid", "sessid", "mnemonic", "apitokens", "connstr", "githubpat", "gitlabpat",
 )  # fmt: skip
 _WHOLE_WORDS = {
     "pass",
@@ -49,7 +49,7 @@ _PLAIN_BEFORE = {
     },
     "pass": {"forward", "backward", "first", "second", "single", "multi", "one", "two", "low", "high", "render"},
 }  # fmt: skip
-_PAIRS = {"connection string", "conn str", "api tokens", "access tokens", "auth tokens"}
+_PAIRS = {"connection string", "conn str", "api tokens", "access tokens", "auth tokens", "session id"}
 _SWITCHES = {"no", "use", "skip", "disable", "enable", "with", "without", "has", "is", "ask"}
 _EMPTY_VALUES = {"true", "false", "none", "null", "nil", "yes", "no", "on", "off", "auto", "0", "1", "str", "bytes"}
 _PLACEHOLDER = re.compile(r"<[\w. ]+>|\{[\w.]*\}|%s|[A-Za-z ]+: ?|[*.…]*")
@@ -61,7 +61,7 @@ _TOKENIZERS_TOKEN = re.compile(r"\[[A-Z]{3,6}\]|</?\w{1,20}>|<\|\w{1,30}\|>|(?:#
 def is_secret_name(name: str, *, bare_key: bool = False) -> bool:
     """For a variable, an option or a key. `key` or `pass` alone counts only with `bare_key`: in code it rarely is."""
     words = [part for word in _WORD.findall(name) for part in _unglued(word.lower())]
-    if not words or words[-1] in _ABOUT_A_SECRET or name in ("PWD", "OLDPWD"):
+    if not words or words[-1] in _ABOUT_A_SECRET or name in ("PWD", "OLDPWD", "XDG_SESSION_ID"):
         return False
     if name.startswith("-") and words[0] in _SWITCHES and words[-1] != "token":
         return False

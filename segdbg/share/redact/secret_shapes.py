@@ -7,6 +7,7 @@ from segdbg.share.redact.secret_assignments import find_assigned
 from segdbg.share.redact.secret_commands import find_in_commands
 from segdbg.share.redact.secret_names import says_nothing
 from segdbg.share.redact.spans import Found
+from segdbg.share.redact.urls import find_through_escapes
 
 # These prefixes mean nothing else, so they count even in the middle of a word.
 _UNMISTAKABLE_TOKENS = (
@@ -38,8 +39,12 @@ _AFTER_A_SIGN = re.compile(
     r"(?:hooks\.slack\.com/(?:services|workflows|triggers)/|discord(?:app)?\.com/api/webhooks/|api\.telegram\.org/bot"
     r"|conda\.anaconda\.org/t/|\b[Bb]earer +(?=[A-Za-z._~+/-]{0,19}[0-9]|[\w.~+/-]{20}))(?P<value>[\w.~+/=:-]{8,})"
 )
+# A password may hold any character, so it runs to the last @. A port before a web path or a query is no password.
+_NO_PORT = r"(?!\d{1,5}(?:/[\w./-]{0,200})?\?\w{1,40}=|\d{1,5}/(?:[^\s@]{0,200}/)?@)"
 _URL_CREDENTIALS = re.compile(
-    r"://(?P<all>(?:[^\s/:?#\"]*:[^\s/\"]*|[^\s/?#\"]+|[^\s/:@\"]*:(?!\d+/)[^\s@\":]{1,200}))@(?=[\w\[<{$%-])"
+    r"(?:(?P<web>https?|wss?)|(?<!http)(?<!https)(?<!ws)(?<!wss))://(?!\[)"
+    rf"(?P<all>[^\s/:?#\"]{{0,200}}:{_NO_PORT}(?(web)(?!\d{{1,5}}/))(?:(?!://)[^\s\"]){{0,2000}}|[^\s/?#\"]+)"
+    r"@(?=[\w\[<{$%/-])"
 )
 # With no scheme, as a proxy, Go's MySQL driver and Oracle take them. A version, a digest or `plt` is no host.
 _BARE_CREDENTIALS = re.compile(
@@ -60,6 +65,11 @@ _LONGEST_KEY = 16_384
 
 
 def find_shapes(text: str) -> Iterator[Found]:
+    yield from _find_as_written(text)
+    yield from find_through_escapes(text, _find_as_written)
+
+
+def _find_as_written(text: str) -> Iterator[Found]:
     yield from find_by_shape(text)
     yield from find_assigned(text, is_code=False)
 
