@@ -20,7 +20,7 @@ from segdbg.isolation.system_calls import NUMBERS
 from segdbg.linux import forking
 from segdbg.linux.readiness import is_ready
 
-_PATIENCE = 60
+_PATIENCE = 30
 _PASSED = "passed"
 
 
@@ -41,7 +41,7 @@ def best_means(
             debug_log.note(f"{means}: {failure or 'works'}")
             if not failure:
                 return means
-            has_namespaces &= "unshare" not in failure
+            has_namespaces &= not any(words in failure for words in ("unshare", "does not answer"))
     raise SegdbgError(
         "this machine allows no way to keep a job from changing your files: neither namespaces nor a seccomp listener "
         f"({failure})",

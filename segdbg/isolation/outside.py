@@ -11,7 +11,7 @@ from segdbg.linux.job_files import read_text
 
 _GPU = r"nvidia.*|dri(/.*)?|kfd|dxg|accel(/.*)?|neuron\d+|nvhost.*|nvgpu.*|nvmap"
 GPU = re.compile(rf"/dev/({_GPU})")
-KEPT_DEVICE = re.compile(rf"/dev/(null|zero|full|u?random|tty|ptmx|{_GPU})")
+KEPT_DEVICE = re.compile(rf"/dev/(null|zero|full|u?random|tty|(pts/)?ptmx|{_GPU})")
 _USER_DATABASES = ("/run/nscd/socket", "/var/lib/sss/pipes/nss", "/run/systemd/userdb/*")
 _GPU_SERVICES = ("/run/nvidia-persistenced/socket", "/run/nvidia-fabricmanager/socket", "/tmp/nvidia-mps/control")
 _DISPLAY = re.compile(r"(?:unix)?(?P<host>.*):(?P<number>\d+)(\.\d+)?")

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-_PATH_IN_ERROR = re.compile(r"""(?:: |["'`‘])(/[^\s"'`’:,]+)|: '([^']+)'|-> '([^']+)'""")
+_PATH_IN_ERROR = re.compile(r"""(?:: |-> )'([^'\0]+)'|(?:: |["'`‘])(/[^\s"'`’:,\0]+)""")
 _WRITE_ERRORS = re.compile(
-    r"Read-only file system|Value too large for defined data type|Invalid cross-device link|Device or resource busy"
-    r"|attempt to write a readonly database|Cannot call rmtree on a symbolic link"
+    r"Read-only file system|Value too large for defined data type|Invalid cross-device link"
+    r"|Device or resource busy: '|attempt to write a readonly database|Cannot call rmtree on a symbolic link"
 )
-_MISSING_DEVICE = re.compile(r"No such file or directory: '(/dev/(?!shm/|fd/)[^']+)'")
+_MISSING_DEVICE = re.compile(r"No such file or directory: '(/dev/(?!shm/|fd/)[^'\0]+)'")
 _SPACE_ERRORS = re.compile(r"No space left on device|Disk quota exceeded|database or disk is full")
 _LINES_SEARCHED = 30
 

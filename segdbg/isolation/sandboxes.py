@@ -19,6 +19,8 @@ from segdbg.linux import forking
 from segdbg.linux.job_files import is_under
 
 _MOST_LESSONS = 20
+_PATIENCE = 60
+"""Seconds for a keeper to end its work."""
 _WHOLE_PATH = r"(?:(?<![\w.~/-])|(?<=://)|(?<=:///))(?:{})(?![\w.+@%~-])"
 
 
@@ -48,10 +50,14 @@ class Sandbox:
         """At once, if it has not ended by itself. Raises OSError if it could not be set up."""
         with self._line, self._line.makefile("rb") as answer:
             self._line.shutdown(socket.SHUT_WR)
+            self._line.settimeout(_PATIENCE)
             try:
                 result: Ended | OSError = pickle.load(answer)
             except (EOFError, pickle.UnpicklingError):
                 result = OSError("the process that kept it has died")
+            except TimeoutError:
+                os.killpg(self.keeper, signal.SIGKILL)
+                result = TimeoutError("a file system does not answer")
         if not self.plan.means.in_memory:
             scratch.remove(self.plan.folder)
         if isinstance(result, OSError):

@@ -185,6 +185,12 @@ def test_a_job_keeps_its_display(world, servers):
     assert attempts(world, steps, env={"DISPLAY": ":7.0"}) == ({}, "") and was_reached(display)
 
 
+@each_kind
+def test_a_job_keeps_its_gpu_and_no_other_device(world):
+    errors, _ = attempts(world, "os.open('/dev/nvidia0', os.O_RDWR)\nos.open('/dev/ttyUSB0', os.O_RDWR)")
+    assert ["ttyUSB0" in step for step in errors] == [True]
+
+
 @pytest.mark.parametrize("machine", ["layer", "container"])
 def test_a_display_that_ssh_forwards_is_kept_and_no_other_port(world, servers):
     display, other = (servers(socket.AF_INET, ("127.0.0.1", 0)) for _ in range(2))

@@ -1,7 +1,7 @@
 """Usage: as_a_user.py FOLDER REFUSED COMMAND...
 
 Runs the command as an ordinary user who can write only in FOLDER, whose `tmp` and `shm` stand in for the machine's.
-/var/tmp is a disk of 4 MiB.
+/var/tmp is a disk of 4 MiB, and /dev has a GPU and a serial port, which are both /dev/null.
 REFUSED lists, with commas, the system calls that this machine is to lack.
 """
 
@@ -55,6 +55,16 @@ def confine(folder):
         if writable:
             mount("none", target, flags=REMOUNT | BIND | os.statvfs(target).f_flag & KEPT_FLAGS)
 
+    devices = f"/proc/self/fd/{os.open('/dev', os.O_PATH)}"
+    mount("tmpfs", "/dev", b"tmpfs", options=b"mode=755")
+    for name in ("null", "zero", "random", "urandom", "tty", "nvidia0", "ttyUSB0"):
+        Path("/dev", name).touch()
+        bind(f"{devices}/{'null' if name.endswith('0') else name}", f"/dev/{name}", writable=False)
+    for name, target in {"ptmx": "pts/ptmx", "fd": "/proc/self/fd", "stdin": "fd/0", "stdout": "fd/1"}.items():
+        os.symlink(target, f"/dev/{name}")
+    for name in ("pts", "shm"):
+        os.mkdir(f"/dev/{name}")
+    mount("devpts", "/dev/pts", b"devpts", options=b"ptmxmode=666")
     bind(f"{real[folder]}/shm", "/dev/shm", writable=True)
     bind(f"{real[folder]}/tmp", "/tmp", writable=True)
     mount("tmpfs", "/var/tmp", b"tmpfs", options=b"size=4m")
