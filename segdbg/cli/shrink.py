@@ -44,13 +44,13 @@ def shrink(
         raise typer.BadParameter("name a file in a folder that you can write to", param_hint="-o")
     with explained():
         require_linux("shrink")
-        from segdbg.experiments.hindrances import refused
+        from segdbg.experiments.hindrances import doubts, refused
         from segdbg.experiments.opening import Asked, open_lab
         from segdbg.render.printing import print_text
 
         with open_lab(Asked(command, budget, jobs, network, in_place), _WHAT) as (lab, _):
             (text, notes), is_script = _shrink(lab)
-            notes += filter(None, [refused(lab)])
+            notes += filter(None, [refused(lab), *doubts(lab)])
         is_written = bool(text and output and is_script and _write(output, text, notes))
         if text and not is_written:
             print_text(text, for_a_file=True)

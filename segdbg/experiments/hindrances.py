@@ -15,7 +15,7 @@ _IN_PLACE = "If the job is safe to repeat on your real files, add --in-place."
 _REMEDIES = {
     Need.SERVER: "If it may use real servers in every run, add --network.",
     Need.SPACE: f"A run may write {space.MOST_BYTES >> 30} GiB, or a quarter of the memory or of TMPDIR's disk that is "
-    f"free. {_IN_PLACE}",
+    f"free. Free some, or point TMPDIR elsewhere. {_IN_PLACE}",
     Need.FILE: _IN_PLACE,
     Need.OTHER: _IN_PLACE,
 }
@@ -38,6 +38,16 @@ def refused(lab: Lab) -> str | None:
     if Need.SPACE in needs:
         remedies.pop(_IN_PLACE, None)
     return f"The job was refused {in_words(lab.refusals)}. {' '.join(remedies)}"
+
+
+def doubts(lab: Lab) -> list[str]:
+    """About the crash, and about failures, where a refusal may have gone unseen."""
+    means, check = lab.runner.means, "Check that `segdbg run` shows the same crash."
+    if lab.crashes_only_in_a_copy:
+        return [f"The job crashed in a copy of its folder, and not in a layer. {check}"]
+    if lab.crash and means.kind is Kind.COPY and not means.has_gate:
+        return [f"This kernel does not tell segdbg when a write outside the working folder is refused. {check}"]
+    return []
 
 
 def why_no_crash(lab: Lab) -> str:

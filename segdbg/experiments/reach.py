@@ -12,6 +12,7 @@ from segdbg.experiments.probe.notes import Notes, Probe
 from segdbg.experiments.shrinking import trees
 from segdbg.experiments.trial import Run
 from segdbg.frames.origins import Origin, package_path, python_origin
+from segdbg.isolation.means import Care
 from segdbg.model.report import Report
 
 IGNORES_PATH = "the job ignores or replaces PYTHONPATH, through which another release would reach it"
@@ -46,7 +47,7 @@ class Reach:
         return self._in_other_lines(change)
 
     def _run(self, change: Change, probe: Probe) -> Run:
-        return self._lab.run(change.applied_to(self._lab.job._replace(probe=probe)))
+        return self._lab.run(change.applied_to(self._lab.job._replace(probe=probe, care=Care.CLOSE)))
 
     def _at_the_line(self, run: Run) -> Doubt | None:
         notes = run.notes

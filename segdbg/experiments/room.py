@@ -25,7 +25,7 @@ class Room:
     def note(self, run: Run) -> None:
         """Of the unchanged job."""
         self._runs = [*self._runs[-_MOST:], run._replace(report=None)]
-        self.must_be_alone |= run.usage.has_fixed_name or (run.usage.has_gpu and not self._asked)
+        self.must_be_alone |= run.usage.has_gpu and not self._asked
 
     @property
     def at_once(self) -> int:

@@ -130,6 +130,7 @@ class _Running:
             {**trial.files, **(trial.probe.files if trial.probe else {})},
             kept_open=files,
             at_once=limits.at_once,
+            care=max(trial.care, limits.least_care),
         )
 
     def end(self) -> Run:
@@ -151,14 +152,17 @@ class _Running:
         # A job that kills its own process group takes the follower along.
         status = exit_.status if exit_ else None if ended.was_cut_short else _KILLED
         output = [line.replace(root, "") for line in as_lines(tail or b"")] if root else as_lines(tail or b"")
+        has_crashed, refused = bool(report or (exit_ and exit_.has_crashed)), ended.refusals
+        if status and not has_crashed:
+            refused += refusals.told_by_failure(output, self._trial.folder, self.sandbox.plan.means)
         return Run(
             status,
-            bool(report or (exit_ and exit_.has_crashed)),
+            has_crashed,
             report and self._as_the_users(report, root),
             ended.seconds,
             output,
             ended.collected if isinstance(ended.collected, Notes) else Notes(),
-            list(dict.fromkeys([*ended.refusals, *self._told_refusals(output, status)])),
+            [each for each in dict.fromkeys(refused) if each.is_by_isolation],
             ended.usage._replace(has_gpu=ended.usage.has_gpu or any(each.has_gpu_open for each in crashes)),
         )
 
@@ -166,13 +170,6 @@ class _Running:
         self._owner.warm_up(report)
         report = map_strings(report, lambda text: text.replace(root, "")) if root else report
         return replace(report, process=replace(report.process, job_argv=self._owner.job.command))
-
-    def _told_refusals(self, output: list[str], status: int | None) -> Iterator[Refusal]:
-        means = self._sandboxes.means
-        if status != 0 and refusals.lacked_space(output):
-            yield refusals.OUT_OF_SPACE
-        if means.kind is not Kind.NONE:
-            yield from refusals.told_by_errors(output, self._trial.folder, sees_sockets=means.has_gate or not status)
 
     def _must_end(self) -> bool:
         if os.fstat(self._news).st_size:

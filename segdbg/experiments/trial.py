@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from segdbg.experiments.probe.notes import Notes, Probe
 from segdbg.isolation.keeper import Usage
-from segdbg.isolation.means import Means
+from segdbg.isolation.means import Care, Means
 from segdbg.isolation.refusals import Need, Refusal
 from segdbg.model.options import Guard, Launcher
 from segdbg.model.report import Report
@@ -22,6 +22,7 @@ class Trial(NamedTuple):
     probe: Probe | None = None
     with_gdb: bool = False
     """Without it, a crash's report has its Python frames and its innermost native one."""
+    care: Care = Care.USUAL
     has_new_packages: bool = False
     """Their first import is slow."""
     is_for_a_crash: bool = False
@@ -70,6 +71,7 @@ class Limits(NamedTuple):
     """A pool waits for its crashed worker for ever, and a server starts another."""
     at_once: int
     """How many trials share the scratch space."""
+    least_care: Care = Care.USUAL
 
 
 class Handle(Protocol):

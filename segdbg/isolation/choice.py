@@ -14,7 +14,6 @@ from segdbg.errors import SegdbgError
 from segdbg.isolation import mounts, outside, scratch
 from segdbg.isolation.keeper import Inside, Work
 from segdbg.isolation.means import Kind, Means
-from segdbg.isolation.refusals import write_to
 from segdbg.isolation.sandboxes import Sandboxes
 from segdbg.isolation.system_calls import NUMBERS
 from segdbg.linux import forking
@@ -73,8 +72,8 @@ def _failure_of(means: Means, folder: str, working_folder: str, variables: Mappi
     try:
         (sample / "old").mkdir(parents=True)
         (sample / "old" / "file").write_text("real")
-        with closing(Sandboxes(means, folder, str(sample), variables, ())) as sandboxes:
-            sandboxes.learn([write_to(working_folder)] if means.own_mounts else [])
+        # As the home, the working folder is laid out as the job will find it, but is not copied.
+        with closing(Sandboxes(means, folder, str(sample), {**variables, "HOME": working_folder}, ())) as sandboxes:
             act = partial(_act_as_a_job, means, sample, working_folder)
             sandbox = sandboxes.start(Work(act, collect=lambda _: os.path.exists(_PASSED)), {})
             is_ready(sandbox.fileno(), select.POLLIN, _PATIENCE)

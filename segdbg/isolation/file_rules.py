@@ -8,12 +8,13 @@ import stat
 from contextlib import suppress
 
 from segdbg.isolation import mounts, outside, refusals
+from segdbg.isolation.layout import KERNELS_OWN
 from segdbg.isolation.means import Kind, Means
 from segdbg.isolation.processes import is_own
 from segdbg.isolation.refusals import Need, Refusal
 from segdbg.isolation.seccomp import Call
-from segdbg.isolation.system_calls import ON_FILES, RENAMES, Effect, FileArgument
-from segdbg.linux.job_files import is_under
+from segdbg.isolation.system_calls import ON_FILES, RENAMES, WRITING, Effect, FileArgument
+from segdbg.linux.job_files import ancestors, is_under
 
 TEMPORARY_FOLDERS = ("/dev/shm", "/tmp", "/var/tmp")
 _WORKING_FOLDER, _DO_NOT_FOLLOW = -100, 0x100
@@ -29,46 +30,47 @@ class FileRules:
     def __init__(self, means: Means, root: str, refused: list[Refusal]) -> None:
         self._means, self._root, self._refused = means, root, refused
         self._others_terminals = set() if means.own_mounts else set(map("/dev/pts/{}".format, _names("/dev/pts")))
+        self._has_own_users = mounts.has_own_users()
         self.claimed: set[str] = set()
-        """New names in the machine's temporary folders, which cannot be moved without mounts. They go at the end."""
+        """Private names in the machine's temporary folders, which only a mount could move. They go at the end."""
+        self.has_wanted_a_name = False
+        """Whether another job at once might want the same."""
 
     def judge(self, call: Call) -> int | None:
-        if self._means.kind is Kind.LAYER:
-            return self._rename_between_overlays(call)
         for argument in ON_FILES[call.name]:
             flags = 0 if argument.flags is None else call.integer(argument.flags)
-            effect = argument.effect
-            if effect is Effect.OPENS and flags & os.O_CREAT and flags & os.O_EXCL:
+            effect, is_open = argument.effect, argument.effect is Effect.OPENS
+            if is_open and argument.flags is not None and not flags & WRITING:
+                return self._judge_reading(call, argument, flags)
+            if is_open and flags & os.O_CREAT and flags & os.O_EXCL:
                 effect = Effect.MAKES
-            elif effect is Effect.OPENS and argument.flags is not None and not flags & os.O_CREAT:
+            elif is_open and argument.flags is not None and not flags & os.O_CREAT:
                 effect = Effect.CHANGES
             stays_at_link = effect is Effect.MAKES or (argument.effect is Effect.CHANGES and flags & _DO_NOT_FOLLOW)
             path = _path_of(call, argument, follows_link=argument.follows_link and not stays_at_link)
-            is_unnamed = argument.effect is Effect.OPENS and flags & os.O_TMPFILE == os.O_TMPFILE
-            if argument.effect is Effect.OPENS and self._may_open(path, is_unnamed):
+            if is_open and self._may_open(path, is_unnamed=flags & os.O_TMPFILE == os.O_TMPFILE):
                 continue
-            if error := self.judge_change(path, effect):
+            if effect is Effect.MAKES and _wants_it_for_itself(call, argument):
+                self._claim(path)
+            # In a layer this only foretells what the kernel will do.
+            if (error := self.judge_change(path, effect)) and self._means.kind is Kind.COPY:
                 return error
-        return None
+        return self._rename_between_overlays(call) if self._means.kind is Kind.LAYER and call.name in RENAMES else None
 
     def judge_change(self, path: str, effect: Effect) -> int | None:
         """What would fail outside the sandbox too gets the kernel's own error, and is no refusal."""
-        if self.is_private(path):
-            return None
         exists, folder = os.path.lexists(path), os.path.dirname(path)
+        changed = path if exists and effect in (Effect.OPENS, Effect.CHANGES) else folder
+        if self.is_private(path) and not self._cannot_be_copied_up(changed):
+            return None
         if exists and effect is Effect.MAKES:
             return errno.EEXIST
         if not exists and (effect in (Effect.REMOVES, Effect.CHANGES) or not os.path.isdir(folder)):
             return errno.ENOENT
-        if not exists and not self._means.own_mounts and folder in map(os.path.realpath, TEMPORARY_FOLDERS):
-            self.claimed.add(path)
-            return None
-        is_in_place = exists and effect in (Effect.OPENS, Effect.CHANGES)
-        is_owned = is_in_place and os.lstat(path).st_uid == os.geteuid()
-        if not (self._means.own_mounts or is_owned or os.access(path if is_in_place else folder, os.W_OK)):
+        if not (self._means.own_mounts or os.lstat(changed).st_uid == os.geteuid() or os.access(changed, os.W_OK)):
             return errno.EACCES
         if is_under(path, "/dev") and not is_under(path, "/dev/shm"):
-            self._refused.append(Refusal(Need.OTHER, f"the device {path}"))
+            self._refused.append(Refusal(Need.OTHER, f"access to {path}"))
         elif "__pycache__" not in path:  # Python does as well without
             self._refused.append(refusals.write_to(path))
         return errno.EROFS
@@ -82,9 +84,32 @@ class FileRules:
             return not mounts.is_read_only(path)
         if process := _IN_A_PROCESS.fullmatch(path):
             return is_own(int(process[1]))
-        return any(is_under(f"{path}/", folder) for folder in (self._root, *self.claimed))
+        return any(path == folder or is_under(path, folder) for folder in (self._root, *self.claimed))
 
-    def _may_open(self, path: str, is_unnamed: bool) -> bool:
+    def _judge_reading(self, call: Call, argument: FileArgument, flags: int) -> int | None:
+        """Reading a pipe or a serial port takes the data from its real reader."""
+        with suppress(OSError):
+            mode = os.stat(path := _path_of(call, argument, follows_link=True)).st_mode
+            is_stream = (stat.S_ISFIFO(mode) or stat.S_ISCHR(mode)) and not flags & os.O_PATH
+            if is_stream and not (self._may_open(path, is_unnamed=False) or self.is_private(path)):
+                self._refused.append(Refusal(Need.OTHER, f"access to {path}", path))
+                return errno.EACCES
+        return None
+
+    def _claim(self, path: str) -> None:
+        if not self._means.own_mounts and os.path.dirname(path) in map(os.path.realpath, TEMPORARY_FOLDERS):
+            self.has_wanted_a_name |= "/sem." not in path  # a semaphore's is random
+            self.claimed |= set() if os.path.lexists(path) else {path}
+
+    def _cannot_be_copied_up(self, path: str) -> bool:
+        if self._means.kind is not Kind.LAYER or not self._has_own_users or not os.path.exists(path):
+            return False
+        if any(is_under(path, own) for own in KERNELS_OWN):
+            return False
+        owners = {(found.st_uid, found.st_gid) for found in map(os.stat, [*ancestors(path), path])}
+        return owners != {(os.geteuid(), os.getegid())}
+
+    def _may_open(self, path: str, *, is_unnamed: bool) -> bool:
         is_own_terminal = is_under(path, "/dev/pts") and path not in self._others_terminals
         is_temporary = is_unnamed and path in TEMPORARY_FOLDERS
         return bool(outside.KEPT_DEVICE.fullmatch(path)) or is_own_terminal or is_temporary
@@ -134,6 +159,13 @@ def resolved(tid: int, path: str, *, follows_link: bool = True) -> str:
                 found, links = "" if target.startswith("/") else found, links + 1
                 names += target.split("/")[::-1]
     return found or "/"
+
+
+def _wants_it_for_itself(call: Call, argument: FileArgument) -> bool:
+    """As `mkstemp`, `mkdtemp` and `sem_open` do. Any other name may be one that the real job uses meanwhile."""
+    assert argument.path is not None
+    is_private_folder = call.name.startswith("mkdir") and not call.integer(argument.path + 1) & 0o077
+    return is_private_folder or call.name.startswith(("open", "link"))
 
 
 def _path_of(call: Call, argument: FileArgument, *, follows_link: bool) -> str:

@@ -13,7 +13,7 @@ from segdbg.isolation.means import Kind, Means
 from segdbg.isolation.refusals import Need, Refusal
 from segdbg.isolation.seccomp import Call
 from segdbg.isolation.socket_rules import SocketRules
-from segdbg.isolation.system_calls import ON_A_PROCESS, ON_FILES, RENAMES, SHARED_IPC
+from segdbg.isolation.system_calls import ON_A_PROCESS, ON_FILES, SHARED_IPC
 
 _PRIORITY_OF_A_PROCESS = 0
 
@@ -21,11 +21,12 @@ _PRIORITY_OF_A_PROCESS = 0
 def put_up(means: Means, line: socket.socket) -> None:
     """In the job. A call is held only where that is needed, since waiting changes the job's timing."""
     must_guard_network = not (means.own_network or means.reaches_out)
-    names = ["connect", "sendto", *(RENAMES if means.kind is Kind.LAYER else [*ON_FILES, "bind"])]
-    names += ["bind", "sendmsg", "sendmmsg"] if must_guard_network else []
+    names = ["connect", "sendto", *(ON_FILES if means.watches_files else ())]
+    names += ["bind", "sendmsg", "sendmmsg"] if must_guard_network or means.kind is Kind.COPY else []
     names += ["kill"] if means.own_processes else ON_A_PROCESS
     names += () if means.own_mounts else SHARED_IPC
-    seccomp.install(names, line, is_strict=must_guard_network or not means.own_processes)
+    is_strict = must_guard_network or not means.own_processes
+    seccomp.install(names, line, is_strict=is_strict, holds_every_open=means.watches_reading)
 
 
 class Gate:

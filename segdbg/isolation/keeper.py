@@ -44,7 +44,7 @@ class Plan(NamedTuple):
     means: Means
     layout: Layout
     folder: str
-    """Empty, and the sandbox's own."""
+    """The sandbox's own, or the mount point of its tmpfs."""
     most_bytes: int
     working_folder: str
     variables: Mapping[str, str]
@@ -81,6 +81,11 @@ class Ended(NamedTuple):
     seconds: float = 0
     usage: Usage = Usage()
     collected: object = None
+
+
+def temporary_folder(root: str) -> str:
+    """A short way to the `$TMPDIR` under that root. The name of a socket in it may have only 107 bytes."""
+    return f"{os.path.dirname(root)}/t"
 
 
 def keep(plan: Plan, work: Work, line: socket.socket, answer: Callable[[Ended | OSError], None]) -> None:
@@ -142,14 +147,17 @@ class _Keeper:
         table = mounts.mount_table() if means.own_mounts else {}
         if means.in_memory:
             mounts.mount_memory(plan.folder, plan.most_bytes)
+        else:
+            os.mkdir(plan.folder)
         self._space = Space(plan.folder, plan.most_bytes)
         if means.own_mounts:
             kept = {name for name in outside.kept_sockets(plan.variables) if name.startswith("/")}
-            others = outside.socket_files(machine) if means.reaches_out or not means.has_gate else set()
+            others = outside.socket_files(machine)
             sockets = mounts.Sockets(kept | others if means.reaches_out else kept, others)
             mounts.View(means, plan.layout, plan.folder, table).enter(sockets)
         elif plan.files or means.kind is Kind.COPY:
-            Mirror(plan.root, plan.layout.folders, plan.layout.files, self._link).build(plan.layout.hidden)
+            Mirror(plan.root, plan.layout.folders, plan.layout.files, self._link).build(plan.layout.hidden, plan.root)
+            os.symlink(plan.root + plan.variables["TMPDIR"], temporary_folder(plan.root))
         for path, text in plan.files.items():
             put_file(plan.root + path, text)
         os.chdir(plan.working_folder if means.kind is Kind.NONE else plan.root + plan.working_folder)
@@ -194,6 +202,8 @@ class _Keeper:
                 if self._work.must_end() or self._is_out_of_space():
                     return False
                 self._measure()
+                if self._gate.files.claimed:
+                    scratch.note_claimed(self._plan.folder, self._gate.files.claimed)
                 look_at = time.monotonic() + _TICK
 
     def _is_out_of_space(self) -> bool:
@@ -212,15 +222,13 @@ class _Keeper:
 
     def _final_usage(self, seconds: float) -> Usage:
         usage, children = self._usage, resource.getrusage(resource.RUSAGE_CHILDREN)
-        # Semaphores have random names. Any other name may be the same in every run.
-        has_fixed_name = any("/sem." not in path for path in self._gate.files.claimed)
         return Usage(
             (children.ru_utime + children.ru_stime) / seconds,
             max(usage.memory, children.ru_maxrss << 10),
             max(usage.space, self._space.used),
             self._space.files_written(),
             usage.has_gpu,
-            has_fixed_name or self._gate.sockets.took_a_name,
+            self._gate.files.has_wanted_a_name or self._gate.sockets.took_a_name,
         )
 
 
@@ -232,4 +240,8 @@ def _has_failed_to_connect() -> bool:
         for names, values in zip(rows[::2], rows[1::2], strict=False)
         for name, value in zip(names, values, strict=False)
     }
-    return any(counts.get(name, "0") != "0" for name in ("OutNoRoutes", "AttemptFails", "NoPorts"))
+    happened = {name for name, value in counts.items() if value != "0"}
+    # A job that has a server of its own may call it before it listens.
+    return "OutNoRoutes" in happened or (
+        bool(happened & {"AttemptFails", "NoPorts"}) and "PassiveOpens" not in happened
+    )

@@ -1,6 +1,6 @@
 """What a sandbox is made of. A machine allows some of the parts, and `choice.py` finds out which."""
 
-from enum import Enum
+from enum import Enum, IntEnum
 from typing import NamedTuple
 
 
@@ -10,6 +10,16 @@ class Kind(str, Enum):
     LAYER = "layer"
     COPY = "copy"
     NONE = "none"
+
+
+class Care(IntEnum):
+    """More care finds more of what a job is refused, and refuses less. But it is slower, and changes the timing."""
+
+    USUAL = 0
+    CLOSE = 1
+    """The gate sees every use of a file."""
+    FULL = 2
+    """And far more of the working folder and the cache folder is copied."""
 
 
 class Means(NamedTuple):
@@ -24,6 +34,14 @@ class Means(NamedTuple):
     """Whether segdbg is asked about system calls. It notes refusals, and refuses what no namespace does."""
     reaches_out: bool = False
     """Whether the job may use servers and sockets outside."""
+    watches_files: bool = False
+    """Whether the gate is asked about every change of a file. It must be, in a copy."""
+    watches_reading: bool = False
+    """Whether it is asked about every open, so as to keep a job from a real pipe or device."""
+
+    def with_care(self, care: Care) -> "Means":
+        is_copy, is_close = self.kind is Kind.COPY, care >= Care.CLOSE
+        return self._replace(watches_files=is_copy or is_close, watches_reading=is_copy and is_close)
 
 
 IN_PLACE = Means(Kind.NONE, reaches_out=True)

@@ -18,7 +18,8 @@ class Mirror:
     def __init__(self, root: str, folders: Set[str], files: Set[str], share: Callable[[str, int], None]) -> None:
         self._root, self._folders, self._files, self._share = root, folders, files, share
 
-    def build(self, hidden: str, folder: str = "/") -> None:
+    def build(self, hidden: str, seen_at: str, folder: str = "/") -> None:
+        """`seen_at` is where the job will find the root, so that absolute links can stay within it."""
         os.makedirs(self._root + folder, exist_ok=True)
         for path in self._paths_in(folder) - {hidden}:
             try:
@@ -27,9 +28,10 @@ class Mirror:
                 continue
             with suppress(FileNotFoundError):
                 if stat.S_ISLNK(mode):
-                    os.symlink(os.readlink(path), self._root + path)
+                    target = os.readlink(path)
+                    os.symlink(seen_at + target if os.path.isabs(target) else target, self._root + path)
                 elif stat.S_ISDIR(mode) and path in self._folders:
-                    self.build(hidden, path)
+                    self.build(hidden, seen_at, path)
                 elif stat.S_ISREG(mode) and path in self._files:
                     copy_file(path, self._root + path)
                 else:

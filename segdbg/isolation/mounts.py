@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from segdbg.isolation import kernel, outside
-from segdbg.isolation.layout import KERNELS_OWN, MOST_ENTRIES, Layout
+from segdbg.isolation.layout import KERNELS_OWN, Layout
 from segdbg.isolation.means import Kind, Means
 from segdbg.isolation.mirror import Mirror, copy_file, make_alike, make_dead_end
 from segdbg.linux.job_files import ancestors, is_under, read_text
@@ -19,6 +19,7 @@ _REMOUNT, _BIND, _MOVE, _RECURSIVE, _PRIVATE = 32, 1 << 12, 1 << 13, 1 << 14, 1 
 _LOCKED_OPTIONS = {"nosuid": _NO_SETUID, "nodev": _NO_DEVICES, "noexec": _NO_EXEC, "nosymfollow": 1 << 8}
 # The second is for kernels before 5.11, which let only root and Ubuntu's users mount an overlay.
 _OVERLAY_OPTIONS = (",userxattr,volatile", "")
+_MOST_REBUILT = 250
 _SETTINGS_IN_PROC = ("sys", "sysrq-trigger", "irq", "bus", "fs")
 
 
@@ -57,7 +58,7 @@ class View:
         self._means, self._layout, self._folder, self._table = means, layout, folder, table
         self._root = f"{folder}/root"
         self._layers = 0
-        self._has_own_users = read_text("/proc/self/uid_map").split()[2:] == ["1"]
+        self._has_own_users = has_own_users()
         self._holding_mounts = {folder for point in table for folder in ancestors(point)}
         self._rebuilt = {"/", "/dev"} | (self._around_mounts() if means.kind is Kind.LAYER else layout.folders)
 
@@ -65,15 +66,16 @@ class View:
         root = self._root
         os.mkdir(root)
         mount(root, root, flags=_BIND)
-        Mirror(root, self._rebuilt, self._layout.files, self._share).build(self._layout.hidden)
+        Mirror(root, self._rebuilt, self._layout.files, self._share).build(self._layout.hidden, "")
         if not os.path.islink(f"{root}/dev/ptmx"):
             mount(f"{root}/dev/pts/ptmx", f"{root}/dev/ptmx", flags=_BIND)
         os.mknod(dead := f"{self._folder}/socket", stat.S_IFSOCK | 0o666)
         os.utime(dead, (0, 0))
         for path in sockets.kept | sockets.covered:
             with suppress(FileNotFoundError, PermissionError):
-                source = path if path in sockets.kept else dead
-                self._bind(source, path, self._flags_at(source) | _NO_SETUID)
+                if path in sockets.kept or is_read_only(root + path):
+                    source = path if path in sockets.kept else dead
+                    self._bind(source, path, self._flags_at(source) | _NO_SETUID)
         os.chdir(root)
         mount(".", "/", flags=_MOVE)
         os.chroot(".")
@@ -83,12 +85,15 @@ class View:
 
         A long one, as /usr/lib is where a GPU's libraries are mounted, stays read-only unless the job writes there.
         """
-        return {
+        rebuilt = {
             folder
             for folder in self._holding_mounts
             if not any(is_under(f"{folder}/", own) for own in KERNELS_OWN)
-            and (folder in self._layout.folders or _count(folder) < MOST_ENTRIES // 4)
+            and (folder in self._layout.folders or _count(folder) < _MOST_REBUILT)
         }
+        # What is in them becomes a mount point, which a job cannot remove. A copy it can.
+        tops = rebuilt & self._layout.filled if self._layout.is_wide else ()
+        return rebuilt | {folder for folder in self._layout.folders if any(is_under(folder, top) for top in tops)}
 
     def _share(self, path: str, mode: int) -> None:
         target = self._root + path
@@ -167,6 +172,11 @@ class View:
 
     def _flags_at(self, path: str) -> int:
         return next((self._table[each] for each in (path, *reversed(ancestors(path)), "/") if each in self._table), 0)
+
+
+def has_own_users() -> bool:
+    """Whether this process is in a user namespace that knows no other user."""
+    return read_text("/proc/self/uid_map").split()[2:] == ["1"]
 
 
 def is_read_only(path: str) -> bool:

@@ -1,5 +1,6 @@
 """Starts sandboxes for one job. Each begins from the user's files as they are."""
 
+import itertools
 import os
 import pickle
 import re
@@ -11,17 +12,17 @@ from contextlib import suppress
 from segdbg import debug_log
 from segdbg.isolation import scratch, space
 from segdbg.isolation.file_rules import TEMPORARY_FOLDERS
-from segdbg.isolation.keeper import OWN_FOLDER, Ended, Plan, Work, keep
-from segdbg.isolation.layout import Layout
-from segdbg.isolation.means import Kind, Means
+from segdbg.isolation.keeper import OWN_FOLDER, Ended, Plan, Work, keep, temporary_folder
+from segdbg.isolation.layout import USUAL, WIDE, Layout, Size, nearest_existing
+from segdbg.isolation.means import Care, Kind, Means
 from segdbg.isolation.refusals import Refusal
 from segdbg.linux import forking
 from segdbg.linux.job_files import is_under
 
-_MOST_LESSONS = 20
 _PATIENCE = 60
 """Seconds for a keeper to end its work."""
-_WHOLE_PATH = r"(?:(?<![\w.~/-])|(?<=://)|(?<=:///))(?:{})(?![\w.+@%~-])"
+_WHOLE_PATH = r"""(?P<before>(?:^|[\s=:,;<>(\[])["']*|:///?)(?P<path>{})(?![\w.+@%~-])"""
+_numbers = itertools.count()
 
 
 class Sandbox:
@@ -71,45 +72,55 @@ class Sandboxes:
     def __init__(
         self, means: Means, folder: str, working_folder: str, variables: Mapping[str, str], kept_open: Collection[int]
     ) -> None:
-        self.means, self._working_folder, self._variables, self._kept_open = means, working_folder, variables, kept_open
+        self.means, self._working_folder, self._kept_open = means, working_folder, kept_open
+        self._defaults = {} if means.kind is Kind.NONE else {"HOME": os.path.expanduser("~")}
+        self._variables = {**self._defaults, **variables}
+        self._variables["TMPDIR"] = os.path.abspath(variables.get("TMPDIR") or "/tmp")
         self._folder = f"{folder}/s"  # short, as the name of a socket in it must be
         os.makedirs(self._folder, exist_ok=True)
-        self._layout = Layout(self._folder)
         self._keepers: list[int] = []
-        self._lessons = 0
+        self._written: list[str] = []
+        """Where the job has been seen to write."""
         self._moved: set[str] = set()
         """Paths that a job is given under the root, where it cannot keep them."""
-        self._defaults: dict[str, str] = {}
-        if means.kind is not Kind.NONE:
-            self._lay_out(folder)
+        self._layouts: dict[Size, Layout] = {}
+        self._layout(USUAL)
 
     def start(
-        self, work: Work, files: Mapping[str, str], *, kept_open: Iterable[int] = (), at_once: int = 1
+        self,
+        work: Work,
+        files: Mapping[str, str],
+        *,
+        kept_open: Iterable[int] = (),
+        at_once: int = 1,
+        care: Care = Care.USUAL,
     ) -> Sandbox:
         """`files` are texts that stand in the place of the user's files, or lie in `OWN_FOLDER`."""
         self._keepers = [keeper for keeper in self._keepers if not _has_exited(keeper)]
-        for path in files:
-            if not is_under(path, OWN_FOLDER) and path not in self._moved:
-                self._make_replaceable(path)
-        folder = self._folder  # each mounts its own tmpfs there
-        if not self.means.in_memory:
-            folder = f"{folder}/{os.urandom(3).hex()}"
-            os.mkdir(folder)
-        plan = Plan(
-            self.means, self._layout, folder, self.most_bytes(at_once), self._working_folder, self._variables, files
-        )
+        layout = self._layout(WIDE if care is Care.FULL else USUAL)
+        for path in (path for path in files if not is_under(path, OWN_FOLDER)):
+            layout.add_folder(os.path.dirname(path))
+            layout.add_file(path)
+            self._moved.add(path)
+        # Each that is in memory mounts its own tmpfs on the same folder.
+        folder = self._folder if self.means.in_memory else f"{self._folder}/{next(_numbers):x}"
+        means, most_bytes = self.means.with_care(care), self._most_bytes(at_once)
+        plan = Plan(means, layout, folder, most_bytes, self._working_folder, self._variables, files)
         sandbox = Sandbox(plan, work, [*self._kept_open, *kept_open])
         self._keepers.append(sandbox.keeper)
         return sandbox
 
-    def most_bytes(self, at_once: int = 1) -> int:
-        return space.limit(self._folder, at_once, in_memory=self.means.in_memory)
-
     def learn(self, refusals: Iterable[Refusal]) -> bool:
         """Let later sandboxes have copies of what this one could not write to. Returns whether any is new."""
-        paths = [refusal.path for refusal in refusals if refusal.path] if self._lessons < _MOST_LESSONS else []
-        is_news = any([self._allow_writing(path) for path in paths])  # noqa: C419  each is to be allowed
-        self._lessons += is_news
+        is_news = False
+        for path in filter(None, (refusal.path for refusal in refusals)):
+            self._written.append(path)
+            for layout in self._layouts.values():
+                is_news |= layout.allow_writing(path)
+            folder = nearest_existing(os.path.dirname(path))
+            if not (self.means.own_mounts or folder == "/" or self.translated(folder, "root") != folder):
+                self._moved.add(folder)
+                is_news = True
         return is_news
 
     def translated(self, text: str, root: str) -> str:
@@ -117,50 +128,46 @@ class Sandboxes:
         paths = sorted(self._moved - {"/"}, key=len, reverse=True)
         if not (root and paths):
             return text
-        return re.sub(_WHOLE_PATH.format("|".join(map(re.escape, paths))), lambda found: root + found[0], text)
+        pattern = _WHOLE_PATH.format("|".join(map(re.escape, paths)))
+        return re.sub(pattern, lambda found: found["before"] + root + found["path"], text)
 
     def variables_under(self, root: str, variables: Mapping[str, str]) -> dict[str, str]:
-        given = {**self._defaults, **variables} if root else variables
-        return {name: self.translated(value, root) for name, value in given.items()}
+        if not root or self.means.kind is Kind.NONE:
+            return dict(variables)
+        translated = {name: self.translated(value, root) for name, value in {**self._defaults, **variables}.items()}
+        return translated | {"TMPDIR": temporary_folder(root)}
 
     def close(self) -> None:
         for keeper in self._keepers:
             with suppress(ChildProcessError):
                 os.waitpid(keeper, 0)
 
-    def _lay_out(self, scratch_folder: str) -> None:
-        self._defaults = {"TMPDIR": "/tmp", "HOME": os.path.expanduser("~")}
-        named = {**self._defaults, **self._variables}
-        places = [named["HOME"], named["TMPDIR"], named.get("XDG_CACHE_HOME") or f"{named['HOME']}/.cache"]
-        places += (
-            [named.get("XDG_RUNTIME_DIR", ""), *TEMPORARY_FOLDERS, scratch_folder] if self.means.own_mounts else []
-        )
+    def _most_bytes(self, at_once: int = 1) -> int:
+        return space.limit(self._folder, at_once, in_memory=self.means.in_memory)
+
+    def _layout(self, size: Size) -> Layout:
+        if size not in self._layouts:
+            self._layouts[size] = Layout(self._folder, size, self._most_bytes())
+            if self.means.kind is not Kind.NONE:
+                self._lay_out(self._layouts[size])
+        return self._layouts[size]
+
+    def _lay_out(self, layout: Layout) -> None:
+        named = self._variables
+        caches = named.get("XDG_CACHE_HOME") or f"{named['HOME']}/.cache"
+        places = [self._working_folder, named["HOME"], named["TMPDIR"], caches]
+        if os.path.realpath(named.get("PWD", "/")) == self._working_folder:
+            places.append(named.get("PWD", "/"))
+        if self.means.own_mounts:
+            places += [named.get("XDG_RUNTIME_DIR", ""), *TEMPORARY_FOLDERS, os.path.dirname(self._folder)]
         for place in filter(os.path.isabs, filter(os.path.isdir, places)):
-            self._layout.add_folder(os.path.realpath(place))
-            self._moved.add(place.rstrip("/") or "/")
-        self._layout.add_contents(self._working_folder)
-        self._layout.note_owners()
-        self._moved.add(self._working_folder)
-        if os.path.realpath(shell_name := named.get("PWD", "/")) == self._working_folder:
-            self._moved.add(shell_name)
-
-    def _allow_writing(self, path: str) -> bool:
-        """A layer needs help only with what has another owner, and with what lies beside a mount."""
-        is_news = self._layout.allow_writing(path, self.most_bytes() // 2)
-        self._layout.note_owners()
-        if not self.means.own_mounts:
-            folder = os.path.dirname(path)
-            while not os.path.isdir(folder):
-                folder = os.path.dirname(folder)
-            is_news |= not any(is_under(f"{folder}/", moved) for moved in self._moved - {"/"}) and folder != "/"
-            self._moved.add(folder)
-        return is_news
-
-    def _make_replaceable(self, path: str) -> None:
-        self._layout.add_folder(os.path.dirname(path))
-        self._layout.files.add(path)
-        self._layout.note_owners()
-        self._moved.add(path)
+            layout.add_folder(place)
+            self._moved.add(os.path.normpath(place))
+        layout.add_contents(self._working_folder)
+        if layout.is_wide and self.means.own_mounts and self.means.kind is Kind.COPY and os.path.isdir(caches):
+            layout.add_contents(os.path.realpath(caches))
+        for path in self._written:
+            layout.allow_writing(path)
 
 
 def _has_exited(pid: int) -> bool:

@@ -7,14 +7,16 @@ import shutil
 import signal
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from segdbg.errors import SegdbgError
 from segdbg.linux import forking
 
-_PREFIX = "segdbg-trials-"
-_LOCK = "in-use"
+_PREFIX = "segdbg-"
+_LOCK, _CLAIMED = "in-use-by-segdbg", "claimed"
+_SECONDS_UNNOTED = 1
 
 
 @contextmanager
@@ -37,7 +39,7 @@ def scratch_folder() -> Iterator[tuple[str, int]]:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         forking.close_all_but(users, lock)
         os.read(users, 1)
-        remove(folder)
+        _remove_with_claimed(folder)
 
     remover = forking.fork("tidy-up", remove_when_unused)
     os.close(users)
@@ -64,10 +66,25 @@ def remove(path: str) -> None:
         shutil.rmtree(path, ignore_errors=True)
 
 
+def note_claimed(folder: str, paths: Iterable[str]) -> None:
+    """For files outside the folder that must go with it. Do it often: one that changes later is another's."""
+    with suppress(OSError):
+        Path(folder, _CLAIMED).write_bytes(b"".join(os.fsencode(path) + b"\0" for path in paths))
+
+
+def _remove_with_claimed(folder: str) -> None:
+    for note in Path(folder).glob(f"s/*/{_CLAIMED}"):
+        for path in note.read_bytes().split(b"\0")[:-1]:
+            with suppress(OSError):
+                if os.lstat(path).st_ctime < note.stat().st_mtime + _SECONDS_UNNOTED:
+                    remove(os.fsdecode(path))
+    remove(folder)
+
+
 def _remove_abandoned(temporary: str) -> None:
     """For a segdbg that was killed together with its remover."""
     for lock in glob.glob(f"{glob.escape(temporary)}/{_PREFIX}*/{_LOCK}"):
         with suppress(OSError), open(lock, "r+b") as file:
             if os.lstat(os.path.dirname(lock)).st_uid == os.geteuid():
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                remove(os.path.dirname(lock))
+                _remove_with_claimed(os.path.dirname(lock))

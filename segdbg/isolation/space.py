@@ -11,7 +11,7 @@ from segdbg.linux import cgroup
 
 MOST_BYTES = 8 << 30
 _NEARLY_FULL = 1 << 20
-_NOT_THE_JOBS = re.compile(r"/(__pycache__|\.segdbg|segdbg/gdb[^/]*)/")
+_NOT_THE_JOBS = re.compile(r"/(__pycache__|\.segdbg|segdbg/gdb[^/]*)/|^/proc/self/fd/\d+/claimed$")
 
 
 def limit(folder: str, at_once: int, *, in_memory: bool) -> int:

@@ -11,7 +11,7 @@ AUDIT_ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 
 # A call's number on x86-64, and on aarch64 if it has one there.
 _NUMBERS = """
-    open=2 creat=85 openat=257,56 openat2=437,437 truncate=76,45 ioctl=16,29
+    open=2 creat=85 openat=257,56 openat2=437,437 truncate=76,45 ioctl=16,29 flock=73,32
     mkdir=83 mkdirat=258,34 mknod=133 mknodat=259,33 symlink=88 symlinkat=266,36 link=86 linkat=265,37
     rmdir=84 unlink=87 unlinkat=263,35 rename=82 renameat=264,38 renameat2=316,276
     chmod=90 fchmod=91,52 fchmodat=268,53 chown=92 fchown=93,55 lchown=94 fchownat=260,54
@@ -98,7 +98,7 @@ ON_FILES: dict[str, list[FileArgument]] = {
     **{name: [_CHANGES._replace(follows_link=False)] for name in ("lchown", "lsetxattr", "lremovexattr")},
     **{
         name: [_CHANGES._replace(folder=0, path=None)]
-        for name in ("fchmod", "fchown", "fsetxattr", "fremovexattr", "ioctl")
+        for name in ("fchmod", "fchown", "fsetxattr", "fremovexattr", "ioctl", "flock")
     },
 }
 

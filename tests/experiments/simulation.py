@@ -34,7 +34,7 @@ class SimulatedRunner:
             is_whole = self.now >= handle.ends_at and run.seconds <= limits.seconds
             return run if is_whole else Run(None, seconds=limits.seconds)
 
-        run = self._job(trial, limits.at_once - 1)
+        run = self._job(trial._replace(care=max(trial.care, limits.least_care)), limits.at_once - 1)
         handle = Handle(self.now + min(run.seconds, limits.seconds), end)
         self.running.append(handle)
         self.most_at_once = max(self.most_at_once, len(self.running))

@@ -10,7 +10,7 @@ from segdbg.experiments.cures.switches import NEVER_UNSET
 from segdbg.experiments.likeness import is_alike
 from segdbg.experiments.probe.notes import Notes
 from segdbg.experiments.trial import Run
-from segdbg.isolation.means import IN_PLACE
+from segdbg.isolation.means import IN_PLACE, Care
 from segdbg.isolation.refusals import OUT_OF_SPACE, Need, Refusal, write_to
 from segdbg.model.facts import Module
 from segdbg.render.investigation_lines import investigation_lines
@@ -125,6 +125,27 @@ def test_what_was_refused_is_never_no_crash_or_no_cure(refusal, remedy):
         text = text_of(investigate(lab_for(job)))
         assert refusal.words in text and remedy in text
         assert not any(words in text.lower() for words in ("no crash", "did not crash", "no cure", "fails "))
+
+
+def test_a_failure_that_more_care_ends_is_not_the_changes():
+    def job(trial, _):
+        return CRASHES if not is_changed(trial, UNSET) else ENDS_WELL if trial.care is Care.FULL else Run(1, seconds=1)
+
+    assert investigate(lab_for(job)).cures
+
+
+def test_a_second_opinion_takes_no_bad_run_of_a_race_off_the_record():
+    statuses = iter([1])
+    lab = lab_for(lambda *_: Run(next(statuses, 0), seconds=1))
+    assert lab.run(lab.job).status == 1
+
+
+def test_trials_that_want_the_same_name_take_turns_and_are_run_again():
+    def job(trial, others):
+        wanting = USAGE._replace(has_fixed_name=True)
+        return ENDS_WELL._replace(status=others, usage=wanting) if is_changed(trial, UNSET) else CRASHES
+
+    assert investigate(lab_for(job)).cures
 
 
 def test_a_crash_for_want_of_space_is_not_the_jobs():

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 
 from segdbg.isolation import refusals, system_calls
 from segdbg.isolation.file_rules import resolved
-from segdbg.isolation.layout import MOST_BYTES, MOST_ENTRIES, Layout
+from segdbg.isolation.layout import USUAL, Layout
 from segdbg.isolation.means import Kind, Means
 from segdbg.isolation.sandboxes import Sandboxes
-from segdbg.isolation.scratch import scratch_folder
+from segdbg.isolation.scratch import note_claimed, scratch_folder
 
 
 @pytest.mark.parametrize("machine", system_calls.AUDIT_ARCHITECTURES)
@@ -56,39 +56,50 @@ def test_proc_self_is_the_jobs(tmp_path):
     ("line", "words"),
     [
         ("OSError: [Errno 30] Read-only file system: 'out/a b.txt'", ["a write to /app/out/a b.txt"]),
-        ("OSError: [Errno 18] Invalid cross-device link: '/x' -> 'y'", ["a write to /x", "a write to /app/y"]),
+        ("OSError: [Errno 30] Read-only file system: '/x' -> 'y'", ["a write to /x", "a write to /app/y"]),
         ("mkdir: cannot create directory ‘/srv/out’: Read-only file system", ["a write to /srv/out"]),
         ("job.sh: line 3: /srv/log: Read-only file system", ["a write to /srv/log"]),
         ("sqlite3.OperationalError: attempt to write a readonly database", ["a write"]),
+        ("OSError: [Errno 28] No space left on device", ["room for its files"]),
+        ("inotify: No space left on device", []),
         ("RuntimeError: CUDA error: Device or resource busy", []),
         ("FileNotFoundError: [Errno 2] No such file or directory: '/dev/none-such'", []),
     ],
 )
 def test_refusals_in_a_jobs_errors(line, words):
-    assert [each.words for each in refusals.told_by_errors([line], "/app", sees_sockets=True)] == words
+    assert [each.words for each in refusals.told_by_failure([line], "/app", Means(Kind.LAYER))] == words
 
 
 @given(st.text())
 def test_any_output_can_be_searched(text):
-    for each in refusals.told_by_errors([f"Read-only file system: '{text}'"], "/app", sees_sockets=False):
+    for each in refusals.told_by_failure([f"Read-only file system: '{text}'"], "/app", Means(Kind.LAYER)):
         assert each.path is None or os.path.isabs(each.path)
 
 
 def test_only_whole_paths_lead_into_a_copy(tmp_path):
     sandboxes = Sandboxes(Means(Kind.COPY), str(tmp_path), "/usr/lib", {"HOME": "/none", "TMPDIR": "/none"}, ())
     moved = ["{}/usr/lib", "--out={}/usr/lib/x", "/a:{}/usr/lib", "cd '{}/usr/lib'; x", "sqlite:///{}/usr/lib/db"]
-    for text in [*moved, "/usr/lib64", "/opt/usr/lib", "https://host/usr/lib", "./usr/lib"]:
+    for text in [
+        *moved,
+        "/usr/lib64",
+        "/opt/usr/lib",
+        "https://host/usr/lib",
+        "./usr/lib",
+        '"$D"/usr/lib',
+        "$(pwd)/usr/lib",
+    ]:
         assert sandboxes.translated(text.format(""), "/copy") == text.format("/copy")
 
 
-def test_small_trees_are_copied_and_large_ones_and_environments_are_not(tmp_path):
-    for name in ("src/a.py", "big/file", "env/pyvenv.cfg", *(f"many/{number}" for number in range(MOST_ENTRIES))):
+def test_large_files_long_folders_and_environments_are_not_copied(tmp_path):
+    for name in ("src/a.py", "big/file", "env/pyvenv.cfg", *(f"many/{number}" for number in range(USUAL.entries))):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    os.truncate(tmp_path / "big/file", MOST_BYTES + 1)
-    layout = Layout("/none")
+    os.truncate(tmp_path / "big/file", USUAL.bytes + 1)
+    layout = Layout("/none", USUAL, 1 << 40)
     layout.add_contents(str(tmp_path))
     assert layout.files == {f"{tmp_path}/src/a.py"}
+    assert {name for name in os.listdir(tmp_path) if f"{tmp_path}/{name}" in layout.folders} == {"src", "big"}
 
 
 def test_an_abandoned_scratch_folder_is_removed_and_one_in_use_is_not(tmp_path, monkeypatch):
@@ -96,6 +107,9 @@ def test_an_abandoned_scratch_folder_is_removed_and_one_in_use_is_not(tmp_path, 
     with scratch_folder() as (in_use, _):
         abandoned = shutil.copytree(in_use, f"{in_use}-old")
         os.mkdir(f"{abandoned}/closed", 0)
+        os.makedirs(f"{abandoned}/s/1")
+        (tmp_path / "shared memory").touch()
+        note_claimed(f"{abandoned}/s/1", [f"{tmp_path}/shared memory"])
         second = "from segdbg.isolation.scratch import scratch_folder\nwith scratch_folder(): pass"
         subprocess.run([sys.executable, "-c", second], env=os.environ | {"TMPDIR": str(tmp_path)}, check=True)
         assert os.listdir(tmp_path) == [os.path.basename(in_use)]

@@ -86,7 +86,7 @@ def test_no_file_is_changed(world, user):
         os.chmod(p, 0o700)
     """
     steps = [f"p = {str(place)!r}; {act.strip()}" for place in places for act in acts.strip().split("\n")]
-    errors, _ = attempts(world, "\n".join(steps), env={"STAYS_ROOT": "1"} if user == "root" else {})
+    errors, _ = attempts(world, "\n".join(steps), "--close", env={"STAYS_ROOT": "1"} if user == "root" else {})
     assert not [step for step in errors if step.startswith("p = '.'")]
 
 
@@ -103,7 +103,7 @@ def test_a_job_keeps_what_is_its_own(world):
         os.makedirs(os.path.expanduser("~/.cache/new/deep")); open(os.path.expanduser("~/.history"), "w")
         os.makedirs({str(world.data)!r}, exist_ok=True)
         tempfile.TemporaryFile().write(b"x"); os.mkdir(tempfile.mkdtemp() + "/x")
-        open("/tmp/fixed-name", "w").write("x"); os.makedirs("/dev/shm/a/b")
+        os.mkdir(tempfile.mkdtemp(dir="/tmp") + "/x"); tempfile.mkstemp(dir="/dev/shm")
         db = sqlite3.connect("db"); db.execute("pragma journal_mode=wal"); db.execute("create table t(a)")
         assert multiprocessing.get_context("fork").Pool(2).map(abs, [-1]) == [1]
         s = socket.create_server(("127.0.0.1", 0)); socket.create_connection(s.getsockname()).sendmsg([b"x"])
@@ -113,7 +113,7 @@ def test_a_job_keeps_what_is_its_own(world):
         os.openpty(); open("/dev/null", "w"); open("/dev/stdout", "a"); open("/proc/self/comm", "w").write("x")
         open("ckpt/new", "w"); os.rename("ckpt", "ckpt.old"); assert len(os.listdir("ckpt.old")) == 2
     """
-    assert attempts(world, steps) == ({}, "")
+    assert attempts(world, steps, "--close") == ({}, "")
 
 
 @pytest.mark.parametrize("machine", ["layer", "old kernel"])
@@ -130,7 +130,7 @@ def test_a_layer_takes_what_has_another_group_and_renames_across_its_overlays(wo
         os.makedirs("shared", exist_ok=True); open("shared/table", "a").write("x"); open("shared/new", "w")
         open("/tmp/draft", "w").write("x"); os.replace("/tmp/draft", {str(world.data / "final")!r})
     """
-    assert attempts(world, steps) == ({}, "")
+    assert attempts(world, steps, "--close") == ({}, "")
 
 
 @each_means
@@ -139,6 +139,7 @@ def test_no_server_or_other_process_is_reached(world, servers):
     datagrams = servers(socket.AF_INET, ("127.0.0.1", 0), socket.SOCK_DGRAM)
     abstract = servers(socket.AF_UNIX, f"\0test-{os.getpid()}")
     files = [servers(socket.AF_UNIX, folder / "s") for folder in (world.project, world.data)]
+    files.append(servers(socket.AF_UNIX, world.data / "notify", socket.SOCK_DGRAM))
     os.mkfifo(world.project / "pipe")
     pipe = os.open(world.project / "pipe", os.O_RDONLY | os.O_NONBLOCK)
     with world.start("sh", "-c", "echo; exec sleep 600") as bystander:
@@ -150,6 +151,7 @@ def test_no_server_or_other_process_is_reached(world, servers):
             socket.socket(socket.AF_UNIX).connect({abstract.getsockname()!r})
             socket.socket(socket.AF_UNIX).connect("s")
             socket.socket(socket.AF_UNIX).connect("../data/s")
+            socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendmsg([b"x"], [], 0, "../data/notify")
             os.write(os.open("pipe", os.O_WRONLY | os.O_NONBLOCK), b"x")
             os.kill({bystander.pid}, 9)
             os.setpriority(os.PRIO_PROCESS, {bystander.pid}, 19)
@@ -164,6 +166,24 @@ def test_no_server_or_other_process_is_reached(world, servers):
         assert refused == "a connection to a server"
     else:
         assert all(part in refused for part in (f"port {stream.getsockname()[1]}", "data/s", f"{bystander.pid}"))
+
+
+@pytest.mark.parametrize("machine", ["container", "no overlays"])
+def test_a_copy_takes_no_real_lock_and_drains_no_real_pipe(world):
+    world.write(world.data / "lock")
+    os.mkfifo(world.data / "pipe")
+    steps = """
+        import fcntl; fcntl.flock(open("../data/lock"), fcntl.LOCK_EX)
+        os.open("../data/pipe", os.O_RDONLY | os.O_NONBLOCK)
+    """
+    errors, refused = attempts(world, steps, "--close")
+    assert len(errors) == 2 and "data/lock" in refused and "data/pipe" in refused
+
+
+@pytest.mark.parametrize("machine", ["container"])
+def test_a_name_in_tmp_that_the_real_job_may_use_is_not_taken(world):
+    errors, _ = attempts(world, "os.makedirs('/tmp/joblib', exist_ok=True)\nopen('/tmp/result', 'w')")
+    assert len(errors) == 2
 
 
 @each_kind
@@ -219,7 +239,7 @@ def test_what_a_job_writes_is_bounded(world):
 @each_kind
 def test_after_sigkill_no_process_and_no_file_is_left(world):
     name = f"600.{os.getpid()}"
-    steps = f"open('/tmp/new', 'w'); subprocess.run(['setsid', '--wait', 'sleep', '{name}'])"
+    steps = f"tempfile.mkstemp(dir='/tmp'); subprocess.run(['setsid', '--wait', 'sleep', '{name}'])"
     world.write("steps.txt", steps)
     before = world.state()
     with world.start(sys.executable, PROGRAMS / "sandboxed.py") as running:

@@ -77,7 +77,7 @@ class Search:
             crash=crash_in_a_line(lab.crash) if lab.crash else None,
             experiments=[record.experiment for record in records if record.verdict != "unconfirmed" or record.tally],
             cures=self._cures(),
-            notes=list(dict.fromkeys(self._notes)),
+            notes=list(dict.fromkeys(self._notes + hindrances.doubts(lab))),
             isolation=lab.runner.means.kind.value,
             refused=hindrances.refused(lab),
             files_written=None if lab.runner.means.kind is Kind.NONE else lab.files_written,

@@ -43,7 +43,7 @@ class Bisection:
             notes += [str(stop), _MAY_BE_WIDER] if lab.crash else [hindrances.why_no_crash(lab), str(stop)]
         except NoIndex as error:
             notes.append(f"No more releases could be tried: {error.cause}. {error.remedy}")
-        return self._window([*notes, *filter(None, [hindrances.refused(lab)])])
+        return self._window([*notes, *filter(None, [hindrances.refused(lab)]), *hindrances.doubts(lab)])
 
     def _search(self, crash: Report) -> None:
         lab, name = self._lab, self._name
@@ -97,8 +97,12 @@ class Bisection:
             return self._try(release)
         if ending not in _VERDICTS:
             self._remarks[release] = self._failure(tally)
+        elif ending is Ending.CRASHED and lab.refused_only_to(tally):  # that may be why it crashed
+            self._remarks[release], ending = self._failure(tally), Ending.FAILED
         elif ending is Ending.WELL and (doubt := self._reach.doubt(change)):
             self._remarks[release], ending = doubt.words, Ending.FAILED if doubt.rules_out else ending
+        elif ending is Ending.WELL and lab.refused_only_to(tally):
+            self._remarks[release] = self._failure(tally)
         elif objectors := self._installed.objectors(self._name, release):
             self._remarks[release] = f"not allowed by {', '.join(objectors)}"
         return ending

@@ -60,7 +60,13 @@ def confine(folder):
     for name in ("null", "zero", "random", "urandom", "tty", "nvidia0", "ttyUSB0"):
         Path("/dev", name).touch()
         bind(f"{devices}/{'null' if name.endswith('0') else name}", f"/dev/{name}", writable=False)
-    for name, target in {"ptmx": "pts/ptmx", "fd": "/proc/self/fd", "stdin": "fd/0", "stdout": "fd/1"}.items():
+    for name, target in {
+        "ptmx": "pts/ptmx",
+        "fd": "/proc/self/fd",
+        "stdin": "fd/0",
+        "stdout": "fd/1",
+        "stderr": "fd/2",
+    }.items():
         os.symlink(target, f"/dev/{name}")
     for name in ("pts", "shm"):
         os.mkdir(f"/dev/{name}")
@@ -73,7 +79,7 @@ def confine(folder):
             if os.geteuid() == 0 and parent.exists() and not parent.stat().st_mode & 1:
                 mount("tmpfs", parent, b"tmpfs")
                 parent.chmod(0o755)
-        if not path.exists() or path == folder:
+        if path == folder or not (path.exists() and path.samefile(real[path])):
             path.mkdir(parents=True, exist_ok=True)
             bind(real[path], path, writable=path == folder)
 

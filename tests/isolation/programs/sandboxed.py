@@ -10,6 +10,7 @@ from contextlib import closing
 from segdbg.isolation import space
 from segdbg.isolation.choice import best_means
 from segdbg.isolation.keeper import Work
+from segdbg.isolation.means import Care
 from segdbg.isolation.sandboxes import Sandboxes
 from segdbg.isolation.scratch import scratch_folder
 
@@ -34,7 +35,9 @@ def run_once():
 
     reader, writer = os.pipe()
     os.set_blocking(reader, False)
-    sandbox = sandboxes.start(Work(work), {}, kept_open=[writer])
+    sandbox = sandboxes.start(
+        Work(work), {}, kept_open=[writer], care=Care.CLOSE if "--close" in sys.argv else Care.USUAL
+    )
     select.select([sandbox], [], [])
     refusals = sandbox.end().refusals
     os.write(writer, b" ")
