@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from typing import IO, List, Optional, Set, Tuple
+from typing import IO, Any, List, Optional, Set, Tuple
 
 import gdb
 
@@ -50,6 +50,18 @@ def set_program(path: str, library_path: str) -> None:
         gdb.execute("set environment LD_LIBRARY_PATH=" + library_path, to_string=True)
     quoted = "".join("\\" + character for character in path)
     gdb.execute("exec-file " + quoted, to_string=True)
+
+
+def drop_breakpoints_at_exec() -> None:
+    """gdb would write a breakpoint from before an exec into the new program, and give up on the job if it cannot."""
+
+    def on_new_file(event: Any) -> None:
+        if event.new_objfile.filename == gdb.current_progspace().filename:
+            for each in gdb.breakpoints() or ():
+                if each.type == gdb.BP_BREAKPOINT:
+                    each.enabled = False
+
+    gdb.events.new_objfile.connect(on_new_file)
 
 
 def jit_descriptors() -> List[int]:

@@ -1,5 +1,6 @@
 """Threads, their registers and their instructions."""
 
+import contextlib
 from typing import Any, Dict, List, Optional
 
 import gdb
@@ -69,3 +70,16 @@ def instruction(address: int) -> Optional[Dict[str, Any]]:
     except gdb.error:
         return None
     return {"text": " ".join(found["asm"].split()), "length": found["length"]}
+
+
+def select_signalled(numbers: List[int]) -> Optional[int]:
+    """Select a thread that has stopped at one of these signals, and return which."""
+    selected = gdb.selected_thread()
+    for thread in by_tid().values():
+        with contextlib.suppress(gdb.error):  # it is exiting
+            thread.switch()
+            number = int(gdb.parse_and_eval("$_siginfo")["si_signo"])
+            if number in numbers:
+                return number
+    selected.switch()
+    return None

@@ -36,6 +36,11 @@ class Effect(Enum):
     IGNORED = auto()
 
 
+def is_deadly(fault: Fault, status: dict[str, str]) -> bool:
+    """Whether delivering it is sure to end the process. A container's first process survives some signals."""
+    return proc.own_id(status, "tgid") != 1 and not proc.has_signal(status, fault.number, "SigCgt", "SigIgn")
+
+
 class CrashPolicy:
     def __init__(self) -> None:
         self._faults: dict[int, deque[Fault]] = {}

@@ -56,6 +56,8 @@ class Supervisor(ABC):
         self._policy = policy
         self._workers = Workers(self._note_report, reporter.prepare, is_interactive=reporter.debug)
         self._first_was_reported = False
+        self._first_took: int | None = None
+        """The fatal signal that the first process took. Another thread's exit or crash may still get ahead of it."""
         self._seen: list[int] = []
         self.reports: list[Notice] = []
         self._unreported_signal: int | None = None
@@ -156,6 +158,7 @@ class Supervisor(ABC):
             self._note_captured(stop, notice)
             let_go()
 
+        self._note_held(stop)
         fallback = bare_notice(stop)
         is_only_echo = stop.is_echo and not stop.suspects and fallback is None
         if is_only_echo or time.monotonic() > self.ended_at + _CRASH_GRACE:
@@ -192,6 +195,10 @@ class Supervisor(ABC):
         self._policy.dying.add(stop.pid)
         self._workers.submit(Task(work, _death_notice(death), release, _LONGEST_HOLD_OF_KILLED))
 
+    def _note_held(self, stop: Stop) -> None:
+        if stop.fatal and stop.reason is Reason.FATAL and stop.pid == self.first.pid:
+            self._first_took = stop.fatal.number
+
     def _note_captured(self, stop: Stop, notice: Notice | None) -> None:
         crashed = bool(notice and notice.signal)
         self._first_was_reported |= crashed and stop.pid == self.first.pid
@@ -208,6 +215,8 @@ class Supervisor(ABC):
             return
         is_explained = is_explained or pid in self._policy.dying or self.is_ending_job
         if pid == first.pid and self.status is None:
+            if self._first_took and (status >= 0 or -status in FATAL_SIGNALS):
+                status, is_explained = -self._first_took, True
             self.status, self.ended_at = status if status >= 0 else 128 - status, time.monotonic()
             debug_log.note(f"process {pid} ended with status {self.status}")
             if -status in _REPORTED_SIGNALS and not (is_explained or self._first_was_reported):

@@ -20,6 +20,7 @@ _GENERAL, _FLOATS = 1, 2  # sets of registers
 # x86-64 has requests of its own for these. They give a 32-bit program's registers in the 64-bit layout too.
 _OLDER_REQUESTS = {(_GETREGSET, _GENERAL): 12, (_SETREGSET, _GENERAL): 13, (_GETREGSET, _FLOATS): 14}
 EVENT_FORK, EVENT_VFORK, EVENT_EXIT, EVENT_STOP = 1, 2, 6, 128
+EXITING = EVENT_EXIT << 8 | signal.SIGTRAP
 INTERRUPTED = EVENT_STOP << 8 | signal.SIGTRAP
 """The stop after `interrupt` or SIGCONT, and a new thread's first."""
 SYSCALL_STOP = signal.SIGTRAP | 0x80
@@ -99,6 +100,11 @@ def fault(tid: int) -> Fault:
     return found._replace(floats=_read_set(tid, _FLOATS, _CPU.kernel_floats_size))
 
 
+def is_event(found: Fault) -> bool:
+    """Whether `fault` has read one of ptrace's own stops, which look like a SIGTRAP."""
+    return found.number == signal.SIGTRAP and (found.code or 0) >> 8 > 0
+
+
 def event_message(tid: int) -> int:
     return int.from_bytes(_fetch(_GETEVENTMSG, tid, 8), "little")
 
@@ -126,10 +132,11 @@ def exit_status(event: os.waitid_result) -> int:
     return event.si_status if event.si_code == os.CLD_EXITED else -event.si_status
 
 
-def take(tid: int, *, exit_too: bool) -> None:
+def take(tid: int, *, exit_too: bool) -> os.waitid_result | None:
     """Collect the event that `peek` showed. Without `exit_too`, an exit that has just replaced a stop is left alone."""
     with suppress(ChildProcessError):
-        os.waitid(os.P_PID, tid, (os.WEXITED if exit_too else os.WSTOPPED) | os.WNOHANG | ALL_CHILDREN)
+        return os.waitid(os.P_PID, tid, (os.WEXITED if exit_too else os.WSTOPPED) | os.WNOHANG | ALL_CHILDREN)
+    return None
 
 
 def _fetch(kind: int, tid: int, size: int) -> bytes:

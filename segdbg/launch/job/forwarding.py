@@ -48,6 +48,7 @@ class SignalQueue:
         self._forwarder = forwarder
         self._stop_request: tuple[int, float] | None = None
         self.on_resize: Callable[[], None] = lambda: None
+        self.on_child: Callable[[signal.struct_siginfo], None] = lambda _: None
         self.was_told_to_end = False
 
     def pass_on(self, timeout: float, job: int | None, *, has_just_started: bool = False) -> list[int]:
@@ -55,7 +56,9 @@ class SignalQueue:
         arrived = []
         info = signal.sigtimedwait(_ALL, max(timeout, 0))
         while info:
-            if info.si_signo != signal.SIGCHLD and info.si_pid != os.getpid():
+            if info.si_signo == signal.SIGCHLD:
+                self.on_child(info)
+            elif info.si_pid != os.getpid():
                 arrived.append(info.si_signo)
                 self._note(info.si_signo)
                 if self._forwarder and job:

@@ -21,7 +21,7 @@ from segdbg.model.stop import FATAL_SIGNALS, Fault, Reason, Stop
 _SIGNAL_CHECK = 0.02
 """Seconds between looks at segdbg's own signals, which cannot be waited for together with gdb's output."""
 _CHILDREN_NAMED = 10
-_WAYS_OUT_OF_A_HANDLER = {"_exit": Reason.HANDLER_EXITED} | dict.fromkeys(
+_WAYS_OUT = {"_exit": Reason.HANDLER_EXITED} | dict.fromkeys(
     ("execve", "execveat", "fexecve"), Reason.HANDLER_EXECS
 )
 
@@ -95,8 +95,13 @@ class GdbLauncher(Supervisor):
             self._name_crashed_child(siginfo["sender"], siginfo["child_status"])
         elif halt.why is Why.BREAKPOINT:
             self._check_handlers([self._inferior.stopped_thread()["tid"]], self._ways_out[halt.number])
-            if self._ways_out[halt.number] is Reason.HANDLER_EXECS:
+            # This thread is about to take all others with it, and one may have crashed in the same moment.
+            if pid not in self._policy.dying and (number := self._inferior.untold_signal()):
+                self._on_fault(self._inferior.fault(number))
+            if self._ways_out[halt.number] is Reason.HANDLER_EXITED:
                 self._inferior.reset_breakpoints()
+        elif halt.why is Why.LIBC_LOADED:
+            self._break_at_ways_out()
         elif halt.number in FATAL_SIGNALS and pid not in self._policy.dying:
             self._on_fault(self._inferior.fault(halt.number))
         elif halt.number in STOP_SIGNALS and not proc.has_signal(proc.status(pid), halt.number, "SigCgt", "SigIgn"):
@@ -113,16 +118,23 @@ class GdbLauncher(Supervisor):
         return False
 
     def _on_fault(self, fault: Fault) -> None:
-        pid, effect = self.first.pid, self._policy.judge(fault, proc.status(fault.tid))
+        effect = self._policy.judge(fault, proc.status(fault.tid))
         if effect is Effect.FATAL:
-            self._report(self._policy.fatal_stop(pid, time.time(), self._inferior.contexts(), fault))
-        elif effect is Effect.HANDLED and not self._inferior.has_breakpoints:
-            with closing(ProcessMemory(fault.tid)) as memory:
-                target = live_target(Stop(pid, Reason.SNAPSHOT, 0, {fault.tid: fault.context}), memory, pid)
-                for function, reason in _WAYS_OUT_OF_A_HANDLER.items():
-                    if address := target.libc_symbol(function):
-                        self._inferior.break_at(address)
-                        self._ways_out[address] = reason
+            self._report(self._policy.fatal_stop(self.first.pid, time.time(), self._inferior.contexts(), fault))
+            self._inferior.reset_breakpoints()
+        elif effect is Effect.HANDLED:
+            self._break_at_ways_out()  # musl's libc is never loaded: it is the loader
+
+    def _break_at_ways_out(self) -> None:
+        if self._inferior.has_breakpoints:
+            return
+        stop = Stop(self.first.pid, Reason.SNAPSHOT, 0, self._inferior.contexts())
+        with closing(ProcessMemory(stop.live_tid)) as memory:
+            target = live_target(stop, memory, stop.pid)
+            for function, reason in _WAYS_OUT.items():
+                if address := target.libc_symbol(function):
+                    self._inferior.break_at(address)
+                    self._ways_out[address] = reason
 
     def _check_handlers(self, tids: list[int], reason: Reason) -> None:
         suspected = list(filter(self._policy.has_handled_fault, tids))
@@ -133,6 +145,7 @@ class GdbLauncher(Supervisor):
 
     def _report(self, stop: Stop) -> None:
         """The capture runs here and not in a worker, because it must speak to the gdb that holds the process."""
+        self._note_held(stop)
         self._show_status()
         with closing(ProcessMemory(stop.live_tid)) as memory:
             notice = self._reporter.report_held(stop, memory, attached=self._inferior.session)

@@ -36,6 +36,13 @@ _SET_UP = (
     "handle SIGSTOP stop print nopass",
     "catch exec",
 )
+_AFTER_EXEC = (
+    "delete",
+    "catch exec",
+    "catch load /libc[.-]",
+    "catch signal SIGCHLD",
+    f"condition $bpnum {_CHILD_CRASHED}",
+)
 
 
 class Why(Enum):
@@ -43,6 +50,7 @@ class Why(Enum):
     SIGNAL = auto()
     BREAKPOINT = auto()
     CHILD_CRASHED = auto()
+    LIBC_LOADED = auto()
 
 
 class Halt(NamedTuple):
@@ -71,6 +79,7 @@ class Inferior:
         # gdb itself runs without LD_LIBRARY_PATH, but a cluster's Python may need it.
         library_path = os.environ.get("LD_LIBRARY_PATH", "")
         self.session.call("libraries.set_program", path=os.path.realpath(sys.executable), library_path=library_path)
+        self.session.call("libraries.drop_breakpoints_at_exec")
         try:
             self.session.command("-exec-run")
         except CommandFailed as failure:
@@ -97,6 +106,11 @@ class Inferior:
             if drop_signal:
                 self.session.console("queue-signal 0")
             self.session.command("-exec-continue")
+
+    def untold_signal(self) -> int | None:
+        """gdb tells of one thread's stop at a time. If another's is at a crash's signal, that thread is selected."""
+        number: int | None = self.session.call("threads.select_signalled", numbers=[*FATAL_SIGNALS - {signal.SIGTRAP}])
+        return number
 
     def pass_trap(self) -> None:
         """gdb keeps SIGTRAP for itself unless it is told that this one is the job's."""
@@ -137,9 +151,9 @@ class Inferior:
         return Halt(Why.ENDED, os.waitstatus_to_exitcode(status))
 
     def reset_breakpoints(self) -> None:
-        """gdb writes a breakpoint from before an exec into the new program, and gives up on the job if it cannot."""
+        """Also before the process ends: gdb loses its exit if it has a breakpoint's stop left to tell of."""
         self.has_breakpoints = False
-        for command in ("delete", "catch exec", "catch signal SIGCHLD", f"condition $bpnum {_CHILD_CRASHED}"):
+        for command in _AFTER_EXEC:
             self.session.console(command)
 
 
@@ -153,6 +167,8 @@ def _halt(record: Record) -> Halt:
         return Halt(Why.ENDED, int(record.get("exit-code", "0"), 8))
     if reason == "breakpoint-hit":
         return Halt(Why.BREAKPOINT, int(record["frame"]["addr"], 16))
+    if reason == "solib-event":
+        return Halt(Why.LIBC_LOADED)
     if "signal-name" not in record:
         return Halt(Why.CHILD_CRASHED)  # a signal catchpoint gives no reason
     name = record["signal-name"]

@@ -31,8 +31,8 @@ class Hold:
 
     def keep(self, tid: int, status: int) -> None:
         """Leave a thread in the stop that it has reported. If it is now killed, it stops once more on its way out."""
-        ptrace.take(tid, exit_too=False)
-        self.stopped[tid] = status
+        taken = ptrace.take(tid, exit_too=False)
+        self.stopped[tid] = taken.si_status if taken else status
         self._awaited.discard(tid)
         with suppress(ProcessLookupError):
             self.contexts.setdefault(tid, ptrace.context(tid))

@@ -6,13 +6,15 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from segdbg.launch.crash_policy import CrashPolicy, Effect
+from segdbg.launch.crash_policy import CrashPolicy, Effect, is_deadly
 from segdbg.launch.watch.cut_calls import CutCalls
 from segdbg.launch.watch.fault_loops import Streak
 from segdbg.launch.watch.hold import Hold
+from segdbg.launch.watch.missed_signals import MissedSignals
 from segdbg.launch.watch.sanitizer_exit import is_sanitizer_exit
 from segdbg.linux import proc, ptrace
 from segdbg.linux.process_memory import ProcessMemory
+from segdbg.linux.signals import send_to_all
 from segdbg.model.stop import DELIBERATE_SIGNALS, FATAL_SIGNALS, SYS_SECCOMP, Fault, Reason, Stop
 from segdbg.native.arch.cpu import SystemCall
 from segdbg.native.memory import read_available
@@ -39,7 +41,7 @@ class Tracer:
         self.policy = CrashPolicy()
         self.job_control_stopped: dict[int, int] = {}
         """The signal that stopped each stopped thread."""
-        self.calls = CutCalls()
+        self.calls, self.missed = CutCalls(), MissedSignals()
         self.wants_killed: Callable[[int, int], bool] = lambda pid, tid: False
         """Whether to hold a process that SIGKILL is ending. It is asked once, as the first thread stops."""
         self.last_exit = float("-inf")
@@ -78,6 +80,7 @@ class Tracer:
         while now < turn_ends:
             event = ptrace.peek()
             if event:
+                self.missed.collect()
                 if event.si_code != os.CLD_TRAPPED:
                     on_exit(event)
                 self._handle(event)
@@ -113,9 +116,22 @@ class Tracer:
         if not proc.has_running_thread(pid) and not hold.stopped:
             self.policy.forget(pid)  # its exit has come already
         first = hold.fatal.tid if hold.fatal else None
-        for tid in sorted(hold.stopped, key=lambda tid: tid != first):
+        stopped = hold.stopped
+        if hold.fatal and self._will_kill(hold.fatal):
+            # The signal wakes the other threads to die. If they ran on until then, one could exit the process first.
+            stopped = {tid: status for tid, status in stopped.items() if tid == first or status == ptrace.EXITING}
+        elif hold.fatal and hold.reason is Reason.FATAL and stopped.get(first or 0) == ptrace.EXITING:
+            send_to_all([pid], hold.fatal.number)  # another thread's exec has killed the crashed one alone
+        for tid in sorted(stopped, key=lambda tid: tid != first):
             # Another thread may have been stopped on a fault of its own, which has not been looked at yet.
-            self._on_thread_stop(tid, hold.stopped[tid], just_held=True)
+            self._on_thread_stop(tid, stopped[tid], just_held=True)
+
+    def _will_kill(self, fatal: Fault) -> bool:
+        """Whether the thread is still stopped at that signal, and nothing can keep it from ending the process."""
+        with suppress(OSError):
+            now = ptrace.fault(fatal.tid)
+            return now.number == fatal.number and not ptrace.is_event(now) and is_deadly(now, proc.status(now.tid))
+        return False
 
     def _handle(self, event: os.waitid_result) -> None:
         tid = event.si_pid
@@ -142,6 +158,7 @@ class Tracer:
         self.last_exit = time.monotonic()
         self._killed.discard(tid)
         self.calls.forget(tid)
+        self.missed.forget(tid)
         self._in_handlers.pop(tid, None)
         self.policy.forget(tid)
         self._streaks.pop(tid, None)
@@ -157,7 +174,7 @@ class Tracer:
             if status in FATAL_SIGNALS:
                 if self._takes_over_fault(tid, status):
                     return
-            elif status >> 8 == ptrace.EVENT_EXIT:
+            elif status == ptrace.EXITING:
                 if not just_held and (self._holds_at_exit(tid, status) or self._holds_killed(tid, status)):
                     return
                 self.last_exit = time.monotonic()
@@ -220,7 +237,8 @@ class Tracer:
             is_init = proc.own_id(state, "tgid") == 1
             ptrace.resume(tid, ptrace.Resume(ptrace.DETACH if is_init else ptrace.CONT, number))
             return True
-        fault = ptrace.fault(tid)
+        if (fault := self.missed.fault_at_stop(tid, number)) is None:
+            return True
         effect = self.policy.judge(fault, state)
         if effect is Effect.FATAL:
             # A second copy stays pending, so that the process still dies if segdbg is killed while holding it.
@@ -235,7 +253,12 @@ class Tracer:
         return False
 
     def _holds_at_exit(self, tid: int, status: int) -> bool:
-        """These come with no signal's stop: a sanitizer's exit, a seccomp filter's kill, and a handler's exit."""
+        """These come with no signal's stop: a missed one, a sanitizer's exit, a seccomp kill, and a handler's exit."""
+        if (missed := self.missed.fault_at_exit(tid)) and is_deadly(missed, state := proc.status(tid)):
+            pid = int(state["Tgid"])
+            if pid not in {*self.policy.dying, *self._holds}:
+                self._begin(Hold(pid, Reason.FATAL, fatal=missed), tid, status)
+                return True
         if is_sanitizer_exit(tid) and (pid := proc.process_of(tid)) not in {*self.policy.dying, *self._holds}:
             abort = Fault(tid, ptrace.context(tid), signal.SIGABRT, None)
             self._begin(Hold(pid, Reason.SANITIZER_EXITED, fatal=abort), tid, status)

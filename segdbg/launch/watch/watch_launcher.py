@@ -32,6 +32,7 @@ class WatchLauncher(Supervisor):
     def __init__(self, reporter: Reporter, announcer: Announcer, signals: SignalQueue, tracer: Tracer) -> None:
         super().__init__(reporter, announcer, signals, tracer.policy)
         self.tracer, tracer.wants_killed = tracer, self._wants_killed
+        signals.on_child = tracer.missed.note
         self._deaths: dict[int, Death] = {}
 
     def report_on(self, pids: list[int], reason: Reason) -> None:

@@ -17,12 +17,14 @@ struct kernel_action {
     uint64_t mask;
 };
 
-static int line_to_segdbg;
+static int line_to_segdbg = -1;
 static uint32_t still_running;
 
 static _Noreturn void sleep_for_ever(uint64_t blocked) {
     for (;;) syscall(SYS_ppoll, NULL, 0, NULL, &blocked, KERNEL_MASK_SIZE);
 }
+
+static void nap(void) { syscall(SYS_nanosleep, &(struct timespec){0, SECOND / 1000}, NULL); }
 
 _Noreturn void wait_to_be_frozen(void) { sleep_for_ever(~(1ULL << (UNBLOCKABLE - 1))); }
 
@@ -30,6 +32,7 @@ static void freeze(int number, siginfo_t* info, void* context) {
     (void)number;
     struct moment moment = {0};
     describe(&moment, info, context);
+    while (__atomic_load_n(&line_to_segdbg, __ATOMIC_SEQ_CST) < 0) nap();
     syscall(SYS_sendto, line_to_segdbg, &moment, sizeof moment, MSG_NOSIGNAL, NULL, 0);
     __atomic_fetch_sub(&still_running, 1, __ATOMIC_SEQ_CST);
     sleep_for_ever(~0ULL);
@@ -41,22 +44,28 @@ static uint32_t number_in(const char* text) {
     return number;
 }
 
+void give_line_to_frozen_threads(int line) { __atomic_store_n(&line_to_segdbg, line, __ATOMIC_SEQ_CST); }
+
+static void ask_to_freeze(uint32_t tid) {
+    if (tid && tid != own_tid() && syscall(SYS_tgkill, own_pid(), tid, UNBLOCKABLE) == 0) {
+        __atomic_fetch_add(&still_running, 1, __ATOMIC_SEQ_CST);
+    }
+}
+
 // `number` is the fatal signal. Its action is the pattern, since it has the return path that this libc gives handlers.
-void freeze_other_threads(int number, int line) {
+void freeze_other_threads(int number) {
     struct kernel_action action;
     if (syscall(SYS_rt_sigaction, number, NULL, &action, KERNEL_MASK_SIZE) != 0) return;
     action = (struct kernel_action){freeze, action.flags | SA_SIGINFO | SA_ONSTACK, action.restorer, ~0ULL};
     if (syscall(SYS_rt_sigaction, UNBLOCKABLE, &action, NULL, KERNEL_MASK_SIZE) != 0) return;
-    line_to_segdbg = line;
+    ask_to_freeze(own_pid());  // the main thread is the likeliest to exit, and listing the others takes a while
     static _Alignas(struct dirent) char entries[4096];
     long folder = syscall(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_CLOEXEC), size;
     while ((size = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0) {
         for (const struct dirent* entry = (void*)entries; (char*)entry < entries + size;
              entry = (const void*)((const char*)entry + entry->d_reclen)) {
             uint32_t tid = number_in(entry->d_name);
-            if (tid && tid != own_tid() && syscall(SYS_tgkill, own_pid(), tid, UNBLOCKABLE) == 0) {
-                __atomic_fetch_add(&still_running, 1, __ATOMIC_SEQ_CST);
-            }
+            if (tid != own_pid()) ask_to_freeze(tid);
         }
     }
     syscall(SYS_close, folder);
@@ -65,6 +74,6 @@ void freeze_other_threads(int number, int line) {
 // A thread in a disk or GPU driver wait cannot stop, and is left out.
 void await_frozen_threads(void) {
     for (int waited = 0; waited < PATIENCE_MS && __atomic_load_n(&still_running, __ATOMIC_SEQ_CST); waited++) {
-        syscall(SYS_nanosleep, &(struct timespec){0, SECOND / 1000}, NULL);
+        nap();
     }
 }

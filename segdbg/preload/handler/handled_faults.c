@@ -125,7 +125,10 @@ void before_leaving(enum occasion occasion) {
     }
 }
 
-__attribute__((destructor)) static void at_exit(void) { before_leaving(EXITING); }
+__attribute__((destructor)) static void at_exit(void) {
+    note_exit();
+    before_leaving(EXITING);
+}
 
 EXPORT void _exit(int status) {
     before_leaving(EXITING);

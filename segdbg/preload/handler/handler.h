@@ -72,9 +72,11 @@ void address_segdbg(const char* setting);
 void start_segdbg_later(char** arguments, char** environment);
 void hand_over(enum occasion occasion, const siginfo_t* info, const ucontext_t* context);
 void wait_if_dying(void);
+void note_exit(void);
 
 // freezing.c
-void freeze_other_threads(int number, int line);
+void freeze_other_threads(int number);
+void give_line_to_frozen_threads(int line);
 void await_frozen_threads(void);
 _Noreturn void wait_to_be_frozen(void);
 

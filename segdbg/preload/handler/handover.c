@@ -21,6 +21,8 @@ static char token[sizeof((struct greeting){0}).token];
 static char **helper_arguments, **helper_environment;
 // The process and the thread that are being handed over for a fatal signal. A fork inherits the value, but not the pid.
 static uint64_t dying;
+// Whether a thread is so far into exit() that this library will not see it again.
+static bool is_exiting;
 
 // The setting is the token, and then the name of segdbg's abstract socket.
 void address_segdbg(const char* setting) {
@@ -35,6 +37,8 @@ void start_segdbg_later(char** arguments, char** environment) {
     helper_environment = environment;
     helper_arguments = arguments;
 }
+
+void note_exit(void) { __atomic_store_n(&is_exiting, true, __ATOMIC_SEQ_CST); }
 
 void wait_if_dying(void) {
     if (dying && dying >> 32 == own_pid() && (uint32_t)dying != own_tid()) wait_to_be_frozen();
@@ -130,6 +134,10 @@ void hand_over(enum occasion occasion, const siginfo_t* info, const ucontext_t* 
     bool is_fatal = occasion == FATAL, needs_helper = helper_arguments != NULL;
     if ((is_fatal && !begin_dying()) || (needs_helper && occasion == HANDLING)) return;
     if (is_fatal) make_room_for_descriptors();
+    // segdbg first likes to see what the other threads wait for. There is no time for that if one is about to end the
+    // process, or if the helper has yet to start.
+    bool is_urgent = needs_helper || __atomic_load_n(&is_exiting, __ATOMIC_SEQ_CST);
+    if (is_fatal && is_urgent) freeze_other_threads(info->si_signo);
     int ends[2] = {-1, -1};
     if (needs_helper) {
         syscall(SYS_socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends);
@@ -140,11 +148,10 @@ void hand_over(enum occasion occasion, const siginfo_t* info, const ucontext_t* 
     if (line < 0) return;
     long helper = 0;
     if (greet(line, occasion, info, context) && occasion != HANDLING) {
-        // The helper takes a while to start, and without segdbg the other threads would be dead by now.
-        if (needs_helper && is_fatal) freeze_other_threads(info->si_signo, line);
+        if (is_fatal) give_line_to_frozen_threads(line);
         if (needs_helper) helper = start_helper(ends[1]);
         if (answer(line, &(struct timespec){.tv_sec = FIRST_ANSWER_PATIENCE}) == STAY) {
-            if (!needs_helper && is_fatal) freeze_other_threads(info->si_signo, line);
+            if (is_fatal && !is_urgent) freeze_other_threads(info->si_signo);
             await_frozen_threads();
             syscall(SYS_sendto, line, "", 1, MSG_NOSIGNAL, NULL, 0);
             answer(line, NULL);

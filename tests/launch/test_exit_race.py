@@ -1,0 +1,59 @@
+"""A crash ends the job with its own signal, though another thread is just about to exit with 0."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from tests.harness import PROGRAMS, SEGDBG, crashed_thread, functions, status_of, wait_until
+
+WAYS = pytest.mark.parametrize(("how", "name"), [("read", "SIGSEGV"), ("abort", "SIGABRT")])
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    path = tmp_path_factory.mktemp("native") / "exit_race"
+    subprocess.run(["gcc", "-g", "-w", "-pthread", PROGRAMS / "exit_race.c", "-o", path], check=True)
+    return path
+
+
+def assert_reported(segdbg, name):
+    report = segdbg.report()
+    assert report["signal"]["name"] == name and "crash" in functions(crashed_thread(report), "native")
+    return report
+
+
+@WAYS
+def test_the_exit_comes_before_the_tracer_has_seen_the_crash(segdbg, program, how, name):
+    running = segdbg.start(SEGDBG, "run", "--", program, how, "-1")
+    pid = int(running.stdout.readline())
+    os.kill(running.pid, signal.SIGSTOP)
+    wait_until(lambda: status_of(running.pid, "State") == "T")
+    print(file=running.stdin, flush=True)
+    wait_until(lambda: status_of(pid, "State") == "t", "the main thread's exit")
+    os.kill(running.pid, signal.SIGCONT)
+    assert running.wait() == 128 + signal.Signals[name]
+    report = assert_reported(segdbg, name)
+    assert report["signal"]["address"] == ("0x30" if how == "read" else None)
+
+
+@pytest.mark.each_launcher
+def test_the_exit_comes_as_soon_as_the_crashed_thread_has_stopped(segdbg, program, launcher):
+    assert segdbg("run", "--launcher", launcher, "--", program, "read", "-1").returncode == 139
+    assert assert_reported(segdbg, "SIGSEGV")["signal"]["address"] == "0x30"
+
+
+def test_a_parent_sees_the_signal_though_the_exit_fell_due_during_the_capture(segdbg, program):
+    script = f'{program} read 200000 & {program} read 200000; first=$?; wait $!; echo "$first $?"'
+    assert segdbg("run", "--", "sh", "-c", script).stdout == "139 139\n"
+
+
+@pytest.mark.heavy
+@WAYS
+def test_many_races(segdbg, program, launcher, how, name):
+    """An exit may get in before the fault, as it may without segdbg. But the status and the report always agree."""
+    command = ("run", "--launcher", launcher, "--", program, how)
+    statuses = [segdbg(*command, microseconds).returncode for microseconds in range(20, 420, 20)]
+    names = [report["signal"]["name"] for report in segdbg.reports()]
+    assert names and names == [name] * statuses.count(128 + signal.Signals[name]) == [name] * sum(map(bool, statuses))
