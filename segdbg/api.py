@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def enable(out: str | os.PathLike[str] | None = None) -> None:
-    """From now on, report a crash of this process or of its forks as `segdbg run` would.
+    """From now on, report a crash of this process, its forks or its multiprocessing workers as `segdbg run` would.
 
     Reports go to `out`, else `$SEGDBG_OUT`, else `./segdbg-reports`. If one there is of a crash that an earlier
     `enable()` caught, this tells of it on stderr, once. Calling it again only changes `out`, and under `segdbg run` it

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import textwrap
 import typing
 
 import pytest
@@ -68,6 +69,58 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))
     report = segdbg.report()
     assert findings(report)["stack-overflow"] == "certain" and report["process"]["is_child"]
     assert "wait" in functions(report["threads"][1], "python")
+
+
+WORKERS = """
+import multiprocessing
+def start(work):
+    worker = multiprocessing.get_context(sys.argv[1]).Process(target=work)
+    worker.start()
+    worker.join()
+    print(worker.exitcode, flush=True)
+def crash():
+    lib.read_at(0x30)
+def start_another():
+    start(crash)
+if __name__ == "__main__":
+    import segdbg
+    before = dict(os.environ)
+    segdbg.enable("elsewhere")
+    start(globals()[sys.argv[2]])
+    print(os.environ == before)
+elif sys.argv[2] == "start":
+    crash()
+"""
+
+
+@pytest.mark.parametrize(
+    ("method", "work", "statuses", "caller"),
+    [
+        ("spawn", "start_another", ["-11", "0"], "run"),
+        ("forkserver", "crash", ["-11"], "run"),
+        ("spawn", "start", ["-11"], "<module>"),
+    ],
+)
+def test_workers_that_start_from_a_new_program(segdbg, job, method, work, statuses, caller):
+    printed, _ = segdbg.start(*job(WORKERS), method, work).communicate()
+    segdbg.out = segdbg.folder / "elsewhere"
+    report = segdbg.report()
+    assert printed.split() == [*statuses, "True"] and report["process"]["is_child"]
+    assert functions(crashed_thread(report), "python")[:2] == ["crash", caller]
+
+
+def test_a_worker_that_cannot_import_segdbg_still_starts(segdbg):
+    source = """
+        import multiprocessing, segdbg
+        segdbg.enable()
+        multiprocessing.set_executable("./python")
+        worker = multiprocessing.get_context("spawn").Process(target=print, args=["worked"])
+        worker.start()
+    """
+    (segdbg.folder / "own").mkdir()
+    segdbg.script("raise ImportError", "own/segdbg.py")
+    segdbg.script(f'#!/bin/sh\nPYTHONPATH=own exec {sys.executable} "$@"\n', "python").chmod(0o755)
+    assert segdbg.start(sys.executable, "-c", textwrap.dedent(source)).communicate() == ("worked\n", "")
 
 
 def test_a_crash_after_python_has_shut_down(segdbg, enabled):

@@ -7,11 +7,13 @@ from contextlib import suppress
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from segdbg.capture.gdb.locate import find_gdb
 from segdbg.errors import GdbError, SegdbgError
 from segdbg.launch.job.preloading import own_library
 from segdbg.launch.job.trampoline import c_strings
+from segdbg.launch.untraced.inheriting import CallInWorker, pass_on
 from segdbg.launch.untraced.last_crash import tell_of_last_crash
 from segdbg.linux import permission, proc
 from segdbg.storage.folders import choose_out
@@ -20,16 +22,46 @@ from segdbg.storage.folders import choose_out
 _HELPER = "import sys; sys.path += sys.argv[4:]; from segdbg.launch.untraced.helper import main; main(*sys.argv[1:4])"
 
 
+class _Family(NamedTuple):
+    """The process that called enable(), with its forks and workers."""
+
+    first_pid: int
+    name: str
+    path: list[str]
+    """The first one's `sys.path`. A worker has not been given that yet when it is enabled."""
+
+
+_joined: list[_Family] = []
+"""The family of this process, if it is a worker."""
+
+
 def enable_handler(out: Path | None) -> GdbError | None:
     """Returns why there is no gdb, if there is none."""
     permission.require_own_proc()
     if _is_under_segdbg():
         return None
     folder = choose_out(out).absolute()  # the job may change its working folder
+    path = [os.path.abspath(entry) for entry in sys.path if entry and isinstance(entry, str)]
+    # A worker imports the main module again, and so may repeat its call.
+    _install(str(folder), _joined[0]._replace(path=path) if _joined else _Family(os.getpid(), _family_name(), path))
+    if not _joined:
+        tell_of_last_crash(folder)
+    try:
+        find_gdb(None)
+    except GdbError as error:
+        return error
+    return None
+
+
+def enable_in_worker(folder: str, first_pid: int, name: str, path: list[str]) -> CallInWorker | None:
+    _joined[:] = [_Family(first_pid, name, path)]
+    return None if _is_under_segdbg() else _install(folder, _joined[0])
+
+
+def _install(folder: str, family: _Family) -> CallInWorker:
     if not _has_own_python():
         raise SegdbgError("sys.executable is no Python that could make reports", "Start the program with `segdbg run`.")
-    path = [os.path.abspath(entry) for entry in sys.path if entry and isinstance(entry, str)]
-    arguments = [sys.executable, "-I", "-c", _HELPER, str(folder), str(os.getpid()), _family(), *path]
+    arguments = [sys.executable, "-I", "-c", _HELPER, folder, str(family.first_pid), family.name, *family.path]
     environment = [b"%s=%s" % pair for pair in os.environb.items() if pair[0] != b"LD_PRELOAD"]
     lists = c_strings(list(map(os.fsencode, arguments))), c_strings(environment)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(lists))  # a crash may come after Python has freed every module
@@ -38,17 +70,12 @@ def enable_handler(out: Path | None) -> GdbError | None:
         ctypes.PyDLL(own_library("handler")).segdbg_enable(*lists)
     except OSError as error:
         raise SegdbgError(f"its library cannot be loaded: {error}", "Install segdbg again, in this system.") from None
-    tell_of_last_crash(folder)
-    try:
-        find_gdb(None)
-    except GdbError as error:
-        return error
-    return None
+    pass_on(call := CallInWorker(family.path, folder, *family))
+    return call
 
 
 @cache
-def _family() -> str:
-    """A name that this process shares with its forks."""
+def _family_name() -> str:
     return os.urandom(8).hex()
 
 

@@ -32,7 +32,7 @@ _OUTPUT_PATIENCE = 1.0
 
 
 def main(out: str, first_pid: str, family: str) -> None:
-    """`first_pid` called enable(), and `family` is the same for all of its forks."""
+    """`first_pid` called enable(), and `family` is the same for all of its forks and workers."""
     debug_log.start(__version__)
     # The crashed process waits for this one, which has the handler's blocked signals and the job's ignored ones.
     for number in (signal.SIGALRM, signal.SIGCHLD):
