@@ -92,8 +92,8 @@ def _take_snapshots(pid: int, reporter: Reporter, reports: Announcer, remarks: A
 def _wait_for_crash(pid: int, reporter: Reporter, reports: Announcer, remarks: Announcer, children: bool) -> None:
     _check_tracing_for(pid)
     with closing(SignalQueue()) as signals:
-        watch = WatchLauncher(reporter, reports, signals, Tracer())
         options = seizing.FOLLOW_TREE if children else seizing.FOLLOW_PROCESS
+        watch = WatchLauncher(reporter, reports, signals, Tracer(options))
         seize_process(pid, options)
         try:
             environ = proc.as_variables(proc.strings(pid, "environ"))
@@ -102,6 +102,8 @@ def _wait_for_crash(pid: int, reporter: Reporter, reports: Announcer, remarks: A
             raise has_gone(pid) from None
         for refusal in seize_descendants(pid, options) if children else []:
             remarks.say(f"skipped: {printable(refusal.cause)}")
+        for each in proc.traced_by(os.getpid()):
+            watch.tracer.leaks.adopt(each)
         remarks.say(f"waiting for process {pid} to crash or exit. Ctrl-C leaves it running.")
 
         def is_over() -> bool:

@@ -5,7 +5,7 @@ import os
 import signal
 from contextlib import suppress
 
-from segdbg.linux import proc
+from segdbg.linux import proc, seizing
 from segdbg.linux.seizing import libc, request
 from segdbg.model.light_typing import NamedTuple
 from segdbg.model.stop import Context, Fault, fault_from_siginfo
@@ -13,7 +13,7 @@ from segdbg.native.arch import cpus
 from segdbg.native.arch.cpu import SystemCall
 from segdbg.native.memory import WORD
 
-CONT, DETACH, SYSCALL, LISTEN = 7, 17, 24, 0x4208
+CONT, DETACH, SYSCALL, LISTEN = seizing.CONT, 17, 24, 0x4208
 _GETEVENTMSG, _GETSIGINFO, _GETREGSET, _SETREGSET, _INTERRUPT = 0x4201, 0x4202, 0x4204, 0x4205, 0x4207
 _PEEKDATA, _PEEKUSER, _POKEDATA = 2, 3, 5
 _GENERAL, _FLOATS = 1, 2  # sets of registers

@@ -7,7 +7,8 @@ import textwrap
 
 import pytest
 
-from tests.harness import crashed_thread, findings, frames, functions
+from tests.hangs.scenes import needs_attach
+from tests.harness import SEGDBG, crashed_thread, findings, frames, functions
 
 RUNTIME = subprocess.run(["gcc", "-print-file-name=libasan.so"], capture_output=True, text=True).stdout.strip()
 pytestmark = pytest.mark.skipif(not os.path.isabs(RUNTIME), reason="libasan is not installed")
@@ -111,3 +112,64 @@ def test_segdbg_may_have_the_sanitizer_preloaded_too(segdbg, job, library):
     done = segdbg("run", "--", *job(source, library), env={"LD_PRELOAD": RUNTIME, "ASAN_OPTIONS": "symbolize=0"})
     assert done.returncode == 5 and "LeakSanitizer" not in done.stderr
     assert callers(segdbg.report()["memory_error"]["freed"]) == ["drop", "stale"]
+
+
+CHECKED_FOR_LEAKS = """
+#include <pthread.h>
+#include <sanitizer/lsan_interface.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+void *idle(void *unused) { for (;;) pause(); }
+void *leak(void *unused) { for (int i = 0; i < 10; i++) *(volatile char *)malloc(24) = 1; return NULL; }
+int main(int count, char **arguments) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, idle, NULL);
+    puts("ready"), fflush(stdout), getchar();
+    if (!strcmp(arguments[1], "leak")) pthread_create(&thread, NULL, leak, NULL), pthread_join(thread, NULL);
+    if (!strcmp(arguments[1], "crash")) __lsan_do_recoverable_leak_check(), __lsan_do_recoverable_leak_check(), abort();
+}
+"""
+
+
+def build_program(folder, *flags):
+    command = ["gcc", "-g", "-w", "-pthread", *flags, "-xc", "-", "-o", folder / "checked"]
+    subprocess.run(command, input=CHECKED_FOR_LEAKS, text=True, check=True)
+    return folder / "checked"
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    return build_program(tmp_path_factory.mktemp("sanitized"), "-fsanitize=address")
+
+
+def test_a_leak_check_ends_as_it_does_without_segdbg(segdbg, program):
+    assert segdbg("run", "--", program, "well").returncode == 0
+    done = segdbg("run", "--", "sh", "-c", f"{program} well; echo $?; {program} leak; echo $?")
+    assert done.stdout.split() == ["ready", "0", "ready", "1"] and segdbg.reports() == []
+    assert "detected memory leaks" in done.stderr and "fatal error" not in done.stderr
+
+
+@pytest.mark.parametrize("flags", ["-fsanitize=address -static-libasan", "-fsanitize=leak"])
+def test_a_leak_check_works_however_it_was_linked(segdbg, flags):
+    done = segdbg("run", "--", build_program(segdbg.folder, *flags.split()), "well")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_leak_check_works_when_it_is_preloaded(segdbg):
+    done = segdbg("run", "--", "env", f"LD_PRELOAD={RUNTIME}", "true")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_crash_after_leak_checks_is_still_caught(segdbg, program):
+    report = segdbg.crash("sh", "-c", f"{program} crash; true")
+    assert "main" in functions(crashed_thread(report), "native") and len(report["threads"]) == 2
+
+
+@needs_attach
+def test_a_leak_check_works_under_attach(segdbg, program):
+    running = segdbg.start(program, "well")
+    running.stdout.readline()
+    assert "waiting for" in segdbg.start(SEGDBG, "attach", "--wait", running.pid).stderr.readline()
+    assert running.communicate() == ("", "") and running.returncode == 0

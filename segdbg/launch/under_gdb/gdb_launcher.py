@@ -21,9 +21,7 @@ from segdbg.model.stop import FATAL_SIGNALS, Fault, Reason, Stop
 _SIGNAL_CHECK = 0.02
 """Seconds between looks at segdbg's own signals, which cannot be waited for together with gdb's output."""
 _CHILDREN_NAMED = 10
-_WAYS_OUT = {"_exit": Reason.HANDLER_EXITED} | dict.fromkeys(
-    ("execve", "execveat", "fexecve"), Reason.HANDLER_EXECS
-)
+_WAYS_OUT = {"_exit": Reason.HANDLER_EXITED} | dict.fromkeys(("execve", "execveat", "fexecve"), Reason.HANDLER_EXECS)
 
 
 class GdbLauncher(Supervisor):

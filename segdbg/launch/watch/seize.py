@@ -2,11 +2,16 @@
 
 import os
 import signal
+import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 
 from segdbg.errors import SegdbgError, TracingRefused
+from segdbg.launch.watch.leak_checkers import checks_leaks
 from segdbg.linux import forking, permission, proc, seizing
+
+_EXEC_PATIENCE = 0.02
 
 
 @cache
@@ -51,7 +56,20 @@ def fork_traced(work: Callable[[], None], options: int) -> int:
     finally:
         os.close(gate)
         os.close(opener)
+    if options & seizing.STOP_AT_EXEC:
+        _pass_first_exec(pid)
     return pid
+
+
+def _pass_first_exec(pid: int) -> None:
+    """So that the job starts up while the tracer is imported. Any stop that needs the tracer is left to it."""
+    deadline = time.monotonic() + _EXEC_PATIENCE
+    while not (event := os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT | os.WNOHANG)):
+        if not signal.sigtimedwait([signal.SIGCHLD], max(deadline - time.monotonic(), 0)):
+            return
+    if event.si_status == seizing.EXECED and not checks_leaks(pid):
+        with suppress(ProcessLookupError):
+            seizing.request(seizing.CONT, pid, 0)
 
 
 def has_gone(pid: int) -> SegdbgError:

@@ -10,9 +10,10 @@ from segdbg.launch.crash_policy import CrashPolicy, Effect, is_deadly
 from segdbg.launch.watch.cut_calls import CutCalls
 from segdbg.launch.watch.fault_loops import Streak
 from segdbg.launch.watch.hold import Hold
+from segdbg.launch.watch.leak_checks import LeakChecks
 from segdbg.launch.watch.missed_signals import MissedSignals
 from segdbg.launch.watch.sanitizer_exit import is_sanitizer_exit
-from segdbg.linux import proc, ptrace
+from segdbg.linux import proc, ptrace, seizing
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.linux.signals import send_to_all
 from segdbg.model.stop import DELIBERATE_SIGNALS, FATAL_SIGNALS, SYS_SECCOMP, Fault, Reason, Stop
@@ -37,11 +38,15 @@ _FAULTHANDLER_BEGINS = b"Fatal Python error: "
 class Tracer:
     """It outlasts a run, because a job's descendants may: they stay traced until segdbg exits."""
 
-    def __init__(self) -> None:
+    def __init__(self, options: int = seizing.FOLLOW_TREE) -> None:
+        """`options` are those with which the job was seized."""
         self.policy = CrashPolicy()
         self.job_control_stopped: dict[int, int] = {}
         """The signal that stopped each stopped thread."""
         self.calls, self.missed = CutCalls(), MissedSignals()
+        self.leaks = LeakChecks(options, self._interrupt)
+        self._leak_checks: dict[int, tuple[int, int]] = {}
+        """By process that is held in order to be let go for one: the thread that began it, and its helper."""
         self.wants_killed: Callable[[int, int], bool] = lambda pid, tid: False
         """Whether to hold a process that SIGKILL is ending. It is asked once, as the first thread stops."""
         self.last_exit = float("-inf")
@@ -101,8 +106,11 @@ class Tracer:
                 self._interrupt(tid)
                 self._to_inspect.add(tid)
         for hold in [hold for hold in self._settling if hold.is_still]:
-            self._settling.remove(hold)
-            on_stop(self._as_stop(hold))
+            if hold.pid in self._leak_checks:
+                self._give_way(hold)
+            else:
+                self._settling.remove(hold)
+                on_stop(self._as_stop(hold))
         if now >= turn_ends:
             return 0
         return _DEADLINE_CHECK if self._settling or self.policy.is_timing_handlers else float("inf")
@@ -133,6 +141,14 @@ class Tracer:
             return now.number == fatal.number and not ptrace.is_event(now) and is_deadly(now, proc.status(now.tid))
         return False
 
+    def _give_way(self, hold: Hold) -> None:
+        hold.stop_other_threads(self._interrupt)  # some may have started meanwhile
+        if hold.is_still:
+            self._settling.remove(self._holds.pop(hold.pid))
+            self.leaks.let_go(hold, *self._leak_checks.pop(hold.pid))
+            for tid in hold.stopped:
+                self.calls.forget(tid)
+
     def _handle(self, event: os.waitid_result) -> None:
         tid = event.si_pid
         if event.si_code != os.CLD_TRAPPED:
@@ -159,6 +175,7 @@ class Tracer:
         self._killed.discard(tid)
         self.calls.forget(tid)
         self.missed.forget(tid)
+        self.leaks.forget(tid)
         self._in_handlers.pop(tid, None)
         self.policy.forget(tid)
         self._streaks.pop(tid, None)
@@ -175,13 +192,15 @@ class Tracer:
                 if self._takes_over_fault(tid, status):
                     return
             elif status == ptrace.EXITING:
+                self.leaks.take_back(tid)
                 if not just_held and (self._holds_at_exit(tid, status) or self._holds_killed(tid, status)):
                     return
                 self.last_exit = time.monotonic()
             elif status >> 8 in (ptrace.EVENT_FORK, ptrace.EVENT_VFORK):
                 self._forkers[ptrace.event_message(tid)] = tid
-            elif status == ptrace.SYSCALL_STOP and not just_held and self._holds_before_exec(tid):
-                return
+            elif status == ptrace.SYSCALL_STOP:
+                if self._holds_for_leak_check(tid) or (not just_held and self._holds_before_exec(tid)):
+                    return
             if tid in self._to_inspect:  # any stop uses up the interruption that was asked for
                 self._to_inspect.remove(tid)
                 if self._holds_in_handler(tid, status, Reason.HANDLER_STUCK):
@@ -192,12 +211,23 @@ class Tracer:
             if status == ptrace.INTERRUPTED:
                 self.job_control_stopped.pop(tid, None)
             is_looping = tid in self._streaks and self._streaks[tid].follows_calls
-            if self.calls.mend(tid, status) or is_looping or tid in self._in_handlers:
+            may_check_leaks = self.leaks.follows_calls(tid, status)
+            if self.calls.mend(tid, status) or is_looping or may_check_leaks or tid in self._in_handlers:
                 how = how._replace(request=ptrace.SYSCALL)
         ptrace.resume(tid, how)
 
+    def _holds_for_leak_check(self, tid: int) -> bool:
+        if not (helper := self.leaks.helper_started_by(tid)):
+            return False
+        pid = proc.process_of(tid)
+        self._leak_checks[pid] = tid, helper
+        self._begin(Hold(pid, Reason.SNAPSHOT), tid, ptrace.SYSCALL_STOP)
+        return True
+
     def _holds_before_exec(self, tid: int) -> bool:
         """At a system call. A handler's calls are followed, since after an exec nothing would be left of its fault."""
+        if tid not in self._streaks and tid not in self._in_handlers:
+            return False
         context = ptrace.context(tid)
         if tid in self._streaks:
             self._streaks[tid].note_system_call(context)

@@ -50,7 +50,7 @@ _CALL_NUMBERS = {
     "kill": 129, "tkill": 130, "tgkill": 131, "rt_sigsuspend": 133, "rt_sigtimedwait": 137, "rt_sigreturn": 139,
     "semtimedop": 192, "semop": 193, "accept": 202, "connect": 203, "sendto": 206, "recvfrom": 207, "sendmsg": 211,
     "recvmsg": 212, "execve": 221, "accept4": 242, "recvmmsg": 243, "wait4": 260, "sendmmsg": 269, "getrandom": 278,
-    "execveat": 281, "pidfd_send_signal": 424, "io_uring_enter": 426, "epoll_pwait2": 441,
+    "execveat": 281, "pidfd_send_signal": 424, "clone": 220, "io_uring_enter": 426, "epoll_pwait2": 441,
 }  # fmt: skip
 _CALL_NAMES = {number: name for name, number in _CALL_NUMBERS.items()}
 

@@ -38,7 +38,7 @@ _CALL_NUMBERS = {
     "io_getevents": 208, "restart_syscall": 219, "semtimedop": 220, "clock_nanosleep": 230, "exit_group": 231,
     "epoll_wait": 232, "tgkill": 234, "waitid": 247, "openat": 257, "pselect6": 270, "ppoll": 271,
     "epoll_pwait": 281, "accept4": 288, "recvmmsg": 299, "sendmmsg": 307, "getrandom": 318, "execveat": 322,
-    "io_uring_enter": 426, "epoll_pwait2": 441, "kill": 62, "tkill": 200, "pidfd_send_signal": 424,
+    "io_uring_enter": 426, "epoll_pwait2": 441, "kill": 62, "tkill": 200, "pidfd_send_signal": 424, "clone": 56,
 }  # fmt: skip
 _CALL_NAMES = {number: name for name, number in _CALL_NUMBERS.items()}
 _CALL_ARGUMENTS = ("rdi", "rsi", "rdx", "r10", "r8", "r9")
