@@ -25,22 +25,22 @@ def wants_gil(thread: Thread) -> bool:
 def find_cycle(facts: Facts) -> list[Thread]:
     """Threads that each wait for the next, and the last for the first; empty if there are none."""
     by_tid: dict[int | None, Thread] = {thread.tid: thread for thread in facts.threads if thread.tid is not None}
-    cycles = _cycles({tid: [awaited_thread(thread, facts)] for tid, thread in by_tid.items()})
+    found = cycles({tid: [awaited_thread(thread, facts)] for tid, thread in by_tid.items()})
     # A thread stopped just as it takes or drops the GIL can seem to wait for itself.
     return next(
-        (each for each in ([by_tid[tid] for tid in tids] for tids in cycles) if not all(map(wants_gil, each))), []
+        (each for each in ([by_tid[tid] for tid in tids] for tids in found) if not all(map(wants_gil, each))), []
     )
 
 
 def find_task_cycle(facts: Facts) -> list[Task]:
     """The same for tasks. It begins with the first by name, so that it reads alike in every run."""
     by_id = {task.id: task for task in facts.tasks if task.id and task.blocked_by}
-    cycle = [by_id[each] for each in next(_cycles({key: task.blocked_by for key, task in by_id.items()}), [])]
+    cycle = [by_id[each] for each in next(cycles({key: task.blocked_by for key, task in by_id.items()}), [])]
     first = min(range(len(cycle)), key=lambda position: cycle[position].name or "", default=0)
     return cycle[first:] + cycle[:first]
 
 
-def _cycles(awaited: Mapping[K, Sequence[K]]) -> Iterator[list[K]]:
+def cycles(awaited: Mapping[K, Sequence[K]]) -> Iterator[list[K]]:
     """Depth first and without recursion, since a chain of tasks can be thousands long."""
     cleared: set[K] = set()
     for start in awaited:

@@ -12,6 +12,8 @@ VERDICTS = {
     "twice": {"deadlock": "likely"},
     "owner_ended": {"deadlock": "certain"},
     "with_time_limit": {},
+    "released_by_hand": {},
+    "released_by_a_timer": {},
     "idle_pool": {},
     "forked": {"after-fork": "likely"},
     "forked_rlock": {"after-fork": "certain"},

@@ -1,5 +1,6 @@
 import json
 import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -17,7 +18,9 @@ DEADLOCK = {"deadlock": "certain"}
 VERDICTS = {
     **dict.fromkeys(("through_gather", "through_wait", "through_shield", "through_group", "opposite_locks"), DEADLOCK),
     **dict.fromkeys(("with_time_limit", "first_completed", "slow_holder", "locks_with_time_limit"), {}),  # noqa: RUF024
-    "locks_with_no_time_limit": DEADLOCK,
+    **dict.fromkeys(("locks_with_no_time_limit", "beside_other_timers", "shielded_from_an_outer_time_limit"), DEADLOCK),
+    **{scene: {} for scene in ("released_later", "released_later_by_a_closure", "released_later_by_a_function")},
+    **{scene: {} for scene in ("released_by_hand", "cancelled_later", "with_a_watchdog", "with_an_outer_time_limit")},
 }
 
 
@@ -47,6 +50,18 @@ def test_tasks_that_await_each_other(segdbg, python, loop):
         f'task "stock" waits at tasks.py:{AWAITS} for task "orders"',
     ]
     assert report.python_location.line == AWAITS
+
+
+@every_python
+def test_a_shield_is_followed_to_what_it_shields(segdbg, python):
+    report = look_at(hung(segdbg, "tasks.py", "shielded_and_slow", python=python))
+    assert (verdict(report), by_name(report)["orders"].awaits) == ({}, "stock")
+
+
+@pytest.mark.parametrize("scene", ["released_later", "cancelled_later", "beside_other_timers"])
+def test_the_timers_of_uvloop(segdbg, scene):
+    pid = hung(segdbg, "tasks.py", scene, "uvloop", python=with_package(sys.executable, "uvloop"))
+    assert verdict(look_at(pid)) == VERDICTS[scene]
 
 
 @every_python
@@ -81,7 +96,7 @@ def test_greenlets(segdbg, python, scene, expected):
     [
         *((scene, DEADLOCK) for scene in ("opposite_locks", "opposite_rlocks", "through_joinall")),
         *((scene, {}) for scene in ("locks_with_time_limit", "joinall_with_time_limit")),
-        *((scene, {}) for scene in ("joinall_of_some", "first_to_end")),
+        *((scene, {}) for scene in ("joinall_of_some", "first_to_end", "released_by_hand")),
     ],
 )
 def test_greenlets_on_locks_and_in_joinall(segdbg, python, scene, expected):

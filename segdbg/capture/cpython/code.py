@@ -67,6 +67,11 @@ class Code:
         return ([(name, False) for name in names] + [(name, True) for name in cells])[:_MAX_VARIABLES]
 
     @cached_property
+    def used_names(self) -> list[str]:
+        """Those of the globals and attributes that it uses."""
+        return self._names(self._layout.code_used_names)
+
+    @cached_property
     def slot_count(self) -> int:
         """How many variables come before a frame's value stack, from 3.11."""
         return self._objects.signed(self._address + self._layout.code_local_count)

@@ -80,6 +80,17 @@ def locks_with_time_limit():
     opposite_locks(timeout=600)
 
 
+def released_by_hand():
+    def step_aside():
+        with lock:
+            lock.release()
+            greenlets["stock"].join()
+
+    lock = gevent.thread.allocate_lock()
+    start("orders", step_aside)
+    start("stock", lambda: lock.acquire() and lock.acquire())
+
+
 def consume(work):
     work.get()
 

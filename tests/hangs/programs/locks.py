@@ -77,6 +77,30 @@ def twice():
         lock_and_go(lock)
 
 
+def released_by_hand(release=lambda lock: lock.release()):
+    def hold_for_a_while():
+        lock.acquire()
+        both.wait()
+        time.sleep(600)
+
+    lock = threading.Lock()
+    with lock:
+        release(lock)
+        start("slow", hold_for_a_while)
+        both.wait()
+        worker = start("worker", lock_and_go, lock)
+        ready()
+        worker.join()
+
+
+def released_by_a_timer():
+    lock = threading.Lock()
+    with lock:
+        threading.Timer(600, lock.release).start()
+        ready()
+        lock_and_go(lock)
+
+
 def owner_ended():
     lock = threading.RLock()
     start("careless", lock.acquire).join()

@@ -1,6 +1,7 @@
 """asyncio tasks that hang, and healthy ones that look like them. The arguments name the scene, and maybe `uvloop`."""
 
 import asyncio
+import functools
 import os
 import sys
 
@@ -80,6 +81,80 @@ async def locks_with_no_time_limit():
             await work
 
     await locks_with_time_limit(limit)
+
+
+async def shielded_and_slow():
+    async def wait_for_stock():
+        await asyncio.shield(tasks["stock"])
+
+    start("stock", asyncio.sleep(600))
+    start("orders", wait_for_stock())
+
+
+async def released_later(callback=lambda lock: (lock.release,)):
+    lock = asyncio.Lock()
+    start("orders", transfer(lock, lock))
+    start("stock", step("orders"))
+    asyncio.get_running_loop().call_later(600, *callback(lock))
+
+
+async def released_later_by_a_closure():
+    await released_later(lambda lock: (lambda: lock.release(),))
+
+
+async def released_later_by_a_function():
+    await released_later(lambda lock: (functools.partial(asyncio.Lock.release), lock))
+
+
+async def released_by_hand():
+    async def step_aside():
+        async with lock:
+            lock.release()
+            await tasks["stock"]
+
+    async def take_twice():
+        await lock.acquire()  # as a signal, which anyone may give
+        await lock.acquire()
+
+    lock = asyncio.Lock()
+    start("orders", step_aside())
+    start("stock", take_twice())
+
+
+async def cancelled_later():
+    await opposite_locks()
+    asyncio.get_running_loop().call_later(600, tasks["stock"].cancel)
+
+
+async def with_a_watchdog():
+    async def watch():
+        await asyncio.sleep(600)
+        tasks["stock"].cancel()
+
+    await opposite_locks()
+    start("watchdog", watch())
+
+
+async def beside_other_timers():
+    await opposite_locks()
+    start("other", asyncio.sleep(600))
+    loop = asyncio.get_running_loop()
+    loop.call_later(600, asyncio.Lock().release)
+    loop.call_later(600, tasks["other"].cancel)
+    loop.call_later(600, print, tasks)
+    loop.call_later(600, tasks["stock"].cancel).cancel()
+
+
+async def with_an_outer_time_limit(wrap=lambda work: work):
+    async def gather():
+        await wrap(asyncio.gather(tasks["orders"], tasks["stock"]))
+
+    await opposite_locks()
+    start("outer", asyncio.wait_for(gather(), 600))
+
+
+async def shielded_from_an_outer_time_limit():
+    await with_an_outer_time_limit(asyncio.shield)
 
 
 async def without_with():

@@ -110,6 +110,12 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     type_size: int
     type_dict_offset: int
     type_keys: int
+    code_used_names: int
+    function_code: int
+    function_globals: int
+    function_defaults: int
+    function_closure: int
+    frame_globals: int
     gc_permanent: int = ABSENT
     generator_frame: int
     generator_state: int = ABSENT

@@ -209,11 +209,17 @@ static void waiting(void) {
     FIELD(type_size, PyTypeObject, tp_basicsize);
     FIELD(type_dict_offset, PyTypeObject, tp_dictoffset);
     FIELD(type_keys, PyHeapTypeObject, ht_cached_keys);
+    FIELD(code_used_names, PyCodeObject, co_names);
+    FIELD(function_code, PyFunctionObject, func_code);
+    FIELD(function_globals, PyFunctionObject, func_globals);
+    FIELD(function_defaults, PyFunctionObject, func_defaults);
+    FIELD(function_closure, PyFunctionObject, func_closure);
 #ifndef Py_GIL_DISABLED
     FIELD(gc_permanent, struct _gc_runtime_state, permanent_generation);
 #endif
 #if MINOR <= 10
     FIELD(generator_frame, PyGenObject, gi_frame);
+    FIELD(frame_globals, PyFrameObject, f_globals);
     FIELD(frame_stack, PyFrameObject, f_valuestack);
     FIELD(frame_blocks, PyFrameObject, f_blockstack);
     FIELD(frame_block_count, PyFrameObject, f_iblock);
@@ -221,6 +227,7 @@ static void waiting(void) {
     FIELD(generator_frame, PyGenObject, gi_iframe);
     FIELD(generator_state, PyGenObject, gi_frame_state);
     VALUE(generator_executing, FRAME_EXECUTING);
+    FIELD(frame_globals, _PyInterpreterFrame, f_globals);
     FIELD(frame_object_frame, PyFrameObject, f_frame);
     FIELD(code_handlers, PyCodeObject, co_exceptiontable);
     VALUE(opcode_with_handler, WITH_EXCEPT_START);

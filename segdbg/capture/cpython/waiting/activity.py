@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import cache, cached_property
 
+from segdbg.analysis.waits import cycles
 from segdbg.capture.cpython import pytest_session
 from segdbg.capture.cpython.builds.layout import layout_of
 from segdbg.capture.cpython.builds.version import Lookup, identify
@@ -15,10 +16,11 @@ from segdbg.capture.cpython.stack.frame_groups import describe
 from segdbg.capture.cpython.stack.links import Activation, Call, Links
 from segdbg.capture.cpython.state import calls_of
 from segdbg.capture.cpython.sys_module import SysModule
-from segdbg.capture.cpython.waiting.asyncio_tasks import AsyncioTasks
-from segdbg.capture.cpython.waiting.frame_contents import Contents
+from segdbg.capture.cpython.waiting.asyncio_tasks import AsyncioTasks, timers_of
+from segdbg.capture.cpython.waiting.frame_contents import Contents, is_in
 from segdbg.capture.cpython.waiting.greenlets import Greenlets
 from segdbg.capture.cpython.waiting.instances import Instances
+from segdbg.capture.cpython.waiting.reachable import Reachable
 from segdbg.capture.cpython.waiting.suspended import Suspended
 from segdbg.capture.cpython.waiting.thread_locks import Locks, LockWait, Stacks
 from segdbg.model.facts import Frame
@@ -36,7 +38,8 @@ class Activity:
         self._sys = SysModule(objects, self._runtime.interpreters[-1] if self._runtime.interpreters else 0)
         self._links, self._instances = Links(objects), Instances(objects)
         self._contents = Contents(self._links, self._instances)
-        self._locks = Locks(objects, self._instances, self._contents, self._all_stacks)
+        self._reachable = Reachable(self._links, self._instances, self._contents)
+        self._locks = Locks(objects, self._instances, self._contents, self._all_stacks, self._released_by_hand)
         self._sources, self._reprs = Sources(objects, self._sys), Reprs(objects) if with_locals else None
         self._calls = cache(self._read_calls)
         self._described: dict[Hashable, list[Frame]] = {}
@@ -46,7 +49,8 @@ class Activity:
     def find_tasks(self, regions: list[Region], thread_at: Callable[[int], int | None], most_objects: int) -> None:
         """Call it before `lock_wait`, since a suspended task may hold a thread's lock."""
         if module := self._sys.module_globals("asyncio.tasks"):
-            self.tasks += AsyncioTasks(self._objects, self._instances, self._contents, self._states).read(module)
+            tasks = AsyncioTasks(self._objects, self._instances, self._contents, self._states, self._reachable)
+            self.tasks += tasks.read(module)
         if self._sys.module_globals("greenlet"):
             reader = Greenlets(self._links, self._instances, self._contents, most_objects)
             greenlets = reader.read(self._runtime.collectors(), regions, thread_at)
@@ -54,6 +58,34 @@ class Activity:
                 each.name = each.name or self.thread_names.get(each.address)
             self.tasks += greenlets
             self.saw_all_greenlets = reader.is_complete
+        if next(cycles({task.address: task.blocked_by for task in self.tasks if task.blocked_by}), None):
+            self._end_waits_that_may_end()
+
+    def _end_waits_that_may_end(self) -> None:
+        """It takes a search of every frame and timer, so it is done only for a cycle."""
+        reachable, by_address = self._reachable, {task.address: task for task in self.tasks}
+        timers = [
+            timer
+            for loop in {task.loop for task in self.tasks}
+            for timer in timers_of(loop, self._objects, self._instances)
+        ]
+        sleeping = (task for task in self.tasks if task.calls and is_in(task.calls[0], "asyncio/tasks.py", "sleep"))
+        cancelled = reachable.by_frames("cancel", (call for task in sleeping for call in task.calls))
+        cancelled.update(task.address for task in self.tasks if task.has_time_limit)
+        released = self._released_by_hand()
+        for timer in timers:
+            cancelled |= reachable.by_callback("cancel", timer)
+            released |= reachable.by_callback("release", timer)
+        for task in self.tasks:
+            if task.lock in released:
+                task.blocked_by = []
+        while cancelled:
+            if ended := by_address.pop(cancelled.pop(), None):
+                ended.blocked_by = []
+                cancelled.update(ended.cancels)
+
+    def _released_by_hand(self) -> set[int]:
+        return self._reachable.by_frames("release", (call for _, calls in self._all_stacks() for call in calls))
 
     @cached_property
     def thread_names(self) -> dict[int | None, str | None]:

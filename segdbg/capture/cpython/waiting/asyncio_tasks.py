@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from segdbg.capture.cpython.objects import DAMAGE, Corrupt, Objects
@@ -12,11 +12,13 @@ from segdbg.capture.cpython.stack.links import Call
 from segdbg.capture.cpython.waiting.frame_contents import Contents, is_in
 from segdbg.capture.cpython.waiting.held_locks import has_time_limit, held_by
 from segdbg.capture.cpython.waiting.instances import Instances
+from segdbg.capture.cpython.waiting.reachable import Reachable
 from segdbg.capture.cpython.waiting.suspended import MAX_TASKS, Suspended
 from segdbg.native.memory import WORD, read_words
 
 _IN_C = "_asyncio.Task"
 _CONTEXTS = {"Context", "_contextvars.Context"}
+_TIMERS = {"TimerHandle", "uvloop.loop.TimerHandle"}
 _THREAD_STATE_WORDS = 256
 _LARGEST_TASK = 256
 _NAMES_LISTED = 3
@@ -31,15 +33,21 @@ class _Parts(NamedTuple):
 
 
 class AsyncioTasks:
-    def __init__(self, objects: Objects, instances: Instances, contents: Contents, threads: list[ThreadState]) -> None:
+    def __init__(
+        self,
+        objects: Objects,
+        instances: Instances,
+        contents: Contents,
+        threads: list[ThreadState],
+        reachable: Reachable,
+    ) -> None:
         self._objects, self._instances, self._contents, self._threads = objects, instances, contents, threads
+        self._reachable = reachable
         self._thread_of = cache(self._find_thread)
         self._waiter_at: int | None = None
         self._names: dict[int, str | None] = {}
         """Of every task that has not ended."""
         self._found: list[Suspended] = []
-        self._under_wait_for: set[int] = set()
-        """Up to 3.11 `wait_for` runs its coroutine as a task of its own, which it will cancel."""
 
     def read(self, module_globals: int) -> list[Suspended]:
         """`module_globals` are those of `asyncio.tasks`."""
@@ -54,16 +62,15 @@ class AsyncioTasks:
                 if calls or not instances.is_none(waiter):
                     thread_id = self._thread_of(loop)
                     self._found.append(
-                        Suspended(kind="asyncio", address=address, name=name, thread_id=thread_id, calls=calls)
+                        Suspended(
+                            kind="asyncio", address=address, name=name, thread_id=thread_id, calls=calls, loop=loop
+                        )
                     )
                     self._names[address] = name
                     waiters.append(waiter)
         for task, waiter in zip(self._found, waiters, strict=True):
             with suppress(*DAMAGE):
                 self._follow(task, waiter)
-        for task in self._found:
-            if task.address in self._under_wait_for:
-                task.blocked_by = []
         return self._found
 
     def _registered(self, module_globals: int) -> Iterator[int]:
@@ -116,28 +123,34 @@ class AsyncioTasks:
         more = f" and {len(awaited) - len(names):,} more" if len(awaited) > len(names) else ""
         task.awaits = ", ".join(names) + more or self._contents.library_call(task.calls, "/asyncio/") or "a future"
         if not awaited and task.calls and is_in(task.calls[0], "asyncio/locks.py", "acquire"):
-            awaited = self._holders.get(self._contents.variable(task.calls[0], "self"), [])[:2]
+            task.lock = self._contents.variable(task.calls[0], "self")
+            awaited = self._holders.get(task.lock, [])[:2]
             needs_all = len(awaited) == 1
-        if awaited and needs_all and not has_time_limit(task.calls, self._contents, instances):
+        if awaited and not task.has_time_limit:
+            task.has_time_limit = has_time_limit(task.calls, self._contents, instances)
+        if needs_all and not task.has_time_limit:
             task.blocked_by = awaited
 
     def _awaited(self, task: Suspended, waiter: int) -> tuple[list[int], bool]:
         """The futures that it waits for, and whether nothing but the end of them all will wake it."""
         objects, instances = self._objects, self._instances
         if waiter in self._names:
-            return [waiter], True
+            task.cancels = [waiter]
+            return task.cancels, True
         if "_GatheringFuture" in instances.kinds(waiter):
-            return list(objects.items(instances.attributes(waiter).get("_children", 0), MAX_TASKS)), True
+            task.cancels = list(objects.items(instances.attributes(waiter).get("_children", 0), MAX_TASKS))
+            return task.cancels, True
         for call in task.calls[:1]:
 
             def variable(name: str, call: Call = call) -> int:
                 return self._contents.variable(call, name) or 0
 
             if is_in(call, "asyncio/taskgroups.py", "__aexit__", "_aexit"):
-                return list(objects.members(instances.attributes(variable("self")).get("_tasks", 0))), True
-            if is_in(call, "asyncio/tasks.py", "wait_for"):
-                self._under_wait_for.add(variable("fut"))
-                return [variable("fut")], False
+                task.cancels = list(objects.members(instances.attributes(variable("self")).get("_tasks", 0)))
+                return task.cancels, True
+            if is_in(call, "asyncio/tasks.py", "wait_for"):  # up to 3.11, it runs its coroutine as a task
+                task.cancels, task.has_time_limit = [variable("fut")], True
+                return task.cancels, False
             if is_in(call, "asyncio/tasks.py", "_wait"):
                 futures = list(objects.members(variable("fs")))
                 needs_all = len(futures) == 1 or instances.name(variable("return_when")) != "FIRST_COMPLETED"
@@ -149,15 +162,11 @@ class AsyncioTasks:
         instances = self._instances
         # A future's fields begin with its loop and its first callback, which is otherwise a method of the waiting task.
         callback = self._objects.word(waiter + instances.head + WORD)
-        if instances.kinds(callback)[:1] != ("function",):
+        if "function" not in instances.kinds(callback):
             return []
-        fields = instances.fields(callback)
-        if "shield.<locals>._outer_done_callback" not in map(instances.name, fields):
-            return []
-        tuples = (self._objects.items(each, 10) for each in fields if instances.kinds(each)[:1] == ("tuple",))
-        cells = (item for items in tuples for item in items if "cell" in instances.kinds(item))
-        inside = [self._objects.word(cell + self._objects.layout.cell_value) for cell in cells]
-        return [each for each in inside if self._objects.word(each + instances.head) and each in self._names][:1]
+        code = self._reachable.code_of(callback)
+        is_shield = code.name == "_outer_done_callback" and (code.file or "").endswith("/asyncio/tasks.py")
+        return [self._reachable.closure(callback).get("inner", 0)] if is_shield else []
 
     @cached_property
     def _holders(self) -> dict[int | None, list[int]]:
@@ -168,3 +177,19 @@ class AsyncioTasks:
                 if "Lock" in self._instances.kinds(lock):
                     holders.setdefault(lock, []).append(task.address)
         return holders
+
+
+def timers_of(loop: int, objects: Objects, instances: Instances) -> Iterator[tuple[int, ...]]:
+    """The fields of each callback that is scheduled. asyncio keeps them in a list, and uvloop in a set."""
+    with suppress(*DAMAGE):
+        for part in (*instances.attributes(loop).values(), *instances.fields(loop)) if loop else ():
+            kind = instances.kinds(part)[:1]
+            timers = (
+                objects.items(part, MAX_TASKS)
+                if kind == ("list",)
+                else objects.members(part)
+                if kind == ("set",)
+                else ()
+            )
+            for timer in takewhile(lambda each: _TIMERS.intersection(instances.kinds(each)), timers):
+                yield instances.fields(timer)

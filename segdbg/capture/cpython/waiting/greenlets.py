@@ -105,7 +105,7 @@ class Greenlets:
                 holders.setdefault(lock, set()).add(each.address)
         for waiter, lock in wanted:
             if len(holders.get(lock, ())) == 1:
-                waiter.awaits, waiter.blocked_by = "Lock.acquire", [*holders[lock]]
+                waiter.awaits, waiter.blocked_by, waiter.lock = "Lock.acquire", [*holders[lock]], lock
 
     def _in_lists(self, collectors: list[int]) -> Iterator[int]:
         read, is_wanted, unpack = self._objects.memory.read, self._is_wanted, _LINK_AND_TYPE.unpack

@@ -17,3 +17,9 @@ class Suspended(Struct, kw_only=True, gc=False):
     """Innermost first."""
     awaits: str | None = None
     blocked_by: list[int] = []
+    lock: int | None = None
+    """The lock that it waits for, if `blocked_by` is only the task that is inside a `with` on that."""
+    has_time_limit: bool = False
+    cancels: list[int] = []
+    """The tasks that are cancelled with it."""
+    loop: int = 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -30,9 +30,15 @@ class LockWait(NamedTuple):
 
 class Locks:
     def __init__(
-        self, objects: Objects, instances: Instances, contents: Contents, all_stacks: Callable[[], Stacks]
+        self,
+        objects: Objects,
+        instances: Instances,
+        contents: Contents,
+        all_stacks: Callable[[], Stacks],
+        released_by_hand: Callable[[], set[int]],
     ) -> None:
         self._objects, self._instances, self._contents, self._all_stacks = objects, instances, contents, all_stacks
+        self._released_by_hand = cache(released_by_hand)
 
     def wait_of(self, calls: list[Call], futex: int, streams: list[int]) -> LockWait | None:
         """`streams` are stdout and the like, which `print` uses without naming them."""
@@ -71,7 +77,9 @@ class Locks:
         if name == "RLock":
             owner = self._objects.word(lock + self._instances.head + WORD) or None
             return LockWait(name, owner, next((call for thread, call in reversed(holders) if thread == owner), None))
-        return LockWait(name, *holders[0]) if len(holders) == 1 else LockWait(name, None)
+        # Anyone may release a Lock, so a `with` shows its holder only if no code at work does that.
+        is_known = len(holders) == 1 and lock not in self._released_by_hand()
+        return LockWait(name, *holders[0]) if is_known else LockWait(name, None)
 
     @cached_property
     def _holders(self) -> dict[int, list[tuple[int | None, Call]]]:
