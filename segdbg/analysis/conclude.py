@@ -68,10 +68,15 @@ def _findings(found: dict[Cause, Diagnosis], *, is_explained: bool) -> list[Find
         says_why = Trait.EXPLAINS in cause.traits and Trait.FOUND_LATE not in cause.traits
         return is_vague and (found[cause].advises_first or (says_why and found[cause].confidence >= LIKELY))
 
+    def is_aside(cause: Cause) -> bool:
+        """Whether it only says when it happened, and has nothing to advise."""
+        return cause in (Cause.DURING_GC, Cause.DURING_IMPORT) and found[cause].advice is None
+
     is_led_by_why = is_explained and any(map(is_specific, found))
     is_led = any(diagnosis.leads for diagnosis in found.values())
     for cause in sorted(
-        found, key=lambda cause: (not found[cause].leads, not is_specific(cause), -found[cause].confidence)
+        found,
+        key=lambda cause: (not found[cause].leads, not is_specific(cause), is_aside(cause), -found[cause].confidence),
     ):
         confidence, summary, evidence, advice, leads, _ = found[cause]
         if is_led and not leads and Trait.FAULT in cause.traits:

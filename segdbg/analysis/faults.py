@@ -5,16 +5,18 @@ from itertools import islice
 from segdbg.frames import dying_words, functions
 from segdbg.frames.functions import ENDINGS, is_named
 from segdbg.frames.libraries import C_RUNTIME, FOREIGN_CALLERS, SANITIZERS, any_of, belongs_to
+from segdbg.frames.origins import package_path
 from segdbg.frames.plumbing import is_foreign_call, is_runtime
-from segdbg.frames.stacks import crashed_call, native_frames, own_frames, passes_through
+from segdbg.frames.stacks import crashed_call, native_frames, own_frames, passes_through, python_frames
 from segdbg.model.causes import CERTAIN, LIKELY, Confidence
-from segdbg.model.facts import Facts, Frame
+from segdbg.model.facts import NO_NATIVE_STACK, Facts, Frame
 from segdbg.native.arch import cpus
 from segdbg.native.arch.cpu import Cpu, Instruction
 
 # The kernel maps nothing below vm.mmap_min_addr, which is this by default.
 FIRST_PAGES = 0x10000
 _SANITIZER_REPORTS = any_of(r"[amt]san_report_\w+ [amt]san::Report\w+ sanitizer::(?:Die|Abort)")
+_CTYPES_HELPERS = ("string_at", "wstring_at", "memoryview_at")
 _SENT_CODES = ("SI_USER", "SI_TKILL", "SI_QUEUE")
 
 
@@ -117,7 +119,18 @@ def came_through_ctypes(facts: Facts) -> bool:
 def is_straight_from_ctypes(facts: Facts) -> bool:
     """Whether only ctypes or cffi, and no other library, is on the call. The arguments are then the suspects."""
     own = own_frames(crashed_call(facts), facts)
-    return bool(own) and all(belongs_to(frame.module, FOREIGN_CALLERS) for frame in own)
+    if own:
+        return all(belongs_to(frame.module, FOREIGN_CALLERS) for frame in own)
+    # With no native callers to go by, the Python frame may still be one of ctypes' own helpers.
+    return any(
+        package_path(frame.file) == "ctypes/__init__.py" and frame.function in _CTYPES_HELPERS
+        for frame in python_frames(facts.crashed_thread)[:1]
+    )
+
+
+def lacks_native_stack(facts: Facts) -> bool:
+    """Whether gdb was missing or failed, so that a missing caller shows nothing."""
+    return any(gap.what == NO_NATIVE_STACK for gap in facts.gaps)
 
 
 def _register(facts: Facts, name: str, general_name: str) -> int | None:

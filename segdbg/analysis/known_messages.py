@@ -16,7 +16,7 @@ class Known(NamedTuple):
     summary: str
     """`{0}` stands for what `words` matched, and `{1}` for its first group."""
     advice: str | None = None
-    """`{report_it}` stands for the usual advice for a bug in the code that was running."""
+    """`{report_it}` stands for the usual advice for a bug in the code that was running, `{command}` for the job's."""
     words: str | None = None
     kind: Kind | None = None
     function: str | None = None
@@ -30,13 +30,30 @@ def explain(table: Sequence[Known], facts: Facts, frames: Sequence[Frame] = ()) 
         said = re.search(row.words, words) if row.words else None
         if said or (row.kind and row.kind is kind) or (row.function and re.search(row.function, names)):
             summary = row.summary.format(said[0], *said.groups()) if said else row.summary
-            return summary, row.advice and row.advice.format(report_it=wording.report_it(facts))
+            return summary, row.advice and row.advice.format(
+                report_it=wording.report_it(facts), command=wording.job_command(facts)
+            )
     return None
 
 
 OWN_CHECK = "one of the code's own checks failed, and it stopped the process on purpose"
 _READ_THE_MESSAGE = "The message says what it expected: check this call's arguments against it. {report_it}"
+_OTHER_THREAD = r"(?:by|from|in|on) (?:the wrong|another|a different) thread(?! when)|is unsendable"
+WRONG_THREAD = (
+    Known(
+        "a Tk window or image was deleted in another thread than its own, which Tcl refuses",
+        "The collector deletes garbage in whichever thread runs it. Call gc.collect() in Tk's thread after closing a "
+        "window or a figure. Plots that need no window can do without Tk: `MPLBACKEND=Agg {command}`",
+        "Tcl_AsyncDelete: async handler deleted by the wrong thread",
+    ),
+    Known(
+        "an object was used or destroyed in another thread than its own, which its library refuses",
+        "Make, use and close such an object in one thread. Close it yourself: the collector runs in any thread.",
+        _OTHER_THREAD,
+    ),
+)
 FAILED_CHECKS = (
+    *WRONG_THREAD,
     Known(
         "a buffer overflowed, and the compiler's guard stopped the process",
         "Look for an unusually long string or large size among the arguments. {report_it}",

@@ -28,7 +28,7 @@ _USE_ONE_CUDNN = (
     "Install the cuDNN that the package was built for, and take any other out of LD_LIBRARY_PATH, which comes before "
     "the one that pip installs."
 )
-_WORKER = r"DataLoader worker \(pid \d+\) is killed by signal: "
+_WORKER = r"DataLoader worker \(pid (?P<pid>\d+)\) is killed by signal: "
 _TOLD = (
     _Told(
         Cause.TOOLKIT_MISMATCH,
@@ -109,7 +109,7 @@ _TOLD = (
         LIKELY,
         "gunicorn ended a worker that had not answered in time",
         "Find what the worker was waiting for, or raise gunicorn's --timeout.",
-        output=r"WORKER TIMEOUT \(pid: ?\d+\)",
+        output=r"WORKER TIMEOUT \(pid: ?(?P<pid>\d+)\)",
     ),
 )
 _SIGNALS = {
@@ -136,8 +136,15 @@ def told_causes(facts: Facts, tried: dict[Cause, Diagnosis | None]) -> dict[Caus
             continue
         if row.cause in _SIGNALS and faults.signal_name(facts) not in _SIGNALS[row.cause]:
             continue
-        if re.search(row.words, words) and (said := re.search(row.output, output)):
+        if re.search(row.words, words) and (said := _said_of_it(row.output, output, facts)):
             advice = row.advice.format(find_the_bad_write=wording.find_the_bad_write(facts))
             evidence = [f"the output says: {said[0]}"] if said[0] else []
             told[row.cause] = Diagnosis(row.confidence, row.summary, evidence, advice, leads=row.confidence >= LIKELY)
     return told
+
+
+def _said_of_it(pattern: str, output: str, facts: Facts) -> re.Match[str] | None:
+    """Processes share their output. Only in a log may the report be on another process than the one that is named."""
+    own = None if facts.kind == "log" else facts.process.pid
+    found = re.finditer(pattern, output)
+    return next((each for each in found if own is None or int(each.groupdict().get("pid") or own) == own), None)

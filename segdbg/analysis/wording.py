@@ -8,10 +8,11 @@ from segdbg.analysis.culprit import culprit_frame
 from segdbg.frames.commands import is_worker
 from segdbg.frames.libraries import base_name, library_name
 from segdbg.frames.origins import package_path
-from segdbg.frames.plumbing import is_interpreter
+from segdbg.frames.plumbing import is_interpreter, is_runtime
 from segdbg.frames.stacks import crashed_call, own_frames
 from segdbg.model.environment import normalised
 from segdbg.model.facts import Facts, Frame, Mapping, Thread
+from segdbg.model.report import INSTRUCTION_WAS
 from segdbg.native.symbols.shorten import bare_name, inner_scopes
 
 STOP_THE_THREAD = "Stop that thread, and wait for it, before the program ends."
@@ -74,7 +75,7 @@ def access_name(facts: Facts) -> str:
 
 def instruction_evidence(facts: Facts) -> list[str]:
     text = faults.instruction(facts).text
-    return [f"the instruction was {text}"] if text else []
+    return [INSTRUCTION_WAS + text] if text else []
 
 
 def can_be_in_a_command(text: str) -> bool:
@@ -102,6 +103,14 @@ def report_it(facts: Facts) -> str:
     module = facts.module_at(frame.module) if frame else None
     if frame and is_interpreter(frame, facts):
         return "Try a newer Python. If extension modules are loaded, one of them may have done the damage earlier."
+    if frame and is_runtime(frame):
+        name = library_name(frame.module)
+        return f"{name} only used what it was given. Check this call's arguments, and the native code that it runs."
+    if module and module.editable:
+        return (
+            f"{way_around(facts)}If the input is valid, this is a bug in your checkout of {module.package}. "
+            "If its native code or what that is built on has changed since the last build, rebuild it first."
+        )
     if module is None or module.package is None:
         return "If the input is valid, this is a bug in the native code: report it to its authors."
     where = f"at {module.tracker}" if module.tracker else "to its authors."
@@ -111,6 +120,9 @@ def report_it(facts: Facts) -> str:
     )
     bases = [name for name in module.requires or () if normalised(name) in HAVE_AN_ABI]
     packages = module.package
+    if caller and caller.editable:
+        check = f"Check what your checkout of {caller.package} passes to it."
+        return f"{way_around(facts)}{check} If that is valid, try another version of {packages}, or report it {where}"
     if caller:
         packages += f", or of {caller.package}, which called it"
     elif bases:

@@ -31,7 +31,7 @@ from segdbg.frames.functions import plain_name
 from segdbg.frames.stacks import native_frames
 from segdbg.linux.signals import signal_name
 from segdbg.model.environment import Environment
-from segdbg.model.facts import Facts, Gap, Mapping, Signal
+from segdbg.model.facts import NO_NATIVE_STACK, Facts, Gap, Mapping, Signal
 from segdbg.model.options import ReportOptions
 from segdbg.model.stop import FatalSignal, Fault, Reason, Tail
 from segdbg.native.memory import SMALLEST_PAGE, CachedMemory, read_available
@@ -306,7 +306,7 @@ class Capture:
             facts = replace(facts, bindings=foreign_bindings(facts, target))
         gaps = target.libraries.gaps(on_stack) + target.gaps + facts.gaps
         if failure := self._unwinder.failure:
-            gaps.insert(0, Gap(what="native frames", why=failure.cause, remedy=failure.remedy))
+            gaps.insert(0, Gap(what=NO_NATIVE_STACK, why=failure.cause, remedy=failure.remedy))
         facts = replace(facts, gaps=list({gap.what: gap for gap in gaps}.values()))
         for gap in facts.gaps:
             debug_log.note(f"gap in {gap.what}: {gap.why}")

@@ -78,10 +78,14 @@ class _Linking:
         provider, caller = self._libraries.at(_address(frame)), self._libraries.at(_address(calling))
         if not (frame.symbol and provider and caller) or not self._is_foreign(provider, caller):
             return None
-        # A callback may have the name of some function of its caller's, but then it is seldom exported.
-        binding = self._binding(frame.symbol, caller, provider, is_inline=True)
-        is_exported = binding and self._libraries.address_of(frame.symbol, [provider])
-        return replace(binding, is_running=True) if binding and is_exported else None
+        binding, file = self._binding(frame.symbol, caller, provider, is_inline=True), self._libraries.file(caller)
+        if not (binding and file):
+            return None
+        # The pointer may as well be a callback, or come with an object that the other library made.
+        slots = (caller.bias + slot for slot in imports.slots_of(file, frame.symbol))
+        bound_to = (self._libraries.at(word) for slot in slots for word in read_words(self._target.memory, slot, 1))
+        is_bound = self._soname(provider) in self._needed(caller) or provider in bound_to
+        return replace(binding, is_running=True) if is_bound else None
 
     def _binding(self, symbol: str, caller: Image, provider: Image, *, is_inline: bool) -> Binding | None:
         function = Frame(kind="native", function=readable_name(symbol, trusted=True))

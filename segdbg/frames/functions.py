@@ -22,7 +22,7 @@ CHECK_FAILURES = any_of(r"""
     stack_chk_fail\w* fortify_fail\w* chk_fail
     .*\bLog(?:Message)?(?:Quietly)?Fatal::.* google::LogMessage::(?:Fail|SendToLog|Flush)
     absl::.*LogMessage::(?:Die|Fail\w*) qFatal qAbort qt_assert\w* qt_message_fatal QMessageLogger::fatal
-    g_assertion_message\w* ggml_abort OPENSSL_die llvm::report_fatal_error llvm::llvm_unreachable_internal
+    g_assertion_message\w* ggml_abort OPENSSL_die llvm::report_fatal_error llvm::llvm_unreachable_internal Tcl_Panic\w*
     arrow::internal::(?:DieWithMessage|InvalidValueOrDie) arrow::Status::Abort ucs_fatal_error\w* kmp_debug_assert
     core::panicking::\w+ std::panicking::(?:begin_panic\w*|rust_panic\w*) rust_panic\w* rust_begin_unwind
     core::(?:option|result)::(?:unwrap|expect)_failed

@@ -14,7 +14,7 @@ from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.report_setup import ReportSetup
 from segdbg.launch.runner import Job, Outcome, Runner
 from segdbg.linux import proc
-from segdbg.model.options import Launcher, ReportOptions, RunOptions
+from segdbg.model.options import Guard, Launcher, ReportOptions, RunOptions
 from segdbg.model.printable import printable
 from segdbg.native.arch import machines
 
@@ -45,6 +45,8 @@ def run(
         try:
             _choose_launcher(runner, announcer, options)
             outcome = _repeat(runner, job, announcer, options)
+            if options.guard and os.isatty(2) and not (outcome.status or outcome.crash_signal or outcome.timed_out):
+                announcer.say(_saw_nothing(options.guard))
         except SegdbgError:
             announcer.finish(_OUTPUT_PATIENCE)
             raise
@@ -81,6 +83,11 @@ def _repeat(runner: Runner, job: Job, announcer: Announcer, options: RunOptions)
         if outcome.crash_signal or outcome.timed_out or runner.signals.was_told_to_end:
             break
     return outcome
+
+
+def _saw_nothing(guard: Guard) -> str:
+    unseen = "" if guard is Guard.ALL else "\n  --guard-all also checks Python's own objects and buffers."
+    return f"the guard saw no misuse. It moves memory about, which may have hidden a crash.{unseen}"
 
 
 def _gdb(asked: str | None, options: RunOptions) -> str | GdbError:

@@ -62,6 +62,7 @@ class Cause(Enum):
     COLLECTIVE_MISMATCH = "collective-mismatch", "the ranks wait in different calls"
     COLLECTIVE_TIMEOUT = "collective-timeout", "timed out waiting for other ranks"
     MISSING_GIL = "missing-gil", None, Trait.EXPLAINS
+    MIXED_INSTALL = "mixed-install", None, Trait.EXPLAINS
     SYMBOL_CLASH = "symbol-clash", None, Trait.EXPLAINS
     ABI_MISMATCH = "abi-mismatch", None, Trait.EXPLAINS
     TOOLKIT_MISMATCH = "toolkit-mismatch", None, Trait.EXPLAINS

@@ -20,6 +20,8 @@ SIGNAL_FRAME = "<signal handler called>"
 """The function of the frame that a signal handler returns to, as gdb names it."""
 GUESSED_STACK = "proof of the stack"
 """The gap of a log whose stack is in an unknown format."""
+NO_NATIVE_STACK = "native frames"
+"""The gap of a capture whose gdb was missing or failed."""
 
 
 class Process(Struct, frozen=True, kw_only=True):
@@ -237,6 +239,10 @@ class Module(Struct, frozen=True, kw_only=True):
     """The GPU toolkit that it was built with, such as `CUDA 12.4` or `ROCm 6.2.4`."""
     requires: list[str] | None = None
     """The packages with a loaded library that its own package asks for. Read only for a library on a stack."""
+    editable: bool = False
+    """Whether its package is installed from a checkout, as by `pip install -e`."""
+    conda_package: str | None = None
+    """If both conda and pip have installed its package here: conda's, as `shapely=1.8.0`."""
 
 
 class Mismatch(Struct, frozen=True, kw_only=True):

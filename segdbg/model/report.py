@@ -6,6 +6,9 @@ from segdbg.model.causes import Confidence
 from segdbg.model.facts import Facts, Hex
 from segdbg.model.investigation import Investigation
 
+INSTRUCTION_WAS = "the instruction was "
+"""How a finding's evidence quotes it."""
+
 
 class PythonLocation(Struct, frozen=True, kw_only=True):
     file: str | None = None

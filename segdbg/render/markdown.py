@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from segdbg.frames import origins
-from segdbg.model.report import Report
+from segdbg.frames.idle_threads import is_idle
+from segdbg.model.report import INSTRUCTION_WAS, Report
 from segdbg.render import places
 from segdbg.render.fitted_names import telling_name
 from segdbg.render.full_sections import PAST_TITLES, command_line, library_line, sections
@@ -84,11 +85,18 @@ def _verdict(report: Report) -> Iterator[str]:
         yield f"- **Cause:** {prose(no_known_cause(report))}"
     for index, finding in enumerate(report.findings[:6]):
         yield f"- **{'Also' if index else 'Cause'}** ({prose(finding.confidence, 20)}): {prose(finding.summary)}"
-        yield from (f"  - {prose(item, 400)}" for item in finding.evidence[:6] if item.strip())
+        yield from (
+            f"  - {prose(_with_instruction_marked(item), 400)}" for item in finding.evidence[:6] if item.strip()
+        )
         if finding.advice:
             yield f"  - **Try:** {prose(finding.advice)}"
     for gap in report.gaps[:6]:
         yield f"- **Missing:** {prose(f'{gap.what}: {gap.why}', 400)}"
+
+
+def _with_instruction_marked(text: str) -> str:
+    """So that it becomes one code span, and not one for each operand."""
+    return f"{INSTRUCTION_WAS}`{text.removeprefix(INSTRUCTION_WAS)}`" if text.startswith(INSTRUCTION_WAS) else text
 
 
 def _versions(report: Report) -> Iterator[str]:
@@ -117,7 +125,11 @@ def _packages_on_the_stack(report: Report) -> list[str]:
     }
     modules = {module.path: module for module in report.modules if module.installer in ("pip", None)}
     packages = [(report.culprit.package, report.culprit.version)] if report.culprit else []
-    for frame in (frame for thread in sorted(report.threads, key=lambda t: not t.crashed) for frame in thread.frames):
+    # The report is about the crashed thread and the one that it works for. In a hang, about all that are not idle.
+    caller = report.python_location and report.python_location.tid
+    threads = [thread for thread in report.threads if thread.crashed or (caller and thread.tid == caller)]
+    threads += [thread for thread in report.threads if not (report.crashed_thread or is_idle(thread))]
+    for frame in (frame for thread in sorted(threads, key=lambda t: not t.crashed) for frame in thread.frames):
         if module := modules.get(frame.module or ""):
             packages.append((module.package, module.version))
         elif frame.kind == "python" and origins.python_origin(frame.file) is origins.Origin.PACKAGE:

@@ -36,6 +36,8 @@ def _word(found: re.Match[str], limit: int) -> str:
         return code(found["command"], limit) + found["after"]
     parts = _WORD_IN_PUNCTUATION.fullmatch(found[0])
     before, word, after = parts.groups() if parts else ("", found[0], "")
+    while after.startswith(")") and word.count("(") > word.count(")"):
+        word, after = word + ")", after[1:]
     return before + (word if _PLAIN_WORD.fullmatch(word) else code(word, limit)) + after
 
 

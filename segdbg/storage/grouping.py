@@ -9,7 +9,7 @@ import msgspec
 
 from segdbg import debug_log
 from segdbg.errors import SegdbgError
-from segdbg.model.facts import Process, Repeats, Signal
+from segdbg.model.facts import Process, Repeats, Signal, Thread
 from segdbg.model.report import Culprit, Finding, Group, PythonLocation, Report
 from segdbg.storage.decoding import Versioned, decode_part
 from segdbg.storage.folders import REPORT_FILE
@@ -113,5 +113,6 @@ def _order(time: str | None) -> tuple[bool, str]:
 def _as_report(summary: Summary) -> Report:
     signal = summary.signal and msgspec.structs.replace(summary.signal, registers=None)
     process = msgspec.structs.replace(summary.process, argv=[], job_argv=[])
-    slim: dict[str, Any] = {"signal": signal, "threads": [], "process": process, "findings": summary.findings[:2]}
+    threads = [Thread()] * len(summary.threads)  # only their number is shown
+    slim: dict[str, Any] = {"signal": signal, "threads": threads, "process": process, "findings": summary.findings[:2]}
     return Report(**msgspec.structs.asdict(summary) | slim)

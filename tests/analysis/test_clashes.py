@@ -8,7 +8,7 @@ import pytest
 from segdbg.frames.commands import is_worker
 from segdbg.model.environment import Environment
 from segdbg.model.facts import Binding, Mismatch, Module, Process
-from tests.analysis.builders import EXT, PID, SITE, conclude, crash, found, segv, sigabrt
+from tests.analysis.builders import EXT, PID, SITE, called_from, conclude, crash, found, native, segv, sigabrt
 from tests.capture.environment.trees import Tree, build
 from tests.harness import findings
 
@@ -54,6 +54,51 @@ def test_two_copies_of_the_same_code_are_no_clash(segdbg, site):
     ours = site("tables", "1.1", helper + 'extern "C" int look() { return report(1) + *(volatile int *)0; }')
     report = run(segdbg, site("video", "0.6", f"{THEIRS}\n{helper}"), ours, "RTLD_GLOBAL")
     assert set(findings(report)) == {"null-dereference"}
+
+
+SHAPES = """
+    struct Shape { virtual int area(); int *size; };
+    int Shape::area() { return *size; }
+    extern "C" Shape *make() { return new Shape(); }
+    extern "C" int measure(Shape *shape) { return shape->area() + 1; }
+"""
+
+
+def test_an_object_of_another_copy_of_the_library_is_no_clash(segdbg, site):
+    maker, user = (site(name, "1", SHAPES + f"int {name};", file=f"libshapes-{n}.so") for n, name in enumerate("ab"))
+    code = f"from ctypes import *; make = CDLL({maker!r}).make; make.restype = POINTER(c_int); "
+    report = segdbg.crash(sys.executable, "-c", code + f"CDLL({user!r}).measure(make())")
+    assert findings(report) == {"duplicate-runtime": "likely", "null-dereference": "certain"}
+    assert "copy of libshapes" in report["findings"][0]["summary"] and report["bindings"] == []
+
+
+def test_a_virtual_method_that_is_bound_across_is_a_clash(segdbg, site):
+    theirs = "struct Shape { virtual int area(); }; int Shape::area() { return *(volatile int *)0; }"
+    ours = SHAPES + 'extern "C" int look() { return measure(make()); }'
+    report = run(segdbg, site("video", "0.6", theirs), site("tables", "1.1", ours), "RTLD_GLOBAL")
+    assert findings(report)["symbol-clash"] == "likely"
+
+
+MAPS = f"{SITE}/maps/trace.so"
+OVERWRITTEN = Module(path=EXT, package="Shapes", version="1.1", installer="pip", conda_package="shapes=1.0")
+
+
+@pytest.mark.parametrize(
+    ("signal", "on_stack", "confidence"),
+    [
+        (segv(8), [EXT, MAPS], "likely"),
+        (segv(8), [EXT], "possible"),
+        (segv(8), [MAPS], "possible"),
+        (sigabrt(), [EXT, MAPS], "possible"),
+        (segv(8), [f"{SITE}/other/core.so"], None),
+    ],
+)
+def test_a_package_that_pip_has_overwritten(signal, on_stack, confidence):
+    modules = [OVERWRITTEN, Module(path=MAPS, package="maps", installer="conda", requires=["Shapes"])]
+    report = conclude(crash(signal, [*(native("work", path) for path in on_stack), *called_from()], modules=modules))
+    mixed = [each for each in report.findings if each.id == "mixed-install"]
+    assert [each.confidence for each in mixed] == ([confidence] if confidence else [])
+    assert all("uninstall -y Shapes && conda install --force-reinstall shapes=1.0" in each.advice for each in mixed)
 
 
 def test_advice_names_the_package_that_it_is_built_on(segdbg, site):

@@ -70,6 +70,11 @@ def test_your_code_is_the_wait_for_the_lock_and_not_the_join(segdbg):
     assert report.python_location.line == line_marked("locks.py", "ACQUIRES")
 
 
+def test_the_list_counts_a_snapshots_threads(segdbg):
+    segdbg("attach", hung(segdbg, "locks.py", "idle_pool"))
+    assert "1 × Snapshot of 3 threads" in segdbg("list").stdout
+
+
 def test_what_a_person_reads(segdbg):
     said = segdbg("attach", hung(segdbg, "locks.py", "opposite")).stdout
     assert said.startswith("Snapshot: deadlock") and '"payer"' in said and "waits for a Lock held by" in said

@@ -150,3 +150,9 @@ def test_closing_the_terminal_ends_the_debug_prompt(segdbg, job, terminal):
     child.ptyproc.fileobj.close()
     wait_until(lambda: not is_alive(child.pid))
     assert segdbg.report()["signal"]["name"] == "SIGABRT"
+
+
+def test_with_the_guard_a_good_end_gets_a_line_at_a_terminal_only(segdbg, terminal):
+    child = terminal(SEGDBG, "run", "--guard", "--", "true")
+    assert finish(child) == 0 and "the guard saw no misuse" in child.before
+    assert segdbg("run", "--guard", "--", "true").stderr == ""

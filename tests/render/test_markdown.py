@@ -4,7 +4,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from segdbg.model.facts import Thread
+from segdbg.model.facts import Frame, Module, Thread, Wait
 from segdbg.model.report import Finding, Report
 from segdbg.render.markdown import render_markdown
 from tests.render.reports import BUILD_ID, crash, filled, hostile_reports, native
@@ -51,3 +51,16 @@ def test_what_a_maintainer_asks_for_comes_before_the_folded_parts():
         assert part in visible
     assert "epoch 3" in folded
     assert BUILD_ID in folded
+
+
+def test_an_instruction_is_one_code_span_and_brackets_stay_paired():
+    evidence = ["the instruction was call *0x8(%r13)", "it read 0x8(%rax), as before (in work())."]
+    markdown = render_markdown(crash(findings=[Finding(id="x", confidence="likely", summary="s", evidence=evidence)]))
+    assert "was `call *0x8(%r13)`\n" in markdown and "read `0x8(%rax)`, as before (in `work()`).\n" in markdown
+
+
+def test_the_packages_of_other_threads_are_not_on_the_stack():
+    report, pool = crash(), Module(path="/site-packages/pool/core.so", package="pool", version="3", installer="pip")
+    idle = Thread(tid=9, wait=Wait(on="futex"), frames=[Frame(kind="native", module=pool.path)])
+    report = replace(report, threads=[*report.threads, idle], modules=[*report.modules, pool])
+    assert "**Packages on the stack:** `mesh 2.1.0`\n" in render_markdown(report)

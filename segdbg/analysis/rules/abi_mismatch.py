@@ -76,9 +76,11 @@ def _from_warning(found: re.Match[str], needs: str, facts: Facts) -> Diagnosis:
     subject = _named_version(user, facts) if user else "some extension"
     if user is None:
         advice = f"Upgrade or rebuild the extension whose import prints that, or go back to the {needs} that it suits."
-    elif facts.kind == "log" or subject != user:
+    elif (facts.kind == "log" or subject != user) and not any(
+        each.editable for each in facts.modules if each.package == user
+    ):
         advice = f"Install the {needs} that {user} was released with, or get a newer {user}: {_install('-U', user)}"
-    else:  # no package has that name here, and the index's may be anybody's
+    else:  # it is the user's checkout, or no package has that name here and the index's may be anybody's
         advice = f"Rebuild {user} with this {needs}, or go back to the {needs} that it was built with."
     summary = f"{subject} was built for another version of {needs}{installed}"
     return Diagnosis(LIKELY if is_likely else POSSIBLE, summary, evidence, advice)

@@ -70,8 +70,9 @@ def _own_abort(facts: Facts) -> Diagnosis | None:
         return Diagnosis(CERTAIN, summary, [f"fork() called {name}, which aborted"], wording.USE_SPAWN)
     if not words:
         return None
-    advice = f"The message says why. {wording.report_it(facts)}"
-    return Diagnosis(LIKELY, f"{name} stopped the process on purpose", ["the message is that library's own"], advice)
+    usual = f"{name} stopped the process on purpose", f"The message says why. {wording.report_it(facts)}"
+    summary, advice = explain(known_messages.WRONG_THREAD, facts) or usual
+    return Diagnosis(LIKELY, summary, ["the message is that library's own"], advice)
 
 
 def _trap(facts: Facts) -> Diagnosis | None:

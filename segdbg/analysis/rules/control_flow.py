@@ -70,7 +70,7 @@ def bad_jump(facts: Facts) -> Diagnosis | None:
     if faults.is_alignment_fault(facts):
         there = "is not aligned as every instruction is"
     # A call leaves its return address on the stack, so the caller shows. A bad return leaves nothing.
-    if facts.kind != "log" and all(map(is_blank, crashed_call(facts)[1:2])):
+    if facts.kind != "log" and not faults.lacks_native_stack(facts) and all(map(is_blank, crashed_call(facts)[1:2])):
         return _smashed_stack(facts, f"execution went to {target:#x}, which {there}, and no caller shows")
     if target == 0:
         summary, advice = "a NULL function pointer was called (address 0x0)", wording.report_it(facts)

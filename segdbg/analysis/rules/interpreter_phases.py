@@ -4,8 +4,11 @@ import re
 import shlex
 
 from segdbg.analysis import faults, wording
+from segdbg.analysis.culprit import culprit_frame
 from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.analysis.location import python_thread
+from segdbg.analysis.overflow import overflow_confidence
+from segdbg.analysis.rules.outside_signals import sent_by_process
 from segdbg.frames import functions, libraries
 from segdbg.frames.functions import is_named, plain_name
 from segdbg.frames.libraries import base_name, is_python_library
@@ -28,6 +31,8 @@ def during_import(facts: Facts) -> Diagnosis | None:
     if thread is None:
         return None
     module = _module_being_imported(thread, facts) or "a module"
+    if thread is facts.crashed_thread and sent_by_process(facts):
+        return Diagnosis(CERTAIN, f"it was importing {module} at the time")
     if thread is not facts.crashed_thread:
         confidence = LIKELY if thread is python_thread(facts) else POSSIBLE
         summary = f"{wording.thread_name(thread)} was importing {module} at the time"
@@ -56,6 +61,8 @@ def during_gc(facts: Facts) -> Diagnosis | None:
         confidence, summary = POSSIBLE, "a garbage collection was under way on another thread"
     else:
         return None
+    if not _may_be_damage(facts):
+        return Diagnosis(confidence, summary)
     summary += ". The collector often only finds damage that was done earlier"
     advice = "Call gc.collect() after each suspect call, to bring the crash nearer to its cause"
     can_guard = not facts.guard and facts.environment.libc != "musl"
@@ -77,6 +84,16 @@ def during_shutdown(facts: Facts) -> Diagnosis | None:
         summary = "it happened while the program was exiting"
         advice = "Close native objects and stop their threads yourself before the end, so that the order is yours."
     return Diagnosis(faults.trust_in_words(facts, backed=evidence != _ONLY_WORDS), summary, [evidence], advice)
+
+
+def _may_be_damage(facts: Facts) -> bool:
+    """Not if the signal was another's, the stack ran out, or a library refused something in words of its own."""
+    if sent_by_process(facts) or overflow_confidence(facts):
+        return False
+    if faults.may_be_bad_memory(facts) or not faults.last_words(facts):
+        return True
+    frame = culprit_frame(facts)
+    return frame is None or is_interpreter(frame, facts)
 
 
 def _shutdown_evidence(facts: Facts) -> str | None:

@@ -1,9 +1,12 @@
 """Suspect libraries: two copies of a runtime, a preloaded tool, or a GPU runtime, which reports errors late."""
 
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from segdbg.analysis import faults, wording
+from segdbg.analysis.bad_fit import may_have_misread
 from segdbg.analysis.culprit import culprit_frame
 from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.frames import libraries
@@ -23,12 +26,14 @@ class _Runtime(NamedTuple):
     """What it says when it meets another copy, and how sure that makes it."""
     if_it_complains: Confidence = CERTAIN
     is_on_most_stacks: bool = False
+    if_it_crashes: Confidence = LIKELY
+    """For a fault in one copy. It says little where many wheels bundle a copy, and keep it to themselves."""
 
 
 _ONE_PER_PROCESS = (
     _Runtime("OpenMP", libraries.OPENMP, "OMP: Error #15"),
-    _Runtime("libstdc++", re.compile(r"libstdc\+\+"), is_on_most_stacks=True),
-    _Runtime("OpenSSL", re.compile("libcrypto")),
+    _Runtime("libstdc++", re.compile(r"libstdc\+\+"), is_on_most_stacks=True, if_it_crashes=POSSIBLE),
+    _Runtime("OpenSSL", re.compile("libcrypto"), if_it_crashes=POSSIBLE),
     _Runtime("protobuf", re.compile("libprotobuf"), "File already exists in database", LIKELY),
     _Runtime("Qt", re.compile(r"libQt\d?Core"), "Cannot mix incompatible Qt library"),
 )
@@ -57,7 +62,7 @@ _GPU_RUNTIMES = (
 def duplicate_runtime(facts: Facts) -> Diagnosis | None:
     if facts.crashed_thread is None and not faults.last_words(facts):
         return None
-    found = (_duplicate(facts, runtime) for runtime in _ONE_PER_PROCESS)
+    found = (_duplicate(facts, runtime) for runtime in (*_ONE_PER_PROCESS, *_calling_each_other(facts)))
     return max(filter(None, found), key=lambda finding: finding.confidence, default=None)
 
 
@@ -82,10 +87,13 @@ def preloaded_library(facts: Facts) -> Diagnosis | None:
     variable = sources.get(library_name(tool.module))
     # A tool that wraps the start of every thread is at the bottom of every stack, whoever crashes.
     only_started_it = all(map(is_tool, own[own.index(tool) :])) and tool is not own[0]
+    # A package's own library is preloaded to mend the order of loading, and would be on the stack anyway.
+    module = facts.module_at(tool.module)
+    is_dependency = module and module.installer == "pip" and not belongs_to(tool.module, _TOOLS)
     name = base_name(tool.module)
     place = "it crashed in" if tool is own[0] else "the stack runs through"
     return Diagnosis(
-        confidence=POSSIBLE if only_started_it else LIKELY,
+        confidence=POSSIBLE if only_started_it or is_dependency else LIKELY,
         summary=f"{place} {name}, " + (f"which {variable} put into the process" if variable else "a profiling tool"),
         evidence=[f"{variable}={facts.environment.variables[variable]}"] if variable else [],
         advice=f"Run once without it{f' (unset {variable})' if variable else ''}. If the crash goes away, check that "
@@ -119,6 +127,14 @@ def gpu_runtime(facts: Facts) -> Diagnosis | None:
     return Diagnosis(POSSIBLE, summary, evidence, advice)
 
 
+def _calling_each_other(facts: Facts) -> Iterator[_Runtime]:
+    """Any library is unsafe twice if one copy has been handed an object or a function of the other's."""
+    for callee, caller in pairwise(crashed_call(facts) if may_have_misread(facts) else ()):
+        name = library_name(callee.module)
+        if callee.module != caller.module and name == library_name(caller.module) and name.startswith("lib"):
+            yield _Runtime(name, re.compile(re.escape(name)))
+
+
 def _duplicate(facts: Facts, runtime: _Runtime) -> Diagnosis | None:
     copies = sorted({module.path for module in facts.modules if belongs_to(module.path, runtime.family)})
     on_stack = {frame.module for frame in past_dying(native_frames(facts.crashed_thread))} & set(copies)
@@ -130,8 +146,8 @@ def _duplicate(facts: Facts, runtime: _Runtime) -> Diagnosis | None:
         return None
     elif len(on_stack) > 1:
         confidence, how = LIKELY, "the stack runs through both"
-    elif faults.is_memory_fault(facts) and (culprit := culprit_frame(facts)) and culprit.module in copies:
-        confidence, how = LIKELY, "it crashed in one of them"
+    elif may_have_misread(facts) and (culprit := culprit_frame(facts)) and culprit.module in copies:
+        confidence, how = runtime.if_it_crashes, "it crashed in one of them"
     elif runtime.is_on_most_stacks:
         return None
     else:

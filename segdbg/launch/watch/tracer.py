@@ -198,9 +198,8 @@ class Tracer:
                 self.last_exit = time.monotonic()
             elif status >> 8 in (ptrace.EVENT_FORK, ptrace.EVENT_VFORK):
                 self._forkers[ptrace.event_message(tid)] = tid
-            elif status == ptrace.SYSCALL_STOP:
-                if self._holds_for_leak_check(tid) or (not just_held and self._holds_before_exec(tid)):
-                    return
+            elif status == ptrace.SYSCALL_STOP and self._holds_at_call(tid, just_held=just_held):
+                return
             if tid in self._to_inspect:  # any stop uses up the interruption that was asked for
                 self._to_inspect.remove(tid)
                 if self._holds_in_handler(tid, status, Reason.HANDLER_STUCK):
@@ -216,9 +215,9 @@ class Tracer:
                 how = how._replace(request=ptrace.SYSCALL)
         ptrace.resume(tid, how)
 
-    def _holds_for_leak_check(self, tid: int) -> bool:
+    def _holds_at_call(self, tid: int, *, just_held: bool) -> bool:
         if not (helper := self.leaks.helper_started_by(tid)):
-            return False
+            return not just_held and self._holds_before_exec(tid)
         pid = proc.process_of(tid)
         self._leak_checks[pid] = tid, helper
         self._begin(Hold(pid, Reason.SNAPSHOT), tid, ptrace.SYSCALL_STOP)

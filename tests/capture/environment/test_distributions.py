@@ -103,6 +103,7 @@ def test_an_editable_install_owns_only_what_it_makes_importable(tree, hook, cont
     tree.write("/my p/other_name/__init__.py")
     tree.write("/my p/tests/__init__.py")
     assert tree.owner(tree.write(f"/my p/{library}")) == ("fast", "0.1", "pip")
+    assert tree.module(f"/my p/{library}").editable
     for mine in ("libmine.so", "scratch/libmine.so", "tests/libmine.so", "fast2/_c.so", ".venv/site-packages/x.so"):
         assert tree.owner(tree.write(f"/my p/{mine}")) is None
 
@@ -144,3 +145,20 @@ def test_damaged_metadata_never_raises_or_invents(tmp_path_factory, name, junk):
     tree.write(f"{metadata}/{name}", junk)
     assert tree.owner(f"{SITE}/a/_c.so") in (None, ("a", None, "pip"), ("a", "1", "pip"))
     assert tree.owner("/mine.so") is None
+
+
+@pytest.mark.parametrize(
+    ("version", "file", "expected"),
+    [
+        ("1.1", "shapes/core.so", "py-shapes=1.0"),
+        ("1.0", "shapes.libs/libgeo.so", "py-shapes=1.0"),
+        ("1.0", "shapes/core.so", None),  # conda's own, which names pip as its installer
+    ],
+)
+def test_a_package_of_condas_that_pip_has_written_too(tree, version, file, expected):
+    listed = [f"{SITE.removeprefix('/env/')}/{name}" for name in ("Shapes-1.0.dist-info/RECORD", "shapes/core.so")]
+    tree.write("/env/conda-meta/py-shapes-1.0-h0_0.json", json.dumps({"files": listed}))
+    for name, its_file in (("shapes", file), ("only-pips", "only/core.so")):
+        tree.write(f"{tree.wheel(name.title(), version, [its_file])}/INSTALLER", "pip\n")
+    assert tree.module(f"{SITE}/{file}").conda_package == expected
+    assert tree.module(f"{SITE}/only/core.so").conda_package is None

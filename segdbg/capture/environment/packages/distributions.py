@@ -1,15 +1,18 @@
 """One Python distribution's metadata: a `.dist-info` or an `.egg-info`."""
 
+import json
 import os
 import posixpath
 import re
 from functools import cached_property
+from urllib.parse import unquote, urlsplit
 
 from segdbg.capture.environment.packages.owner import Owner, web_address
 from segdbg.linux.job_files import JobFiles
 from segdbg.model.environment import normalised
 from segdbg.model.printable import storable
 
+SITE_NAMES = ("site-packages", "dist-packages")
 METADATA_SUFFIXES = (".dist-info", ".egg-info", "EGG-INFO")
 
 _HEADER_BYTES = 1 << 18  # A whole licence may come before the addresses.
@@ -37,8 +40,26 @@ class Distribution:
 
     @cached_property
     def owner(self) -> Owner:
-        installer = "conda" if self.text("INSTALLER").strip() == "conda" else "pip"
-        return Owner(*self.identity, installer, self._tracker())
+        installer = "conda" if self.installer == "conda" else "pip"
+        is_developed = self.is_egg and not self.folder.endswith((*SITE_NAMES, ".egg")) and not self.record
+        return Owner(*self.identity, installer, self._tracker(), is_developed or self.project is not None)
+
+    @cached_property
+    def installer(self) -> str:
+        return self.text("INSTALLER").strip()
+
+    @cached_property
+    def project(self) -> str | None:
+        """The folder of an editable install's checkout."""
+        if not (text := self.text("direct_url.json")):
+            return None
+        try:
+            origin = json.loads(text)
+            return (
+                self._files.resolve(unquote(urlsplit(origin["url"]).path)) if origin["dir_info"]["editable"] else None
+            )
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            return None
 
     @cached_property
     def top_level(self) -> list[str]:

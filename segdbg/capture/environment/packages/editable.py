@@ -1,8 +1,6 @@
 """Editable installs, whose code stays in a project's folder among the user's other files."""
 
-import json
 import re
-from urllib.parse import unquote, urlsplit
 
 from segdbg.capture.environment.packages.distributions import Distribution
 from segdbg.capture.environment.packages.sites import Site
@@ -20,21 +18,13 @@ def editable_places(site: Site) -> dict[str, Distribution]:
     if not any(name.endswith(".pth") for name in site.files.names(site.folder)):
         return places
     for distribution in site.distributions:
-        if project := _project_of(site.files, distribution):
+        if project := distribution.project:
             places |= dict.fromkeys(_places_of(site, distribution, project), distribution)
     return places
 
 
 def holds(place: str, path: str) -> bool:
     return path == place or is_under(path, place) or (path.startswith(f"{place}.") and "/" not in path[len(place) :])
-
-
-def _project_of(files: JobFiles, distribution: Distribution) -> str | None:
-    try:
-        origin = json.loads(distribution.text("direct_url.json") or "{}")
-        return files.resolve(unquote(urlsplit(origin["url"]).path)) if origin["dir_info"]["editable"] else None
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        return None
 
 
 def _places_of(site: Site, distribution: Distribution, project: str) -> list[str]:

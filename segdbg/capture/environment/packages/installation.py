@@ -8,14 +8,14 @@ from functools import cache, cached_property, partial
 from msgspec.structs import replace
 
 from segdbg.capture.environment.gpu_builds import built_for
-from segdbg.capture.environment.packages.conda import conda_owners
-from segdbg.capture.environment.packages.distributions import Distribution
+from segdbg.capture.environment.packages.conda import conda_distributions, conda_owners, conda_prefix
+from segdbg.capture.environment.packages.distributions import SITE_NAMES, Distribution
 from segdbg.capture.environment.packages.dpkg import dpkg_owners
 from segdbg.capture.environment.packages.editable import editable_places, holds
 from segdbg.capture.environment.packages.owner import Owner
 from segdbg.capture.environment.packages.rpm import rpm_owners
 from segdbg.capture.environment.packages.search_path import infer_search_path
-from segdbg.capture.environment.packages.sites import SITE_NAMES, Site
+from segdbg.capture.environment.packages.sites import Site
 from segdbg.linux.job_files import JobFiles, ancestors, is_under
 from segdbg.model.environment import normalised
 from segdbg.model.facts import Module
@@ -39,6 +39,7 @@ class Installation:
         self._files = JobFiles(root)
         self._environ = environ
         self._site = cache(partial(Site, self._files))
+        self._of_conda = cache(partial(conda_distributions, self._files))
         self._owners = cache(self._find_owners)
         folders = search_path or infer_search_path(self._files, executable, argv0, environ, files)
         resolved = (self._files.resolve(folder) for folder in folders if folder.startswith("/"))
@@ -66,7 +67,7 @@ class Installation:
         for module in modules:
             if path := resolved.get(module.path):
                 if owner := owners.get(path):
-                    module = replace(module, **owner._asdict())
+                    module = replace(module, **owner._asdict(), conda_package=self._also_in_conda(path))
                 if module.path in on_stack and (distribution := self.distribution_of(path)):
                     names = dict(distribution.requirements())
                     module = replace(module, requires=[loaded[name] for name in names if name in loaded])
@@ -78,6 +79,22 @@ class Installation:
 
     def distribution_of(self, path: str) -> Distribution | None:
         return next(filter(None, self._listers(self._files.resolve(path))), None)
+
+    def _also_in_conda(self, path: str) -> str | None:
+        """conda's package, if pip has installed the distribution with this file over it or under it."""
+        distribution = self.distribution_of(path) if conda_prefix(self._files, path) else None
+        if distribution is None:
+            return None
+        name, site = normalised(distribution.identity[0]), self._site(distribution.folder)
+        namesakes = (each for each in site.distributions if normalised(each.entry.partition("-")[0]) == name)
+        by_pip = [each for each in namesakes if each.installer in ("pip", "uv")]
+        conda = self._of_conda(site.folder).get(name) if by_pip else None
+        # conda's packages are built with pip, and some still name that as their installer.
+        if conda is None or (
+            conda.lists(path[len(site.folder) + 1 :]) and all(each.entry == conda.entry for each in by_pip)
+        ):
+            return None
+        return conda.package
 
     def _find_owners(self, paths: frozenset[str]) -> dict[str, Owner]:
         """Each source is asked only about what those before it, which are cheaper or surer, did not claim."""

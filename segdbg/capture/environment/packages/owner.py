@@ -17,6 +17,7 @@ class Owner(NamedTuple):
     version: str | None
     installer: str
     tracker: str | None = None
+    editable: bool = False
 
 
 def web_address(text: str | None) -> str | None:

@@ -4,7 +4,8 @@ import posixpath
 import re
 from collections.abc import Mapping
 
-from segdbg.capture.environment.packages.sites import SITE_NAMES, Site
+from segdbg.capture.environment.packages.distributions import SITE_NAMES
+from segdbg.capture.environment.packages.sites import Site
 from segdbg.linux.job_files import JobFiles, ancestors
 
 _VERSIONED = re.compile(r"python3\.\d+t?")

@@ -5,11 +5,9 @@ import posixpath
 from collections.abc import Iterable
 from functools import cached_property
 
-from segdbg.capture.environment.packages.distributions import METADATA_SUFFIXES, Distribution
+from segdbg.capture.environment.packages.distributions import METADATA_SUFFIXES, SITE_NAMES, Distribution
 from segdbg.linux.job_files import JobFiles
 from segdbg.model.environment import normalised
-
-SITE_NAMES = ("site-packages", "dist-packages")
 
 
 class Site:
