@@ -1,5 +1,7 @@
 """What the rules on packages that do not fit together share."""
 
+from itertools import pairwise
+
 from segdbg.analysis import faults, wording
 from segdbg.analysis.overflow import overflow_confidence
 from segdbg.frames import libraries
@@ -21,6 +23,15 @@ def running_packages(facts: Facts) -> list[str]:
         files = [frame.file for frame in python_frames(facts.crashed_thread)[:1] if frame.file]
         paths = [file for file in files if python_origin(file) is Origin.PACKAGE]
     return [owner_of(path, facts) for path in paths if python_origin(path) is not Origin.STDLIB]
+
+
+def crossing_copies(facts: Facts) -> list[tuple[str, str]]:
+    """Where one copy of a library called another, as it does when it is handed an object that the other made."""
+    paths = [
+        frame.module for frame in crashed_call(facts) if frame.module and not libraries.may_be_extension(frame.module)
+    ]
+    name = libraries.library_name
+    return [(one, other) for one, other in pairwise(paths) if one != other and name(one) == name(other)]
 
 
 def owner_of(path: str, facts: Facts) -> str:

@@ -4,6 +4,7 @@ import struct
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 from segdbg.frames.commands import is_worker
 from segdbg.model.environment import Environment
@@ -99,6 +100,14 @@ def test_a_package_that_pip_has_overwritten(signal, on_stack, confidence):
     mixed = [each for each in report.findings if each.id == "mixed-install"]
     assert [each.confidence for each in mixed] == ([confidence] if confidence else [])
     assert all("uninstall -y Shapes && conda install --force-reinstall shapes=1.0" in each.advice for each in mixed)
+
+
+def test_two_copies_that_pip_and_conda_brought_have_one_cause():
+    bundled = replace(OVERWRITTEN, path=f"{SITE}/Shapes.libs/libgeo-0123abcd.so.3.10")
+    modules = [bundled, Module(path="/env/lib/libgeo-3.9.1.so", package="geo", installer="conda")]
+    first, fault = conclude(crash(segv(0), [native("walk", each.path) for each in modules], modules=modules)).findings
+    assert (first.id, fault.id) == ("mixed-install", "null-dereference")
+    assert "libgeo-3.9.1.so called libgeo-0123abcd.so.3.10" in first.evidence[-1]
 
 
 def test_advice_names_the_package_that_it_is_built_on(segdbg, site):

@@ -144,8 +144,17 @@ def program(tmp_path_factory):
     return build_program(tmp_path_factory.mktemp("sanitized"), "-fsanitize=address")
 
 
-def test_a_leak_check_ends_as_it_does_without_segdbg(segdbg, program):
-    assert segdbg("run", "--", program, "well").returncode == 0
+@pytest.mark.each_launcher
+def test_a_leak_check_passes_under_every_launcher(segdbg, program, launcher):
+    done = segdbg("run", "--launcher", launcher, "--", program, "well")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_under_gdb_a_crash_after_a_leak_check_still_has_a_report(segdbg, program):
+    assert segdbg.crash(program, "crash", options=["--launcher", "gdb"])["signal"]["name"] == "SIGABRT"
+
+
+def test_a_childs_leak_check_ends_as_it_does_without_segdbg(segdbg, program):
     done = segdbg("run", "--", "sh", "-c", f"{program} well; echo $?; {program} leak; echo $?")
     assert done.stdout.split() == ["ready", "0", "ready", "1"] and segdbg.reports() == []
     assert "detected memory leaks" in done.stderr and "fatal error" not in done.stderr

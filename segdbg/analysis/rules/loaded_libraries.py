@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 from segdbg.analysis import faults, wording
-from segdbg.analysis.bad_fit import may_have_misread
+from segdbg.analysis.bad_fit import crossing_copies, may_have_misread
 from segdbg.analysis.culprit import culprit_frame
 from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.frames import libraries
@@ -128,10 +127,10 @@ def gpu_runtime(facts: Facts) -> Diagnosis | None:
 
 
 def _calling_each_other(facts: Facts) -> Iterator[_Runtime]:
-    """Any library is unsafe twice if one copy has been handed an object or a function of the other's."""
-    for callee, caller in pairwise(crashed_call(facts) if may_have_misread(facts) else ()):
-        name = library_name(callee.module)
-        if callee.module != caller.module and name == library_name(caller.module) and name.startswith("lib"):
+    """If pip has brought one of the copies into conda's environment, that is the cause, and `mixed-install` says so."""
+    for copies in crossing_copies(facts) if may_have_misread(facts) else ():
+        if not any(module.conda_package for module in facts.modules if module.path in copies):
+            name = library_name(copies[0])
             yield _Runtime(name, re.compile(re.escape(name)))
 
 

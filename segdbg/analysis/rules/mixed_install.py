@@ -2,9 +2,10 @@
 
 import shlex
 
-from segdbg.analysis.bad_fit import may_have_misread
+from segdbg.analysis.bad_fit import crossing_copies, may_have_misread
 from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.analysis.rules.outside_signals import sent_by_process
+from segdbg.frames.libraries import base_name
 from segdbg.frames.stacks import crashed_call, own_frames
 from segdbg.model.causes import LIKELY, POSSIBLE, Cause
 from segdbg.model.facts import Facts
@@ -30,6 +31,8 @@ def mixed_install(facts: Facts) -> Diagnosis | None:
     evidence += [
         f"conda's {each.package} is on the stack, and was built for conda's packages" for each in of_conda[-1:]
     ]
+    for one, other in crossing_copies(facts)[:1]:
+        evidence.append(f"two copies of one library are loaded, and {base_name(other)} called {base_name(one)}")
     remove, install = shlex.quote(mixed.package), shlex.quote(mixed.conda_package)
     advice = f"Go back to conda's: `pip uninstall -y {remove} && conda install --force-reinstall {install}`"
     is_likely = mixed in running and of_conda and may_have_misread(facts)

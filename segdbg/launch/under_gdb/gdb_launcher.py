@@ -13,6 +13,7 @@ from segdbg.launch.job.inheritance import Launch
 from segdbg.launch.job.job_control import hand_terminal_to, stop_self
 from segdbg.launch.supervision import Supervisor
 from segdbg.launch.under_gdb.inferior import Halt, Inferior, Why
+from segdbg.launch.watch.leak_checkers import starts_helper
 from segdbg.linux import proc
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.linux.signals import STOP_SIGNALS, send_to_all, signal_name
@@ -35,11 +36,12 @@ class GdbLauncher(Supervisor):
         return self._inferior.pid
 
     def report_on(self, pids: list[int], reason: Reason) -> None:
-        if self.first.pid in pids:
+        traced = None if self._inferior.is_detached else self.first.pid
+        if traced in pids:
             self._stopping_for = reason
             self._inferior.interrupt()
             self.run_until(lambda: self._stopping_for is None or self.status is not None)
-        super().report_on([pid for pid in pids if pid != self.first.pid], reason)
+        super().report_on([pid for pid in pids if pid != traced], reason)
 
     def close(self) -> None:
         self._inferior.close()
@@ -82,7 +84,7 @@ class GdbLauncher(Supervisor):
             drop_signal = False  # SIGKILL has taken it meanwhile, and its exit comes next
         if halt == Halt(Why.SIGNAL, signal.SIGTRAP):
             self._inferior.pass_trap()
-        else:
+        elif not self._inferior.is_detached:
             self._inferior.resume(drop_signal=drop_signal)
 
     def _look_at(self, halt: Halt) -> bool:
@@ -100,6 +102,8 @@ class GdbLauncher(Supervisor):
                 self._inferior.reset_breakpoints()
         elif halt.why is Why.LIBC_LOADED:
             self._break_at_ways_out()
+        elif halt.why is Why.CLONING:
+            self._give_way_to_leak_check()
         elif halt.number in FATAL_SIGNALS and pid not in self._policy.dying:
             self._on_fault(self._inferior.fault(halt.number))
         elif halt.number in STOP_SIGNALS and not proc.has_signal(proc.status(pid), halt.number, "SigCgt", "SigIgn"):
@@ -122,6 +126,12 @@ class GdbLauncher(Supervisor):
             self._inferior.reset_breakpoints()
         elif effect is Effect.HANDLED:
             self._break_at_ways_out()  # musl's libc is never loaded: it is the loader
+
+    def _give_way_to_leak_check(self) -> None:
+        """LeakSanitizer fails a process that it cannot trace. Its check is usually the last thing that happens."""
+        tid = self._inferior.stopped_thread()["tid"]
+        if (call := proc.blocked_at(tid)) and call.arguments and starts_helper(call.arguments[0]):
+            self._inferior.detach()
 
     def _break_at_ways_out(self) -> None:
         if self._inferior.has_breakpoints:

@@ -14,6 +14,7 @@ from segdbg.capture.gdb.session import Record, Session
 from segdbg.errors import CommandFailed, SegdbgError, TracingRefused
 from segdbg.launch.job import trampoline
 from segdbg.launch.job.inheritance import Launch
+from segdbg.launch.watch.leak_checkers import checks_leaks
 from segdbg.linux import permission, proc
 from segdbg.linux.memory_file import memory_file
 from segdbg.linux.signals import STOP_SIGNALS
@@ -51,6 +52,7 @@ class Why(Enum):
     BREAKPOINT = auto()
     CHILD_CRASHED = auto()
     LIBC_LOADED = auto()
+    CLONING = auto()
 
 
 class Halt(NamedTuple):
@@ -87,7 +89,7 @@ class Inferior:
             raise _refusal(failure) from None
         self.pid = int(self.session.command("-list-thread-groups")["groups"][0]["pid"])
         self._next_check, self._was_dead = 0.0, False
-        self.has_breakpoints = False
+        self.has_breakpoints = self.is_detached = False
 
     def close(self) -> None:
         self.session.close()
@@ -97,6 +99,8 @@ class Inferior:
         record = self.session.next_stop(timeout)
         if record and record.get("reason") == "exec":
             self.reset_breakpoints()
+            if checks_leaks(self.pid) and (clone := cpus.of_kernel().call_numbers.get("clone")):
+                self.session.console(f"catch syscall {clone}")
             self.resume()
             return None
         return self._halt_that_gdb_missed() if record is None else _halt(record)
@@ -106,6 +110,11 @@ class Inferior:
             if drop_signal:
                 self.session.console("queue-signal 0")
             self.session.command("-exec-continue")
+
+    def detach(self) -> None:
+        """The job stays gdb's child, and gdb leaves it a zombie when it ends."""
+        self.session.command("-target-detach")
+        self.is_detached = True
 
     def untold_signal(self) -> int | None:
         """gdb tells of one thread's stop at a time. If another's is at a crash's signal, that thread is selected."""
@@ -141,7 +150,7 @@ class Inferior:
 
     def _halt_that_gdb_missed(self) -> Halt | None:
         """When threads die while gdb is resuming them, it may give up and never collect the process."""
-        if time.monotonic() < self._next_check:
+        if time.monotonic() < self._next_check and not self.is_detached:
             return None
         self._next_check = time.monotonic() + _SILENCE_CHECK
         status = proc.zombie_status(self.pid)
@@ -167,6 +176,8 @@ def _halt(record: Record) -> Halt:
         return Halt(Why.ENDED, int(record.get("exit-code", "0"), 8))
     if reason == "breakpoint-hit":
         return Halt(Why.BREAKPOINT, int(record["frame"]["addr"], 16))
+    if reason in ("syscall-entry", "syscall-return"):
+        return Halt(Why.CLONING)
     if reason == "solib-event":
         return Halt(Why.LIBC_LOADED)
     if "signal-name" not in record:

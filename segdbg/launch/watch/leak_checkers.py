@@ -8,6 +8,7 @@ from segdbg.linux import proc
 _RUNTIMES = (b"libasan", b"liblsan", b"libhwasan", b"libclang_rt.asan", b"libclang_rt.hwasan")
 # A runtime that is linked in leaves symbols of its own.
 _MARKS = (*_RUNTIMES, b"__lsan_", b"__asan_")
+_HELPER_FLAGS = 0x100 | 0x800000  # CLONE_VM and CLONE_UNTRACED
 _ELF_64 = b"\x7fELF\x02\x01"
 _PT_LOAD, _PT_DYNAMIC, _DT_STRTAB, _DT_STRSZ = 1, 2, 5, 10
 _FILE_HEADER = struct.Struct("<6s26xQ16xH")  # the magic, and the place and number of the segments
@@ -30,6 +31,11 @@ def checks_leaks(tid: int) -> bool:
         return _is_linked[key] or any(name in preloaded for name in _RUNTIMES)
     except (OSError, OverflowError, struct.error):
         return False
+
+
+def starts_helper(clone_flags: int) -> bool:
+    """Whether such a program's clone is that of the helper which will trace it for a leak check."""
+    return clone_flags & _HELPER_FLAGS == _HELPER_FLAGS
 
 
 def _dynamic_strings(path: str) -> bytes:

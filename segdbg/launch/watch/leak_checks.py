@@ -9,13 +9,12 @@ from contextlib import suppress
 
 from segdbg.errors import SegdbgError
 from segdbg.launch.watch.hold import Hold
-from segdbg.launch.watch.leak_checkers import checks_leaks
+from segdbg.launch.watch.leak_checkers import checks_leaks, starts_helper
 from segdbg.launch.watch.seize import seize_process
 from segdbg.linux import proc, ptrace, seizing
 from segdbg.native.arch import cpus
 
 _CPU = cpus.of_kernel()
-_HELPER_FLAGS = 0x100 | 0x800000  # CLONE_VM and CLONE_UNTRACED
 
 
 class LeakChecks:
@@ -53,7 +52,7 @@ class LeakChecks:
         context = ptrace.context(tid)
         call, was_cloning = ptrace.system_call(tid, context), tid in self._cloning
         self._cloning.discard(tid)
-        if call and _CPU.is_entering_call(context) and call.arguments[0] & _HELPER_FLAGS == _HELPER_FLAGS:
+        if call and _CPU.is_entering_call(context) and starts_helper(call.arguments[0]):
             self._cloning.add(tid)
         return call.result if call and was_cloning and call.result > 0 else None
 

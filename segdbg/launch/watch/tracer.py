@@ -148,6 +148,7 @@ class Tracer:
             self.leaks.let_go(hold, *self._leak_checks.pop(hold.pid))
             for tid in hold.stopped:
                 self.calls.forget(tid)
+                self.missed.forget(tid)
 
     def _handle(self, event: os.waitid_result) -> None:
         tid = event.si_pid
