@@ -1,4 +1,4 @@
-"""The ptrace requests that segdbg uses. A tracee is written to only to finish a call that tracing cut short."""
+"""The ptrace requests that segdbg uses. A tracee is written to only to undo what tracing has changed."""
 
 import ctypes
 import os

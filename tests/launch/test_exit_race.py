@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -24,18 +25,34 @@ def assert_reported(segdbg, name):
     return report
 
 
-@WAYS
-def test_the_exit_comes_before_the_tracer_has_seen_the_crash(segdbg, program, how, name):
-    running = segdbg.start(SEGDBG, "run", "--", program, how, "-1")
+def overtaken(segdbg, *command):
+    """segdbg is stopped until the crashed thread has been killed by the exit."""
+    running = segdbg.start(SEGDBG, "run", "--", *command)
     pid = int(running.stdout.readline())
     os.kill(running.pid, signal.SIGSTOP)
     wait_until(lambda: status_of(running.pid, "State") == "T")
     print(file=running.stdin, flush=True)
     wait_until(lambda: status_of(pid, "State") == "t", "the main thread's exit")
     os.kill(running.pid, signal.SIGCONT)
-    assert running.wait() == 128 + signal.Signals[name]
+    return running
+
+
+@WAYS
+def test_the_exit_comes_before_the_tracer_has_seen_the_crash(segdbg, program, how, name):
+    assert overtaken(segdbg, program, how, "-1").wait() == 128 + signal.Signals[name]
     report = assert_reported(segdbg, name)
     assert report["signal"]["address"] == ("0x30" if how == "read" else None)
+
+
+@pytest.mark.parametrize(
+    ("wait", "printed"),
+    [("os.wait()[1]", "11\n"), ("*os.waitid(os.P_PID, pid, os.WEXITED)[3:]", f"11 {os.CLD_KILLED}\n")],
+)
+def test_a_parent_sees_the_signal_though_the_exit_came_first(segdbg, program, wait, printed):
+    source = f"import os, sys; pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ); print({wait})"
+    running = overtaken(segdbg, sys.executable, "-c", source, program, "read", "-1")
+    assert (running.stdout.read(), running.wait()) == (printed, 0)
+    assert_reported(segdbg, "SIGSEGV")
 
 
 @pytest.mark.each_launcher

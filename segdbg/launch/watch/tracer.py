@@ -13,9 +13,9 @@ from segdbg.launch.watch.hold import Hold
 from segdbg.launch.watch.leak_checks import LeakChecks
 from segdbg.launch.watch.missed_signals import MissedSignals
 from segdbg.launch.watch.sanitizer_exit import is_sanitizer_exit
+from segdbg.launch.watch.wait_statuses import WaitStatuses
 from segdbg.linux import proc, ptrace, seizing
 from segdbg.linux.process_memory import ProcessMemory
-from segdbg.linux.signals import send_to_all
 from segdbg.model.stop import DELIBERATE_SIGNALS, FATAL_SIGNALS, SYS_SECCOMP, Fault, Reason, Stop
 from segdbg.native.arch.cpu import SystemCall
 from segdbg.native.memory import read_available
@@ -45,6 +45,7 @@ class Tracer:
         """The signal that stopped each stopped thread."""
         self.calls, self.missed = CutCalls(), MissedSignals()
         self.leaks = LeakChecks(options, self._interrupt)
+        self._statuses = WaitStatuses(self._interrupt)
         self._leak_checks: dict[int, tuple[int, int]] = {}
         """By process that is held in order to be let go for one: the thread that began it, and its helper."""
         self.wants_killed: Callable[[int, int], bool] = lambda pid, tid: False
@@ -129,10 +130,19 @@ class Tracer:
             # The signal wakes the other threads to die. If they ran on until then, one could exit the process first.
             stopped = {tid: status for tid, status in stopped.items() if tid == first or status == ptrace.EXITING}
         elif hold.fatal and hold.reason is Reason.FATAL and stopped.get(first or 0) == ptrace.EXITING:
-            send_to_all([pid], hold.fatal.number)  # another thread's exec has killed the crashed one alone
+            self._end_overtaken(pid, hold.fatal.number)
         for tid in sorted(stopped, key=lambda tid: tid != first):
             # Another thread may have been stopped on a fault of its own, which has not been looked at yet.
             self._on_thread_stop(tid, stopped[tid], just_held=True)
+
+    def _end_overtaken(self, pid: int, number: int) -> None:
+        """Another thread's exit or exec has killed the crashed one before its signal could end the process."""
+        with suppress(OSError):
+            os.kill(pid, number)  # after an exec, the process is still there
+            parent = proc.parent(pid)
+            if proc.status(parent)["TracerPid"] == str(os.getpid()):
+                self.policy.note_child_died(parent, number)
+                self._statuses.correct(pid, parent, number)
 
     def _will_kill(self, fatal: Fault) -> bool:
         """Whether the thread is still stopped at that signal, and nothing can keep it from ending the process."""
@@ -211,8 +221,8 @@ class Tracer:
             if status == ptrace.INTERRUPTED:
                 self.job_control_stopped.pop(tid, None)
             is_looping = tid in self._streaks and self._streaks[tid].follows_calls
-            may_check_leaks = self.leaks.follows_calls(tid, status)
-            if self.calls.mend(tid, status) or is_looping or may_check_leaks or tid in self._in_handlers:
+            is_followed = self.leaks.follows_calls(tid, status) | self._statuses.follows_calls(tid, status)
+            if self.calls.mend(tid, status) or is_looping or is_followed or tid in self._in_handlers:
                 how = how._replace(request=ptrace.SYSCALL)
         ptrace.resume(tid, how)
 
