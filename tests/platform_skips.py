@@ -15,6 +15,7 @@ _NOT_ON_MUSL = {
         "test_samples.py::test_after_fork",
     ),
     "musl never unloads a library": ("test_cause[bad_jump]",),
+    "its program needs on_exit, which musl lacks": ("test_exit_race.py",),
     "musl keeps no copy of a failed assert's words": ("stderr_is_lost[*fail_assert",),
     "libgcc cannot unwind through a signal frame there, even without segdbg": ("can_unwind_and_return",),
     "it waits for glibc's tgkill": ("one_that_is_dying_beside_it",),

@@ -95,3 +95,8 @@ def test_a_packages_own_library_is_no_tool_for_being_preloaded():
     library = Module(path=f"{SITE}/pkg/libengine.so", package="pkg", installer="pip")
     frames, environment = [native("run", library.path)], Environment(variables={"LD_PRELOAD": library.path})
     assert found(crash(segv(0), frames, modules=[library], environment=environment))["preloaded-library"] == "possible"
+
+
+def test_a_proto_file_that_is_registered_twice_needs_no_second_protobuf():
+    words = "[libprotobuf ERROR descriptor_database.cc:58] File already exists in database: a.proto"
+    assert "or one .proto is in two libraries" in said(conclude(crash(sigabrt(), ABORT, message=words)))

@@ -24,6 +24,8 @@ class _Runtime(NamedTuple):
     complaint: str | None = None
     """What it says when it meets another copy, and how sure that makes it."""
     if_it_complains: Confidence = CERTAIN
+    or_else: str = ""
+    """What else makes it say that."""
     is_on_most_stacks: bool = False
     if_it_crashes: Confidence = LIKELY
     """For a fault in one copy. It says little where many wheels bundle a copy, and keep it to themselves."""
@@ -33,7 +35,13 @@ _ONE_PER_PROCESS = (
     _Runtime("OpenMP", libraries.OPENMP, "OMP: Error #15"),
     _Runtime("libstdc++", re.compile(r"libstdc\+\+"), is_on_most_stacks=True, if_it_crashes=POSSIBLE),
     _Runtime("OpenSSL", re.compile("libcrypto"), if_it_crashes=POSSIBLE),
-    _Runtime("protobuf", re.compile("libprotobuf"), "File already exists in database", LIKELY),
+    _Runtime(
+        "protobuf",
+        re.compile("libprotobuf"),
+        "File already exists in database",
+        LIKELY,
+        ", or one .proto is in two libraries",
+    ),
     _Runtime("Qt", re.compile(r"libQt\d?Core"), "Cannot mix incompatible Qt library"),
 )
 _TOOLS = re.compile(r"lib(?:omnitrace|rocprof-sys|ToolsInjection|TAU|scorep|hpcrun|darshan)\S*")
@@ -151,7 +159,7 @@ def _duplicate(facts: Facts, runtime: _Runtime) -> Diagnosis | None:
         return None
     else:
         confidence, how = POSSIBLE, "one is on the stack, though healthy programs often have two"
-    summary = f"more than one copy of {runtime.name} is loaded, and {how}"
+    summary = f"more than one copy of {runtime.name} is loaded{runtime.or_else if complains else ''}, and {how}"
     advice = (
         "Install the packages that bring them from one source (all pip, or all conda), so that they share one. "
         "Changing the order of imports can help in the meantime."
