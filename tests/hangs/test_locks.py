@@ -12,6 +12,8 @@ VERDICTS = {
     "twice": {"deadlock": "likely"},
     "owner_ended": {"deadlock": "certain"},
     "with_time_limit": {},
+    "released_by_hand": {},
+    "released_by_a_timer": {},
     "idle_pool": {},
     "forked": {"after-fork": "likely"},
     "forked_rlock": {"after-fork": "certain"},
@@ -66,6 +68,11 @@ def test_your_code_is_the_wait_for_the_lock_and_not_the_join(segdbg):
     report = look_at(hung(segdbg, "locks.py", "without_with"))
     assert verdict(report) == {"deadlock": "possible"}
     assert report.python_location.line == line_marked("locks.py", "ACQUIRES")
+
+
+def test_the_list_counts_a_snapshots_threads(segdbg):
+    segdbg("attach", hung(segdbg, "locks.py", "idle_pool"))
+    assert "1 × Snapshot of 3 threads" in segdbg("list").stdout
 
 
 def test_what_a_person_reads(segdbg):

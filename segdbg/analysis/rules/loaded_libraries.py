@@ -1,9 +1,11 @@
 """Suspect libraries: two copies of a runtime, a preloaded tool, or a GPU runtime, which reports errors late."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from segdbg.analysis import faults, wording
+from segdbg.analysis.bad_fit import crossing_copies, may_have_misread
 from segdbg.analysis.culprit import culprit_frame
 from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.frames import libraries
@@ -22,14 +24,24 @@ class _Runtime(NamedTuple):
     complaint: str | None = None
     """What it says when it meets another copy, and how sure that makes it."""
     if_it_complains: Confidence = CERTAIN
+    or_else: str = ""
+    """What else makes it say that."""
     is_on_most_stacks: bool = False
+    if_it_crashes: Confidence = LIKELY
+    """For a fault in one copy. It says little where many wheels bundle a copy, and keep it to themselves."""
 
 
 _ONE_PER_PROCESS = (
     _Runtime("OpenMP", libraries.OPENMP, "OMP: Error #15"),
-    _Runtime("libstdc++", re.compile(r"libstdc\+\+"), is_on_most_stacks=True),
-    _Runtime("OpenSSL", re.compile("libcrypto")),
-    _Runtime("protobuf", re.compile("libprotobuf"), "File already exists in database", LIKELY),
+    _Runtime("libstdc++", re.compile(r"libstdc\+\+"), is_on_most_stacks=True, if_it_crashes=POSSIBLE),
+    _Runtime("OpenSSL", re.compile("libcrypto"), if_it_crashes=POSSIBLE),
+    _Runtime(
+        "protobuf",
+        re.compile("libprotobuf"),
+        "File already exists in database",
+        LIKELY,
+        ", or one .proto is in two libraries",
+    ),
     _Runtime("Qt", re.compile(r"libQt\d?Core"), "Cannot mix incompatible Qt library"),
 )
 _TOOLS = re.compile(r"lib(?:omnitrace|rocprof-sys|ToolsInjection|TAU|scorep|hpcrun|darshan)\S*")
@@ -57,7 +69,7 @@ _GPU_RUNTIMES = (
 def duplicate_runtime(facts: Facts) -> Diagnosis | None:
     if facts.crashed_thread is None and not faults.last_words(facts):
         return None
-    found = (_duplicate(facts, runtime) for runtime in _ONE_PER_PROCESS)
+    found = (_duplicate(facts, runtime) for runtime in (*_ONE_PER_PROCESS, *_calling_each_other(facts)))
     return max(filter(None, found), key=lambda finding: finding.confidence, default=None)
 
 
@@ -82,10 +94,13 @@ def preloaded_library(facts: Facts) -> Diagnosis | None:
     variable = sources.get(library_name(tool.module))
     # A tool that wraps the start of every thread is at the bottom of every stack, whoever crashes.
     only_started_it = all(map(is_tool, own[own.index(tool) :])) and tool is not own[0]
+    # A package's own library is preloaded to mend the order of loading, and would be on the stack anyway.
+    module = facts.module_at(tool.module)
+    is_dependency = module and module.installer == "pip" and not belongs_to(tool.module, _TOOLS)
     name = base_name(tool.module)
     place = "it crashed in" if tool is own[0] else "the stack runs through"
     return Diagnosis(
-        confidence=POSSIBLE if only_started_it else LIKELY,
+        confidence=POSSIBLE if only_started_it or is_dependency else LIKELY,
         summary=f"{place} {name}, " + (f"which {variable} put into the process" if variable else "a profiling tool"),
         evidence=[f"{variable}={facts.environment.variables[variable]}"] if variable else [],
         advice=f"Run once without it{f' (unset {variable})' if variable else ''}. If the crash goes away, check that "
@@ -119,6 +134,14 @@ def gpu_runtime(facts: Facts) -> Diagnosis | None:
     return Diagnosis(POSSIBLE, summary, evidence, advice)
 
 
+def _calling_each_other(facts: Facts) -> Iterator[_Runtime]:
+    """If pip has brought one of the copies into conda's environment, that is the cause, and `mixed-install` says so."""
+    for copies in crossing_copies(facts) if may_have_misread(facts) else ():
+        if not any(module.conda_package for module in facts.modules if module.path in copies):
+            name = library_name(copies[0])
+            yield _Runtime(name, re.compile(re.escape(name)))
+
+
 def _duplicate(facts: Facts, runtime: _Runtime) -> Diagnosis | None:
     copies = sorted({module.path for module in facts.modules if belongs_to(module.path, runtime.family)})
     on_stack = {frame.module for frame in past_dying(native_frames(facts.crashed_thread))} & set(copies)
@@ -130,13 +153,13 @@ def _duplicate(facts: Facts, runtime: _Runtime) -> Diagnosis | None:
         return None
     elif len(on_stack) > 1:
         confidence, how = LIKELY, "the stack runs through both"
-    elif faults.is_memory_fault(facts) and (culprit := culprit_frame(facts)) and culprit.module in copies:
-        confidence, how = LIKELY, "it crashed in one of them"
+    elif may_have_misread(facts) and (culprit := culprit_frame(facts)) and culprit.module in copies:
+        confidence, how = runtime.if_it_crashes, "it crashed in one of them"
     elif runtime.is_on_most_stacks:
         return None
     else:
         confidence, how = POSSIBLE, "one is on the stack, though healthy programs often have two"
-    summary = f"more than one copy of {runtime.name} is loaded, and {how}"
+    summary = f"more than one copy of {runtime.name} is loaded{runtime.or_else if complains else ''}, and {how}"
     advice = (
         "Install the packages that bring them from one source (all pip, or all conda), so that they share one. "
         "Changing the order of imports can help in the meantime."

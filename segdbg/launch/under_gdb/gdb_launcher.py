@@ -13,6 +13,7 @@ from segdbg.launch.job.inheritance import Launch
 from segdbg.launch.job.job_control import hand_terminal_to, stop_self
 from segdbg.launch.supervision import Supervisor
 from segdbg.launch.under_gdb.inferior import Halt, Inferior, Why
+from segdbg.launch.watch.leak_checkers import starts_helper
 from segdbg.linux import proc
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.linux.signals import STOP_SIGNALS, send_to_all, signal_name
@@ -21,9 +22,7 @@ from segdbg.model.stop import FATAL_SIGNALS, Fault, Reason, Stop
 _SIGNAL_CHECK = 0.02
 """Seconds between looks at segdbg's own signals, which cannot be waited for together with gdb's output."""
 _CHILDREN_NAMED = 10
-_WAYS_OUT_OF_A_HANDLER = {"_exit": Reason.HANDLER_EXITED} | dict.fromkeys(
-    ("execve", "execveat", "fexecve"), Reason.HANDLER_EXECS
-)
+_WAYS_OUT = {"_exit": Reason.HANDLER_EXITED} | dict.fromkeys(("execve", "execveat", "fexecve"), Reason.HANDLER_EXECS)
 
 
 class GdbLauncher(Supervisor):
@@ -37,11 +36,12 @@ class GdbLauncher(Supervisor):
         return self._inferior.pid
 
     def report_on(self, pids: list[int], reason: Reason) -> None:
-        if self.first.pid in pids:
+        traced = None if self._inferior.is_detached else self.first.pid
+        if traced in pids:
             self._stopping_for = reason
             self._inferior.interrupt()
             self.run_until(lambda: self._stopping_for is None or self.status is not None)
-        super().report_on([pid for pid in pids if pid != self.first.pid], reason)
+        super().report_on([pid for pid in pids if pid != traced], reason)
 
     def close(self) -> None:
         self._inferior.close()
@@ -84,7 +84,7 @@ class GdbLauncher(Supervisor):
             drop_signal = False  # SIGKILL has taken it meanwhile, and its exit comes next
         if halt == Halt(Why.SIGNAL, signal.SIGTRAP):
             self._inferior.pass_trap()
-        else:
+        elif not self._inferior.is_detached:
             self._inferior.resume(drop_signal=drop_signal)
 
     def _look_at(self, halt: Halt) -> bool:
@@ -95,8 +95,15 @@ class GdbLauncher(Supervisor):
             self._name_crashed_child(siginfo["sender"], siginfo["child_status"])
         elif halt.why is Why.BREAKPOINT:
             self._check_handlers([self._inferior.stopped_thread()["tid"]], self._ways_out[halt.number])
-            if self._ways_out[halt.number] is Reason.HANDLER_EXECS:
+            # This thread is about to take all others with it, and one may have crashed in the same moment.
+            if pid not in self._policy.dying and (number := self._inferior.untold_signal()):
+                self._on_fault(self._inferior.fault(number))
+            if self._ways_out[halt.number] is Reason.HANDLER_EXITED:
                 self._inferior.reset_breakpoints()
+        elif halt.why is Why.LIBC_LOADED:
+            self._break_at_ways_out()
+        elif halt.why is Why.CLONING:
+            self._give_way_to_leak_check()
         elif halt.number in FATAL_SIGNALS and pid not in self._policy.dying:
             self._on_fault(self._inferior.fault(halt.number))
         elif halt.number in STOP_SIGNALS and not proc.has_signal(proc.status(pid), halt.number, "SigCgt", "SigIgn"):
@@ -113,16 +120,29 @@ class GdbLauncher(Supervisor):
         return False
 
     def _on_fault(self, fault: Fault) -> None:
-        pid, effect = self.first.pid, self._policy.judge(fault, proc.status(fault.tid))
+        effect = self._policy.judge(fault, proc.status(fault.tid))
         if effect is Effect.FATAL:
-            self._report(self._policy.fatal_stop(pid, time.time(), self._inferior.contexts(), fault))
-        elif effect is Effect.HANDLED and not self._inferior.has_breakpoints:
-            with closing(ProcessMemory(fault.tid)) as memory:
-                target = live_target(Stop(pid, Reason.SNAPSHOT, 0, {fault.tid: fault.context}), memory, pid)
-                for function, reason in _WAYS_OUT_OF_A_HANDLER.items():
-                    if address := target.libc_symbol(function):
-                        self._inferior.break_at(address)
-                        self._ways_out[address] = reason
+            self._report(self._policy.fatal_stop(self.first.pid, time.time(), self._inferior.contexts(), fault))
+            self._inferior.reset_breakpoints()
+        elif effect is Effect.HANDLED:
+            self._break_at_ways_out()  # musl's libc is never loaded: it is the loader
+
+    def _give_way_to_leak_check(self) -> None:
+        """LeakSanitizer fails a process that it cannot trace. Its check is usually the last thing that happens."""
+        tid = self._inferior.stopped_thread()["tid"]
+        if (call := proc.blocked_at(tid)) and call.arguments and starts_helper(call.arguments[0]):
+            self._inferior.detach()
+
+    def _break_at_ways_out(self) -> None:
+        if self._inferior.has_breakpoints:
+            return
+        stop = Stop(self.first.pid, Reason.SNAPSHOT, 0, self._inferior.contexts())
+        with closing(ProcessMemory(stop.live_tid)) as memory:
+            target = live_target(stop, memory, stop.pid)
+            for function, reason in _WAYS_OUT.items():
+                if address := target.libc_symbol(function):
+                    self._inferior.break_at(address)
+                    self._ways_out[address] = reason
 
     def _check_handlers(self, tids: list[int], reason: Reason) -> None:
         suspected = list(filter(self._policy.has_handled_fault, tids))
@@ -133,6 +153,7 @@ class GdbLauncher(Supervisor):
 
     def _report(self, stop: Stop) -> None:
         """The capture runs here and not in a worker, because it must speak to the gdb that holds the process."""
+        self._note_held(stop)
         self._show_status()
         with closing(ProcessMemory(stop.live_tid)) as memory:
             notice = self._reporter.report_held(stop, memory, attached=self._inferior.session)

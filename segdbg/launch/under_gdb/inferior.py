@@ -14,6 +14,7 @@ from segdbg.capture.gdb.session import Record, Session
 from segdbg.errors import CommandFailed, SegdbgError, TracingRefused
 from segdbg.launch.job import trampoline
 from segdbg.launch.job.inheritance import Launch
+from segdbg.launch.watch.leak_checkers import checks_leaks
 from segdbg.linux import permission, proc
 from segdbg.linux.memory_file import memory_file
 from segdbg.linux.signals import STOP_SIGNALS
@@ -36,6 +37,13 @@ _SET_UP = (
     "handle SIGSTOP stop print nopass",
     "catch exec",
 )
+_AFTER_EXEC = (
+    "delete",
+    "catch exec",
+    "catch load /libc[.-]",
+    "catch signal SIGCHLD",
+    f"condition $bpnum {_CHILD_CRASHED}",
+)
 
 
 class Why(Enum):
@@ -43,6 +51,8 @@ class Why(Enum):
     SIGNAL = auto()
     BREAKPOINT = auto()
     CHILD_CRASHED = auto()
+    LIBC_LOADED = auto()
+    CLONING = auto()
 
 
 class Halt(NamedTuple):
@@ -71,6 +81,7 @@ class Inferior:
         # gdb itself runs without LD_LIBRARY_PATH, but a cluster's Python may need it.
         library_path = os.environ.get("LD_LIBRARY_PATH", "")
         self.session.call("libraries.set_program", path=os.path.realpath(sys.executable), library_path=library_path)
+        self.session.call("libraries.drop_breakpoints_at_exec")
         try:
             self.session.command("-exec-run")
         except CommandFailed as failure:
@@ -78,7 +89,7 @@ class Inferior:
             raise _refusal(failure) from None
         self.pid = int(self.session.command("-list-thread-groups")["groups"][0]["pid"])
         self._next_check, self._was_dead = 0.0, False
-        self.has_breakpoints = False
+        self.has_breakpoints = self.is_detached = False
 
     def close(self) -> None:
         self.session.close()
@@ -88,6 +99,8 @@ class Inferior:
         record = self.session.next_stop(timeout)
         if record and record.get("reason") == "exec":
             self.reset_breakpoints()
+            if checks_leaks(self.pid) and (clone := cpus.of_kernel().call_numbers.get("clone")):
+                self.session.console(f"catch syscall {clone}")
             self.resume()
             return None
         return self._halt_that_gdb_missed() if record is None else _halt(record)
@@ -97,6 +110,16 @@ class Inferior:
             if drop_signal:
                 self.session.console("queue-signal 0")
             self.session.command("-exec-continue")
+
+    def detach(self) -> None:
+        """The job stays gdb's child, and gdb leaves it a zombie when it ends."""
+        self.session.command("-target-detach")
+        self.is_detached = True
+
+    def untold_signal(self) -> int | None:
+        """gdb tells of one thread's stop at a time. If another's is at a crash's signal, that thread is selected."""
+        number: int | None = self.session.call("threads.select_signalled", numbers=[*FATAL_SIGNALS - {signal.SIGTRAP}])
+        return number
 
     def pass_trap(self) -> None:
         """gdb keeps SIGTRAP for itself unless it is told that this one is the job's."""
@@ -127,7 +150,7 @@ class Inferior:
 
     def _halt_that_gdb_missed(self) -> Halt | None:
         """When threads die while gdb is resuming them, it may give up and never collect the process."""
-        if time.monotonic() < self._next_check:
+        if time.monotonic() < self._next_check and not self.is_detached:
             return None
         self._next_check = time.monotonic() + _SILENCE_CHECK
         status = proc.zombie_status(self.pid)
@@ -137,9 +160,9 @@ class Inferior:
         return Halt(Why.ENDED, os.waitstatus_to_exitcode(status))
 
     def reset_breakpoints(self) -> None:
-        """gdb writes a breakpoint from before an exec into the new program, and gives up on the job if it cannot."""
+        """Also before the process ends: gdb loses its exit if it has a breakpoint's stop left to tell of."""
         self.has_breakpoints = False
-        for command in ("delete", "catch exec", "catch signal SIGCHLD", f"condition $bpnum {_CHILD_CRASHED}"):
+        for command in _AFTER_EXEC:
             self.session.console(command)
 
 
@@ -153,6 +176,10 @@ def _halt(record: Record) -> Halt:
         return Halt(Why.ENDED, int(record.get("exit-code", "0"), 8))
     if reason == "breakpoint-hit":
         return Halt(Why.BREAKPOINT, int(record["frame"]["addr"], 16))
+    if reason in ("syscall-entry", "syscall-return"):
+        return Halt(Why.CLONING)
+    if reason == "solib-event":
+        return Halt(Why.LIBC_LOADED)
     if "signal-name" not in record:
         return Halt(Why.CHILD_CRASHED)  # a signal catchpoint gives no reason
     name = record["signal-name"]

@@ -6,12 +6,15 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from segdbg.launch.crash_policy import CrashPolicy, Effect
+from segdbg.launch.crash_policy import CrashPolicy, Effect, is_deadly
 from segdbg.launch.watch.cut_calls import CutCalls
 from segdbg.launch.watch.fault_loops import Streak
 from segdbg.launch.watch.hold import Hold
+from segdbg.launch.watch.leak_checks import LeakChecks
+from segdbg.launch.watch.missed_signals import MissedSignals
 from segdbg.launch.watch.sanitizer_exit import is_sanitizer_exit
-from segdbg.linux import proc, ptrace
+from segdbg.launch.watch.wait_statuses import WaitStatuses
+from segdbg.linux import proc, ptrace, seizing
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.model.stop import DELIBERATE_SIGNALS, FATAL_SIGNALS, SYS_SECCOMP, Fault, Reason, Stop
 from segdbg.native.arch.cpu import SystemCall
@@ -35,11 +38,16 @@ _FAULTHANDLER_BEGINS = b"Fatal Python error: "
 class Tracer:
     """It outlasts a run, because a job's descendants may: they stay traced until segdbg exits."""
 
-    def __init__(self) -> None:
+    def __init__(self, options: int = seizing.FOLLOW_TREE) -> None:
+        """`options` are those with which the job was seized."""
         self.policy = CrashPolicy()
         self.job_control_stopped: dict[int, int] = {}
         """The signal that stopped each stopped thread."""
-        self.calls = CutCalls()
+        self.calls, self.missed = CutCalls(), MissedSignals()
+        self.leaks = LeakChecks(options, self._interrupt)
+        self._statuses = WaitStatuses(self._interrupt)
+        self._leak_checks: dict[int, tuple[int, int]] = {}
+        """By process that is held in order to be let go for one: the thread that began it, and its helper."""
         self.wants_killed: Callable[[int, int], bool] = lambda pid, tid: False
         """Whether to hold a process that SIGKILL is ending. It is asked once, as the first thread stops."""
         self.last_exit = float("-inf")
@@ -78,6 +86,7 @@ class Tracer:
         while now < turn_ends:
             event = ptrace.peek()
             if event:
+                self.missed.collect()
                 if event.si_code != os.CLD_TRAPPED:
                     on_exit(event)
                 self._handle(event)
@@ -98,8 +107,11 @@ class Tracer:
                 self._interrupt(tid)
                 self._to_inspect.add(tid)
         for hold in [hold for hold in self._settling if hold.is_still]:
-            self._settling.remove(hold)
-            on_stop(self._as_stop(hold))
+            if hold.pid in self._leak_checks:
+                self._give_way(hold)
+            else:
+                self._settling.remove(hold)
+                on_stop(self._as_stop(hold))
         if now >= turn_ends:
             return 0
         return _DEADLINE_CHECK if self._settling or self.policy.is_timing_handlers else float("inf")
@@ -113,9 +125,40 @@ class Tracer:
         if not proc.has_running_thread(pid) and not hold.stopped:
             self.policy.forget(pid)  # its exit has come already
         first = hold.fatal.tid if hold.fatal else None
-        for tid in sorted(hold.stopped, key=lambda tid: tid != first):
+        stopped = hold.stopped
+        if hold.fatal and self._will_kill(hold.fatal):
+            # The signal wakes the other threads to die. If they ran on until then, one could exit the process first.
+            stopped = {tid: status for tid, status in stopped.items() if tid == first or status == ptrace.EXITING}
+        elif hold.fatal and hold.reason is Reason.FATAL and stopped.get(first or 0) == ptrace.EXITING:
+            self._end_overtaken(pid, hold.fatal.number)
+        for tid in sorted(stopped, key=lambda tid: tid != first):
             # Another thread may have been stopped on a fault of its own, which has not been looked at yet.
-            self._on_thread_stop(tid, hold.stopped[tid], just_held=True)
+            self._on_thread_stop(tid, stopped[tid], just_held=True)
+
+    def _end_overtaken(self, pid: int, number: int) -> None:
+        """Another thread's exit or exec has killed the crashed one before its signal could end the process."""
+        with suppress(OSError):
+            os.kill(pid, number)  # after an exec, the process is still there
+            parent = proc.parent(pid)
+            if proc.status(parent)["TracerPid"] == str(os.getpid()):
+                self.policy.note_child_died(parent, number)
+                self._statuses.correct(pid, parent, number)
+
+    def _will_kill(self, fatal: Fault) -> bool:
+        """Whether the thread is still stopped at that signal, and nothing can keep it from ending the process."""
+        with suppress(OSError):
+            now = ptrace.fault(fatal.tid)
+            return now.number == fatal.number and not ptrace.is_event(now) and is_deadly(now, proc.status(now.tid))
+        return False
+
+    def _give_way(self, hold: Hold) -> None:
+        hold.stop_other_threads(self._interrupt)  # some may have started meanwhile
+        if hold.is_still:
+            self._settling.remove(self._holds.pop(hold.pid))
+            self.leaks.let_go(hold, *self._leak_checks.pop(hold.pid))
+            for tid in hold.stopped:
+                self.calls.forget(tid)
+                self.missed.forget(tid)
 
     def _handle(self, event: os.waitid_result) -> None:
         tid = event.si_pid
@@ -142,6 +185,8 @@ class Tracer:
         self.last_exit = time.monotonic()
         self._killed.discard(tid)
         self.calls.forget(tid)
+        self.missed.forget(tid)
+        self.leaks.forget(tid)
         self._in_handlers.pop(tid, None)
         self.policy.forget(tid)
         self._streaks.pop(tid, None)
@@ -157,13 +202,14 @@ class Tracer:
             if status in FATAL_SIGNALS:
                 if self._takes_over_fault(tid, status):
                     return
-            elif status >> 8 == ptrace.EVENT_EXIT:
+            elif status == ptrace.EXITING:
+                self.leaks.take_back(tid)
                 if not just_held and (self._holds_at_exit(tid, status) or self._holds_killed(tid, status)):
                     return
                 self.last_exit = time.monotonic()
             elif status >> 8 in (ptrace.EVENT_FORK, ptrace.EVENT_VFORK):
                 self._forkers[ptrace.event_message(tid)] = tid
-            elif status == ptrace.SYSCALL_STOP and not just_held and self._holds_before_exec(tid):
+            elif status == ptrace.SYSCALL_STOP and self._holds_at_call(tid, just_held=just_held):
                 return
             if tid in self._to_inspect:  # any stop uses up the interruption that was asked for
                 self._to_inspect.remove(tid)
@@ -175,12 +221,23 @@ class Tracer:
             if status == ptrace.INTERRUPTED:
                 self.job_control_stopped.pop(tid, None)
             is_looping = tid in self._streaks and self._streaks[tid].follows_calls
-            if self.calls.mend(tid, status) or is_looping or tid in self._in_handlers:
+            is_followed = self.leaks.follows_calls(tid, status) | self._statuses.follows_calls(tid, status)
+            if self.calls.mend(tid, status) or is_looping or is_followed or tid in self._in_handlers:
                 how = how._replace(request=ptrace.SYSCALL)
         ptrace.resume(tid, how)
 
+    def _holds_at_call(self, tid: int, *, just_held: bool) -> bool:
+        if not (helper := self.leaks.helper_started_by(tid)):
+            return not just_held and self._holds_before_exec(tid)
+        pid = proc.process_of(tid)
+        self._leak_checks[pid] = tid, helper
+        self._begin(Hold(pid, Reason.SNAPSHOT), tid, ptrace.SYSCALL_STOP)
+        return True
+
     def _holds_before_exec(self, tid: int) -> bool:
         """At a system call. A handler's calls are followed, since after an exec nothing would be left of its fault."""
+        if tid not in self._streaks and tid not in self._in_handlers:
+            return False
         context = ptrace.context(tid)
         if tid in self._streaks:
             self._streaks[tid].note_system_call(context)
@@ -220,7 +277,8 @@ class Tracer:
             is_init = proc.own_id(state, "tgid") == 1
             ptrace.resume(tid, ptrace.Resume(ptrace.DETACH if is_init else ptrace.CONT, number))
             return True
-        fault = ptrace.fault(tid)
+        if (fault := self.missed.fault_at_stop(tid, number)) is None:
+            return True
         effect = self.policy.judge(fault, state)
         if effect is Effect.FATAL:
             # A second copy stays pending, so that the process still dies if segdbg is killed while holding it.
@@ -235,7 +293,12 @@ class Tracer:
         return False
 
     def _holds_at_exit(self, tid: int, status: int) -> bool:
-        """These come with no signal's stop: a sanitizer's exit, a seccomp filter's kill, and a handler's exit."""
+        """These come with no signal's stop: a missed one, a sanitizer's exit, a seccomp kill, and a handler's exit."""
+        if (missed := self.missed.fault_at_exit(tid)) and is_deadly(missed, state := proc.status(tid)):
+            pid = int(state["Tgid"])
+            if pid not in {*self.policy.dying, *self._holds}:
+                self._begin(Hold(pid, Reason.FATAL, fatal=missed), tid, status)
+                return True
         if is_sanitizer_exit(tid) and (pid := proc.process_of(tid)) not in {*self.policy.dying, *self._holds}:
             abort = Fault(tid, ptrace.context(tid), signal.SIGABRT, None)
             self._begin(Hold(pid, Reason.SANITIZER_EXITED, fatal=abort), tid, status)
