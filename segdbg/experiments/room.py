@@ -18,7 +18,7 @@ class Room:
     def __init__(self, asked: int | None, cores: int | None = None, memory: int | None = None) -> None:
         self._asked, self._cores, self._memory = asked, cores or cgroup.usable_cores(), memory or cgroup.free_memory()
         self._runs: list[Run] = []
-        self.must_be_alone = False
+        self.must_be_alone = self.may_be_shared = False
         self.least_cores = 1
         """A race between threads needs two, however little they are used."""
 
@@ -29,7 +29,7 @@ class Room:
 
     @property
     def at_once(self) -> int:
-        if self.must_be_alone or not self._runs:
+        if self.must_be_alone or not (self.may_be_shared and self._runs):
             return 1
         if self._asked:
             return self._asked

@@ -233,15 +233,9 @@ class _Keeper:
 
 
 def _has_failed_to_connect() -> bool:
-    """By the counters of the sandbox's own network."""
-    rows = [line.split() for line in read_text("/proc/net/snmp").splitlines()]
-    counts = {
-        name: value
-        for names, values in zip(rows[::2], rows[1::2], strict=False)
-        for name, value in zip(names, values, strict=False)
-    }
-    happened = {name for name, value in counts.items() if value != "0"}
-    # A job that has a server of its own may call it before it listens.
-    return "OutNoRoutes" in happened or (
-        bool(happened & {"AttemptFails", "NoPorts"}) and "PassiveOpens" not in happened
-    )
+    """By the counters of the sandbox's own network. Lines of names and lines of values take turns there."""
+    lines = read_text("/proc/net/snmp").splitlines()
+    counters = zip(" ".join(lines[::2]).split(), " ".join(lines[1::2]).split(), strict=True)
+    happened = {name for name, value in counters if value != "0"}
+    has_own_server = "PassiveOpens" in happened  # a job may call that before it listens
+    return "OutNoRoutes" in happened or not (has_own_server or happened.isdisjoint({"AttemptFails", "NoPorts"}))
