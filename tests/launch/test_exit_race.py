@@ -1,6 +1,7 @@
 """A crash ends the job with its own signal, though another thread is just about to exit with 0."""
 
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -25,14 +26,14 @@ def assert_reported(segdbg, name):
     return report
 
 
-def overtaken(segdbg, *command):
+def overtaken(segdbg, *command, processes=1):
     """segdbg is stopped until the crashed thread has been killed by the exit."""
     running = segdbg.start(SEGDBG, "run", "--", *command)
-    pid = int(running.stdout.readline())
+    pids = [int(running.stdout.readline()) for _ in range(processes)]
     os.kill(running.pid, signal.SIGSTOP)
     wait_until(lambda: status_of(running.pid, "State") == "T")
-    print(file=running.stdin, flush=True)
-    wait_until(lambda: status_of(pid, "State") == "t", "the main thread's exit")
+    print(end="\n" * processes, file=running.stdin, flush=True)
+    wait_until(lambda: all(status_of(pid, "State") == "t" for pid in pids), "the main thread's exit")
     os.kill(running.pid, signal.SIGCONT)
     return running
 
@@ -42,6 +43,22 @@ def test_the_exit_comes_before_the_tracer_has_seen_the_crash(segdbg, program, ho
     assert overtaken(segdbg, program, how, "-1").wait() == 128 + signal.Signals[name]
     report = assert_reported(segdbg, name)
     assert report["signal"]["address"] == ("0x30" if how == "read" else None)
+
+
+@WAYS
+def test_two_children_are_overtaken_at_once(segdbg, program, how, name):
+    """The kernel keeps only the first SIGCHLD for segdbg."""
+    if how == "read" and platform.machine() != "x86_64":
+        pytest.skip("only x86-64's registers show a fault")
+    script = f'exec 3<&0; {program} {how} -1 <&3 & {program} {how} -1; first=$?; wait $!; echo "$first $?"'
+    running = overtaken(segdbg, "sh", "-c", script, processes=2)
+    assert running.stdout.read().split() == [str(128 + signal.Signals[name])] * 2
+    assert running.wait() == 0 and [report["signal"]["name"] for report in segdbg.reports()] == [name] * 2
+
+
+def test_threads_that_are_bringing_pages_in_at_the_exit_are_no_crash(segdbg, program):
+    done = segdbg("run", "--", "sh", "-c", f"for i in $(seq 30); do {program} touch 500 || echo $?; done")
+    assert (done.stdout, segdbg.reports()) == ("", [])
 
 
 @pytest.mark.parametrize(

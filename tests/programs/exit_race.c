@@ -1,6 +1,6 @@
 // A thread crashes, and the main thread then exits with 0.
-// Usage: exit_race read|abort MICROSECONDS. With -1 it prints its pid, crashes after a line on stdin, and exits as soon
-// as the crashed thread is no longer running.
+// Usage: exit_race read|abort|touch MICROSECONDS. With -1 it prints its pid, crashes after a line on stdin, and exits as
+// soon as the crashed thread is no longer running. With `touch` the thread only takes harmless page faults.
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <stdio.h>
@@ -17,6 +17,11 @@ static void* crash(void* how) {
     while (!may_crash) continue;
     is_crashing = 1;
     if (!strcmp(how, "abort")) abort();
+    while (!strcmp(how, "touch")) {
+        volatile char* pages = malloc(1 << 26);
+        for (int at = 0; at < 1 << 26; at += 4096) pages[at] = 1;
+        free((char*)pages);
+    }
     return *(void* volatile*)0x30;
 }
 
@@ -53,7 +58,7 @@ int main(int count, char** arguments) {
     if (delay < 0) {
         printf("%d\n", getpid());
         fflush(stdout);
-        getchar();
+        read(0, &(char){0}, 1);
     }
     return 0;
 }

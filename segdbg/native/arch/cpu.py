@@ -152,6 +152,13 @@ class Cpu:
         """At ptrace's stop for a system call: whether it is the one before the call, so that there is no result yet."""
         raise NotImplementedError
 
+    def faulting_address(self, context: Context, memory: Memory) -> int | None:
+        """If the registers show that the thread's instruction has just faulted, an address that it must use.
+
+        The fault may be a harmless one, which only brings a page in.
+        """
+        return None
+
     def position_in_signal_frame(self, context: Context) -> bytes:
         """Bytes by which to find the frame that the kernel saves for a handler. Most CPUs have sp and then pc."""
         return context.sp.to_bytes(WORD, "little") + context.pc.to_bytes(WORD, "little")

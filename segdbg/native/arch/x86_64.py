@@ -10,6 +10,7 @@ from segdbg.model.light_typing import TYPE_CHECKING
 from segdbg.model.patterns import lazy_pattern
 from segdbg.model.stop import Context, FatalSignal, Fault
 from segdbg.native.arch.cpu import LONGEST_SCAN, PAGE_FAULTS, Cpu, Instruction, SystemCall, page_fault, signed
+from segdbg.native.arch.x86_64_operands import LONGEST_INSTRUCTION, operand_address
 from segdbg.native.memory import ADDRESS_SPACE, WORD, Memory, Region, read_available, read_word
 
 if TYPE_CHECKING:
@@ -181,6 +182,13 @@ class X86_64(Cpu):
 
     def is_entering_call(self, context: Context) -> bool:
         return signed(context.registers["rax"], 64) == -_ENOSYS
+
+    def faulting_address(self, context: Context, memory: Memory) -> int | None:
+        registers = context.registers
+        if not registers["eflags"] & _RESUME_FLAG or registers["cs"] == _SEGMENT_OF_32_BIT_CODE:
+            return None
+        code = read_available(memory, context.pc, LONGEST_INSTRUCTION)
+        return operand_address(code, registers) if code else context.pc
 
     def fault_in_signal_frame(
         self, memory: Memory, sp: int, fatal: Fault, pid: int, region_at: Callable[[int], Region | None]
