@@ -1,6 +1,6 @@
 """Which thread waits for which, and which task."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from segdbg.model.facts import Facts, Task, Thread
@@ -34,7 +34,11 @@ def find_cycle(facts: Facts) -> list[Thread]:
 
 def find_task_cycle(facts: Facts) -> list[Task]:
     """The same for tasks. It begins with the first by name, so that it reads alike in every run."""
-    by_id = {task.id: task for task in facts.tasks if task.id and task.blocked_by}
+    return _task_cycle(task for task in facts.tasks if not task.may_be_cancelled) or _task_cycle(facts.tasks)
+
+
+def _task_cycle(tasks: Iterable[Task]) -> list[Task]:
+    by_id = {task.id: task for task in tasks if task.id and task.blocked_by}
     cycle = [by_id[each] for each in next(cycles({key: task.blocked_by for key, task in by_id.items()}), [])]
     first = min(range(len(cycle)), key=lambda position: cycle[position].name or "", default=0)
     return cycle[first:] + cycle[:first]

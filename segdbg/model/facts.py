@@ -159,6 +159,8 @@ class Task(Struct, frozen=True, kw_only=True):
     """The names of the tasks that it waits for, or else the call that it waits in, such as `Queue.get`."""
     blocked_by: list[Hex] = []
     """The ids of the tasks that must all act before it can go on. Empty if the wait has a time limit."""
+    may_be_cancelled: bool = False
+    """Whether code that is going to run has the means to cancel it. That is looked for only if tasks form a cycle."""
     frames: list[Frame] = []
     """Innermost first."""
     count: int = 1

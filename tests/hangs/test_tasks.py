@@ -20,7 +20,9 @@ VERDICTS = {
     **dict.fromkeys(("with_time_limit", "first_completed", "slow_holder", "locks_with_time_limit"), {}),  # noqa: RUF024
     **dict.fromkeys(("locks_with_no_time_limit", "beside_other_timers", "shielded_from_an_outer_time_limit"), DEADLOCK),
     **{scene: {} for scene in ("released_later", "released_later_by_a_closure", "released_later_by_a_function")},
-    **{scene: {} for scene in ("released_by_hand", "cancelled_later", "with_a_watchdog", "with_an_outer_time_limit")},
+    **{scene: {} for scene in ("released_by_hand", "cancelled_later", "with_an_outer_time_limit")},
+    **{scene: {"deadlock": "possible"} for scene in ("with_a_watchdog", "given_up_on", "cancelled_by_a_thread")},
+    "opposite_locks_partly_by_hand": DEADLOCK,
 }
 
 

@@ -56,6 +56,8 @@ def _among_tasks(facts: Facts) -> Diagnosis | None:
         advice = "Have every task take the locks in the same order, once each, and hold none while it awaits a task."
     else:
         advice = "Let one of them finish without the other, or pass the value through a queue or an event."
+    if task := next((task for task in cycle if task.may_be_cancelled), None):
+        return Diagnosis(POSSIBLE, summary, [*evidence, f"other code may yet cancel {task_name(task)}"], advice)
     return Diagnosis(CERTAIN, summary, evidence, advice)
 
 

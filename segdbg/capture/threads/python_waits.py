@@ -103,6 +103,7 @@ class PythonWaits:
                     tid=self._tids.get(each.thread_id),
                     awaits=each.awaits,
                     blocked_by=[hex(address) for address in each.blocked_by],
+                    may_be_cancelled=each.may_be_cancelled,
                     frames=frames,
                 )
             )

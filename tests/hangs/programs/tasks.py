@@ -4,6 +4,7 @@ import asyncio
 import functools
 import os
 import sys
+import threading
 
 tasks = {}
 
@@ -133,6 +134,37 @@ async def with_a_watchdog():
 
     await opposite_locks()
     start("watchdog", watch())
+
+
+async def given_up_on():
+    async def supervise():
+        _, pending = await asyncio.wait([tasks["orders"], tasks["stock"]], timeout=600)
+        for task in pending:
+            task.cancel()
+
+    await opposite_locks()
+    start("supervisor", supervise())
+
+
+async def cancelled_by_a_thread():
+    def watch():
+        loop.call_soon_threadsafe(tasks["stock"].cancel)
+
+    await opposite_locks()
+    loop = asyncio.get_running_loop()
+    threading.Timer(600, watch).start()
+
+
+async def opposite_locks_partly_by_hand():
+    async def take(first, second):
+        async with first:
+            await asyncio.sleep(0)
+            await second.acquire()
+            second.release()
+
+    one, other = asyncio.Lock(), asyncio.Lock()
+    start("orders", take(one, other))
+    start("stock", take(other, one))
 
 
 async def beside_other_timers():

@@ -1,6 +1,6 @@
 """The way in to this package: a stopped interpreter's thread names, locks and tasks."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 
@@ -19,6 +19,7 @@ from segdbg.capture.cpython.sys_module import SysModule
 from segdbg.capture.cpython.waiting.asyncio_tasks import AsyncioTasks, timers_of
 from segdbg.capture.cpython.waiting.frame_contents import Contents, is_in
 from segdbg.capture.cpython.waiting.greenlets import Greenlets
+from segdbg.capture.cpython.waiting.held_locks import has_time_limit
 from segdbg.capture.cpython.waiting.instances import Instances
 from segdbg.capture.cpython.waiting.reachable import Reachable
 from segdbg.capture.cpython.waiting.suspended import Suspended
@@ -63,15 +64,16 @@ class Activity:
 
     def _end_waits_that_may_end(self) -> None:
         """It takes a search of every frame and timer, so it is done only for a cycle."""
-        reachable, by_address = self._reachable, {task.address: task for task in self.tasks}
+        reachable = self._reachable
         timers = [
             timer
             for loop in {task.loop for task in self.tasks}
             for timer in timers_of(loop, self._objects, self._instances)
         ]
-        sleeping = (task for task in self.tasks if task.calls and is_in(task.calls[0], "asyncio/tasks.py", "sleep"))
-        cancelled = reachable.by_frames("cancel", (call for task in sleeping for call in task.calls))
-        cancelled.update(task.address for task in self.tasks if task.has_time_limit)
+        other_threads = {state.thread_id for state in self._states} - {task.thread_id for task in self.tasks}
+        awake = [*map(self._calls, other_threads), *(task.calls for task in self.tasks if self._will_wake(task))]
+        in_reach = reachable.by_frames("cancel", (call for calls in awake for call in calls))
+        cancelled = {task.address for task in self.tasks if task.has_time_limit}
         released = self._released_by_hand()
         for timer in timers:
             cancelled |= reachable.by_callback("cancel", timer)
@@ -79,10 +81,22 @@ class Activity:
         for task in self.tasks:
             if task.lock in released:
                 task.blocked_by = []
-        while cancelled:
-            if ended := by_address.pop(cancelled.pop(), None):
-                ended.blocked_by = []
-                cancelled.update(ended.cancels)
+        for task in _cancelled_with(cancelled, self.tasks):
+            task.blocked_by = []
+        for task in _cancelled_with(in_reach, self.tasks):
+            task.may_be_cancelled = True
+
+    def _will_wake(self, task: Suspended) -> bool:
+        """Whether time will end its wait. That of `as_completed` is assumed to have a limit."""
+        with suppress(*DAMAGE):
+            for call in task.calls:
+                limit = is_in(call, "asyncio/tasks.py", "wait", "wait_for") and self._contents.variable(call, "timeout")
+                if is_in(call, "asyncio/tasks.py", "sleep", "_wait_for_one") or (
+                    limit and not self._instances.is_none(limit)
+                ):
+                    return True
+            return has_time_limit(task.calls, self._contents, self._instances)
+        return False
 
     def _released_by_hand(self) -> set[int]:
         return self._reachable.by_frames("release", (call for _, calls in self._all_stacks() for call in calls))
@@ -145,3 +159,12 @@ class Activity:
     def _all_stacks(self) -> Stacks:
         stacks: Stacks = [(each, self._calls(each)) for each in {state.thread_id for state in self._states}]
         return stacks + [(task.thread_id, task.calls) for task in self.tasks]
+
+
+def _cancelled_with(addresses: set[int], tasks: list[Suspended]) -> Iterator[Suspended]:
+    """The tasks among them, and those that cancelling them would cancel."""
+    by_address, left = {task.address: task for task in tasks}, [*addresses]
+    while left:
+        if task := by_address.pop(left.pop(), None):
+            yield task
+            left += task.cancels

@@ -44,7 +44,7 @@ class Reachable:
                     found |= self.by_callback(method, self._parts(roots[0]) if roots else ())
                 elif python_origin(call.code.file) is not Origin.STDLIB:  # which releases only locks of its own
                     roots += self._named(call.code, self._objects.word(call.address + self._layout.frame_globals))
-                    found |= self._walk(roots) if method in call.code.used_names else self.by_callback(method, roots)
+                    found |= self._walk(roots) if method in _used(call.code) else self.by_callback(method, roots)
         return found
 
     def by_callback(self, method: str, parts: Iterable[int]) -> set[int]:
@@ -103,7 +103,7 @@ class Reachable:
         kinds, objects = self._instances.kinds(address), self._objects
         with suppress(*DAMAGE):
             if "function" in kinds:
-                return frozenset({self.code_of(address).name, *self.code_of(address).used_names})
+                return frozenset({self.code_of(address).name, *_used(self.code_of(address))})
             first = objects.word(address + self._instances.head) if kinds else 0
             if "builtin_function_or_method" in kinds:  # its first field is a PyMethodDef, which begins with the name
                 return frozenset({read_c_string(objects.memory, objects.word(first), _LONGEST_NAME)})
@@ -117,3 +117,10 @@ class Reachable:
 
     def _read_globals(self, address: int) -> dict[str | None, int]:
         return {self._instances.name(key): value for key, value in self._objects.entries(address)}
+
+
+def _used(code: Code) -> list[str]:
+    """Names are in the order of first use. Code that acquires before it releases gives back only what it took."""
+    names = code.used_names
+    is_paired = "acquire" in names and "release" in names[names.index("acquire") :]
+    return [name for name in names if name != "release"] if is_paired else names

@@ -20,6 +20,7 @@ class Suspended(Struct, kw_only=True, gc=False):
     lock: int | None = None
     """The lock that it waits for, if `blocked_by` is only the task that is inside a `with` on that."""
     has_time_limit: bool = False
+    may_be_cancelled: bool = False
     cancels: list[int] = []
     """The tasks that are cancelled with it."""
     loop: int = 0
