@@ -10,9 +10,8 @@ import pytest
 from tests.harness import SAMPLES, findings
 
 TABLE_ROW = re.compile(r"^\| `(\w+)\.py` \|.*\| (`.*`) \|$", re.MULTILINE)
-PROMISED = {
-    name: set(re.findall(r"`([\w-]+)`", ids)) for name, ids in TABLE_ROW.findall((SAMPLES / "README.md").read_text())
-}
+ROWS = dict(TABLE_ROW.findall((SAMPLES / "README.md").read_text()))
+PROMISED = {name: set(re.findall(r"(?<!possibly )`([\w-]+)`", ids)) for name, ids in ROWS.items()}
 
 # The signal, the user's function, and part of the culprit's name (None where it depends on how Python was built).
 STORIES = {
@@ -52,6 +51,7 @@ def confident(report):
 
 def check(report, name, function, culprit):
     assert confident(report) == PROMISED[name]
+    assert set(re.findall(r"possibly `([\w-]+)`", ROWS[name])) <= set(findings(report))
     assert (report["python_location"] or {}).get("function") == function
     assert culprit is None or culprit in report["culprit"]["function"]
     assert not [gap for gap in report["gaps"] if gap["what"].startswith("analysis")]

@@ -29,6 +29,8 @@ OVERFLOW = segv(STACK_START - 8, registers={"rsp": hex(STACK_START)})
 STDLIB = "/usr/lib/python3.12"
 GOMP, OTHER_GOMP = f"{SITE}/torch/lib/libgomp.so.1", f"{SITE}/scikit_learn.libs/libgomp-a34b3233.so.1.0.0"
 HDF5 = f"{SITE}/pkg.libs/libhdf5-0a1b2c3d.so.310"
+BLAS = f"{SITE}/numpy.libs/libopenblas-0a1b2c3d.so"
+NO_THREAD = "OpenBLAS blas_thread_init: pthread_create failed for thread 3 of 8: Resource temporarily unavailable"
 IMPORTLIB = python("_find_and_load", "<frozen importlib._bootstrap>")
 IMPORTING = called_from(python("<module>", f"{SITE}/pkg/io/__init__.py"), IMPORTLIB, python())
 ON_WORKER = [native("pkg::work()"), native(None, GOMP), *libc("start_thread")]
@@ -42,6 +44,12 @@ JOINING = [python("_shutdown", f"{STDLIB}/threading.py"), *interpreter("_PyEval_
 def in_hdf5(frames, signal=NULL, **fields):
     other = Thread(tid=PID + 1, frames=frames, **fields)
     return crash(signal, [native("H5Dread", HDF5), *IN_EXTENSION], gil="released", others=[other])
+
+
+def in_a_pool(*others_work):
+    worker = python("_worker", f"{STDLIB}/concurrent/futures/thread.py")
+    other = Thread(tid=PID + 1, frames=[*others_work, worker])
+    return crash(NULL, [native("H5Dread", HDF5), *IN_EXTENSION, worker], gil="released", others=[other])
 
 
 def under(*frames, **fields):
@@ -105,7 +113,14 @@ CASES = [
     ("after-fork", "in OpenMP", under(native("GOMP_parallel", GOMP), process=FORKED), "likely"),
     ("after-fork", "in a loop that OpenMP runs", crash(NULL, ON_WORKER, process=FORKED), None),
     ("after-fork", "in OpenMP, unforked", under(native("GOMP_parallel", GOMP)), None),
-    ("concurrent-entry", "the same function", beside(IN_EXTENSION, gil="released"), "likely"),
+    ("after-fork", "in BLAS's arithmetic", under(native("dgemm_kernel", BLAS), process=FORKED), "possible"),
+    ("after-fork", "in BLAS's pool", under(native("exec_blas_async", BLAS), process=FORKED), "likely"),
+    ("resource-limit", "a complaint, and a crash elsewhere", crash(NULL, output_tail=[NO_THREAD]), "possible"),
+    ("resource-limit", "a crash in what complained", under(native(None, BLAS), output_tail=[NO_THREAD]), "likely"),
+    ("resource-limit", "a complaint at the limit", under(output_tail=[NO_THREAD], environment=limited(990)), "likely"),
+    ("concurrent-entry", "HDF5 in a pool with an idle worker", in_a_pool(), "likely"),
+    ("concurrent-entry", "HDF5 in a pool with other work", in_a_pool(python("download")), None),
+    ("concurrent-entry", "the same function", beside(IN_EXTENSION, gil="released"), "possible"),
     ("concurrent-entry", "another function", beside([native("pkg::other()"), *called_from()]), "possible"),
     ("concurrent-entry", "after the GIL in mid-call", beside(IN_EXTENSION, **WANTS_THE_GIL), "possible"),
     ("concurrent-entry", "after the GIL in Python", beside(called_from(), **WANTS_THE_GIL), None),

@@ -29,8 +29,9 @@ _SAYS_NO_GIL = re.compile(
 )
 _SAYS_FORKED = re.compile(r"in forked subprocess|in another thread when fork")
 _USES_A_THREAD = re.compile(r"pthread_(?:\w*join\w*|detach|cancel)|std::thread::(?:join|detach)")
+_MANAGES_THREADS = re.compile(r"pthread_|blas_thread_|exec_blas|_set_num_threads")
 # Libraries whose manuals allow only one thread inside at a time, whatever each thread works on.
-_ONE_THREAD_ONLY = libraries.any_of(r"libhdf5\w* libnetcdf libmfhdf libarpack libglpk")
+_ONE_THREAD_ONLY = libraries.any_of(r"libhdf5\w* libnetcdf libmfhdf libarpack libglpk libpdfium")
 _POOL_WORKERS = (("concurrent/futures/thread.py", "_worker"), ("multiprocessing/pool.py", "worker"))
 _TAKE_TURNS = "put a threading.Lock around the calls. If the crash stays, this was not the cause."
 _FORK_UNSAFE = {"OpenMP": libraries.OPENMP, "BLAS": libraries.BLAS, "CUDA": libraries.CUDA, "ROCm": libraries.ROCM}
@@ -71,7 +72,7 @@ def after_fork(facts: Facts) -> Diagnosis | None:
         runtime, evidence = "a runtime", ["its last words say so"]
         confidence = faults.trust_in_words(facts, backed=bool(process.forked))
     elif process.forked and (process.parent_threads or 0) > 1 and (runtime_found := _fork_unsafe_runtime(facts)):
-        runtime, confidence = runtime_found, LIKELY if _fork_explains_it(facts) else POSSIBLE
+        runtime, confidence = runtime_found, LIKELY if _fork_explains_it(facts, runtime_found) else POSSIBLE
         evidence = [f"its parent has {process.parent_threads} threads, and a fork copies only one"]
     else:
         return waits_for_lost_thread(facts) or _in_fork_handler(facts)
@@ -111,7 +112,7 @@ def concurrent_entry(facts: Facts) -> Diagnosis | None:
     other = (in_same_code or others)[0]
     doing = working_frame(other, facts)
     return Diagnosis(
-        confidence=LIKELY if in_same_code else POSSIBLE,
+        confidence=POSSIBLE,  # the workers of a pool are in one function at a plain bug too
         summary=f"{len(others) + 1} threads were at work in {base_name(culprit.module)} at once, which may be unsafe",
         evidence=[f"{wording.thread_name(other)} was in {wording.code_name(doing or culprit)}"],
         advice=f"Give each thread its own objects, or {_TAKE_TURNS}",
@@ -146,6 +147,7 @@ def _shared_unsafely(module: str, facts: Facts) -> Diagnosis | None:
         (LIKELY, f"{wording.thread_name(other)} works for a thread pool too, and the GIL was released")
         for other in facts.threads
         if other is not crashed and _is_pool_worker(crashed) and _is_pool_worker(other)
+        if not _has_other_work(other, crashed)
         if facts.package_at(module) != "h5py" and not any(map(_waits_in_users_code, facts.threads))
     ]
     if not (inside or in_pool or nearby):
@@ -159,6 +161,14 @@ def _shared_unsafely(module: str, facts: Facts) -> Diagnosis | None:
 def _is_pool_worker(thread: Thread) -> bool:
     paths = ((package_path(frame.file), frame.function) for frame in python_frames(thread))
     return any(each in _POOL_WORKERS for each in paths)
+
+
+def _has_other_work(worker: Thread, crashed: Thread) -> bool:
+    its, crasheds = (
+        {(frame.file, frame.function) for frame in python_frames(each) if python_origin(frame.file) is Origin.USER}
+        for each in (worker, crashed)
+    )
+    return bool(its) and its.isdisjoint(crasheds)
 
 
 def _waits_in_users_code(thread: Thread) -> bool:
@@ -202,12 +212,21 @@ def _fork_unsafe_runtime(facts: Facts) -> str | None:
     return None
 
 
-def _fork_explains_it(facts: Facts) -> bool:
+def _fork_explains_it(facts: Facts, runtime: str) -> bool:
     if facts.signal is None:
         # A child that has threads again started them itself, and so has a pool that works.
         return len(facts.threads) == 1 and facts.threads[0].wait is not None
+    # BLAS mostly survives a fork, and a wrong argument crashes its arithmetic in any process.
+    if runtime == "BLAS" and not any(_MANAGES_THREADS.search(each.function or "") for each in _innermost(facts)):
+        return False
     mapping = facts.mapping_at(facts.fault_address)
     return faults.signal_name(facts) in ("SIGSEGV", "SIGABRT") and not (mapping and mapping.readable)
+
+
+def _innermost(facts: Facts) -> list[Frame]:
+    """The crashed thread's working frame, and the runtime's frames that it called."""
+    call, working = current_call(facts.crashed_thread, facts), working_frame(facts.crashed_thread, facts)
+    return [*takewhile(is_runtime, call), *filter(None, [working])]
 
 
 def _is_at_work_in(module: str, thread: Thread, facts: Facts) -> bool:

@@ -4,8 +4,9 @@ import re
 
 from segdbg.analysis import faults, wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
-from segdbg.frames import dying_words
+from segdbg.frames import dying_words, libraries
 from segdbg.frames.dying_words import Kind
+from segdbg.frames.stacks import native_frames
 from segdbg.model.causes import LIKELY, POSSIBLE, Cause
 from segdbg.model.environment import Usage
 from segdbg.model.facts import Facts
@@ -22,6 +23,7 @@ _LIMITS = {
     "nofile": ("open files", False, "Close files sooner, or raise the limit with ulimit -n."),
     "maps": ("memory mappings", False, "Map fewer files at once, or have vm.max_map_count raised."),
 }
+_AUTHORS = {"BLAS": libraries.BLAS, "libgomp": libraries.OPENMP, "OMP:": libraries.OPENMP}  # by a word of a complaint
 _ASKED_FOR = re.compile(r"allocation of (\d{1,20}) bytes")
 # A request for 4 TiB or more is a wrong size, and no limit is to blame for refusing it.
 _ABSURD = 1 << 42
@@ -47,13 +49,15 @@ def resource_limit(facts: Facts) -> Diagnosis | None:
     words = faults.last_words(facts) or _recent_complaint(facts)
     if dying_words.tells_of_exhaustion(words):
         _, what, suspects = next(row for row in _SHORTAGES if re.search(row[0], words))
+        near = [name for name in near if name in suspects]
+        # An earlier line may be another process's, or about a failure that was dealt with.
+        confidence = LIKELY if faults.last_words(facts) or near or _crashed_in_its_author(words, facts) else POSSIBLE
         if (asked := _ASKED_FOR.search(words)) and int(asked[1]) >= _ABSURD:
             summary = f"{wording.size(int(asked[1]))} of memory was asked for at once, and could not be allocated"
-            return Diagnosis(LIKELY, summary, advice=_CHECK_THE_SIZE)
-        near = [name for name in near if name in suspects]
+            return Diagnosis(confidence, summary, advice=_CHECK_THE_SIZE)
         limited = near or [name for name in suspects[:2] if name in ("as", "data", "pids") and usage[name].limit]
         advice = _LIMITS[limited[0]][2] if limited else _IF_UNLIMITED.get(suspects[0], _LIMITS[suspects[0]][2])
-        confidence = faults.trust_in_words(facts) if near and faults.last_words(facts) else LIKELY
+        confidence = faults.trust_in_words(facts) if near and faults.last_words(facts) else confidence
         return Diagnosis(confidence, what, [_describe(facts, name) for name in limited], advice)
     # At the cgroup's memory limit the kernel kills, and no allocation fails, so being near it explains no fault.
     near = [name for name in near if name != "memory"]
@@ -67,6 +71,12 @@ def _recent_complaint(facts: Facts) -> str:
     """OpenBLAS, for one, prints that it got no thread and crashes a moment later."""
     lines = [*facts.output_tail[-_LAST_LINES:], facts.message or ""]
     return next((line for line in reversed(lines) if dying_words.kind_of(line) is Kind.RESOURCE_LIMIT), "")
+
+
+def _crashed_in_its_author(complaint: str, facts: Facts) -> bool:
+    frames = native_frames(facts.crashed_thread)
+    authors = (family for word, family in _AUTHORS.items() if word in complaint)
+    return any(libraries.belongs_to(frame.module, family) for family in authors for frame in frames)
 
 
 def _describe(facts: Facts, name: str) -> str:
