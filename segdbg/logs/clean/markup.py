@@ -24,7 +24,12 @@ _FENCE_WITHIN = re.compile(r"(?<=[^`])`{3,6}(?!`|\w{0,20}\s*$)")
 _SIDES = "│┃║"
 _LID = re.compile(r"\s*[╭╰┌└┏┗╔╚].*[╮╯┐┘┓┛╗╝]$")
 # GitHub, CI pages and notebooks make links of numbers and paths, also in the middle of a word.
-_LINK = re.compile(r"\[([^\[\]]{1,500})\]\((?:https?://|file:/|vscode[\w-]{0,30}:)[^)\s]{1,1000}\)")
+_ADDRESS = r"(?:https?://|file:/|vscode[\w-]{0,30}:)"
+_LINK = re.compile(
+    rf'\[([^\[\]]{{1,500}})\]\({_ADDRESS}[^)\s]{{1,1000}}(?: "[^"]{{0,500}}")?\)'  # Markdown
+    rf"|\[([^\[\]|]{{1,500}})\|{_ADDRESS}[^\]\s]{{1,1000}}\]"  # Jira
+    rf"|<{_ADDRESS}[^|>\s]{{1,1000}}\|([^<>]{{1,500}})>"  # Slack
+)
 _MARKDOWN_ESCAPE = re.compile(r"\\([#*_\[\]<>`()])")
 _WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\\w")
 _SPELLED_NEWLINE = re.compile(r"(?:\\r)?\\n|#012")
@@ -59,7 +64,7 @@ def plain(text: str) -> str:
         text = _INVISIBLE.sub("", text)
     if "<" in text or "```" in text:
         text = _HTML.sub("", text)
-    return _LINK.sub(r"\1", text)
+    return _LINK.sub(r"\1\2\3", text)
 
 
 def unboxed(text: str) -> str:
