@@ -7,6 +7,7 @@ import textwrap
 
 import pytest
 
+from segdbg.launch.watch.leak_checkers import checks_leaks
 from tests.hangs.scenes import needs_attach
 from tests.harness import SEGDBG, crashed_thread, findings, frames, functions
 
@@ -182,3 +183,10 @@ def test_a_leak_check_works_under_attach(segdbg, program):
     running.stdout.readline()
     assert "waiting for" in segdbg.start(SEGDBG, "attach", "--wait", running.pid).stderr.readline()
     assert running.communicate() == ("", "") and running.returncode == 0
+
+
+@pytest.mark.parametrize("value", ["0", "false", "no", "1"])
+def test_a_program_that_checks_no_leaks_is_not_stopped_at_its_calls(segdbg, program, value):
+    running = segdbg.start("env", f"ASAN_OPTIONS=detect_leaks={value}", program, "well")
+    running.stdout.readline()
+    assert checks_leaks(running.pid) == (value == "1")

@@ -21,7 +21,7 @@ _is_linked: dict[tuple[int, int, int], bool] = {}
 def checks_leaks(tid: int) -> bool:
     try:
         environ, program = b"\0" + proc.read(tid, "environ"), f"/proc/{tid}/exe"
-        if environ.rpartition(b"detect_leaks=")[2].startswith(b"0"):
+        if environ.rpartition(b"detect_leaks=")[2].startswith((b"0", b"false", b"no")):
             return False
         preloaded = environ.partition(b"\0LD_PRELOAD=")[2].partition(b"\0")[0]
         found = os.stat(program)
