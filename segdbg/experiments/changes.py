@@ -44,6 +44,12 @@ class Change(NamedTuple):
     stack_kilobytes: int | None = None
     then: str = ""
     """A shell command that follows the job."""
+    files: Mapping[str, str] = {}
+    """New texts of the user's files, by their whole paths."""
+    patch: str | None = None
+    """A diff of the user's files, for `patch -p1` in the working folder."""
+    command: str = ""
+    """What makes the change last, after the patch. Without one, the cure's line runs the changed job."""
     pins: Mapping[str, str] = {}
     overlay: str | None = None
     """A folder with the `pins` installed, to go first on the path."""
@@ -61,7 +67,9 @@ class Change(NamedTuple):
             trial, rest = trial._replace(probe=trial.probe._replace(first=self.first)), rest._replace(first="")
         if rest.variables or rest.first or rest.stack_kilobytes:
             trial = trial._replace(command=["/bin/sh", "-c", shell_line(rest, trial.command)])
-        return trial._replace(variables=variables, has_new_packages=bool(self.overlay))
+        return trial._replace(
+            variables=variables, files={**trial.files, **self.files}, has_new_packages=bool(self.overlay)
+        )
 
 
 UNCHANGED = Change("unchanged", "nothing")

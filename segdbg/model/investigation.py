@@ -39,6 +39,8 @@ class Cure(Struct, frozen=True, kw_only=True):
     """With the cure. All of them ended well."""
     command: str = ""
     """One shell line. It installs the `pins`, or else runs the job cured."""
+    patch: str | None = None
+    """A unified diff of the user's files, for `patch -p1` in the working folder."""
     pins: dict[str, str] = {}
     note: str | None = None
 

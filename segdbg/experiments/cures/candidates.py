@@ -11,8 +11,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from packaging.version import Version
-
 from segdbg.experiments.changes import Change, python_command
 from segdbg.experiments.cures.switches import NEVER_UNSET, SWITCHES
 from segdbg.experiments.likeness import has_finding
@@ -124,20 +122,6 @@ def order_changes(session: Session, spoiler: str, present: Mapping[str, str], jo
     change = Change("test-order", f"{spoiler} in a process of its own", spoiler, "apart", without)
     by_name = f"PYTEST_ADDOPTS={shlex.quote(with_option('-k', spoiler.rpartition('::')[2]))} {shlex.join(job)}"
     return [change._replace(then=shlex.join(session.command(left_out))), change._replace(then=by_name)]
-
-
-def release_rounds(installed: Version, releases: list[Version]) -> list[list[Version]]:
-    """The next release, the newest and the one before. Then further ones, as a bug may last for a whole series."""
-    newer = [release for release in releases if release > installed]
-    older = [release for release in reversed(releases) if release < installed]
-
-    def beyond(some: list[Version], parts: int) -> list[Version]:
-        return [release for release in some if release.release[:parts] != installed.release[:parts]][:1]
-
-    same_major = [release for release in newer if release.major == installed.major]
-    near = [*newer[:1], *newer[-1:], *older[:1]]
-    far = [*beyond(newer, 2), *beyond(older, 2), *same_major[-1:], *beyond(older, 1), *newer[len(newer) // 2 :][:1]]
-    return [list(dict.fromkeys(near)), [each for each in dict.fromkeys(far + older[3:8:4]) if each not in near]]
 
 
 def _variable(name: str, value: str | None) -> Change:

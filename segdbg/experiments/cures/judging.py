@@ -122,7 +122,8 @@ class Judge:
             value=change.value,
             change=change.words,
             runs=record.tally.total(),
-            command=shell_line(change, self._lab.job.command, input_file()),
+            command=change.command or shell_line(change, self._lab.job.command, input_file()),
+            patch=change.patch,
             pins=dict(change.pins),
             note=doubt,
         )

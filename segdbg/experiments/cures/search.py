@@ -1,43 +1,37 @@
 """An investigation from start to end: the crash, its rate, the guard, and then each kind of change in turn."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
-from packaging.version import Version
 
 from segdbg.errors import SegdbgError
 from segdbg.experiments import hindrances, pytest_order
 from segdbg.experiments.budget import Stopped
 from segdbg.experiments.changes import UNCHANGED, Change, together
 from segdbg.experiments.cures import candidates
+from segdbg.experiments.cures.case import Case
 from segdbg.experiments.cures.judging import Judge, Record
+from segdbg.experiments.cures.releases import try_versions
 from segdbg.experiments.cures.suspects import suspects
 from segdbg.experiments.decisions import Ending
 from segdbg.experiments.lab import Lab, Series
 from segdbg.experiments.likeness import has_finding, suggests_misuse
-from segdbg.experiments.reach import IGNORES_PATH
 from segdbg.experiments.tools import Tools
 from segdbg.experiments.trial import Run
-from segdbg.experiments.versions.index import NOT_ON_INDEX, Index, Unavailable
-from segdbg.experiments.versions.installed import Installed, Package
-from segdbg.experiments.versions.sources import NoIndex
+from segdbg.experiments.versions.installed import Installed
 from segdbg.isolation.means import Kind
 from segdbg.model.causes import Cause
 from segdbg.model.facts import Private
 from segdbg.model.investigation import Cure, Investigation
 from segdbg.model.options import Guard
-from segdbg.model.report import Report
+from segdbg.model.report import Finding, Report
 from segdbg.model.strings import strings_in
 from segdbg.render.investigation_lines import crash_in_a_line
 from segdbg.share.redact.private_values import secrets_in
 
-_MOST_PACKAGES = 8
-_PACKAGES_ONCE_CURED = 2
-"""Downloads are slow. Once there is a cure, only the likeliest packages are still tried."""
-_RANK = ("test-order", "stack-size", "start-method", "version", "import-order", "variable")
+_RANK = ("test-order", "stack-size", "start-method", "code", "version", "python", "import-order", "variable")
 
 
 class _Step(NamedTuple):
@@ -52,6 +46,7 @@ class Search:
         self._lab, self._tools, self._offline, self._only_plans = lab, tools, offline, only_plans
         self._records: list[Record] = []
         self._notes: list[str] = []
+        self._findings: list[Finding] = []
         self._misuse: Report | None = None
 
     def run(self) -> tuple[Report | None, Investigation]:
@@ -83,14 +78,27 @@ class Search:
             files_written=None if lab.runner.means.kind is Kind.NONE else lab.files_written,
         )
         report = self._misuse or lab.crash
+        if report and self._findings:
+            report = replace(report, findings=[*self._findings, *report.findings])
         return report and _with_investigation(report, investigation, dict(lab.job.variables)), investigation
 
     def _try_everything(self, crash: Report) -> None:
         lab = self._lab
         self._crash = crash
         self.judge = Judge(lab, crash, self._records, only_plans=self._only_plans)
-        self._installed = Installed(self._tools, crash)
-        self._suspects = suspects(crash, self._installed)
+        installed = Installed(self._tools, crash)
+        self._case = case = Case(
+            lab,
+            self._tools,
+            self.judge,
+            crash,
+            installed,
+            suspects(crash, installed),
+            self._notes,
+            self._only_plans,
+            self._offline,
+            self._findings,
+        )
         steps = self._steps()
         early = [change.applied_to(lab.job) for step in steps for change in step.first_changes]
         with lab.pool.expecting([lab.job.guarded(Guard.NATIVE), *early]):
@@ -98,7 +106,7 @@ class Search:
                 lab.measure()
             self._try_guards()
             if self._misuse and self.judge.guard:
-                self._suspects = list(dict.fromkeys([*suspects(self._misuse, self._installed), *self._suspects]))
+                case.suspects = list(dict.fromkeys([*suspects(self._misuse, installed), *case.suspects]))
                 steps = self._steps()
             for step in steps:
                 self.judge.stop_if_enough()
@@ -108,8 +116,8 @@ class Search:
     def _steps(self) -> list[_Step]:
         """Those that the report points to come first. Versions are last, since they must be downloaded."""
         crash = self._crash
-        groups = candidates.variable_changes(crash, self._suspects, self._lab.job.variables)
-        imports = [ways for ways in candidates.import_changes(crash, self._suspects) if ways]
+        groups = candidates.variable_changes(crash, self._case.suspects, self._lab.job.variables)
+        imports = [ways for ways in candidates.import_changes(crash, self._case.suspects) if ways]
         methods, stacks = candidates.start_method_changes(crash), candidates.stack_changes(crash)
         by_stack = _Step(partial(self.judge.try_in_turn, stacks), has_finding(crash, Cause.STACK_OVERFLOW), stacks[:1])
         by_order = _Step(self._try_test_order, pytest_order.is_in_pytest(crash))
@@ -126,7 +134,7 @@ class Search:
         )
         suggested = [step for step in (by_stack, by_order, by_method, by_variables, by_imports) if step.is_suggested]
         usual = [step for step in (by_variables, by_imports, by_stack) if not step.is_suggested]
-        return [*suggested, *usual, _Step(self._try_versions, False)]
+        return [*suggested, *usual, _Step(partial(try_versions, self._case), False)]
 
     def _try_guards(self) -> None:
         crash = self._crash
@@ -193,67 +201,8 @@ class Search:
             ways = (candidates.order_changes(session, test, job.variables, job.command) for test in needed[:-1])
             self.judge.try_in_turn(change for changes in ways for change in changes)
 
-    def _try_versions(self) -> None:
-        packages = [package for package in self._suspects if package.is_from_index][:_MOST_PACKAGES]
-        if local := [package.name for package in self._suspects[:_MOST_PACKAGES] if not package.is_from_index]:
-            self._notes.append(f"No other version was tried of what did not come from an index: {', '.join(local)}.")
-        if not packages:
-            return
-        if self._offline:
-            self._notes.append("No other version was tried, because of --offline.")
-        elif self._only_plans:
-            for package in packages:
-                self.judge.note(Change("version", f"other releases of {package.name}"), "planned")
-        elif not self.judge.reach.job_heeds_path:
-            self._notes.append(f"No other version was tried: {IGNORES_PATH}.")
-        else:
-            try:
-                self._try_releases(Index(self._tools, self._installed), packages)
-            except NoIndex as error:
-                self._notes.append(f"No other version was tried: {error.cause}.")
-
-    def _try_releases(self, index: Index, packages: list[Package]) -> None:
-        yanked = [package for package in packages[:_PACKAGES_ONCE_CURED] if index.is_yanked(package.name)]
-        self._notes += [f"{each.name} {each.version} is yanked: its authors have withdrawn it." for each in yanked]
-        packages = list(dict.fromkeys(yanked + packages))
-        distant = []
-        for rank, package in enumerate(packages):
-            if self.judge.has_answer and rank >= _PACKAGES_ONCE_CURED:
-                return
-            near, far = candidates.release_rounds(package.version, self._suitable_releases(index, package, packages))
-            if self.judge.try_in_turn(self._changes_to(index, package, near)):
-                return
-            distant.append(self._changes_to(index, package, far))
-        if not self.judge.has_answer:
-            self.judge.try_in_turn(chain(*distant))
-
-    def _suitable_releases(self, index: Index, package: Package, queue: list[Package]) -> list[Version]:
-        """If other packages pin it, they join the `queue`: their other releases bring other ones of it."""
-        if not index.has_installed_release(package.name):
-            self._notes.append(f"No other version of {package.name} was tried: {NOT_ON_INDEX}.")
-            return []
-        objectors = {each: self._installed.objectors(package.name, each) for each in index.releases(package.name)}
-        suitable = [release for release, names in objectors.items() if not names]
-        if not objectors:
-            self._notes.append(f"The index has no wheel of {package.name} for this Python.")
-        elif len(suitable) <= 1:
-            pinners = (self._installed.packages[name] for name in sorted({*chain(*objectors.values())}))
-            queue += [each for each in pinners if each.is_from_index and each not in queue]
-        return suitable
-
-    def _changes_to(self, index: Index, package: Package, releases: list[Version]) -> Iterator[Change]:
-        for release in releases:
-            self.judge.stop_if_enough()
-            try:
-                yield index.change_to(package.name, release)
-            except Unavailable as why:
-                self.judge.note(Change("version", f"{package.name} {release}"), "fails", str(why))
-
     def _cures(self) -> list[Cure]:
         cures = [self.judge.cure(record) for record in self._records if record.verdict == "cures"]
-        cures = [
-            replace(cure, command=self._installed.install_line(cure.pins)) if cure.pins else cure for cure in cures
-        ]
         return sorted(cures, key=lambda cure: (bool(cure.note), _RANK.index(cure.kind)))
 
 
