@@ -39,7 +39,7 @@ test-musl: tools $(VENV)/.ready
 
 lint: $(VENV)/.dev-ready
 	@.ci/install-tools cppcheck
-	for compiler in "$(CC)" $$(command -v aarch64-linux-gnu-gcc); do for library in guard handler; do \
+	for compiler in "$(CC)" $$(command -v aarch64-linux-gnu-gcc); do for library in guard handler provoker; do \
 		$$compiler -O2 -Wall -Wextra -Werror -shared -fPIC segdbg/preload/*.c segdbg/preload/$$library/*.c -o /dev/null || exit; \
 	done; done
 	for cpu in x86_64 aarch64; do \

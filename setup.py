@@ -1,4 +1,4 @@
-"""Builds the two libraries that run inside a job. All else is in pyproject.toml."""
+"""Builds the libraries that run inside a job. All else is in pyproject.toml."""
 
 import subprocess
 import sys
@@ -24,6 +24,7 @@ HANDLER = [
     # Each mapping is paid for at the start of every program.
     "-Wl,-z,noseparate-code,-z,norelro,--hash-style=gnu",
 ]
+PROVOKER = ["-U_FORTIFY_SOURCE", "-fno-builtin", "-ldl", "-pthread"]
 # Each is for one CPU, and is used where the compiler takes it.
 HANDLER_IF_KNOWN = [
     # It moves a handler to another stack, which a shadow stack would not allow.
@@ -74,5 +75,5 @@ class BuildLibrary(build_ext):
 
 
 HANDLER_LIBRARY = library("handler", HANDLER)
-LIBRARIES = [library("guard", GUARD), HANDLER_LIBRARY]
+LIBRARIES = [library("guard", GUARD), HANDLER_LIBRARY, library("provoker", PROVOKER)]
 setup(ext_modules=LIBRARIES if sys.platform == "linux" else [], cmdclass={"build_ext": BuildLibrary})

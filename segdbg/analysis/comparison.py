@@ -51,9 +51,8 @@ def reading_order(reports: Sequence[Report]) -> list[int]:
 
     def order(position: int) -> tuple[bool, bool, int, bool, bool, bool, int]:
         report, group = reports[position], own_group(reports[position])
-        causes = [each for each in report.findings if each.id in _ROOT_CAUSES and each.level in (CERTAIN, LIKELY)]
         return (
-            not causes,
+            not has_root_cause(report),
             group is None,
             -report.peers.index(group) if group else 0,
             position in launchers,
@@ -63,6 +62,11 @@ def reading_order(reports: Sequence[Report]) -> list[int]:
         )
 
     return sorted(range(len(reports)), key=order)
+
+
+def has_root_cause(report: Report) -> bool:
+    """Whether it hangs for a reason of its own."""
+    return any(each.id in _ROOT_CAUSES and each.level in (CERTAIN, LIKELY) for each in report.findings)
 
 
 def idle_launchers(reports: Sequence[Report]) -> set[int]:

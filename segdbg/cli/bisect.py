@@ -16,6 +16,7 @@ from segdbg.cli.investigate import (
     NetworkOption,
     ResultFormat,
     ResultFormatOption,
+    TimeoutOption,
 )
 
 
@@ -33,6 +34,7 @@ def bisect(
     jobs: JobsOption = None,
     network: NetworkOption = False,
     in_place: InPlaceOption = False,
+    timeout: TimeoutOption = None,
 ) -> None:
     """Find the releases of a package that crash, and the nearest that do not.
 
@@ -53,7 +55,7 @@ def bisect(
         from segdbg.render.window_lines import window_lines
 
         what = "this will download wheels into segdbg's cache, and run the job many times"
-        with open_lab(Asked(command, budget, jobs, network, in_place), what) as (lab, tools):
+        with open_lab(Asked(command, budget, jobs, network, in_place, timeout), what) as (lab, tools):
             window = Bisection(lab, tools, package).run()
         if view is ResultFormat.json:
             print_json(msgspec.to_builtins(window))

@@ -22,8 +22,8 @@ class ResultFormat(str, Enum):
     json = "json"
 
 
-def _positive(seconds: float) -> float:
-    if not 0 < seconds < float("inf"):
+def _positive(seconds: float | None) -> float | None:
+    if seconds is not None and not 0 < seconds < float("inf"):
         raise typer.BadParameter("give a number of seconds above 0")
     return seconds
 
@@ -42,6 +42,10 @@ NetworkOption = Annotated[
 InPlaceOption = Annotated[
     bool, typer.Option("--in-place", help="No isolation: the trials work on your real files, one at a time.")
 ]
+TimeoutOption = Annotated[
+    float | None,
+    typer.Option("--timeout", metavar="SECONDS", callback=_positive, help="A run that lasts longer has hung."),
+]
 ResultFormatOption = Annotated[ResultFormat, typer.Option("--format", help="How the result is printed.")]
 
 
@@ -57,12 +61,13 @@ def investigate(
     jobs: JobsOption = None,
     network: NetworkOption = False,
     in_place: InPlaceOption = False,
+    timeout: TimeoutOption = None,
 ) -> None:
-    """Run a job again and again, changed, to find what cures its crash.
+    """Run a job again and again, changed, to find what cures its crash or its hang.
 
-    It tries the guard, variables, the order of imports and tests, the start method, the stack's size and other
-    versions of packages. No run changes your files or reaches a server.
-    It exits 0 if it found a cure or a misuse of memory.
+    It makes a rare crash frequent, and tries small patches to your code, the guard, variables, the order of imports
+    and tests, the start method, the stack's size and other versions. No run changes your files or reaches a server.
+    It exits 0 if it found a cure, a misuse of memory or invalid input.
 
     \b
     Example:
@@ -74,35 +79,40 @@ def investigate(
 
         from segdbg.experiments.cures.search import Search
         from segdbg.experiments.opening import Asked, open_lab
-        from segdbg.render.investigation_lines import investigation_lines
-        from segdbg.render.lines import fit, join
+        from segdbg.render.investigation_lines import result_lines
+        from segdbg.render.lines import join
         from segdbg.render.printing import print_json, print_text, wants_colour
-        from segdbg.render.verdict import verdict_lines
         from segdbg.storage.folders import choose_out
 
         folder = choose_out(out)
         downloads = "" if offline else "may download wheels into segdbg's cache, and "
         what = "running the job once" if dry_run else f"this {downloads}will run the job many times"
-        with open_lab(Asked(command, budget, jobs, network, in_place), what) as (lab, tools):
+        with open_lab(Asked(command, budget, jobs, network, in_place, timeout), what) as (lab, tools):
             report, investigation = Search(lab, tools, offline=offline, only_plans=dry_run).run()
-        where = _save(report, folder) if report else ""
+        report, where = _save(report, folder) if report else (None, "")
+        investigation = (report and report.investigation) or investigation
         if view is ResultFormat.json:
             print_json(msgspec.to_builtins(report or {"investigation": investigation}))
         else:
-            misuse = [*map(fit, verdict_lines(report, everything=False)), []] if report and report.memory_error else []
-            print_text(join(misuse + investigation_lines(investigation), colour=wants_colour(sys.stdout)))
+            print_text(join(result_lines(report, investigation), colour=wants_colour(sys.stdout)))
         print(where, end="", file=sys.stderr)
-    has_found = report is not None and (dry_run or investigation.cures or report.memory_error)
+    is_input = report is not None and any(finding.id == "invalid-input" for finding in report.findings)
+    has_found = report is not None and (dry_run or investigation.cures or report.memory_error or is_input)
     raise typer.Exit(0 if has_found else FAILED)
 
 
-def _save(report: "Report", out: Path) -> str:
+def _save(report: "Report", out: Path) -> tuple["Report", str]:
+    """Returns it as it was saved, and where that is."""
     from segdbg.model.printable import printable
     from segdbg.render.text import render_text
-    from segdbg.storage.saving import save
+    from segdbg.storage.patch_files import with_saved_patches
+    from segdbg.storage.saving import rewrite, save
 
     try:
-        folder = printable(shlex.quote(str(save(report, render_text(report), out))))
+        folder = save(report, render_text(report), out)
+        report = with_saved_patches(report, folder)
+        rewrite(folder, report, render_text(report))
     except OSError as error:
-        return f"Could not save the report in {printable(str(out))}: {error.strerror}. Use --out.\n"
-    return f"Saved in {folder}\nTo share it: segdbg bundle {folder}\n"
+        return report, f"Could not save the report in {printable(str(out))}: {error.strerror}. Use --out.\n"
+    shown = printable(shlex.quote(str(folder)))
+    return report, f"Saved in {shown}\nTo share it: segdbg bundle {shown}\n"

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from segdbg.cli.exit_status import FAILED, explained, require_linux
-from segdbg.cli.investigate import DEFAULT_BUDGET, BudgetOption, InPlaceOption, JobArgument, JobsOption, NetworkOption
+from segdbg.cli.investigate import (
+    DEFAULT_BUDGET,
+    BudgetOption,
+    InPlaceOption,
+    JobArgument,
+    JobsOption,
+    NetworkOption,
+    TimeoutOption,
+)
 from segdbg.errors import SegdbgError
 from segdbg.model.printable import printable
 
@@ -28,6 +36,7 @@ def shrink(
     jobs: JobsOption = None,
     network: NetworkOption = False,
     in_place: InPlaceOption = False,
+    timeout: TimeoutOption = None,
 ) -> None:
     """Cut a script, or a pytest run, down to what still crashes for the same reason.
 
@@ -48,7 +57,7 @@ def shrink(
         from segdbg.experiments.opening import Asked, open_lab
         from segdbg.render.printing import print_text
 
-        with open_lab(Asked(command, budget, jobs, network, in_place), _WHAT) as (lab, _):
+        with open_lab(Asked(command, budget, jobs, network, in_place, timeout), _WHAT) as (lab, _):
             (text, notes), is_script = _shrink(lab)
             notes += filter(None, [refused(lab), *doubts(lab)])
         is_written = bool(text and output and is_script and _write(output, text, notes))

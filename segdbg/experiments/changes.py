@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from segdbg.experiments.probe.notes import Probe
 from segdbg.experiments.trial import Trial
 from segdbg.frames.libraries import is_python_library
 
@@ -63,8 +64,9 @@ class Change(NamedTuple):
         if self.overlay:
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, [self.overlay, variables.get("PYTHONPATH")]))
         rest = self._replace(variables={name: value for name, value in self.variables.items() if name not in added_to})
-        if trial.probe and not is_rewritten(self, trial.command):
-            trial, rest = trial._replace(probe=trial.probe._replace(first=self.first)), rest._replace(first="")
+        if self.first and (trial.probe or trial.provocation) and not is_rewritten(self, trial.command):
+            probe = (trial.probe or Probe())._replace(first=self.first)
+            trial, rest = trial._replace(probe=probe), rest._replace(first="")
         if rest.variables or rest.first or rest.stack_kilobytes:
             trial = trial._replace(command=["/bin/sh", "-c", shell_line(rest, trial.command)])
         return trial._replace(

@@ -14,7 +14,7 @@ _MISS = 0.1
 """How often a screening may let a change through that is no help."""
 RARE_MISS = 0.02
 """The same, where a miss would spoil the rest of a search."""
-_CRASHES_TO_MEASURE = 4
+CRASHES_TO_MEASURE = 4
 MOST_RUNS_TO_MEASURE = 60
 _MOST_TURNS = 1000
 _RUNS_FOR_A_RANDOM_CRASH = 40
@@ -49,6 +49,10 @@ class Tally(Counter[Ending]):
     def always_crashes(self) -> bool:
         return self[Ending.CRASHED] == self.total()
 
+    @property
+    def rate(self) -> float:
+        return self[Ending.CRASHED] / max(self.total(), 1)
+
     def runs_to_see_a_crash(self, miss: float = _MISS) -> int:
         """So many runs of a job like this one hold a crash, but for a chance of `miss`."""
         if self.always_crashes:
@@ -59,7 +63,7 @@ class Tally(Counter[Ending]):
 
 def measure(unchanged: Tally, has_time: Callable[[], bool]) -> None:
     """Run until the rate of crashes is roughly known."""
-    while unchanged[Ending.CRASHED] < _CRASHES_TO_MEASURE and unchanged.total() < MOST_RUNS_TO_MEASURE and has_time():
+    while unchanged[Ending.CRASHED] < CRASHES_TO_MEASURE and unchanged.total() < MOST_RUNS_TO_MEASURE and has_time():
         unchanged()
 
 
@@ -93,6 +97,14 @@ def confirm(changed: Job, unchanged: Tally, *, is_race: bool = False) -> bool | 
 def chance_of_luck(turns: int, crashes: int) -> float:
     """That all crashes fall to the unchanged job's turns, if the change makes no difference (Fisher's exact test)."""
     return math.comb(turns, crashes) / math.comb(2 * turns, crashes)
+
+
+def chance_of_lead(leader: Tally, other: Tally) -> float:
+    """That so many of their crashes, or more, fall to the leader's runs by luck."""
+    its, runs = leader[Ending.CRASHED], leader.total()
+    crashes = its + other[Ending.CRASHED]
+    ways = (math.comb(runs, each) * math.comb(other.total(), crashes - each) for each in range(its, crashes + 1))
+    return sum(ways) / math.comb(runs + other.total(), crashes)
 
 
 def helpful_groups(changes: Sequence[T], try_together: Callable[[Sequence[T]], Ending]) -> Iterator[Sequence[T]]:

@@ -12,6 +12,7 @@ from segdbg.render.lines import counted
 
 _MOST_NAMED = 3
 _IN_PLACE = "If the job is safe to repeat on your real files, add --in-place."
+_IF_HUNG = "It was at work or asleep. If that is the hang, give --timeout the seconds that a good run takes at most."
 _REMEDIES = {
     Need.SERVER: "If it may use real servers in every run, add --network.",
     Need.SPACE: f"A run may write {space.MOST_BYTES >> 30} GiB, or a quarter of the memory or of TMPDIR's disk that is "
@@ -53,7 +54,7 @@ def doubts(lab: Lab) -> list[str]:
 def why_no_crash(lab: Lab) -> str:
     runs, unchanged = lab.unchanged.total(), lab.unchanged
     if not runs:
-        return "The job's first run did not end."
+        return f"The job's first run did not end. {_IF_HUNG}"
     is_isolated = lab.runner.means.kind is not Kind.NONE
     if lab.refusals:
         sentences = [
@@ -63,6 +64,8 @@ def why_no_crash(lab: Lab) -> str:
         sentences = [f"The job did not crash in {counted(runs, 'run')}."]
     if not unchanged[Ending.WELL]:
         sentences.append(f"It failed: {unchanged.last.failure.rstrip('.')}.")
+    if slow := unchanged[Ending.TIMED_OUT]:
+        sentences.append(f"It was cut short in {counted(slow, 'run')} far longer than the others. {_IF_HUNG}")
     if unread_pipes():
         sentences.append("It was given no input, as a pipe cannot be read again: use `< FILE`.")
     if is_isolated and not lab.refusals:

@@ -16,11 +16,16 @@ _FRAMES_COMPARED = 4
 
 def is_alike(first: Report, other: Report) -> bool:
     """Loose enough for another build of the library. Looser where chance decides the place, as in a race."""
+    if (first.kind == "hang") != (other.kind == "hang"):
+        return False
     ours, theirs = first.python_location, other.python_location
     is_same_function = bool(ours and theirs and _function(ours) == _function(theirs))
-    # Another release of a package has other lines.
-    if is_same_function and (line_of(first) == line_of(other) or _is_installed(first)):
+    # A patch moves the lines, and another release of a package has others.
+    is_same_line = line_of(first) == line_of(other) or (bool(_source(first)) and _source(first) == _source(other))
+    if is_same_function and (is_same_line or _is_installed(first)):
         return True
+    if first.kind == "hang":
+        return is_same_function or not (ours and theirs)
     library = _faulting_library(first)
     if not (ours and theirs) or suggests_misuse(first) or involves_threads(first):
         return is_same_function or (library == _faulting_library(other) and (bool(library) or not (ours and theirs)))
@@ -74,6 +79,10 @@ def has_finding(report: Report, *causes: Cause) -> bool:
 def _function(location: PythonLocation) -> tuple[str | None, str | None]:
     """Another release of a package is in another folder."""
     return package_path(location.file) or os.path.abspath(location.file or ""), location.function
+
+
+def _source(report: Report) -> str:
+    return (report.python_location.source or "").strip() if report.python_location else ""
 
 
 def _is_installed(report: Report) -> bool:

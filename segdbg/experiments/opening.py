@@ -34,6 +34,7 @@ class Asked(NamedTuple):
     jobs: int | None
     network: bool
     in_place: bool
+    timeout: float | None
 
 
 @contextmanager
@@ -48,7 +49,7 @@ def open_lab(asked: Asked, what: str) -> Iterator[tuple[Lab, Tools]]:
         scratch = cleanup.enter_context(scratch_folder())
         runner = RealRunner(job, scratch, in_place=asked.in_place, reaches_out=asked.network)
         cleanup.callback(runner.close)
-        lab = Lab(job, runner, budget, Room(asked.jobs), display)
+        lab = Lab(job, runner, budget, Room(asked.jobs), display, asked.timeout)
         cleanup.callback(lab.pool.clear)
         display.say(f"{what}, {_where(runner.means)}. Ctrl-C stops it")
         yield lab, Tools(scratch[0], budget, display, job.variables)

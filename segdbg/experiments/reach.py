@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from segdbg.experiments.changes import UNCHANGED, Change
 from segdbg.experiments.lab import Lab
+from segdbg.experiments.patches.diffs import moved_line
 from segdbg.experiments.probe.notes import Notes, Probe
 from segdbg.experiments.shrinking import trees
 from segdbg.experiments.trial import Run
@@ -24,6 +25,9 @@ _real_path = cache(os.path.realpath)
 class Doubt(NamedTuple):
     words: str
     rules_out: bool = True
+
+
+STILL_CRASHES = Doubt("it still crashes")
 
 
 class Reach:
@@ -43,11 +47,13 @@ class Reach:
 
     def doubt(self, change: Change) -> Doubt | None:
         if self._line and (self._is_users or not change.pins):  # another release has other lines
-            return self._at_the_line(self._run(change, Probe(line=self._line)))
+            paths, function, line = self._line
+            run = self._run(change, Probe(line=(paths, function, _moved(change, paths[1], line))))
+            return STILL_CRASHES if self._lab.is_the_crash(run) else self._at_the_line(run)
         return self._in_other_lines(change)
 
     def _run(self, change: Change, probe: Probe) -> Run:
-        return self._lab.run(change.applied_to(self._lab.job._replace(probe=probe, care=Care.CLOSE)))
+        return self._lab.run(change.applied_to(self._lab.plain.trial._replace(probe=probe, care=Care.CLOSE)))
 
     def _at_the_line(self, run: Run) -> Doubt | None:
         notes = run.notes
@@ -72,7 +78,7 @@ class Reach:
         for _ in range(2):
             if not missing or (ran := self._own_lines(change)) is None:
                 return None
-            missing = missing - ran
+            missing = {(file, line) for file, line in missing if (file, _moved(change, file, line)) not in ran}
         file, line = min(missing, default=("", 0))
         return Doubt(f"{os.path.basename(file)}:{line} no longer runs") if missing else None
 
@@ -103,3 +109,8 @@ class Reach:
     @cached_property
     def _in_unchanged_job(self) -> Notes:
         return self._run(UNCHANGED, Probe(line=self._line)).notes
+
+
+def _moved(change: Change, path: str, line: int) -> int:
+    """Where a line is once the change is made."""
+    return moved_line(Path(path).read_bytes().decode(), change.files[path], line) if path in change.files else line

@@ -19,6 +19,8 @@ from msgspec.structs import replace
 from segdbg.analysis.conclude import analyse
 from segdbg.capture.gdb.locate import find_gdb
 from segdbg.errors import GdbError, SegdbgError
+from segdbg.experiments import provocations
+from segdbg.experiments.hang_watch import Hang, HangWatch
 from segdbg.experiments.probe.notes import Notes
 from segdbg.experiments.trial import Handle, Limits, Run, Trial
 from segdbg.isolation import choice, kernel, processes, refusals
@@ -121,13 +123,14 @@ class _Running:
 
     def __init__(self, trial: Trial, limits: Limits, owner: RealRunner) -> None:
         self._trial, self._limits, self._owner, self._sandboxes = trial, limits, owner, owner.sandboxes
-        self._output, self._news = files = [memory_descriptor(name) for name in ("output", "news")]
+        self._output, self._news, self._stacks = files = [*map(memory_descriptor, ("output", "news", "stacks"))]
+        self._probe = provocations.probe_for(trial)
         for file in files:
             fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
         self._deadline = time.monotonic() + limits.seconds
         self.sandbox = self._sandboxes.start(
-            Work(self._follow, self._must_end, Notes.read if trial.probe else lambda _: Notes()),
-            {**trial.files, **(trial.probe.files if trial.probe else {})},
+            Work(self._follow, self._must_end, Notes.read if self._probe else lambda _: Notes()),
+            {**trial.files, **(self._probe.files if self._probe else {})},
             kept_open=files,
             at_once=limits.at_once,
             care=max(trial.care, limits.least_care),
@@ -142,15 +145,17 @@ class _Running:
                 f"a run of the job could not be isolated: {error.strerror or error}", _REPORT_IT
             ) from None
         finally:
-            os.close(self._output)
-            os.close(self._news)
+            for file in (self._output, self._news, self._stacks):
+                os.close(file)
         if error_of_run := next((each for each in news if isinstance(each, SegdbgError)), None):
             raise error_of_run
         root, crashes = self.sandbox.plan.root, [each for each in news if isinstance(each, _Crash)]
         report = min((each.report for each in crashes), key=_first_crash_first, default=None)
+        hang = None if report else next((each for each in news if isinstance(each, Hang)), None)
+        report = hang.report if hang else report
         exit_ = next((each for each in news if isinstance(each, _Exit)), None)
         # A job that kills its own process group takes the follower along.
-        status = exit_.status if exit_ else None if ended.was_cut_short else _KILLED
+        status = exit_.status if exit_ else None if ended.was_cut_short or hang else _KILLED
         output = [line.replace(root, "") for line in as_lines(tail or b"")] if root else as_lines(tail or b"")
         has_crashed, refused = bool(report or (exit_ and exit_.has_crashed)), ended.refusals
         if status and not has_crashed:
@@ -164,10 +169,12 @@ class _Running:
             ended.collected if isinstance(ended.collected, Notes) else Notes(),
             [each for each in dict.fromkeys(refused) if each.is_by_isolation],
             ended.usage._replace(has_gpu=ended.usage.has_gpu or any(each.has_gpu_open for each in crashes)),
+            hang.places if hang else frozenset(),
         )
 
     def _as_the_users(self, report: Report, root: str) -> Report:
         self._owner.warm_up(report)
+        report = provocations.without_delays(report) if self._trial.provocation else report
         report = map_strings(report, lambda text: text.replace(root, "")) if root else report
         return replace(report, process=replace(report.process, job_argv=self._owner.job.command))
 
@@ -183,16 +190,19 @@ class _Running:
         resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
         command = [sandboxes.translated(word, inside.root) for word in trial.command]
         variables = sandboxes.variables_under(inside.root, trial.variables)
-        variables |= trial.probe.variables(variables, inside.root) if trial.probe else {}
+        variables |= self._probe.variables(variables, inside.root) if self._probe else {}
         environment = [os.fsencode(f"{name}={value}") for name, value in variables.items()]
         try:
             streams = Streams({**_fresh_inputs(self._owner.inputs), 1: self._output, 2: self._output})
             environment = guarded(environment, trial.guard) if trial.guard else environment
-            job = runner.Job(command, environment, streams, JobOutput(streams), inside.confine)
+            environment = provocations.with_delays(environment, trial.provocation)
+            has_servers = sandboxes.means.reaches_out or bool(variables.get("DISPLAY"))
+            watch = HangWatch(self._limits, self._taken_stacks, self._bytes_written, has_servers=has_servers)
+            job = runner.Job(command, environment, streams, JobOutput(streams), inside.confine, watch.has_hung)
             gdb = self._owner.gdb if trial.with_gdb else _NO_GDB
             setup = ReportSetup(ReportOptions(), gdb, command, is_guarded=bool(trial.guard), take=self._take)
             outcome = runner.Runner(RunOptions(trial.launcher), setup).run(job, Announcer(job.output, None))
-            os.write(self._news, pickle.dumps(_Exit(outcome.status, outcome.crash_signal is not None)))
+            os.write(self._news, pickle.dumps(watch.hang or _Exit(outcome.status, outcome.crash_signal is not None)))
         except SegdbgError as error:
             os.write(self._news, pickle.dumps(error))
         except Exception:
@@ -200,9 +210,19 @@ class _Running:
             raise
 
     def _take(self, report: Report) -> None:
-        """The process that crashed is still held."""
-        if os.fstat(self._news).st_size < _MOST_BYTES_OF_REPORTS:
+        """The process is still held. This is called in a fork of the follower."""
+        if report.kind == "hang":
+            os.write(self._stacks, pickle.dumps(report))
+        elif os.fstat(self._news).st_size < _MOST_BYTES_OF_REPORTS:
             os.write(self._news, pickle.dumps(_Crash(report, processes.has_gpu_open([report.process.pid or 0]))))
+
+    def _taken_stacks(self) -> list[Report]:
+        reports = [each for each in _unpickled(self._stacks) if isinstance(each, Report)]
+        os.ftruncate(self._stacks, 0)
+        return reports
+
+    def _bytes_written(self) -> int:
+        return os.fstat(self._output).st_size
 
 
 def _import_for_followers() -> None:

@@ -7,28 +7,34 @@ _KNOWN_FACTOR, _KNOWN_MARGIN = 4, 5.0
 _COMPILING = 10.0
 """Seconds that the first import of another release may add."""
 _SLOWDOWN = 4
-"""What the guard or the probe may add."""
+"""What the guard, the probe or a provocation may add."""
 _TO_END_AFTER_A_CRASH = 5.0
+_TO_READ_STACKS = 30.0
 _RUNS_TO_CONFIRM = 12
 """A cure's runs for a job that always crashes, with some room for the unchanged job's."""
 
 
 class TimeLimits:
-    def __init__(self) -> None:
+    def __init__(self, timeout: float | None = None) -> None:
+        self._timeout = timeout
         self._unchanged: list[float] = []
         self._slowest_good = self._longer = 0.0
         self.after_a_crash = _TO_END_AFTER_A_CRASH
 
     def of(self, trial: Trial) -> float:
-        usual = self._usual(trial.is_for_a_crash)
-        return usual * (_SLOWDOWN if trial.guard or trial.probe else 1) + (_COMPILING if trial.has_new_packages else 0)
+        seconds, timeout = _for(trial, self._usual(trial.is_for_a_crash)), self.timeout_of(trial)
+        return max(seconds, timeout + _TO_READ_STACKS) if timeout and not trial.is_for_a_crash else seconds
+
+    def timeout_of(self, trial: Trial) -> float | None:
+        """`--timeout`, which is about the job as the user runs it."""
+        return self._timeout and _for(trial, self._timeout)
 
     def note(self, trial: Trial, run: Run) -> None:
-        if run.status == 0 and not (run.has_crashed or trial.guard or trial.probe):
+        if run.status == 0 and not (run.has_crashed or _is_slowed(trial)):
             self._slowest_good = max(self._slowest_good, run.seconds)
 
-    def note_unchanged(self, run: Run) -> None:
-        if run.status is not None or run.has_crashed:
+    def note_unchanged(self, trial: Trial, run: Run) -> None:
+        if (run.status is not None or run.has_crashed) and not _is_slowed(trial):
             self._unchanged.append(run.seconds)
         if run.status is None and run.has_crashed:
             self.after_a_crash = 0
@@ -46,3 +52,11 @@ class TimeLimits:
         if self._slowest_good:
             return _KNOWN_FACTOR * max(slowest, self._slowest_good) + _KNOWN_MARGIN
         return max(_FACTOR * slowest + _MARGIN, self._longer)
+
+
+def _for(trial: Trial, seconds: float) -> float:
+    return seconds * (_SLOWDOWN if _is_slowed(trial) else 1) + (_COMPILING if trial.has_new_packages else 0)
+
+
+def _is_slowed(trial: Trial) -> bool:
+    return bool(trial.guard or trial.probe or trial.provocation)

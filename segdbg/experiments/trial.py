@@ -4,11 +4,24 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from segdbg.experiments.probe.notes import Notes, Probe
+from segdbg.experiments.standstill import Place
 from segdbg.isolation.keeper import Usage
 from segdbg.isolation.means import Care, Means
 from segdbg.isolation.refusals import Need, Refusal
 from segdbg.model.options import Guard, Launcher
 from segdbg.model.report import Report
+
+
+class Provocation(NamedTuple):
+    """A setting that may make a rare crash frequent, and that a correct job does not mind."""
+
+    words: str
+    """They follow "when"."""
+    delays: str = ""
+    """What the provoker's library is to delay. See preload/provoker/delays.c."""
+    call: str = ""
+    """Of a function in provoker.py."""
+    guard: Guard | None = None
 
 
 class Trial(NamedTuple):
@@ -20,6 +33,7 @@ class Trial(NamedTuple):
     """Texts that stand in the place of these files."""
     guard: Guard | None = None
     probe: Probe | None = None
+    provocation: Provocation | None = None
     with_gdb: bool = False
     """Without it, a crash's report has its Python frames and its innermost native one."""
     care: Care = Care.USUAL
@@ -36,6 +50,7 @@ class Run(NamedTuple):
     status: int | None
     """None if it was cut short."""
     has_crashed: bool = False
+    """Or hung. The report's kind tells which."""
     report: Report | None = None
     """Of the first crash."""
     seconds: float = 0
@@ -44,6 +59,8 @@ class Run(NamedTuple):
     notes: Notes = Notes()
     refusals: Sequence[Refusal] = ()
     usage: Usage = Usage()
+    waits_at: frozenset[Place] = frozenset()
+    """Where its threads were, if it was seen to stand still."""
 
     @property
     def lacked_space(self) -> bool:
@@ -57,7 +74,8 @@ class Run(NamedTuple):
             return "it ran out of space"
         if self.has_crashed:
             where = self.report and self.report.python_location
-            return f"another crash, in {where.function} at line {where.line}" if where else "another crash"
+            what = "a hang" if self.report and self.report.kind == "hang" else "another crash"
+            return f"{what}, in {where.function} at line {where.line}" if where else what
         if self.status is None:
             return f"still running after {self.seconds:.0f} s"
         errors = [line for line in self.output if "Error" in line.partition(":")[0]]
@@ -72,6 +90,10 @@ class Limits(NamedTuple):
     at_once: int
     """How many trials share the scratch space."""
     least_care: Care = Care.USUAL
+    timeout: float | None = None
+    """A run that lasts longer has hung."""
+    known_hang: frozenset[Place] = frozenset()
+    """A run that waits just there has hung too."""
 
 
 class Handle(Protocol):

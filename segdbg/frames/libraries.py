@@ -25,7 +25,10 @@ C_RUNTIME = any_of(
 )
 CXX_RUNTIME = any_of(r"libstdc\+\+ libc\+\+ libc\+\+abi libgcc_s libunwind\S* libobjc\S*")
 GUARD = any_of(r"libsegdbg_guard")
-OWN_PRELOADS = any_of(rf"{GUARD.pattern} libsegdbg_handler")
+PROVOKER = any_of("libsegdbg_provoker")
+OWN_PRELOADS = any_of(rf"{GUARD.pattern} {PROVOKER.pattern} libsegdbg_handler")
+# Libraries whose manuals allow only one thread inside at a time, whatever each thread works on.
+ONE_THREAD_ONLY = any_of(r"libhdf5\w* libnetcdf libmfhdf libarpack libglpk libpdfium")
 SANITIZERS = any_of(r"lib(?:[amtl]|hwa|ub)san libclang_rt\S*")
 ALLOCATORS = any_of(r"libjemalloc\w* libtcmalloc\w* libmimalloc\w* libtbbmalloc\w* libsystem_malloc")
 CRASH_REPORTERS = any_of(

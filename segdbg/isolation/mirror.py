@@ -81,9 +81,13 @@ def put_file(path: str, text: str) -> None:
     if is_closed := not os.access(folder, os.W_OK):
         os.chmod(folder, mode | stat.S_IWUSR)
     os.makedirs(os.path.dirname(path), exist_ok=True)
+    permissions = 0o644
+    with suppress(FileNotFoundError):
+        permissions = stat.S_IMODE(os.stat(path).st_mode)
     with suppress(FileNotFoundError):
         os.unlink(path)
     with open(path, "x", encoding="utf-8") as file:
         file.write(text)
+        os.fchmod(file.fileno(), permissions)
     if is_closed:
         os.chmod(folder, mode)

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 _TERM_GRACE = 5.0
 """Seconds between SIGTERM and SIGKILL, after a timeout."""
+_BETWEEN_LOOKS = 0.2
 
 
 class Job(NamedTuple):
@@ -44,6 +45,8 @@ class Job(NamedTuple):
     """Keeps the last lines that go to the stderr in `streams`."""
     before_exec: Callable[[], None] | None = None
     """Called in the job's first process. `--launcher gdb` cannot do that."""
+    has_hung: "Callable[[Supervisor], bool] | None" = None
+    """Asked a few times a second. If it says so, the job is killed."""
 
 
 class Outcome(NamedTuple):
@@ -106,11 +109,14 @@ class Runner:
                 launcher.onlooker.silence = Silence(
                     stall, lambda: job.output.has_written(lambda: announcer.bytes_printed)
                 )
+            while job.has_hung and not launcher.run_until(lambda: launcher.status is not None, _BETWEEN_LOOKS):
+                if job.has_hung(launcher):
+                    _end_job(launcher, 0)
             timed_out = not launcher.run_until(lambda: launcher.status is not None, timeout or float("inf"))
             if timed_out:
                 launcher.onlooker.report_on_all()
                 announcer.say(f"the job was still running after {timeout:g} s, and is being ended")
-                _end_job(launcher)
+                _end_job(launcher, _TERM_GRACE)
             launcher.run_until(lambda: launcher.is_done)
         raise_if_exec_failed(failures, job.command[0])
         assert launcher.status is not None
@@ -178,7 +184,7 @@ class Runner:
         return Reporter(self._reporting, job.output, announcer.stream)
 
 
-def _end_job(launcher: "Supervisor") -> None:
+def _end_job(launcher: "Supervisor", grace: float) -> None:
     def kill_all() -> bool:
         remaining = launcher.processes()
         send_to_all(remaining, signal.SIGKILL)
@@ -186,5 +192,5 @@ def _end_job(launcher: "Supervisor") -> None:
 
     launcher.is_ending_job = True
     send_to_all(launcher.processes(), signal.SIGTERM, signal.SIGCONT)
-    launcher.run_until(lambda: not launcher.processes(), _TERM_GRACE)
+    launcher.run_until(lambda: not launcher.processes(), grace)
     launcher.run_until(kill_all, _TERM_GRACE)

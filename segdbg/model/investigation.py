@@ -2,6 +2,11 @@
 
 from msgspec import Struct
 
+ONE_AT_A_TIME, ONE_WORKER = TAKING_TURNS = "one at a time", "one worker"
+"""The names of the cures in code that keep threads apart."""
+APPLY_PATCH = "patch -p1"
+"""How a cure's command starts if it applies the patch."""
+
 
 class Outcomes(Struct, frozen=True, kw_only=True):
     """How many runs ended in each way."""
@@ -17,19 +22,20 @@ class Outcomes(Struct, frozen=True, kw_only=True):
 
 class Experiment(Struct, frozen=True, kw_only=True):
     kind: str
-    """A cure's kind, `unchanged` or `guard`."""
+    """A cure's kind, `unchanged`, `provoke` or `guard`."""
     change: str
     """What was changed, in words."""
     runs: int = 0
     outcomes: Outcomes = Outcomes()
     verdict: str | None = None
-    """`cures`, `no-help`, `fails`, `hides`, `unconfirmed` or `planned`. For the guard, `misuse` or `no-misuse`."""
+    """`cures`, `no-help`, `fails`, `hides`, `unconfirmed` or `planned`. For the guard, `misuse` or `no-misuse`.
+    `provokes` for the setting under which the changes were tried."""
     note: str | None = None
 
 
 class Cure(Struct, frozen=True, kw_only=True):
     kind: str
-    """`version`, `variable`, `import-order`, `start-method`, `stack-size` or `test-order`."""
+    """`code`, `version`, `variable`, `import-order`, `start-method`, `stack-size` or `test-order`."""
     name: str | None = None
     """The package, the variable, the module to import first, or the test that spoils a later one."""
     value: str | None = None
@@ -38,9 +44,11 @@ class Cure(Struct, frozen=True, kw_only=True):
     runs: int = 0
     """With the cure. All of them ended well."""
     command: str = ""
-    """One shell line. It installs the `pins`, or else runs the job cured."""
+    """One shell line. It applies the patch of a `code` cure, installs the `pins`, or else runs the job cured."""
     patch: str | None = None
     """A unified diff of the user's files, for `patch -p1` in the working folder."""
+    patch_file: str | None = None
+    """Where it is saved."""
     pins: dict[str, str] = {}
     note: str | None = None
 

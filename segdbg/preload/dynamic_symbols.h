@@ -1,4 +1,4 @@
-// Reads and changes the dynamic symbols of loaded libraries. Both the guard and the handler are built with this.
+// Reads and changes the dynamic symbols of loaded libraries. Each of segdbg's libraries is built with this.
 #pragma once
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE

@@ -1,19 +1,24 @@
 """What an investigation found: the cures to paste, the runs behind them, and what did not help."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from segdbg.model.causes import CERTAIN, Cause
-from segdbg.model.investigation import Cure, Experiment, Investigation
+from segdbg.model.investigation import APPLY_PATCH, Cure, Experiment, Investigation
 from segdbg.model.report import Report
 from segdbg.render import places
 from segdbg.render.fitted_names import telling_name
 from segdbg.render.full_sections import command_line
-from segdbg.render.lines import WIDTH, Line, Span, clean, columns, counted, wrap, wrap_advice
+from segdbg.render.lines import WIDTH, Line, Span, clean, columns, counted, cut_end, fit, wrap, wrap_advice
 from segdbg.render.markdown_escaping import fenced, prose
-from segdbg.render.verdict import ROOM, labelled
+from segdbg.render.verdict import ROOM, advice_lines, cause_lines, labelled
 
 _LABELS = {"hides": "Hides it", "unconfirmed": "Unproven", "no-help": "No help", "fails": "Fails"}
+_IN_VAIN = ("no-help", "fails")
+_HANG = "A hang"
+_PATCH_LINES = 24
+_PATCH_STYLES = {"+": "green", "-": "red"}
 _GUARD_VERDICTS = {"misuse": "a misuse under", "no-misuse": "no misuse under"}
 NOT_REPRODUCED = "Not reproduced"
 _BRIEF_LINES = 8
@@ -32,7 +37,10 @@ _REMEDIED = {
 
 
 def crash_in_a_line(report: Report) -> str:
-    culprit, what = report.culprit, (report.signal and report.signal.name) or "A crash"
+    culprit, what = (
+        report.culprit,
+        (report.signal and report.signal.name) or (_HANG if report.kind == "hang" else "A crash"),
+    )
     if culprit and (culprit.function or culprit.module):
         what += (
             f" in {telling_name(culprit.function, 40) if culprit.function else places.shown_name(culprit.module or '')}"
@@ -41,21 +49,67 @@ def crash_in_a_line(report: Report) -> str:
     return f"{what} ({package})" if package else what
 
 
+def result_lines(report: Report | None, investigation: Investigation) -> list[Line]:
+    """What `investigate` prints. The answer comes first, and what did not help gets one line."""
+    lines = _title_lines(investigation)
+    if report:
+        lines += map(fit, cause_lines(report))
+    lines += _cure_lines(investigation, _PATCH_LINES)
+    if report:
+        lines += map(fit, advice_lines(report))
+    return lines + _row_lines(investigation, everything=False)
+
+
 def investigation_lines(investigation: Investigation) -> list[Line]:
+    """All of it, to follow a report's verdict."""
+    return _title_lines(investigation) + _cure_lines(investigation, None) + _row_lines(investigation, everything=True)
+
+
+def _title_lines(investigation: Investigation) -> list[Line]:
+    return [[Span(text, "bold red")] for text in wrap(_title(investigation), WIDTH)] + [[]]
+
+
+def _cure_lines(investigation: Investigation, most_of_a_patch: int | None) -> list[Line]:
     """A command is never broken or cut, so that it can be pasted."""
-    lines = [[Span(text, "bold red")] for text in wrap(_title(investigation), WIDTH)] + [[]]
+    lines: list[Line] = []
     for index, cure in enumerate(investigation.cures):
-        lines += labelled("Or" if index else "Cure", wrap(_evidence(cure), ROOM))
-        lines += labelled("", [clean(cure.command)], "bold green")
-    for label, text in _rows(investigation):
-        lines += labelled(label, wrap(text, ROOM))
+        lines += labelled("Or" if index else "Cure", wrap(_evidence(cure, investigation), ROOM))
+        if cure.patch and (most_of_a_patch is None or not index):
+            is_saved = cure.command != APPLY_PATCH
+            lines += [[], *_patch_lines(cure.patch, most_of_a_patch if is_saved else None), []]
+        if cure.patch and not cure.command.startswith(APPLY_PATCH) and cure.patch_file:
+            lines += labelled("", [clean(f"{APPLY_PATCH} < {shlex.quote(cure.patch_file)}")], "bold green")
+        else:
+            lines += labelled("", [clean(cure.command)], "bold green")
+    if investigation.crash and not investigation.cures and not _with_verdict(investigation, "planned"):
+        lines += labelled("Cure", wrap(_no_cure(investigation), ROOM))
     return lines
+
+
+def _no_cure(investigation: Investigation) -> str:
+    result = "Unknown: the job could not do all of its work" if investigation.refused else "No cure found"
+    return f"{result}, in {counted(investigation.runs, 'run')}"
+
+
+def _patch_lines(patch: str, limit: int | None) -> list[Line]:
+    """With a limit, only the lines that change and the one above each."""
+    texts = [clean(text.rstrip("\r").expandtabs(4)) for text in patch.split("\n")[:-1]]
+    if limit:
+        body = [text for text in texts[2:] if text.strip("+- ") and not text.startswith(("@", "\\"))]
+        texts = [text for text, below in zip(body, [*body[1:], " "], strict=True) if text[0] + below[0] != "  "]
+        texts = [cut_end(text, ROOM) for text in texts[:limit]] + (["…"] if texts[limit:] else [])
+    return [line for text in texts for line in labelled("", [text], _PATCH_STYLES.get(text[:1], "dim"))]
+
+
+def _row_lines(investigation: Investigation, *, everything: bool) -> list[Line]:
+    rows = _rows(investigation, everything=everything)
+    return [line for label, text in rows for line in labelled(label, wrap(text, ROOM))]
 
 
 def brief_lines(report: Report) -> list[Line]:
     """For the end of a report's short view: its cures, or how to look for some."""
     if investigation := report.investigation:
-        found = [_evidence(cure) for cure in investigation.cures] or [
+        found = [_evidence(cure, investigation) for cure in investigation.cures] or [
             f"none {'proven' if investigation.refused else 'found'}"
         ]
         texts = wrap(f"{'; '.join(found)}. The commands and experiments are shown with --all", ROOM, _BRIEF_LINES)
@@ -96,41 +150,55 @@ def _markdown_blocks(investigation: Investigation) -> Iterator[str]:
     yield "### Investigation"
     yield prose(_title(investigation))
     for index, cure in enumerate(investigation.cures):
-        yield f"**{'Or' if index else 'Cure'}:** {prose(_evidence(cure))}"
+        yield f"**{'Or' if index else 'Cure'}:** {prose(_evidence(cure, investigation))}"
         yield fenced([clean(cure.command)])
-    yield "\n".join(
-        f"- {f'**{label}:** ' * bool(label)}{prose(text, 1000)}" for label, text in islice(_rows(investigation), 20)
-    )
+    rows = islice(_rows(investigation, everything=True), 20)
+    if investigation.crash and not investigation.cures:
+        yield f"**Cure:** {_no_cure(investigation)}"
+    yield "\n".join(f"- {f'**{label}:** ' * bool(label)}{prose(text, 1000)}" for label, text in rows)
 
 
 def _title(investigation: Investigation) -> str:
     unchanged = next((each for each in investigation.experiments if each.kind == "unchanged"), None)
     if not investigation.crash or not unchanged:
         return NOT_REPRODUCED
-    return f"{investigation.crash}: {unchanged.outcomes.crashed} of {counted(unchanged.runs, 'run')}"
+    title = f"{investigation.crash}: {unchanged.outcomes.crashed} of {counted(unchanged.runs, 'run')}"
+    for provoked in _with_verdict(investigation, "provokes"):
+        bad, failed = provoked.outcomes.crashed + provoked.outcomes.failed, provoked.outcomes.failed
+        title += f", and {bad} of {provoked.runs} when {provoked.change}"
+        title += f" ({failed} of those with another error)" if failed else ""
+    return title
 
 
-def _evidence(cure: Cure) -> str:
-    return f"{cure.change}: 0 of {cure.runs} runs crash" + (f". {cure.note}" if cure.note else "")
+def _evidence(cure: Cure, investigation: Investigation) -> str:
+    verb = "hang" if (investigation.crash or "").startswith(_HANG) else "crash"
+    when = "".join(f" when {each.change}" for each in _with_verdict(investigation, "provokes"))
+    return f"{cure.change}: 0 of {cure.runs} runs {verb}{when}" + (f". {cure.note}" if cure.note else "")
 
 
-def _rows(investigation: Investigation) -> Iterator[tuple[str, str]]:
-    by_verdict: dict[str | None, list[Experiment]] = {}
-    for experiment in investigation.experiments:
-        by_verdict.setdefault(experiment.verdict, []).append(experiment)
-    if planned := by_verdict.get("planned"):
-        yield from (("" if index else "Would try", each.change) for index, each in enumerate(planned))
-    elif investigation.crash and not investigation.cures:
-        result = "Unknown: the job could not do all of its work" if investigation.refused else "No cure found"
-        yield "Cure", f"{result}, in {counted(investigation.runs, 'run')}"
+def _with_verdict(investigation: Investigation, verdict: str) -> list[Experiment]:
+    return [each for each in investigation.experiments if each.verdict == verdict]
+
+
+def _rows(investigation: Investigation, *, everything: bool) -> Iterator[tuple[str, str]]:
+    planned = _with_verdict(investigation, "planned")
+    yield from (("" if index else "Would try", each.change) for index, each in enumerate(planned))
     if investigation.refused:
         yield "Refused", investigation.refused
     for verdict, label in _LABELS.items():
-        experiments = by_verdict.get(verdict, [])
+        experiments = _with_verdict(investigation, verdict) if everything or verdict not in _IN_VAIN else []
         if verdict == "no-help" and experiments:
-            yield label, ", ".join(dict.fromkeys(part for each in experiments for part in each.change.split(", ")))
+            yield label, ", ".join(_parts(experiments))
         else:
             yield from (("" if index else label, _with_reason(each)) for index, each in enumerate(experiments))
+    if not everything and (in_vain := _parts(e for each in _IN_VAIN for e in _with_verdict(investigation, each))):
+        yield (
+            "No help",
+            f"{counted(len(in_vain), 'other change' if investigation.cures else 'change')}: segdbg show --all",
+        )
+    tried = [each for each in investigation.experiments if each.kind == "provoke" and not each.verdict]
+    if tried and (everything or not _with_verdict(investigation, "provokes")):
+        yield "Provoked", "; ".join(f"{each.outcomes.crashed} of {each.runs} when {each.change}" for each in tried)
     guarded = [each for each in investigation.experiments if each.verdict in _GUARD_VERDICTS]
     if guarded:
         yield "Memory", ", ".join(f"{_GUARD_VERDICTS[each.verdict or '']} {each.change}" for each in guarded)
@@ -142,3 +210,9 @@ def _rows(investigation: Investigation) -> Iterator[tuple[str, str]]:
 def _with_reason(experiment: Experiment) -> str:
     too_few = f"{counted(experiment.outcomes.ended_well, 'good run')} could be luck"
     return f"{experiment.change}: {(experiment.note or too_few)[: 2 * ROOM]}"
+
+
+def _parts(experiments: Iterable[Experiment]) -> list[str]:
+    """Variables are tried in groups."""
+    groups = (each.change.split(", ") if each.kind == "variable" else [each.change] for each in experiments)
+    return list(dict.fromkeys(part for group in groups for part in group))

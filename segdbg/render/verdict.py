@@ -33,6 +33,7 @@ _FIRST_COLUMN = 30
 _MAX_LINES = 36
 _MESSAGE_LINES = 5
 _GAPS = 3
+_CAUSES_IN_BRIEF = 2
 _VERBS: dict[object, str] = {"read": "Read", "write": "Written"}
 _CONFIDENCE_STYLES = {None: "bold", POSSIBLE: "bold", CERTAIN: "bold green", LIKELY: "bold yellow"}
 
@@ -51,6 +52,20 @@ def verdict_lines(report: Report, *, everything: bool) -> list[Line]:
     rows += gaps
     title = [Span(headline(report), "bold red" if report.kind != "snapshot" else "bold")]
     return [title, [], *rows] if rows else [title]
+
+
+def cause_lines(report: Report) -> list[Line]:
+    """The line and the cause in brief, to go above an investigation's cures."""
+    lines = [*_location(report, False), *(_culprit(report, False) if report.memory_error else ())]
+    lines += [*_memory_history(report, False), *_message(report, False)]
+    for index, finding in enumerate(report.findings[:_CAUSES_IN_BRIEF]):
+        lines += _finding("Also" if index else "Cause", finding, 0 if index else 2, 0)
+    return lines
+
+
+def advice_lines(report: Report) -> list[Line]:
+    advice = next((finding.advice for finding in report.findings if finding.advice), None)
+    return labelled("Try", _advice(advice, 10)) if advice else []
 
 
 def no_known_cause(report: Report) -> str:
@@ -182,7 +197,7 @@ def _findings(report: Report, room: int | None) -> list[Line]:
     return lines
 
 
-def _finding(label: str, finding: Finding, evidence: int | None, advice_lines: int | None) -> list[Line]:
+def _finding(label: str, finding: Finding, evidence: int | None, most_advice: int | None) -> list[Line]:
     everything = evidence is None
     confidence = clean(finding.confidence)[:20] + ":"
     lines = labelled(label, wrap(f"{confidence} {finding.summary}", ROOM, None if everything else 4))
@@ -191,8 +206,8 @@ def _finding(label: str, finding: Finding, evidence: int | None, advice_lines: i
     for item in finding.evidence[:evidence]:
         texts = wrap(item, ROOM - 2, None if everything else 2)
         lines += labelled("", [("  " if index else "- ") + text for index, text in enumerate(texts)], "dim")
-    if finding.advice and advice_lines != 0:
-        lines += labelled("Try", _advice(finding.advice, advice_lines))
+    if finding.advice and most_advice != 0:
+        lines += labelled("Try", _advice(finding.advice, most_advice))
     return lines
 
 

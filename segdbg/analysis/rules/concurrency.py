@@ -30,8 +30,6 @@ _SAYS_NO_GIL = re.compile(
 _SAYS_FORKED = re.compile(r"in forked subprocess|in another thread when fork")
 _USES_A_THREAD = re.compile(r"pthread_(?:\w*join\w*|detach|cancel)|std::thread::(?:join|detach)")
 _MANAGES_THREADS = re.compile(r"pthread_|blas_thread_|exec_blas|_set_num_threads")
-# Libraries whose manuals allow only one thread inside at a time, whatever each thread works on.
-_ONE_THREAD_ONLY = libraries.any_of(r"libhdf5\w* libnetcdf libmfhdf libarpack libglpk libpdfium")
 _POOL_WORKERS = (("concurrent/futures/thread.py", "_worker"), ("multiprocessing/pool.py", "worker"))
 _TAKE_TURNS = "put a threading.Lock around the calls. If the crash stays, this was not the cause."
 _FORK_UNSAFE = {"OpenMP": libraries.OPENMP, "BLAS": libraries.BLAS, "CUDA": libraries.CUDA, "ROCm": libraries.ROCM}
@@ -98,7 +96,9 @@ def concurrent_entry(facts: Facts) -> Diagnosis | None:
     # A pool's workers are meant to run together, and have no Python frames.
     if not python_frames(thread) or not faults.may_be_bad_memory(facts):
         return None
-    if libraries.belongs_to(culprit.module, _ONE_THREAD_ONLY) and (found := _shared_unsafely(culprit.module, facts)):
+    if libraries.belongs_to(culprit.module, libraries.ONE_THREAD_ONLY) and (
+        found := _shared_unsafely(culprit.module, facts)
+    ):
         return found
     if overflow_confidence(facts):
         return None

@@ -5,8 +5,10 @@ import struct
 from segdbg.capture.target import Target
 from segdbg.capture.threads import musl_locks
 from segdbg.capture.threads.python_frames import Python
+from segdbg.linux import proc
 from segdbg.model.facts import Wait
 from segdbg.model.stop import Context
+from segdbg.native.arch import cpus
 from segdbg.native.arch.cpu import SystemCall
 from segdbg.native.memory import read_available
 
@@ -25,7 +27,12 @@ _WAITS_FOR = {
     **dict.fromkeys(("pause", "rt_sigsuspend", "rt_sigtimedwait"), "signal"),
     # The kernel resumes a timed wait that was interrupted before under this name, whatever it was.
     **dict.fromkeys(("restart_syscall", "semop", "semtimedop"), "other"),
+    "futex": "futex",
 }
+# Which argument of a call is its time limit.
+_MILLISECONDS_AT = {"poll": 2, "epoll_wait": 3, "epoll_pwait": 3}
+_TIMESPEC_AT = {"futex": 3, "ppoll": 2, "select": 4, "pselect6": 4, "epoll_pwait2": 3, "rt_sigtimedwait": 2}
+_NEGATIVE = 1 << 31
 
 
 def wait_of(context: Context, target: Target, python: Python) -> Wait | None:
@@ -42,10 +49,25 @@ def wait_of(context: Context, target: Target, python: Python) -> Wait | None:
         return None
     if call.name == "futex":
         return _futex_wait(call, target)
-    if call.name in ("select", "pselect6") and first == 0:
-        return Wait(on="sleep", call=call.name, timed=True)  # time.sleep before 3.11
-    on = _WAITS_FOR.get(call.name, "io") if call.name else "other"
-    return Wait(on=on, call=call.name, timed=on == "sleep" or call.name == "restart_syscall")
+    return _plain_wait(call)
+
+
+def wait_seen_from_outside(tid: int) -> Wait | None:
+    """What /proc tells of a thread that cannot be stopped."""
+    if (blocked := proc.blocked_at(tid)) is None or blocked.call < 0 or not proc.status(tid)["State"].startswith("S"):
+        return None
+    name = next((name for name, number in cpus.of_kernel().call_numbers.items() if number == blocked.call), None)
+    return _plain_wait(SystemCall(name, blocked.arguments, 0))
+
+
+def _plain_wait(call: SystemCall) -> Wait:
+    name, arguments = call.name or "", call.arguments
+    if name in ("select", "pselect6") and arguments[0] == 0:
+        return Wait(on="sleep", call=name, timed=True)  # time.sleep before 3.11
+    on = _WAITS_FOR.get(name, "io") if name else "other"
+    has_milliseconds = name in _MILLISECONDS_AT and not arguments[_MILLISECONDS_AT[name]] & _NEGATIVE
+    has_limit = has_milliseconds or bool(name in _TIMESPEC_AT and arguments[_TIMESPEC_AT[name]])
+    return Wait(on=on, call=call.name, timed=has_limit or on == "sleep" or name == "restart_syscall")
 
 
 def _is_part_of(gil: range, futex: int, target: Target) -> bool:

@@ -1,9 +1,6 @@
 """The changes that are worth trying on a crash. Where a function gives lists, each holds ways of doing one thing."""
 
 import ast
-import mmap
-import os
-import re
 import resource
 import shlex
 import sys
@@ -12,43 +9,25 @@ from contextlib import suppress
 from pathlib import Path
 
 from segdbg.experiments.changes import Change, python_command
-from segdbg.experiments.cures.switches import NEVER_UNSET, SWITCHES
 from segdbg.experiments.likeness import has_finding
 from segdbg.experiments.pytest_order import Session
 from segdbg.experiments.shrinking.trees import parsed
+from segdbg.experiments.suspicions import was_spawned
 from segdbg.experiments.versions.installed import Package
-from segdbg.frames.libraries import C_RUNTIME, belongs_to, library_name, may_be_extension
+from segdbg.frames.libraries import library_name, may_be_extension
 from segdbg.frames.stacks import native_frames
 from segdbg.model.causes import Cause
-from segdbg.model.environment import normalised
 from segdbg.model.report import Report
-from segdbg.render.lines import cut_end
 
-_LONGEST_VALUE_SHOWN = 14
 _WITH_SYSTEM_LIBRARIES = {"ssl", "hashlib", "sqlite3", "lzma", "bz2", "zlib", "readline", "tkinter", "uuid"}
 """These modules of the standard library load a library that a wheel may bring another copy of."""
 _MOST_IMPORTS = 12
-_MOST_BYTES_SEARCHED = 200 << 20
 _STACK_MEGABYTES = (64, 1024)
 _SET_METHOD = 'import multiprocessing; multiprocessing.set_start_method("{}")'
 _IN_PLACE_OF_FORK = (
     'import multiprocessing.context as c; c._default_context._default_context = c._concrete_contexts["fork"] = '
     'c._concrete_contexts["{}"]'
 )
-
-
-def variable_changes(crash: Report, suspects: list[Package], present: Mapping[str, str]) -> list[list[Change]]:
-    """In groups that can be tried together."""
-    loaded = {library_name(module.path) for module in crash.modules} | {package.name for package in suspects}
-    loaded |= {normalised(module.package) for module in crash.modules if module.package}
-    switches = [switch for switch in SWITCHES if any(map(switch.reader.fullmatch, loaded))]
-    groups = [[_variable(name, None) for name in _read_variables(crash, suspects, present)]]
-    for rank in range(max((len(switch.values) for switch in switches), default=0)):
-        settings = [(switch.variable, switch.values[rank]) for switch in switches if rank < len(switch.values)]
-        groups.append([_variable(name, value) for name, value in settings if present.get(name) != value])
-    if crash.interpreter and crash.interpreter.free_threaded:
-        groups.append([_variable("PYTHON_GIL", "1")])
-    return [group for group in groups if group]
 
 
 def import_changes(crash: Report, suspects: list[Package]) -> Iterator[list[Change]]:
@@ -82,10 +61,9 @@ def start_method_changes(crash: Report) -> list[Change]:
     """The later ones are for a job that asks for fork by name."""
     if not uses_multiprocessing(crash):
         return []
-    was_spawned = any("from multiprocessing." in argument for argument in crash.process.argv)
     ways = [(method, f"the {method} start method", _SET_METHOD) for method in ("spawn", "forkserver")]
     ways += [(method, f"{method} where the job asks for fork", _IN_PLACE_OF_FORK) for method in ("spawn", "forkserver")]
-    if was_spawned:
+    if was_spawned(crash):
         ways = [(method, f"the {method} start method", _SET_METHOD) for method in ("fork", "spawn")]
     return [Change("start-method", words, None, method, first=code.format(method)) for method, words, code in ways]
 
@@ -124,11 +102,6 @@ def order_changes(session: Session, spoiler: str, present: Mapping[str, str], jo
     return [change._replace(then=shlex.join(session.command(left_out))), change._replace(then=by_name)]
 
 
-def _variable(name: str, value: str | None) -> Change:
-    words = f"{name} unset" if value is None else f"{name}={cut_end(value, _LONGEST_VALUE_SHOWN)}"
-    return Change("variable", words, name, value, {name: value})
-
-
 def _import(module: str, crash: Report) -> Change:
     is_fresh_child = bool(crash.process.is_child and not crash.process.forked)
     words = f"import {module} first"
@@ -146,33 +119,3 @@ def _script_imports(crash: Report) -> list[str]:
     loaded = {library_name(module.path).lstrip("_") for module in crash.modules} & _WITH_SYSTEM_LIBRARIES
     later = [name for name in names[1:] if name in loaded or name.partition(".")[0] not in sys.stdlib_module_names]
     return list(dict.fromkeys(names[:1] + later))
-
-
-def _read_variables(crash: Report, suspects: list[Package], present: Mapping[str, str]) -> list[str]:
-    """Those of the job's that Python or a loaded library reads. One that only the job reads, as DRY_RUN, must stay."""
-    names = [name for name in present if re.fullmatch(r"[A-Z]\w{3,}", name) and not NEVER_UNSET.fullmatch(name)]
-    own = [
-        f"{name.upper().replace('-', '_')}_" for package in suspects for name in (package.name, *package.modules[:1])
-    ]
-    prefixes = ("PYTHON", "LD_", "LC_", "NPY_", "QT_", *own)
-    read = {name for name in names if name.startswith(prefixes) or name in crash.environment.variables}
-    on_stack = {frame.module for frame in crash.all_frames}
-    room = _MOST_BYTES_SEARCHED
-    for module in sorted(crash.modules, key=lambda module: module.path not in on_stack):
-        if room > 0 and not belongs_to(module.path, C_RUNTIME) and os.path.isfile(module.path):
-            with (
-                suppress(OSError, ValueError),
-                open(module.path, "rb") as file,
-                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
-            ):
-                read |= {name for name in names if name not in read and _holds_name(data, name)}
-                room -= len(data)
-    return sorted(read)
-
-
-def _holds_name(data: mmap.mmap, name: str) -> bool:
-    at = -1
-    while (at := data.find(name.encode() + b"\0", at + 1)) > 0:
-        if not re.match(rb"\w", data[at - 1 : at]):
-            return True
-    return False

@@ -8,16 +8,19 @@ from segdbg.experiments import decisions, hindrances
 from segdbg.experiments.budget import Stopped
 from segdbg.experiments.changes import Change, is_rewritten, shell_line, together
 from segdbg.experiments.decisions import Ending
-from segdbg.experiments.lab import Lab, Series
+from segdbg.experiments.lab import Lab
 from segdbg.experiments.likeness import has_finding
-from segdbg.experiments.reach import Reach
+from segdbg.experiments.reach import STILL_CRASHES, Reach
 from segdbg.experiments.running import input_file
+from segdbg.experiments.series import Series
 from segdbg.model.causes import Cause
-from segdbg.model.investigation import Cure, Experiment, Outcomes
+from segdbg.model.investigation import APPLY_PATCH, Cure, Experiment
 from segdbg.model.options import Guard
 from segdbg.model.report import Report
 
 _SECONDS_FOR_MORE, _SHARE_FOR_MORE = 60, 0.1
+_RUNS_UNPROVOKED = 10
+_RUNS_FOR_A_USUAL_OUTPUT = 3
 _CHECKS = {"PYTHONMALLOC", "PYTHONDEVMODE", "MALLOC_CHECK_", "MALLOC_PERTURB_", "KMP_DUPLICATE_LIB_OK"}
 """These decide whether damage is noticed, and not whether it is done."""
 
@@ -30,15 +33,16 @@ class Record:
     note: str | None = None
     is_sure: bool = False
     """For a cure: nothing suggests that it only hides the crash, or that the job does less."""
+    patch: str | None = None
+    """One that was seen to do the same as the cure."""
 
     @property
     def experiment(self) -> Experiment:
-        outcomes = Outcomes(**{ending.value: count for ending, count in self.tally.items()})
         return Experiment(
             kind=self.change.kind,
             change=self.change.words,
             runs=self.tally.total(),
-            outcomes=outcomes,
+            outcomes=self.tally.outcomes,
             verdict=self.verdict,
             note=self.note,
         )
@@ -49,6 +53,7 @@ class Judge:
         self._lab, self._crash, self._records, self._only_plans = lab, crash, records, only_plans
         self.reach = Reach(lab, crash)
         self.cured: list[Record] = []
+        self._seen_to_crash: set[str] = set()
         self.guard: Guard | None = None
         """The one that finds the misuse behind the crash. A change with which it still does only hides the crash."""
 
@@ -88,6 +93,24 @@ class Judge:
                 return True
         return False
 
+    def try_as_patch(self, cure: Record, patches: Iterable[Change]) -> None:
+        for change in patches:
+            record, ending = self._screen(change._replace(kind=cure.change.kind))
+            if ending is Ending.WELL and self._confirm(record):
+                self.cured.remove(record)
+                self._records.remove(record)
+                cure.patch = change.patch
+                return
+
+    def try_as_evidence(self, changes: Iterable[Change], why: str) -> None:
+        """For what ends the crash at too high a price."""
+        for change in changes if not self._is_cured else ():
+            record, ending = self._screen(change)
+            if ending is Ending.WELL and (is_hidden := self._lab.confirm(record.tally)):
+                record.verdict, record.note = "hides", why
+            elif ending is Ending.WELL and is_hidden is False:
+                self._reject(record)
+
     def retry_slow_ones(self) -> None:
         """A job that crashes at its start may have long to run once it is cured."""
         slow = [each for each in self._records if each.verdict == "unconfirmed" and each.tally[Ending.TIMED_OUT]]
@@ -99,6 +122,8 @@ class Judge:
 
     def try_together(self, changes: Sequence[Change]) -> None:
         self.stop_if_enough()
+        cured = {record.change.name for record in self.cured}
+        changes = [change for change in changes if change.name not in cured]
         screened: dict[str, tuple[Record, Ending]] = {}
 
         def screen(group: Sequence[Change]) -> Ending:
@@ -116,14 +141,16 @@ class Judge:
     def cure(self, record: Record) -> Cure:
         change = record.change
         doubt = self._why_it_may_hide(change) or (record.note and record.note[0].upper() + record.note[1:])
+        lasting = " && ".join(filter(None, [change.patch and APPLY_PATCH, change.command]))
+        command = lasting or shell_line(change, self._lab.job.command, input_file())
         return Cure(
             kind=change.kind,
             name=change.name,
             value=change.value,
             change=change.words,
             runs=record.tally.total(),
-            command=change.command or shell_line(change, self._lab.job.command, input_file()),
-            patch=change.patch,
+            command=command,
+            patch=change.patch or record.patch,
             pins=dict(change.pins),
             note=doubt,
         )
@@ -154,6 +181,9 @@ class Judge:
 
     def _confirm(self, record: Record) -> bool:
         lab, change = self._lab, record.change
+        if change.words in self._seen_to_crash:
+            record.verdict = "no-help"
+            return False
         lab.display.begin(f"confirming {change.words}")
         if change.prepare:
             change.prepare()
@@ -162,13 +192,22 @@ class Judge:
             if misuse and misuse.memory_error:
                 record.verdict, record.note = "hides", "the guard still finds the misuse of memory"
                 return False
-            if (doubt := self.reach.doubt(change)) and doubt.rules_out:
+            doubt = self.reach.doubt(change)
+            if doubt is STILL_CRASHES:
+                record.verdict = "no-help"
+                return False
+            if doubt and doubt.rules_out:
                 record.verdict, record.note = "fails", doubt.words
                 self._blame_refusals(record)
                 return False
         is_cure = lab.confirm(record.tally)
+        unprovoked = record.tally
+        if is_cure and lab.provocation:
+            unprovoked = lab.series(change.applied_to(lab.plain.trial))
+            if lab.screen(unprovoked, _RUNS_UNPROVOKED) is not Ending.WELL:
+                record.tally, is_cure = unprovoked, False
         if is_cure:
-            record.verdict, record.note = "cures", doubt.words if doubt else None
+            record.verdict, record.note = "cures", doubt.words if doubt else self._other_output(change, unprovoked)
             if refused := not record.note and lab.refused_only_to(record.tally):
                 record.note = f"it was refused {hindrances.in_words(refused)}, so some of its work was not seen"
             # Nothing comes after another release that could be surer.
@@ -181,12 +220,22 @@ class Judge:
             self._reject(record)
         return bool(is_cure)
 
+    def _other_output(self, change: Change, cured: Series) -> str | None:
+        """A patch must not change what a job prints, if that is the same whenever it ends well."""
+        plain = self._lab.plain
+        is_usual = plain[Ending.WELL] >= _RUNS_FOR_A_USUAL_OUTPUT and len(plain.outputs) == 1
+        if change.kind == "code" and is_usual and cured.outputs.isdisjoint(plain.outputs):
+            return "its output differs from that of the unchanged job's good runs, so check it"
+        return None
+
     def _reject(self, record: Record) -> None:
         """For the last run."""
         tally, last = record.tally, record.tally.last
         # A race may also end in an exception, with or without the change.
         if tally[Ending.CRASHED] or (tally[Ending.FAILED] and self._lab.unchanged[Ending.FAILED]):
             record.verdict = "no-help"
+            if tally.has_the_crash and record.change.variables:
+                self._seen_to_crash.update(record.change.words.split(", "))
         elif last.status is None and not (last.has_crashed or last.lacked_space):
             record.note = f"no crash, but {last.failure}. Shorten the job, or raise --budget"
         else:

@@ -1,28 +1,27 @@
 """An investigation from start to end: the crash, its rate, the guard, and then each kind of change in turn."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import NamedTuple
+import dataclasses
 
 from msgspec.structs import replace
 
 from segdbg.errors import SegdbgError
-from segdbg.experiments import hindrances, pytest_order
+from segdbg.experiments import hindrances
 from segdbg.experiments.budget import Stopped
-from segdbg.experiments.changes import UNCHANGED, Change, together
-from segdbg.experiments.cures import candidates
+from segdbg.experiments.changes import UNCHANGED, Change
+from segdbg.experiments.cures import conclusions
 from segdbg.experiments.cures.case import Case
 from segdbg.experiments.cures.judging import Judge, Record
-from segdbg.experiments.cures.releases import try_versions
+from segdbg.experiments.cures.steps import steps_for
 from segdbg.experiments.cures.suspects import suspects
 from segdbg.experiments.decisions import Ending
-from segdbg.experiments.lab import Lab, Series
-from segdbg.experiments.likeness import has_finding, suggests_misuse
+from segdbg.experiments.lab import Lab
+from segdbg.experiments.likeness import suggests_misuse
+from segdbg.experiments.provoking import make_frequent
+from segdbg.experiments.series import Series
 from segdbg.experiments.tools import Tools
 from segdbg.experiments.trial import Run
 from segdbg.experiments.versions.installed import Installed
 from segdbg.isolation.means import Kind
-from segdbg.model.causes import Cause
 from segdbg.model.facts import Private
 from segdbg.model.investigation import Cure, Investigation
 from segdbg.model.options import Guard
@@ -31,14 +30,8 @@ from segdbg.model.strings import strings_in
 from segdbg.render.investigation_lines import crash_in_a_line
 from segdbg.share.redact.private_values import secrets_in
 
+_MOST_GUARDED_RUNS = 20
 _RANK = ("test-order", "stack-size", "start-method", "code", "version", "python", "import-order", "variable")
-
-
-class _Step(NamedTuple):
-    attempt: Callable[[], object]
-    is_suggested: bool
-    first_changes: Sequence[Change] = ()
-    """Those that it will try whatever comes of the others, and that can so be started early."""
 
 
 class Search:
@@ -66,7 +59,12 @@ class Search:
             if not lab.crash:
                 raise
             self._notes.append(f"The search ended early: {error.cause}. {error.remedy}")
-        records = [Record(UNCHANGED, lab.unchanged), *self._records]
+        provoked = [
+            Record(Change("provoke", each.words), series, "provokes" if series is lab.unchanged else None)
+            for each, series in lab.provoked.items()
+            if series.total()
+        ]
+        records = [Record(UNCHANGED, lab.plain), *provoked, *self._records]
         investigation = Investigation(
             runs=lab.budget.runs,
             crash=crash_in_a_line(lab.crash) if lab.crash else None,
@@ -78,63 +76,44 @@ class Search:
             files_written=None if lab.runner.means.kind is Kind.NONE else lab.files_written,
         )
         report = self._misuse or lab.crash
-        if report and self._findings:
-            report = replace(report, findings=[*self._findings, *report.findings])
+        if report:
+            report = conclusions.with_findings(report, investigation, self._findings)
         return report and _with_investigation(report, investigation, dict(lab.job.variables)), investigation
 
     def _try_everything(self, crash: Report) -> None:
         lab = self._lab
         self._crash = crash
         self.judge = Judge(lab, crash, self._records, only_plans=self._only_plans)
+        if not self._only_plans:
+            make_frequent(lab)
         installed = Installed(self._tools, crash)
-        self._case = case = Case(
-            lab,
-            self._tools,
-            self.judge,
-            crash,
-            installed,
-            suspects(crash, installed),
-            self._notes,
-            self._only_plans,
-            self._offline,
-            self._findings,
+        case = Case(
+            lab=lab,
+            tools=self._tools,
+            judge=self.judge,
+            crash=crash,
+            reports=lab.crashes or [crash],
+            installed=installed,
+            suspects=suspects(crash, installed),
+            notes=self._notes,
+            only_plans=self._only_plans,
+            offline=self._offline,
+            findings=self._findings,
         )
-        steps = self._steps()
+        steps = steps_for(case)
         early = [change.applied_to(lab.job) for step in steps for change in step.first_changes]
-        with lab.pool.expecting([lab.job.guarded(Guard.NATIVE), *early]):
+        with lab.pool.expecting([*([] if crash.kind == "hang" else [lab.job.guarded(Guard.NATIVE)]), *early]):
             if not self._only_plans:
                 lab.measure()
-            self._try_guards()
+            if crash.kind != "hang":
+                self._try_guards()
             if self._misuse and self.judge.guard:
-                case.suspects = list(dict.fromkeys([*suspects(self._misuse, installed), *case.suspects]))
-                steps = self._steps()
+                named = list(dict.fromkeys([*suspects(self._misuse, installed), *case.suspects]))
+                steps = steps_for(dataclasses.replace(case, reports=[self._misuse, *lab.crashes], suspects=named))
             for step in steps:
                 self.judge.stop_if_enough()
                 step.attempt()
         self.judge.retry_slow_ones()
-
-    def _steps(self) -> list[_Step]:
-        """Those that the report points to come first. Versions are last, since they must be downloaded."""
-        crash = self._crash
-        groups = candidates.variable_changes(crash, self._case.suspects, self._lab.job.variables)
-        imports = [ways for ways in candidates.import_changes(crash, self._case.suspects) if ways]
-        methods, stacks = candidates.start_method_changes(crash), candidates.stack_changes(crash)
-        by_stack = _Step(partial(self.judge.try_in_turn, stacks), has_finding(crash, Cause.STACK_OVERFLOW), stacks[:1])
-        by_order = _Step(self._try_test_order, pytest_order.is_in_pytest(crash))
-        by_method = _Step(partial(self.judge.try_in_turn, methods), bool(methods), methods[:1])
-        by_variables = _Step(
-            partial(self._try_variables, groups),
-            has_finding(crash, Cause.PRELOADED_LIBRARY, Cause.ILLEGAL_INSTRUCTION),
-            [*map(together, groups)],
-        )
-        by_imports = _Step(
-            lambda: [*map(self.judge.try_in_turn, imports)],
-            has_finding(crash, Cause.DURING_IMPORT, Cause.DURING_SHUTDOWN, Cause.DUPLICATE_RUNTIME),
-            [ways[0] for ways in imports],
-        )
-        suggested = [step for step in (by_stack, by_order, by_method, by_variables, by_imports) if step.is_suggested]
-        usual = [step for step in (by_variables, by_imports, by_stack) if not step.is_suggested]
-        return [*suggested, *usual, _Step(partial(try_versions, self._case), False)]
 
     def _try_guards(self) -> None:
         crash = self._crash
@@ -163,7 +142,7 @@ class Search:
         self._records.append(record)
         if not self._only_plans:
             lab.display.begin(f"the job under {guard.value}")
-            runs = lab.unchanged.runs_to_see_a_crash() if lab.crash else 1
+            runs = min(lab.unchanged.runs_to_see_a_crash(), _MOST_GUARDED_RUNS) if lab.crash else 1
             try:
                 with lab.pool.expecting([series.trial] * runs):
                     for _ in range(runs):
@@ -179,31 +158,10 @@ class Search:
                 record.verdict, record.note = "fails", series.last.failure
         return self._misuse
 
-    def _try_variables(self, groups: list[list[Change]]) -> None:
-        for group in groups:
-            cured = {record.change.name for record in self.judge.cured}
-            self.judge.try_together([change for change in group if change.name not in cured])
-
-    def _try_test_order(self) -> None:
-        if self._only_plans:
-            self.judge.note(Change("test-order", "the test without those before it"), "planned")
-            return
-        order = pytest_order.Order(self._lab)
-        session = order.record()
-        needed = order.reduce(session) if session and session.tests else None
-        if not session or not needed:
-            self._notes.append("The order of the tests was not tried: no test could be tied to the crash.")
-        elif len(needed) == 1:
-            self._notes.append(f"The order of the tests does not matter: {needed[0]} crashes alone.")
-        else:
-            self._notes.append(f"These tests crash together, in this order: {', '.join(needed)}.")
-            job = self._lab.job
-            ways = (candidates.order_changes(session, test, job.variables, job.command) for test in needed[:-1])
-            self.judge.try_in_turn(change for changes in ways for change in changes)
-
     def _cures(self) -> list[Cure]:
         cures = [self.judge.cure(record) for record in self._records if record.verdict == "cures"]
-        return sorted(cures, key=lambda cure: (bool(cure.note), _RANK.index(cure.kind)))
+        cures.sort(key=lambda cure: (bool(cure.note), _RANK.index(cure.kind)))
+        return conclusions.with_blame(cures, self._crash) if cures else []
 
 
 def _with_investigation(report: Report, investigation: Investigation, variables: dict[str, str]) -> Report:

@@ -1,6 +1,7 @@
 """Variables that are worth setting, by the package or library that reads them."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from segdbg.frames.libraries import OPENMP, any_of
@@ -11,6 +12,9 @@ class Switch(NamedTuple):
     """Matches the name of a loaded library or package."""
     variable: str
     values: tuple[str, ...]
+
+    def is_read_by(self, names: Iterable[str]) -> bool:
+        return any(map(self.reader.fullmatch, names))
 
 
 _OPENBLAS, _MKL = any_of(r"lib(?:scipy_)?openblas\w*"), any_of(r"libmkl_\w+")

@@ -7,8 +7,9 @@ from segdbg.experiments import decisions, hindrances
 from segdbg.experiments.budget import Stopped
 from segdbg.experiments.changes import Change
 from segdbg.experiments.decisions import RARE_MISS, Ending
-from segdbg.experiments.lab import Lab, Series
+from segdbg.experiments.lab import Lab
 from segdbg.experiments.reach import IGNORES_PATH, Reach
+from segdbg.experiments.series import Series
 from segdbg.experiments.tools import Tools
 from segdbg.experiments.versions.index import NOT_ON_INDEX, Index, Unavailable
 from segdbg.experiments.versions.installed import Installed

@@ -9,7 +9,7 @@ from segdbg.linux import proc
 
 
 def own_library(name: str) -> str:
-    """`guard` or `handler`."""
+    """`guard`, `handler` or `provoker`."""
     library = os.path.join(os.path.dirname(preload.__file__), f"libsegdbg_{name}.so")
     if not os.path.isfile(library):
         raise SegdbgError(

@@ -197,11 +197,12 @@ class Redactor:
 
 
 def _with_hosts_only(report: Report) -> Investigation | None:
-    """Its notes quote installers, and any part of a private index's URL may be its token."""
+    """Its notes quote installers, and any part of a private index's URL may be its token. A patch is private code."""
     if not (found := report.investigation):
         return None
     experiments = [replace(each, note=each.note and hosts_only(each.note)) for each in found.experiments]
-    return replace(found, experiments=experiments, notes=[hosts_only(note) for note in found.notes])
+    cures = [replace(each, patch=None) for each in found.cures]
+    return replace(found, experiments=experiments, cures=cures, notes=[hosts_only(note) for note in found.notes])
 
 
 def _in_text(text: str) -> list[Found]:

@@ -1,0 +1,64 @@
+"""Looks for a setting that makes a rare crash frequent, so that a few runs can tell whether a change cures it."""
+
+from segdbg.experiments import decisions, provocations
+from segdbg.experiments.decisions import Ending
+from segdbg.experiments.lab import Lab
+from segdbg.experiments.series import Series
+
+_FREQUENT, _GOOD_ENOUGH = 0.5, 0.7
+_RUNS_TO_TELL = 6
+_RUNS_IN_A_ROUND, _MOST_ROUNDS = 3, 7
+_SHARE_OF_BUDGET = 0.2
+_LUCK = 0.02
+"""How often a setting that does nothing may be taken for one that works."""
+
+
+def make_frequent(lab: Lab) -> None:
+    """If one is found, `lab.job` and `lab.unchanged` are under it from then on."""
+    until = lab.budget.elapsed + _SHARE_OF_BUDGET * lab.budget.seconds
+    plain = lab.plain
+    lab.check_company(lambda: lab.budget.elapsed < until)
+    with lab.pool.expecting([plain.trial] * _RUNS_TO_TELL):
+        while plain.total() < _RUNS_TO_TELL and lab.budget.elapsed < until and not _is_steady(plain):
+            plain()
+    if not lab.crash or plain.rate >= _FREQUENT:
+        return
+    found_it = [lab.provocation] if lab.provocation else []
+    contenders = [*map(lab.under, dict.fromkeys(provocations.worth_trying(lab.crash, lab.job.command) + found_it))]
+    best = max(_compete(lab, contenders, until), key=_promise, default=None)
+    # The load alone moves the rate, so the unchanged job has run in each round too.
+    if best and best.has_the_crash and (found_it or decisions.chance_of_lead(best, plain) < _LUCK):
+        lab.adopt(best)
+
+
+def _compete(lab: Lab, contenders: list[Series], until: float) -> list[Series]:
+    """In rounds, which leave out those that fall behind."""
+    for _ in range(_MOST_ROUNDS):
+        for series in [*contenders, lab.plain] if contenders else ():
+            if lab.budget.elapsed > until:
+                return contenders
+            if provocation := series.trial.provocation:
+                lab.display.begin(f"the job when {provocation.words}", is_one_of_many=bool(series.total()))
+            with lab.pool.expecting([series.trial] * _RUNS_IN_A_ROUND):
+                for _ in range(_RUNS_IN_A_ROUND):
+                    series()
+                while provocation and series.rate >= _GOOD_ENOUGH and series.total() < _RUNS_TO_TELL:
+                    series()
+            if series.has_the_crash and series.rate >= _GOOD_ENOUGH and provocation:
+                return [series]
+        best = max(map(_promise, contenders), default=0)
+        contenders = [
+            each
+            for each in contenders
+            if not each[Ending.TIMED_OUT] and (each.total() < _RUNS_TO_TELL or each.rate >= best / 2)
+        ]
+    return contenders
+
+
+def _promise(series: Series) -> float:
+    """A setting under which the job only ever fails in other ways may just break it."""
+    return series[Ending.CRASHED] / (series.total() + 1) if series.has_the_crash else 0
+
+
+def _is_steady(series: Series) -> bool:
+    return series.always_crashes and series.total() >= decisions.CRASHES_TO_MEASURE

@@ -1,0 +1,23 @@
+// Delays threads at moments when a correct program does not mind, so that a race in it is met more often.
+#pragma once
+#include "../dynamic_symbols.h"
+
+#include <dlfcn.h>
+
+#define PER_THREAD __thread __attribute__((tls_model("initial-exec")))
+// The function of that name that the job would have got without this library.
+#define NEXT(name) ((__typeof__(next_##name))next_of((void**)&next_##name, #name))
+
+static inline void* next_of(void** known, const char* name) {
+    if (!*known) *known = dlsym(RTLD_NEXT, name);
+    return *known;
+}
+
+// Whether the process has started a thread. Until then nothing is delayed.
+extern bool has_threads;
+
+uint32_t random_below(uint32_t limit);
+// Sleeps for up to that long, unless the process has been slowed down enough. It is safe in a signal handler.
+void delay(uint32_t most_microseconds);
+// `names` are those of the libraries in which to stall threads, each between commas. None means every library.
+void start_stalling(const char* names);
