@@ -83,6 +83,8 @@ def _findings(found: dict[Cause, Diagnosis], *, is_explained: bool) -> list[Find
             advice = None
         if (is_explained and Trait.SYMPTOM in cause.traits) or (is_led_by_why and cause is Cause.DURING_IMPORT):
             advice = None
+        if advice and is_vague and Trait.FAULT in cause.traits and Cause.CONCURRENT_ENTRY in found:
+            advice = f"If it crashes with one thread too: {advice}"
         if any(each.advice == advice for each in findings):
             advice = None
         findings.append(

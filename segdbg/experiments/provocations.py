@@ -1,6 +1,7 @@
 """The settings that may make a rare crash frequent, and how one gets into a job."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from segdbg.errors import SegdbgError
 from segdbg.experiments.probe.notes import Probe
 from segdbg.experiments.suspicions import Suspicion, raised_by
 from segdbg.experiments.trial import Provocation, Trial
-from segdbg.frames.libraries import PROVOKER, belongs_to, may_be_extension
+from segdbg.frames.libraries import FOREIGN_CALLERS, PROVOKER, belongs_to, may_be_extension
 from segdbg.frames.origins import users_frame
 from segdbg.frames.stacks import python_frames
 from segdbg.launch.job.needs_glibc import refuse_guard_on_musl
@@ -30,19 +31,20 @@ BLIND = (STALL, SLOW_MALLOC, COLLECTING, SLOW_EXIT, QUICK_EXIT)
 """For a job that has not yet been seen to crash."""
 
 
-def worth_trying(crash: Report, command: list[str]) -> list[Provocation]:
-    """Those that the report points to. If it points to none, all that could matter."""
-    stall = _stall_in_suspects(crash)
+def worth_trying(crashes: Sequence[Report], command: list[str]) -> list[Provocation]:
+    """Those that the reports point to. If they point to none, all that could matter."""
+    crash, stall = crashes[0], _stall_in_suspects(crashes[0])
+    meeting = [each for report in crashes for each in _meeting(report, stall)][:1]
     by_suspicion = {
         Suspicion.EXIT: [SLOW_EXIT, QUICK_EXIT],
         Suspicion.COLLECTOR: [COLLECTING],
-        Suspicion.DEADLOCK: [stall, SLOW_MALLOC, *_meeting(crash, stall)],
+        Suspicion.DEADLOCK: [stall, SLOW_MALLOC, *meeting],
         Suspicion.FORK: [stall, SLOW_MALLOC],
-        Suspicion.RACE: [stall, SLOW_MALLOC, *_meeting(crash, stall), COLLECTING, GUARDED],
+        Suspicion.RACE: [stall, SLOW_MALLOC, *meeting, COLLECTING, GUARDED],
         Suspicion.LIFETIME: [COLLECTING, GUARDED],
         Suspicion.LIBRARY_THREADS: [SLOW_MALLOC, stall],
     }
-    pointed_to = [each for suspicion in raised_by(crash) for each in by_suspicion.get(suspicion, ())]
+    pointed_to = [each for suspicion in raised_by(*crashes) for each in by_suspicion.get(suspicion, ())]
     usual = [COLLECTING, GUARDED, *([stall, SLOW_MALLOC] if crash.threads[1:] else [])]
     return [each for each in dict.fromkeys(pointed_to or usual) if is_available(each, command)]
 
@@ -95,6 +97,7 @@ def _stall_in_suspects(crash: Report) -> Provocation:
     on_stack = {frame.module for frames in stacks for frame in frames}
     packages = {crash.package_at(path) for path in on_stack} - {None}
     paths = [each.path for each in crash.modules if each.path in on_stack or each.package in packages]
+    paths += [each.path for each in crash.modules if belongs_to(each.path, FOREIGN_CALLERS)]
     names = sorted({os.path.basename(path) for path in paths if may_be_extension(path)})
     return STALL._replace(delays="".join(f"{word}," for word in ["stall", *names]))
 

@@ -4,6 +4,7 @@ from segdbg.experiments import decisions, provocations
 from segdbg.experiments.decisions import Ending
 from segdbg.experiments.lab import Lab
 from segdbg.experiments.series import Series
+from segdbg.experiments.trial import Provocation
 
 _FREQUENT, _GOOD_ENOUGH = 0.5, 0.7
 _RUNS_TO_TELL = 6
@@ -21,19 +22,23 @@ def make_frequent(lab: Lab) -> None:
     with lab.pool.expecting([plain.trial] * _RUNS_TO_TELL):
         while plain.total() < _RUNS_TO_TELL and lab.budget.elapsed < until and not _is_steady(plain):
             plain()
-    if not lab.crash or plain.rate >= _FREQUENT:
+    if not lab.crashes or plain.rate >= _FREQUENT:
         return
     found_it = [lab.provocation] if lab.provocation else []
-    contenders = [*map(lab.under, dict.fromkeys(provocations.worth_trying(lab.crash, lab.job.command) + found_it))]
-    best = max(_compete(lab, contenders, until), key=_promise, default=None)
+    best = max(_compete(lab, found_it, until), key=_promise, default=None)
     # The load alone moves the rate, so the unchanged job has run in each round too.
     if best and best.has_the_crash and (found_it or decisions.chance_of_lead(best, plain) < _LUCK):
         lab.adopt(best)
 
 
-def _compete(lab: Lab, contenders: list[Series], until: float) -> list[Series]:
-    """In rounds, which leave out those that fall behind."""
+def _compete(lab: Lab, found_it: list[Provocation], until: float) -> list[Series]:
+    """In rounds, which leave out those that fall behind. A later crash may point to more of them."""
+    contenders: list[Series] = []
+    entered: set[Provocation] = set()
     for _ in range(_MOST_ROUNDS):
+        worth_trying = dict.fromkeys(provocations.worth_trying(lab.crashes, lab.job.command) + found_it)
+        contenders += [lab.under(each) for each in worth_trying if each not in entered]
+        entered.update(worth_trying)
         for series in [*contenders, lab.plain] if contenders else ():
             if lab.budget.elapsed > until:
                 return contenders

@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 from segdbg.experiments.likeness import has_finding, suggests_misuse
 from segdbg.frames.idle_threads import is_idle
-from segdbg.frames.stacks import main_thread, python_frames
+from segdbg.frames.stacks import main_thread, python_frames, was_freed_by_another_thread
 from segdbg.model.causes import Cause
 from segdbg.model.report import Report
 
@@ -26,8 +26,9 @@ class Suspicion(Enum):
 
 
 def raised_by(*reports: Report) -> list[Suspicion]:
-    raised = {suspicion for report in reports for suspicion, is_raised in _evidence(report).items() if is_raised}
-    return [suspicion for suspicion in Suspicion if suspicion in raised]
+    """Those of the first report come first."""
+    evidence = map(_evidence, reports)
+    return list(dict.fromkeys(suspicion for each in evidence for suspicion in Suspicion if each[suspicion]))
 
 
 def _evidence(report: Report) -> dict[Suspicion, object]:
@@ -47,6 +48,7 @@ def _evidence(report: Report) -> dict[Suspicion, object]:
         Suspicion.COLLECTOR: has(Cause.DURING_GC),
         Suspicion.DEADLOCK: report.kind == "hang" and not has(Cause.AFTER_FORK),
         Suspicion.RACE: has(Cause.CONCURRENT_ENTRY)
+        or was_freed_by_another_thread(report)
         or (len(in_python) > 1 and (has_rival or may_be_damage) and not is_at_exit),
         Suspicion.LIFETIME: has(Cause.USE_AFTER_FREE, Cause.DOUBLE_FREE) or may_be_damage,
         Suspicion.LIBRARY_THREADS: (in_worker and not python_frames(crashed))

@@ -30,6 +30,11 @@ def main_thread(facts: Facts) -> Thread | None:
     return next((thread for thread in facts.threads if thread.tid == facts.process.pid), None)
 
 
+def was_freed_by_another_thread(facts: Facts) -> bool:
+    freed, user = facts.memory_error.freed if facts.memory_error else None, facts.crashed_thread
+    return bool(freed and user and freed.tid and user.tid and freed.tid != user.tid)
+
+
 def current_call(thread: Thread | None, facts: Facts) -> list[Frame]:
     """The native frames from the innermost out to the Python code that called them, or to where the stack is lost.
 

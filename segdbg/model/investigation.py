@@ -2,8 +2,6 @@
 
 from msgspec import Struct
 
-ONE_AT_A_TIME, ONE_WORKER = TAKING_TURNS = "one at a time", "one worker"
-"""The names of the cures in code that keep threads apart."""
 APPLY_PATCH = "patch -p1"
 """How a cure's command starts if it applies the patch."""
 

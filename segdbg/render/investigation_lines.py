@@ -4,9 +4,10 @@ import shlex
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from segdbg.frames.stacks import current_call, own_frames
 from segdbg.model.causes import CERTAIN, Cause
 from segdbg.model.investigation import APPLY_PATCH, Cure, Experiment, Investigation
-from segdbg.model.report import Report
+from segdbg.model.report import Culprit, Report
 from segdbg.render import places
 from segdbg.render.fitted_names import telling_name
 from segdbg.render.full_sections import command_line
@@ -37,16 +38,24 @@ _REMEDIED = {
 
 
 def crash_in_a_line(report: Report) -> str:
-    culprit, what = (
-        report.culprit,
-        (report.signal and report.signal.name) or (_HANG if report.kind == "hang" else "A crash"),
-    )
+    culprit, what = report.culprit, (report.signal and report.signal.name) or "A crash"
+    if report.kind == "hang":
+        culprit, what = _where_it_waits(report), _HANG
     if culprit and (culprit.function or culprit.module):
-        what += (
-            f" in {telling_name(culprit.function, 40) if culprit.function else places.shown_name(culprit.module or '')}"
-        )
+        name = telling_name(culprit.function, 40) if culprit.function else places.shown_name(culprit.module or "")
+        what += f" in {name}"
     package = culprit and places.package_and_version(culprit.package, culprit.version)
     return f"{what} ({package})" if package else what
+
+
+def _where_it_waits(report: Report) -> Culprit | None:
+    """In a package's native code, or else in a Python function."""
+    place = report.python_location
+    thread = next((each for each in report.threads if place and each.tid == place.tid), None)
+    for frame in own_frames(current_call(thread, report), report):
+        if (module := report.module_at(frame.module)) and module.installer in ("pip", "conda") and frame.function:
+            return Culprit(function=frame.function, package=module.package, version=module.version)
+    return Culprit(function=place.function) if place else None
 
 
 def result_lines(report: Report | None, investigation: Investigation) -> list[Line]:
@@ -92,12 +101,13 @@ def _no_cure(investigation: Investigation) -> str:
 
 
 def _patch_lines(patch: str, limit: int | None) -> list[Line]:
-    """With a limit, only the lines that change and the one above each."""
+    """With a limit, only the lines that change, the one above each, and the one below a decorator."""
     texts = [clean(text.rstrip("\r").expandtabs(4)) for text in patch.split("\n")[:-1]]
     if limit:
         body = [text for text in texts[2:] if text.strip("+- ") and not text.startswith(("@", "\\"))]
-        texts = [text for text, below in zip(body, [*body[1:], " "], strict=True) if text[0] + below[0] != "  "]
-        texts = [cut_end(text, ROOM) for text in texts[:limit]] + (["…"] if texts[limit:] else [])
+        neighbours = zip([" ", *body], body, [*body[1:], " "], strict=False)
+        texts = [text for above, text, below in neighbours if text[0] + below[0] != "  " or above.startswith("+@")]
+        texts = [cut_end(text, 3 * ROOM) for text in texts[:limit]] + (["…"] if texts[limit:] else [])
     return [line for text in texts for line in labelled("", [text], _PATCH_STYLES.get(text[:1], "dim"))]
 
 

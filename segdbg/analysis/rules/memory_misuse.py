@@ -3,6 +3,7 @@
 from segdbg.analysis import faults, wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.frames.dying_words import Kind
+from segdbg.frames.stacks import was_freed_by_another_thread
 from segdbg.model.causes import CERTAIN, LIKELY, Cause
 from segdbg.model.facts import Facts, MemoryMisuse
 
@@ -51,6 +52,9 @@ def _caught(facts: Facts, summaries: dict[str, str], advice: str) -> Diagnosis |
     if error.found_later:
         evidence.append("only the damage was seen, at a free or at exit: the stack below is not of the bad write")
         return Diagnosis(CERTAIN, _DAMAGE[error.kind], evidence, _FIND_THE_WRITE)
+    if was_freed_by_another_thread(facts):
+        evidence.append("another thread freed it")
+        advice = f"If the two threads run at once, put a threading.Lock around their calls. Otherwise: {advice}"
     if facts.guard and error.address is None:
         evidence.append(f"a pointer was read from a freed block of {wording.size(error.size or 0)}, and was followed")
     elif facts.guard and not -_NEAR <= (error.offset or 0) <= (error.size or 0) + _NEAR:

@@ -2,30 +2,43 @@
 
 from msgspec.structs import replace
 
-from segdbg.frames.libraries import ONE_THREAD_ONLY, belongs_to, is_python_library
+from segdbg.experiments import patches
+from segdbg.frames.libraries import ONE_THREAD_ONLY, belongs_to, is_python_library, library_name
 from segdbg.model.causes import CERTAIN, LIKELY, Cause
-from segdbg.model.investigation import TAKING_TURNS, Cure, Investigation
+from segdbg.model.investigation import Cure, Investigation
 from segdbg.model.report import Finding, Report
-from segdbg.render import places
+
+_POINTS_TO = {
+    patches.ONE_AT_A_TIME: Cause.CONCURRENT_ENTRY,
+    patches.ONE_WORKER: Cause.CONCURRENT_ENTRY,
+    patches.WAIT_AT_EXIT: Cause.DURING_SHUTDOWN,
+    patches.COLLECT_IN_MAIN: Cause.DURING_GC,
+}
 
 
 def with_findings(report: Report, investigation: Investigation, shown: list[Finding]) -> Report:
-    """`shown` are what the steps have found. They take the place of the report's own of the same id."""
-    turns = next((cure for cure in investigation.cures if cure.kind == "code" and cure.name in TAKING_TURNS), None)
-    old = next((each for each in report.findings if each.id == Cause.CONCURRENT_ENTRY.id), None)
-    if turns and report.kind == "crash" and not (old and old.level in (LIKELY, CERTAIN)):
-        module = report.culprit and report.culprit.module
-        where = places.shown_name(module) if module and not is_python_library(module) else "this code"
-        race = Finding(
-            id=Cause.CONCURRENT_ENTRY.id,
-            confidence=str(LIKELY),
-            summary=f"threads that are in {where} at once harm each other",
-            evidence=[f"no run crashed with {turns.change}", *(old.evidence if old else ())],
-            advice=old.advice if old else None,
-        )
-        shown = [*shown, race]
-    ids = {finding.id for finding in shown}
-    return replace(report, findings=[*shown, *(each for each in report.findings if each.id not in ids)])
+    """What the steps have `shown` comes first, and then the finding that a cure bears out."""
+    findings = {each.id: each for each in report.findings}
+    cure = next((each for each in investigation.cures if each.kind == "code" and each.name in _POINTS_TO), None)
+    cause = _POINTS_TO[cure.name or ""] if cure and report.kind == "crash" else None
+    borne_out = findings.get(cause.id) if cause else None
+    if cure and cause is Cause.CONCURRENT_ENTRY and not (borne_out and borne_out.level in (LIKELY, CERTAIN)):
+        borne_out = _race(report, cure, borne_out)
+    first = {each.id: each for each in [*shown, *filter(None, [borne_out])]}
+    return replace(report, findings=[*first.values(), *(each for each in report.findings if each.id not in first)])
+
+
+def _race(report: Report, cure: Cure, suspected: Finding | None) -> Finding:
+    """It is not certain, since taking turns also changes the timing of everything else."""
+    module = report.culprit.module if report.culprit else None
+    where = library_name(module) if module and not is_python_library(module) else "this code"
+    return Finding(
+        id=Cause.CONCURRENT_ENTRY.id,
+        confidence=str(LIKELY),
+        summary=f"two threads must not be in {where} at once",
+        evidence=[f"no run crashed with {cure.change}", *(suspected.evidence if suspected else ())],
+        advice="Let one thread in at a time, wherever else the job calls it too.",
+    )
 
 
 def with_blame(cures: list[Cure], crash: Report) -> list[Cure]:

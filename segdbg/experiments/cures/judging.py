@@ -60,16 +60,16 @@ class Judge:
     @property
     def has_answer(self) -> bool:
         """A cure beyond doubt, or the misuse behind the crash."""
-        return bool(self.guard) or self._is_cured
+        return bool(self.guard) or self.is_cured
 
     @property
-    def _is_cured(self) -> bool:
+    def is_cured(self) -> bool:
         return any(record.is_sure for record in self.cured)
 
     def stop_if_enough(self) -> None:
         """A second cure is welcome, but not worth a long wait."""
         seconds = max(_SECONDS_FOR_MORE, _SHARE_FOR_MORE * self._lab.budget.seconds)
-        if self._is_cured and self._lab.budget.elapsed > seconds:
+        if self.is_cured and self._lab.budget.elapsed > seconds:
             raise Stopped(f"Other cures were sought for {seconds:g} s only. `segdbg bisect` tries other versions.")
 
     def note(self, change: Change, verdict: str, note: str | None = None) -> Record:
@@ -104,7 +104,7 @@ class Judge:
 
     def try_as_evidence(self, changes: Iterable[Change], why: str) -> None:
         """For what ends the crash at too high a price."""
-        for change in changes if not self._is_cured else ():
+        for change in changes if not self.is_cured else ():
             record, ending = self._screen(change)
             if ending is Ending.WELL and (is_hidden := self._lab.confirm(record.tally)):
                 record.verdict, record.note = "hides", why
@@ -114,7 +114,7 @@ class Judge:
     def retry_slow_ones(self) -> None:
         """A job that crashes at its start may have long to run once it is cured."""
         slow = [each for each in self._records if each.verdict == "unconfirmed" and each.tally[Ending.TIMED_OUT]]
-        if slow and not self._is_cured and self._lab.allow_longer_runs():
+        if slow and not self.is_cured and self._lab.allow_longer_runs():
             for record in slow:
                 self._records.remove(record)
                 if self.try_in_turn([record.change]):

@@ -27,17 +27,25 @@ Steps = Callable[[Case], list[Step]]
 
 def steps_for(case: Case) -> list[Step]:
     """Those that the reports point to come first. Downloads are slow, so quick guesses go before other versions."""
-    raised = raised_by(*case.reports[:2])
-    pointed_to = [
-        *(steps for suspicion in raised for steps in _BY_SUSPICION[suspicion]),
-        _test_order,
-        _read_on_the_stack,
-    ]
+    raised = raised_by(*case.reports)
+    pointed_to = [steps for suspicion in raised for steps in _BY_SUSPICION[suspicion]]
+    pointed_to += [_test_order, _read_on_the_stack]
     guesses = [_one_thread_variables, _other_variables, _imports, _start_methods, _one_thread_arguments, _stacks]
-    is_quick = case.lab.unchanged.runs_to_see_a_crash() <= _FEW_RUNS
-    rest = [*guesses, _versions] if is_quick else [_versions, *guesses]
+    guesses = [each for each in guesses if each not in pointed_to]
+    if case.lab.unchanged.runs_to_see_a_crash() <= _FEW_RUNS and not case.lab.is_race:
+        rest = [*guesses, _versions]
+    else:
+        rest = [_versions, *map(_unless_cured, guesses)]
     signs = [_SIGNS[suspicion] for suspicion in raised if suspicion in _SIGNS]
     return [step for steps in dict.fromkeys([*pointed_to, *rest, *signs]) for step in steps(case)]
+
+
+def _unless_cured(steps: Steps) -> Steps:
+    def attempt(case: Case, step: Step) -> None:
+        if not case.judge.is_cured:
+            step.attempt()
+
+    return lambda case: [Step(partial(attempt, case, step)) for step in steps(case)]
 
 
 def _in_turn(case: Case, ways: Iterable[Change]) -> list[Step]:

@@ -6,11 +6,11 @@ from functools import partial
 import libcst as cst
 
 from segdbg.experiments.changes import Change
+from segdbg.experiments.patches import COLLECT_IN_MAIN
 from segdbg.experiments.patches.project import Project, Site
 from segdbg.experiments.patches.source import Edits, last_name, preceded
 from segdbg.frames.stacks import main_thread
 
-_NAME = "collect in the main thread"
 _DISABLE = "gc.disable()  # or any thread may collect garbage, and free what belongs to the main one"
 _IN_TK = """
 def {name}():
@@ -51,4 +51,4 @@ def _in_event_loop(site: Site) -> str | None:
 
 def _before(site: Site, code: str, words: str, on_top: str = "") -> Change:
     edits: Edits = {site.statement: partial(preceded, new=site.source.code(code))}
-    return site.source.patched(words, _NAME, edits, imports=["gc"], on_top=on_top)
+    return site.source.patched(words, COLLECT_IN_MAIN, edits, imports=["gc"], on_top=on_top)

@@ -7,10 +7,10 @@ import libcst as cst
 from libcst import matchers
 
 from segdbg.experiments.changes import Change
+from segdbg.experiments.patches import WAIT_AT_EXIT
 from segdbg.experiments.patches.project import Project
 from segdbg.experiments.patches.source import Edits, Source, Statement, last_name
 
-_NAME = "wait at exit"
 _MOST_TRIED = 3
 _TRUE = matchers.Name("True")
 _MAKES_A_DAEMON = (
@@ -51,8 +51,10 @@ def waiting_for_threads(project: Project) -> Iterator[Change]:
         name = script.unused("_wait_for_threads")
         words = "waiting at exit until other threads"
         imports = ["atexit", "time"]
-        yield script.patched(f"{words} are idle", _NAME, {}, imports=imports, on_top=_UNTIL_IDLE.format(name))
-        yield script.patched(f"{words} end", _NAME, {}, imports=[*imports, "os"], on_top=_UNTIL_ENDED.format(name))
+        yield script.patched(f"{words} are idle", WAIT_AT_EXIT, {}, imports=imports, on_top=_UNTIL_IDLE.format(name))
+        yield script.patched(
+            f"{words} end", WAIT_AT_EXIT, {}, imports=[*imports, "os"], on_top=_UNTIL_ENDED.format(name)
+        )
 
 
 def skipping_the_exit(project: Project) -> Iterator[Change]:
@@ -83,7 +85,7 @@ def _without_daemons(source: Source) -> Iterator[Change]:
         }
         lines = " and ".join(str(source.line_of(flag)) for flag in chosen)
         words = f"waiting for the daemon thread of {source.name}:{lines}"
-        yield source.patched(words, _NAME, edits, imports=["threading"] if loops else [])
+        yield source.patched(words, WAIT_AT_EXIT, edits, imports=["threading"] if loops else [])
 
 
 def _stopping_at_exit(source: Source) -> Iterator[Change]:
@@ -97,7 +99,7 @@ def _stopping_at_exit(source: Source) -> Iterator[Change]:
                 # The handlers run in the opposite order.
                 code = source.code("\n".join(f"atexit.register({owner}.{each})" for each in reversed(methods)))
                 words = f"{' and '.join(f'{owner}.{each}()' for each in methods)} at exit"
-                yield source.patched(words, _NAME, {statement: partial(_followed, code)}, imports=["atexit"])
+                yield source.patched(words, WAIT_AT_EXIT, {statement: partial(_followed, code)}, imports=["atexit"])
 
 
 def _followed(code: list[Statement], statement: Statement) -> list[Statement]:

@@ -8,11 +8,11 @@ import libcst as cst
 from libcst import matchers
 
 from segdbg.experiments.changes import Change
+from segdbg.experiments.patches import KEEP_ALIVE
 from segdbg.experiments.patches.project import Project, Site
 from segdbg.experiments.patches.source import Edits, Statement, last_name, preceded
 from segdbg.render.lines import cut_end
 
-_NAME = "keep alive"
 _MOST_TRIED = 14
 _WHY = "  # what was taken from it is valid only while it lives"
 _MAY_NOT_RUN = (cst.Lambda, cst.BaseComp, cst.IfExp, cst.BooleanOperation, cst.FormattedString)
@@ -113,7 +113,7 @@ def _patched(
 
     shown = name if isinstance(owner, cst.Name) else f"the result of {cut_end(last_name(owner) or 'a call', 30)}()"
     all_edits: Edits = {**edits, owner: lambda _: cst.Name(name), site.statement: keep}
-    return source.patched(f"keeping {shown} alive, {how_long}", _NAME, all_edits, on_top=on_top)
+    return source.patched(f"keeping {shown} alive, {how_long}", KEEP_ALIVE, all_edits, on_top=on_top)
 
 
 def _name_of(site: Site, owner: cst.BaseExpression) -> str:

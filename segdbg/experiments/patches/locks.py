@@ -7,12 +7,12 @@ import libcst as cst
 from libcst import matchers
 
 from segdbg.experiments.changes import Change
+from segdbg.experiments.patches import ONE_AT_A_TIME, REENTRANT_LOCK
 from segdbg.experiments.patches.project import Project, Site
 from segdbg.experiments.patches.source import Edits, Source, Statement, preamble
 from segdbg.frames.idle_threads import is_idle
 from segdbg.frames.stacks import main_thread
 from segdbg.model.facts import Thread
-from segdbg.model.investigation import ONE_AT_A_TIME
 from segdbg.model.report import Report
 
 _MOST_SITES = 6
@@ -52,7 +52,7 @@ def reentrant(project: Project) -> Iterator[Change]:
             for call in source.all_of(cst.Call):
                 if isinstance(call.func, cst.Attribute) and source.text_of(call) == "threading.Lock()":
                     words = f"an RLock at {source.name}:{source.line_of(call)}"
-                    yield source.patched(words, "RLock", {call.func.attr: lambda _: cst.Name("RLock")})
+                    yield source.patched(words, REENTRANT_LOCK, {call.func.attr: lambda _: cst.Name("RLock")})
 
 
 def _at_work(report: Report) -> list[Thread]:

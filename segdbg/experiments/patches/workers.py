@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import libcst as cst
 
 from segdbg.experiments.changes import Change
+from segdbg.experiments.patches import ONE_THREAD, ONE_WORKER
 from segdbg.experiments.patches.project import Project
 from segdbg.experiments.patches.source import Source, last_name
-from segdbg.model.investigation import ONE_WORKER
 
 _MOST_TRIED = 4
 _POOLS = {"ThreadPoolExecutor": "max_workers", "ThreadPool": "processes"}
@@ -29,9 +29,9 @@ def one_worker(project: Project) -> Iterator[Change]:
         size = next((each for each in call.args if not each.star and _keyword(each) in ("", keyword)), None)
         if size is None:
             one = cst.ensure_type(cst.parse_expression(f"f({keyword}=1)"), cst.Call).args[0]
-            yield _patched(source, call, "one worker", call, call.with_changes(args=[*call.args, one]))
+            yield _patched(source, call, ONE_WORKER, call, call.with_changes(args=[*call.args, one]))
         elif source.text_of(size.value) != "1":
-            yield _patched(source, call, "one worker", size.value, cst.Integer("1"))
+            yield _patched(source, call, ONE_WORKER, size.value, cst.Integer("1"))
 
 
 def one_thread(project: Project) -> Iterator[Change]:
@@ -64,4 +64,4 @@ def _keyword(argument: cst.Arg) -> str:
 
 def _patched(source: Source, call: cst.Call, what: str, old: cst.CSTNode, new: cst.CSTNode) -> Change:
     words = f"{what} in {last_name(call)}, at {source.name}:{source.line_of(call)}"
-    return source.patched(words, ONE_WORKER, {old: lambda _: new})
+    return source.patched(words, ONE_WORKER if what == ONE_WORKER else ONE_THREAD, {old: lambda _: new})
