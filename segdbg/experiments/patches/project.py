@@ -67,7 +67,11 @@ class Project:
             path = os.path.join(self.reports[0].process.cwd or self._folder, frame.file or "")
             source = self._source(path) if is_own and os.path.isfile(path) else None
             if source and (statement := source.statement_at(frame.line or 0)):
-                found.append(Site(source, statement))
+                is_entering = isinstance(statement, cst.FunctionDef) and statement.name.value == frame.function
+                inside: Sequence[Statement] = (
+                    source.all_of(cst.SimpleStatementLine, statement) if is_entering else [statement]
+                )
+                found += [Site(source, each) for each in inside[:1]]
         return list(dict.fromkeys(found))
 
     def _source(self, path: str) -> Source | None:

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #define SECOND 1000000000LL
-#define HEAD_START (SECOND / 5)
+#define HEAD_START (SECOND / 2)
 #define ONE_MALLOC_IN 20
 #define LONGEST_IN_MALLOC 300
 #define LONGEST_AT_EXIT 100000
@@ -27,7 +27,7 @@ static void* (*next_malloc)(size_t);
 static void (*next_free)(void*);
 static int (*next_pthread_create)(pthread_t*, const pthread_attr_t*, void* (*)(void*), void*);
 
-static int64_t now(void) {
+int64_t now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return time.tv_sec * SECOND + time.tv_nsec;
@@ -40,15 +40,16 @@ uint32_t random_below(uint32_t limit) {
     return (uint32_t)(state >> 33) % limit;
 }
 
-// Sleep may take three quarters of the time, so a job is slowed down by four times at most.
-void delay(uint32_t most_microseconds) {
+// Sleep may take three quarters of the time, so a job is slowed down by about four times at most.
+bool delay(uint32_t most_microseconds) {
     int64_t started = now();
-    if (__atomic_load_n(&slept, __ATOMIC_RELAXED) > HEAD_START + (started - threads_since) * 3 / 4) return;
+    if (__atomic_load_n(&slept, __ATOMIC_RELAXED) > HEAD_START + (started - threads_since) * 3 / 4) return false;
     int error = errno;
     struct timespec span = {0, (1 + (long)random_below(most_microseconds)) * 1000};
     syscall(SYS_nanosleep, &span, NULL);  // libc's would let the thread be cancelled here
     __atomic_add_fetch(&slept, now() - started, __ATOMIC_RELAXED);
     errno = error;
+    return true;
 }
 
 static void delay_in_malloc(void) {

@@ -16,8 +16,10 @@ static inline void* next_of(void** known, const char* name) {
 // Whether the process has started a thread. Until then nothing is delayed.
 extern bool has_threads;
 
+// In nanoseconds.
+int64_t now(void);
 uint32_t random_below(uint32_t limit);
-// Sleeps for up to that long, unless the process has been slowed down enough. It is safe in a signal handler.
-void delay(uint32_t most_microseconds);
+// Sleeps for up to that long, or returns false if the process has been slowed down enough. Safe in a handler.
+bool delay(uint32_t most_microseconds);
 // `names` are those of the libraries in which to stall threads, each between commas. None means every library.
 void start_stalling(const char* names);

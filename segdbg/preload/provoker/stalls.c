@@ -1,5 +1,5 @@
 // When a library releases the GIL, a timer is set for that thread, whose signal's handler sleeps. So the thread
-// stalls at any instruction of the library, while the others go on.
+// stalls again and again, at any instruction of the library, while the others go on.
 #include "provoker.h"
 
 #include <errno.h>
@@ -12,37 +12,62 @@
 
 // It is ignored by default, so one that comes after an exec does no harm.
 #define STALL SIGURG
+// A call is stalled about once, and a long one about once in so many microseconds.
+#define SHORTEST_PACE 10
+#define LONGEST_PACE 1000
+#define MOST_STALLS_IN_A_CALL 64
+#define SHORTEST_STALL 50
 #define LONGEST_STALL 2000
-// The timer is set to between 1 and 2 to the power of this microseconds, as calls are of any length.
-#define DOUBLINGS 11
+
+// A place in a library at which it releases the GIL.
+struct call {
+    void* code;
+    bool is_suspect;
+    uint32_t microseconds;  // how long the last one took that was not stalled
+};
 
 static const char* libraries;
 static void* (*release_gil)(void);
+static void (*take_gil)(void*);
 static pthread_key_t at_thread_exit;
 static PER_THREAD int timer;
-static PER_THREAD bool has_timer, is_set;
+static PER_THREAD bool has_timer;
+static PER_THREAD volatile uint32_t pace, stalls_left;
+static PER_THREAD struct call* timed_call;
+static PER_THREAD int64_t timed_since;
 
 static void set_timer(long microseconds) {
     int error = errno;
     struct itimerspec when = {.it_value = {0, microseconds * 1000}};
-    is_set = microseconds != 0;
     syscall(SYS_timer_settime, timer, 0, &when, NULL);
     errno = error;
 }
 
+static void stop_stalling(void) {
+    if (!stalls_left) return;
+    stalls_left = 0;
+    set_timer(0);
+}
+
+// A stall is to last while another thread makes the same call.
 static void stall(int number) {
     (void)number;
-    if (is_set) delay(LONGEST_STALL);
-    is_set = false;
+    uint32_t length = SHORTEST_STALL + 4 * pace;
+    stalls_left = stalls_left && delay(length < LONGEST_STALL ? length : LONGEST_STALL) ? stalls_left - 1 : 0;
+    if (stalls_left) set_timer(1 + random_below(pace));
+}
+
+static void forget_timer(void) {
+    has_timer = false;
+    stalls_left = 0;
 }
 
 static void delete_timer(void* unused) {
     (void)unused;
+    stop_stalling();
     if (has_timer) syscall(SYS_timer_delete, timer);
-    has_timer = is_set = false;
+    has_timer = false;
 }
-
-static void forget_timer(void) { has_timer = is_set = false; }
 
 static bool make_timer(void) {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = STALL};
@@ -54,18 +79,19 @@ static bool make_timer(void) {
     return has_timer && pthread_setspecific(at_thread_exit, &timer) == 0;
 }
 
-static bool is_suspect(void* code) {
-    static PER_THREAD struct { void* code; bool is_suspect; } known[16];
-    size_t at = (uintptr_t)code / 4 % COUNT(known);
+static struct call* call_at(void* code) {
+    static PER_THREAD struct call known[16];
+    struct call* call = &known[(uintptr_t)code / 4 % COUNT(known)];
     Dl_info library;
-    if (known[at].code != code && dladdr(code, &library) && library.dli_fname) {
+    if (call->code == code) return call;
+    *call = (struct call){code, !libraries[1], SHORTEST_PACE << random_below(7)};
+    if (!call->is_suspect && dladdr(code, &library) && library.dli_fname) {
         const char* slash = strrchr(library.dli_fname, '/');
         const char* name = slash ? slash + 1 : library.dli_fname;
         const char* found = strstr(libraries, name);
-        known[at].code = code;
-        known[at].is_suspect = !libraries[1] || (found && found[-1] == ',' && found[strlen(name)] == ',');
+        call->is_suspect = found && found[-1] == ',' && found[strlen(name)] == ',';
     }
-    return known[at].code == code && known[at].is_suspect;
+    return call;
 }
 
 // The job may have put in a handler of its own since.
@@ -74,23 +100,40 @@ static bool owns_signal(void) {
     return sigaction(STALL, NULL, &action) == 0 && action.sa_handler == stall;
 }
 
+// Half of the calls are left alone, so that they can overtake a stalled one. Those are timed.
 static void* release_gil_and_set_timer(void) {
     void* thread_state = release_gil();  // first, since dladdr may wait for a thread that needs the GIL
-    if (has_threads && is_suspect(__builtin_return_address(0)) && owns_signal() && (has_timer || make_timer())) {
-        long least = 1L << random_below(DOUBLINGS);
-        set_timer(least + random_below((uint32_t)least));
+    struct call* call = has_threads ? call_at(__builtin_return_address(0)) : NULL;
+    if (!call || !call->is_suspect) return thread_state;
+    if (random_below(2)) {
+        timed_call = call;
+        timed_since = now();
+    } else if (owns_signal() && (has_timer || make_timer())) {
+        pace = call->microseconds < LONGEST_PACE ? call->microseconds : LONGEST_PACE;
+        stalls_left = MOST_STALLS_IN_A_CALL;
+        set_timer(1 + random_below(pace));
     }
     return thread_state;
+}
+
+static void stop_timer_and_take_gil(void* thread_state) {
+    stop_stalling();
+    if (timed_call) timed_call->microseconds = (uint32_t)((now() - timed_since) / 1000) + SHORTEST_PACE;
+    timed_call = NULL;
+    take_gil(thread_state);
 }
 
 // LD_PRELOAD alone cannot replace a function of a Python that is linked statically.
 static int redirect_in_python(struct dl_phdr_info* library, size_t size, void* unused) {
     (void)size, (void)unused;
-    struct replacement replacement = {"PyEval_SaveThread", (uintptr_t)release_gil_and_set_timer};
-    const ElfW(Sym)* original = definition_in(library, replacement.name);
-    if (!original) return 0;
-    release_gil = (void* (*)(void))(library->dlpi_addr + original->st_value);
-    redirect_definition(library, &replacement);
+    struct replacement releasing = {"PyEval_SaveThread", (uintptr_t)release_gil_and_set_timer};
+    struct replacement taking = {"PyEval_RestoreThread", (uintptr_t)stop_timer_and_take_gil};
+    const ElfW(Sym)*release = definition_in(library, releasing.name), *take = definition_in(library, taking.name);
+    if (!release || !take) return 0;
+    release_gil = (void* (*)(void))(library->dlpi_addr + release->st_value);
+    take_gil = (void (*)(void*))(library->dlpi_addr + take->st_value);
+    redirect_definition(library, &releasing);
+    redirect_definition(library, &taking);
     return 1;
 }
 
@@ -109,7 +152,7 @@ void start_stalling(const char* names) {
     static long (*next_##name)(long, long, long, long, long, long);                          \
     EXPORT long uninterrupted_##name(long, long, long, long, long, long) __asm__(#name);     \
     long uninterrupted_##name(long a, long b, long c, long d, long e, long f) {              \
-        if (is_set) set_timer(0);                                                            \
+        stop_stalling();                                                                     \
         return NEXT(name)(a, b, c, d, e, f);                                                 \
     }
 
