@@ -40,7 +40,9 @@ def _compete(lab: Lab, found_it: list[Provocation], until: float) -> list[Series
         contenders += [lab.under(each) for each in worth_trying if each not in entered]
         entered.update(worth_trying)
         for series in [*contenders, lab.plain] if contenders else ():
-            if lab.budget.elapsed > until:
+            # Without a provocation, a cure takes about so many runs to confirm.
+            is_too_dear = sum(each.total() for each in contenders) > lab.plain.runs_to_see_a_crash(decisions.LUCK)
+            if is_too_dear or lab.budget.elapsed > until:
                 return contenders
             if provocation := series.trial.provocation:
                 lab.display.begin(f"the job when {provocation.words}", is_one_of_many=bool(series.total()))

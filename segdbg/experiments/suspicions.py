@@ -26,9 +26,10 @@ class Suspicion(Enum):
 
 
 def raised_by(*reports: Report) -> list[Suspicion]:
-    """Those of the first report come first."""
-    evidence = map(_evidence, reports)
-    return list(dict.fromkeys(suspicion for each in evidence for suspicion in Suspicion if each[suspicion]))
+    """Those of the first report come first, but for a race that was seen: its damage may show anywhere."""
+    seen = [Suspicion.RACE for report in reports if has_finding(report, Cause.CONCURRENT_ENTRY)]
+    raised = [suspicion for each in map(_evidence, reports) for suspicion in Suspicion if each[suspicion]]
+    return list(dict.fromkeys(seen + raised))
 
 
 def _evidence(report: Report) -> dict[Suspicion, object]:

@@ -30,7 +30,7 @@ from segdbg.model.strings import strings_in
 from segdbg.render.investigation_lines import crash_in_a_line
 from segdbg.share.redact.private_values import secrets_in
 
-_MOST_GUARDED_RUNS = 20
+_MOST_GUARDED_RUNS, _SHARE_FOR_A_GUARD = 20, 0.05
 _RANK = ("test-order", "stack-size", "start-method", "code", "version", "python", "import-order", "variable")
 
 
@@ -143,9 +143,12 @@ class Search:
         if not self._only_plans:
             lab.display.begin(f"the job under {guard.value}")
             runs = min(lab.unchanged.runs_to_see_a_crash(), _MOST_GUARDED_RUNS) if lab.crash else 1
+            until = lab.budget.elapsed + _SHARE_FOR_A_GUARD * lab.budget.seconds
             try:
                 with lab.pool.expecting([series.trial] * runs):
                     for _ in range(runs):
+                        if series.total() and lab.budget.elapsed > until:
+                            break
                         ending = series()
                         if ending is not Ending.WELL and not (ending is Ending.FAILED and lab.unchanged[ending]):
                             break
