@@ -38,7 +38,7 @@ def worth_changing(crash: Report, suspects: list[Package], present: Mapping[str,
     paths = {frame.module for frame in frames if frame.module}
     running = _names_of(crash, paths) | {(package_path(frame.file) or "").partition("/")[0] for frame in frames}
     loaded = _names_of(crash, [module.path for module in crash.modules]) | {package.name for package in suspects}
-    known = [each for each in SWITCHES if each.is_read_by(loaded)]
+    known = _suiting(crash, [each for each in SWITCHES if each.is_read_by(loaded)])
     found = [Switch(re.compile(".*"), name, ("1",)) for name in islice(_thread_counts_in(paths), _MOST_FOUND)]
     switches = {each.variable: each for each in [*known, *found]}.values()
     near = [each for each in switches if each.is_read_by(running)]
@@ -50,6 +50,17 @@ def worth_changing(crash: Report, suspects: list[Package], present: Mapping[str,
 
 def with_the_gil(crash: Report) -> list[list[Change]]:
     return [[_variable("PYTHON_GIL", "1")]] if crash.interpreter and crash.interpreter.free_threaded else []
+
+
+def _suiting(crash: Report, switches: list[Switch]) -> list[Switch]:
+    """The first for each variable. The release that was loaded need not be the only one that is installed."""
+    loaded = [(module.package, module.version) for module in crash.modules if module.package and module.version]
+    versions = {normalised(name): version for name, version in [*crash.environment.packages.items(), *loaded]}
+    first: dict[str, Switch] = {}
+    for switch in switches:
+        if switch.suits(versions, crash.environment.cpu_flags):
+            first.setdefault(switch.variable, switch)
+    return list(first.values())
 
 
 def _names_of(crash: Report, paths: Iterable[str]) -> set[str]:
