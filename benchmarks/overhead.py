@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import curing
 import hung_jobs
 import jobs
 import trials
@@ -210,6 +211,10 @@ def kills() -> None:
     hung_jobs.hold_of_killed(ROUNDS)
 
 
+def cures() -> None:
+    curing.measure()
+
+
 def experiments() -> None:
     trials.isolation()
     trials.side_by_side(ROUNDS)
@@ -231,7 +236,7 @@ def install_packages(count: int) -> None:
 
 
 HEALTHY, CRASHING = (start, added, healthy, busy, guard, relay), (crashes, repeats, threads, burst, cores)
-PARTS = {part.__name__: part for part in (*HEALTHY, *CRASHING, attach, hangs, kills, experiments)}
+PARTS = {part.__name__: part for part in (*HEALTHY, *CRASHING, attach, hangs, kills, experiments, cures)}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:

@@ -10,8 +10,8 @@ _FREQUENT, _GOOD_ENOUGH = 0.5, 0.7
 _RUNS_TO_TELL = 6
 _RUNS_IN_A_ROUND, _MOST_ROUNDS = 3, 7
 _SHARE_OF_BUDGET = 0.2
-_LUCK = 0.02
-"""How often a setting that does nothing may be taken for one that works."""
+_LUCK = 0.005
+"""A setting's lead must be rarer than this by luck, as several are tried."""
 
 
 def make_frequent(lab: Lab) -> None:

@@ -24,11 +24,17 @@ def keeping_alive(project: Project) -> Iterator[Change]:
     report = project.reports[0]
     error, used = report.memory_error, project.sites(report.crashed_thread)[:1]
     stacks = [error.allocated, error.freed] if error else []
-    sites = list(dict.fromkeys([*(site for stack in stacks for site in project.sites(stack)[:1]), *used]))
+    sites = list(dict.fromkeys([*(site for stack in stacks for site in _outside_owner(project.sites(stack))), *used]))
     owners = [*_callbacks(project), *((site, owner) for site in sites for owner in _owners(site))]
     for_a_while = (change for site, owner in owners for change in _for_a_while(site, owner, used))
     yield from islice(for_a_while, _MOST_TRIED)
     yield from (_for_good(site, owner) for site, owner in owners[: _MOST_TRIED // 2])
+
+
+def _outside_owner(sites: list[Site]) -> list[Site]:
+    """The innermost, and the code that made or dropped the object if that is its constructor or destructor."""
+    outside = (each for each in sites if not (each.function and each.function.name.value.startswith("__")))
+    return [*islice(outside, 1), *sites[:1]]
 
 
 def _owners(site: Site) -> list[cst.BaseExpression]:
