@@ -58,7 +58,7 @@ class HangWatch:
             return False
         if time.monotonic() - self._started > (self._limits.timeout or math.inf):
             self._note_hang(self._look(job).reports, frozenset())
-        elif (quiet_for := self._quiet_for(job.processes())) >= self._look_at:
+        elif (quiet_for := self._quiet_for(_processes_of(job))) >= self._look_at:
             standstill = self._look(job)
             # The processes are not stopped at the same instant, so a hang that is not yet known must be seen twice.
             if standstill.is_like(self._limits.known_hang) or (
@@ -98,7 +98,7 @@ class HangWatch:
         return 0
 
     def _look(self, job: Supervisor) -> Standstill:
-        pids = job.processes()
+        pids = _processes_of(job)
         job.report_on(pids, Reason.TIMED_OUT)
         self._times_asleep = {}  # the look has woken them all
         reports = {report.process.pid: report for report in self._taken()}
@@ -118,6 +118,12 @@ class HangWatch:
 
     def _note_hang(self, reports: Sequence[Report], places: frozenset[Place]) -> None:
         self.hang = Hang(reports[reading_order(reports)[0]], places) if reports else None
+
+
+def _processes_of(job: Supervisor) -> list[int]:
+    """With those that have left their parents, and become the children of the sandbox's keeper."""
+    orphans = set(proc.descendants(os.getppid())) - {os.getpid(), *proc.descendants(os.getpid())}
+    return sorted({*job.processes(), *filter(proc.has_running_thread, orphans)})
 
 
 def _without_stacks(pid: int, first: int) -> Report:

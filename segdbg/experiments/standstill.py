@@ -13,6 +13,7 @@ from segdbg.model.report import Report
 
 WITH_A_DEADLOCK, WITHOUT_PROOF = 5.0, 30.0
 """Seconds without progress, for a job in which something may still wake up."""
+_ENDED_FROM_OUTSIDE = ("flock", "fcntl", "ioctl", "connect", "io_getevents", "io_uring_enter")
 
 
 class Place(NamedTuple):
@@ -55,7 +56,7 @@ class Standstill(NamedTuple):
     def is_like(self, known: frozenset[Place]) -> bool:
         """Whether it waits just where a run that hung did, and nothing but Python's threads of that run will wake."""
         others = (thread for thread in self._threads if not python_frames(thread))
-        is_waking = any(not each.wait or (self._may_wake(each) and not self._is_housekeeping(each)) for each in others)
+        is_waking = any(not each.wait or (self._may_wake(each) and not self._is_in_background(each)) for each in others)
         return bool(known) and self.places == known and not is_waking
 
     @property
@@ -65,17 +66,21 @@ class Standstill(NamedTuple):
     def _may_wake(self, thread: Thread) -> bool:
         wait = thread.wait
         assert wait
-        is_open = {"io": self.has_outside or wait.call in ("flock", "fcntl"), "signal": self.has_alarm, "other": True}
+        is_open = {"io": self.has_outside or wait.call in _ENDED_FROM_OUTSIDE, "signal": self.has_alarm, "other": True}
         return wait.timed or is_open.get(wait.on, False)
+
+    def _is_main(self, thread: Thread) -> bool:
+        return any(thread.tid == report.process.pid for report in self.reports)
+
+    def _is_in_background(self, thread: Thread) -> bool:
+        return not self._is_main(thread) and thread.wait is not None and thread.wait.on != "sleep"
 
     def _is_housekeeping(self, thread: Thread) -> bool:
         """Many a library has a thread that looks round now and then, or polls for the result of one that is stuck."""
-        frames, is_main = python_frames(thread), any(thread.tid == report.process.pid for report in self.reports)
-        if not (frames or is_main) and thread.wait and thread.wait.on != "sleep":
-            return True
+        frames = python_frames(thread)
         if thread.tid not in self.polling:
             return False
-        if not (is_main or _is_users(thread)):
+        if not (self._is_main(thread) or _is_users(thread)):
             return True
         polls_in_a_library = bool(frames) and python_origin(frames[0].file) is not Origin.USER
         return any(map(has_root_cause, self.reports)) or (polls_in_a_library and any(map(_is_stuck, self._threads)))
