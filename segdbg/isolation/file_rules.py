@@ -25,10 +25,10 @@ _DELETED = " (deleted)"
 
 
 class FileRules:
-    """`root` is where a copy without mounts is. With them, all that is not read-only is the sandbox's."""
+    """`own` are the folders of a copy without mounts. With them, all that is not read-only is the sandbox's."""
 
-    def __init__(self, means: Means, root: str, refused: list[Refusal]) -> None:
-        self._means, self._root, self._refused = means, root, refused
+    def __init__(self, means: Means, own: list[str], refused: list[Refusal]) -> None:
+        self._means, self._own, self._refused = means, own, refused
         self._others_terminals = set() if means.own_mounts else set(map("/dev/pts/{}".format, _names("/dev/pts")))
         self._has_own_users = mounts.has_own_users()
         self.claimed: set[str] = set()
@@ -84,7 +84,7 @@ class FileRules:
             return not mounts.is_read_only(path)
         if process := _IN_A_PROCESS.fullmatch(path):
             return is_own(int(process[1]))
-        return any(path == folder or is_under(path, folder) for folder in (self._root, *self.claimed))
+        return any(path == folder or is_under(path, folder) for folder in (*self._own, *self.claimed))
 
     def _judge_reading(self, call: Call, argument: FileArgument, flags: int) -> int | None:
         """Reading a pipe or a serial port takes the data from its real reader."""

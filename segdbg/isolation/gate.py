@@ -3,7 +3,7 @@
 import errno
 import os
 import socket
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from segdbg import debug_log
@@ -32,10 +32,12 @@ def put_up(means: Means, line: socket.socket) -> None:
 class Gate:
     """`machine` is a descriptor of a /proc/PID folder outside the sandbox."""
 
-    def __init__(self, means: Means, root: str, variables: Mapping[str, str], machine: int) -> None:
+    def __init__(
+        self, means: Means, root: str, outlets: Sequence[str], variables: Mapping[str, str], machine: int
+    ) -> None:
         self._means, self._machine = means, machine
         self.refused: list[Refusal] = []
-        self.files = FileRules(means, root, self.refused)
+        self.files = FileRules(means, [root, *outlets], self.refused)
         self.sockets = SocketRules(means, variables, machine, self.files, self.refused)
 
     def judge(self, call: Call) -> int | None:

@@ -19,13 +19,15 @@ from typing import NamedTuple
 
 from segdbg.isolation import gate, kernel, mounts, namespaces, outside, privileges, processes, scratch, seccomp
 from segdbg.isolation.file_rules import TEMPORARY_FOLDERS
+from segdbg.isolation.kept import Base
 from segdbg.isolation.layout import Layout
 from segdbg.isolation.means import Kind, Means
 from segdbg.isolation.mirror import Mirror, make_dead_end, put_file
+from segdbg.isolation.opened import Opened
 from segdbg.isolation.refusals import OUT_OF_SPACE, SOME_SERVER, Refusal
 from segdbg.isolation.space import Space
 from segdbg.linux import forking
-from segdbg.linux.job_files import read_text
+from segdbg.linux.job_files import is_under, read_text
 
 OWN_FOLDER = "/.segdbg"
 """Under a sandbox's root, for files that are segdbg's and not the user's."""
@@ -50,6 +52,11 @@ class Plan(NamedTuple):
     variables: Mapping[str, str]
     files: Mapping[str, str]
     """Texts that stand in the place of these files."""
+    base: Base = Base()
+    outlets: tuple[str, ...] = ()
+    """Folders of segdbg's own, in which what the work writes is real."""
+    keep_in: str = ""
+    """Where a layer's changes are kept once the work has ended."""
 
     @property
     def root(self) -> str:
@@ -73,6 +80,7 @@ class Usage(NamedTuple):
     has_gpu: bool = False
     has_fixed_name: bool = False
     """Whether it has taken a port or a temporary file's name on the machine, which a second job at once could not."""
+    has_opened_watched: bool | None = None
 
 
 class Ended(NamedTuple):
@@ -118,7 +126,8 @@ class _Keeper:
         self._plan, self._means, self._work, self._line = plan, plan.means, work, line
         self._usage, self._measure_at = Usage(), 0.0
         self._build(machine)
-        self._gate = gate.Gate(plan.means, plan.root, plan.variables, machine)
+        self._gate = gate.Gate(plan.means, plan.root, plan.outlets, plan.variables, machine)
+        self._opened = Opened(plan.base.watched, plan.root)
 
     def run(self) -> Ended:
         kernel.set_for_process(kernel.SET_CHILD_SUBREAPER, 1)
@@ -140,6 +149,8 @@ class _Keeper:
         if self._means.own_network and not self._means.has_gate and _has_failed_to_connect():
             refusals.append(SOME_SERVER)
         seconds = time.monotonic() - started
+        if self._plan.keep_in and not was_cut_short:
+            self._view.keep_changes(self._plan.keep_in, self._plan.outlets)
         return Ended(was_cut_short, refusals, seconds, self._final_usage(seconds), self._work.collect(self._plan.root))
 
     def _build(self, machine: int) -> None:
@@ -154,9 +165,11 @@ class _Keeper:
             kept = {name for name in outside.kept_sockets(plan.variables) if name.startswith("/")}
             others = outside.socket_files(machine)
             sockets = mounts.Sockets(kept | others if means.reaches_out else kept, others)
-            mounts.View(means, plan.layout, plan.folder, table).enter(sockets)
+            self._view = mounts.View(means, plan.layout, plan.folder, table, plan.base.kept)
+            self._view.enter(sockets, plan.outlets)
         elif plan.files or means.kind is Kind.COPY:
-            Mirror(plan.root, plan.layout.folders, plan.layout.files, self._link).build(plan.layout.hidden, plan.root)
+            folders = {path for path in plan.layout.folders if not any(is_under(f"{path}/", o) for o in plan.outlets)}
+            Mirror(plan.root, folders, plan.layout.files, self._link).build(plan.layout.hidden, plan.root)
             os.symlink(plan.root + plan.variables["TMPDIR"], temporary_folder(plan.root))
         for path, text in plan.files.items():
             put_file(plan.root + path, text)
@@ -171,7 +184,7 @@ class _Keeper:
             if means.kind is not Kind.NONE:
                 privileges.drop()
             if means.kind is Kind.COPY and not means.own_mounts:
-                privileges.write_only_under([self._plan.root, "/dev", "/proc", *TEMPORARY_FOLDERS])
+                privileges.write_only_under([self._plan.root, *self._plan.outlets, "/dev", "/proc", *TEMPORARY_FOLDERS])
             if means.has_gate:
                 gate.put_up(means, to_keeper)
 
@@ -229,6 +242,7 @@ class _Keeper:
             self._space.files_written(),
             usage.has_gpu,
             self._gate.files.has_wanted_a_name or self._gate.sockets.took_a_name,
+            self._opened.any(),
         )
 
 

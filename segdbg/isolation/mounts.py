@@ -3,11 +3,11 @@
 import os
 import re
 import stat
-from collections.abc import Set
+from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
 from typing import NamedTuple
 
-from segdbg.isolation import kernel, outside
+from segdbg.isolation import kept, kernel, outside, scratch
 from segdbg.isolation.layout import KERNELS_OWN, Layout
 from segdbg.isolation.means import Kind, Means
 from segdbg.isolation.mirror import Mirror, copy_file, make_alike, make_dead_end
@@ -52,17 +52,21 @@ def mount_table() -> dict[str, int]:
 
 
 class View:
-    """It is built in `folder`. `table` is of the mounts before that folder got one."""
+    """It is built in `folder`. `table` is of the mounts before that folder got one. `below` has kept changes."""
 
-    def __init__(self, means: Means, layout: Layout, folder: str, table: dict[str, int]) -> None:
-        self._means, self._layout, self._folder, self._table = means, layout, folder, table
+    def __init__(self, means: Means, layout: Layout, folder: str, table: dict[str, int], below: str) -> None:
+        self._means, self._layout, self._folder, self._table, self._below = means, layout, folder, table, below
         self._root = f"{folder}/root"
         self._layers = 0
+        self._uppers: dict[str, str] = {}
+        self._layered: set[str] = set()
+        """The trees whose overlays have the kept files as a layer."""
+        self._real = f"/proc/self/fd/{os.open('/', os.O_PATH)}"
         self._has_own_users = has_own_users()
         self._holding_mounts = {folder for point in table for folder in ancestors(point)}
         self._rebuilt = {"/", "/dev"} | (self._around_mounts() if means.kind is Kind.LAYER else layout.folders)
 
-    def enter(self, sockets: Sockets) -> None:
+    def enter(self, sockets: Sockets, outlets: Iterable[str]) -> None:
         root = self._root
         os.mkdir(root)
         mount(root, root, flags=_BIND)
@@ -76,9 +80,19 @@ class View:
                 if path in sockets.kept or is_read_only(root + path):
                     source = path if path in sockets.kept else dead
                     self._bind(source, path, self._flags_at(source) | _NO_SETUID)
+        for path in outlets:
+            os.makedirs(root + path, exist_ok=True)
+            mount(path, root + path, flags=_BIND)
         os.chdir(root)
         mount(".", "/", flags=_MOVE)
         os.chroot(".")
+        if self._below:
+            kept.restore(self._real, self._below, self._layered)
+
+    def keep_changes(self, folder: str, outlets: Iterable[str]) -> None:
+        uppers = {tree: self._real + upper for tree, upper in self._uppers.items()}
+        left_out = {*KERNELS_OWN, self._layout.hidden, *outlets}
+        kept.Harvest(self._real, folder, uppers, self._rebuilt, left_out).keep()
 
     def _around_mounts(self) -> set[str]:
         """The kernel refuses an overlay on a tree with a mount in it, so such folders are rebuilt entry by entry.
@@ -129,18 +143,23 @@ class View:
         layer = f"{self._folder}/layer-{self._layers}"
         os.makedirs(f"{layer}/work")
         self._copy_up(path, f"{layer}/upper")
-        # Descriptors stand in for the names, in which a comma or a colon would be taken for syntax.
-        lower, top = os.open(path, os.O_PATH), os.open(layer, os.O_PATH)
-        folders = f"lowerdir=/proc/self/fd/{lower},upperdir=/proc/self/fd/{top}/upper,workdir=/proc/self/fd/{top}/work"
-        try:
-            for options in _OVERLAY_OPTIONS:
-                with suppress(OSError):
-                    mount("overlay", self._root + path, "overlay", _NO_SETUID | _NO_DEVICES, folders + options)
-                    return True
+        if any(_overlay(self._root + path, [changes, path], layer) for changes in self._kept_files_of(path, layer)):
+            self._layered.add(path)
+        elif not _overlay(self._root + path, [path], layer):
             return False
-        finally:
-            os.close(lower)
-            os.close(top)
+        self._uppers[path] = f"{layer}/upper"
+        return True
+
+    def _kept_files_of(self, tree: str, layer: str) -> Iterator[str]:
+        """Folders to try as a layer over that tree."""
+        changes = kept.files_in(self._below) + tree
+        if self._below and os.path.isdir(changes) and not os.path.islink(changes):
+            # The kernel refuses a layer that lies within another, as these may, but not an overlay of it.
+            os.mkdir(empty := f"{layer}/empty")
+            os.mkdir(apart := f"{layer}/kept")
+            if _overlay(apart, [changes, empty], None):
+                yield apart
+            yield changes  # overlays may be stacked only two deep
 
     def _copy_up(self, tree: str, upper: str) -> None:
         """In a user namespace, an overlay cannot copy up what has another owner or group. So that is done for it."""
@@ -172,6 +191,25 @@ class View:
 
     def _flags_at(self, path: str) -> int:
         return next((self._table[each] for each in (path, *reversed(ancestors(path)), "/") if each in self._table), 0)
+
+
+def _overlay(target: str, lowers: list[str], layer: str | None) -> bool:
+    """The first of the `lowers` is on top. Without a `layer` to write to, it is read-only."""
+    # Descriptors stand in for the names, in which a comma or a colon would be taken for syntax.
+    descriptors = [os.open(folder, os.O_PATH) for folder in (layer or "/", *lowers)]
+    top, *below = (f"/proc/self/fd/{each}" for each in descriptors)
+    folders = f"lowerdir={':'.join(below)}" + (f",upperdir={top}/upper,workdir={top}/work" if layer else "")
+    try:
+        for options in _OVERLAY_OPTIONS if layer else ("",):
+            with suppress(OSError):
+                mount("overlay", target, "overlay", _NO_SETUID | _NO_DEVICES, folders + options)
+                return True
+            if layer:
+                scratch.remove(f"{layer}/work/work")  # a volatile mount that fails leaves a mark that bars the next
+        return False
+    finally:
+        for each in descriptors:
+            os.close(each)
 
 
 def has_own_users() -> bool:

@@ -13,6 +13,7 @@ from segdbg import debug_log
 from segdbg.isolation import scratch, space
 from segdbg.isolation.file_rules import TEMPORARY_FOLDERS
 from segdbg.isolation.keeper import OWN_FOLDER, Ended, Plan, Work, keep, temporary_folder
+from segdbg.isolation.kept import Base
 from segdbg.isolation.layout import USUAL, WIDE, Layout, Size, nearest_existing
 from segdbg.isolation.means import Care, Kind, Means
 from segdbg.isolation.refusals import Refusal
@@ -22,6 +23,7 @@ from segdbg.linux.job_files import is_under
 _PATIENCE = 60
 """Seconds for a keeper to end its work."""
 _WHOLE_PATH = r"""(?P<before>(?:^|[\s=:,;<>(\[])["']*|:///?)(?P<path>{})(?![\w.+@%~-])"""
+_FROM_SCRATCH = Base()
 _numbers = itertools.count()
 
 
@@ -94,6 +96,9 @@ class Sandboxes:
         kept_open: Iterable[int] = (),
         at_once: int = 1,
         care: Care = Care.USUAL,
+        base: Base = _FROM_SCRATCH,
+        outlets: tuple[str, ...] = (),
+        keep_in: str = "",
     ) -> Sandbox:
         """`files` are texts that stand in the place of the user's files, or lie in `OWN_FOLDER`."""
         self._keepers = [keeper for keeper in self._keepers if not _has_exited(keeper)]
@@ -105,7 +110,9 @@ class Sandboxes:
         # Each that is in memory mounts its own tmpfs on the same folder.
         folder = self._folder if self.means.in_memory else f"{self._folder}/{next(_numbers):x}"
         means, most_bytes = self.means.with_care(care), self._most_bytes(at_once)
-        plan = Plan(means, layout, folder, most_bytes, self._working_folder, self._variables, files)
+        plan = Plan(
+            means, layout, folder, most_bytes, self._working_folder, self._variables, files, base, outlets, keep_in
+        )
         sandbox = Sandbox(plan, work, [*self._kept_open, *kept_open])
         self._keepers.append(sandbox.keeper)
         return sandbox

@@ -89,7 +89,7 @@ class World:
         """It must leave everything as it was."""
         before = self.state()
         done = self.run(SEGDBG, *arguments, **options)
-        assert self.state() == before
+        assert (after := self.state()) == before, {path for path, _ in after.items() ^ before.items()}
         return done
 
     def investigate(self, *command, options=("--offline",), **more):
@@ -102,6 +102,7 @@ class World:
     def state(self):
         """Every file's mode, time and content, but for segdbg's own reports and cache."""
         ignored = {"segdbg-reports", "segdbg", "shim.so", self.folder.parts[2]}
+        ignored |= {PROGRAMS.parts[2]} if PROGRAMS.parts[1] == "tmp" else set()  # the checkout's mount point
         found = {}
         for path in self.folder.rglob("*"):
             relative, facts = path.relative_to(self.folder), path.lstat()

@@ -133,6 +133,29 @@ def test_a_layer_takes_what_has_another_group_and_renames_across_its_overlays(wo
     assert attempts(world, steps, "--close") == ({}, "")
 
 
+@pytest.mark.parametrize("machine", ["layer", "masked proc, no tmpfs"])
+@pytest.mark.parametrize("scratch_is_within", [False, True])
+def test_each_run_starts_from_what_an_earlier_layer_has_kept(world, scratch_is_within):
+    for name in ("same size", "gone", "tree/old", "tree/both", "was a file", "was a folder/file", "tmp/file"):
+        os.utime(world.write(name, "real"), (0, 0))
+    first = """
+        open("same size", "w").write("kept"); os.utime("same size", (0, 0)); os.remove("gone")
+        shutil.rmtree("tree"); os.makedirs("tree/empty"); open("tree/both", "w").write("kept")
+        os.remove("was a file"); os.mkdir("was a file"); shutil.rmtree("was a folder"); os.symlink("/", "was a folder")
+        open("new", "w").write("kept"); os.chmod("new", 0o700); os.link("new", "twin")
+        os.mkdir("/tmp/beside a mount"); open("/tmp/beside a mount/new", "w").write("kept")
+    """
+    world.write("first.txt", first)
+    steps = """
+        assert {open(name).read() for name in ("same size", "tree/both", "twin", "/tmp/beside a mount/new")} == {"kept"}
+        assert sorted(os.listdir("tree")) == ["both", "empty"] and not os.path.exists("gone")
+        assert os.listdir("was a file") == [] and os.readlink("was a folder") == "/" and os.access("new", os.X_OK)
+        open("twin", "w"); open("gone", "w"); shutil.rmtree("tree"); shutil.rmtree("/tmp/beside a mount")
+    """
+    variables = {"TMPDIR": str(world.project / "tmp")} if scratch_is_within else {}
+    assert attempts(world, steps, "--kept", env=variables) == ({}, "")
+
+
 @each_means
 def test_no_server_or_other_process_is_reached(world, servers):
     stream = servers(socket.AF_INET, ("127.0.0.1", 0))
