@@ -52,26 +52,23 @@ class Change(NamedTuple):
     command: str = ""
     """What makes the change last, after the patch. Without one, the cure's line runs the changed job."""
     pins: Mapping[str, str] = {}
-    overlay: str | None = None
-    """A folder with the `pins` installed, to go first on the path."""
+    installed: Callable[[Trial], Trial] | None = None
+    """Gives a trial the `pins`."""
     prepare: Callable[[], None] | None = None
     """Makes runs quicker, at a cost that a single one would not repay."""
 
     def applied_to(self, trial: Trial) -> Trial:
         """It runs the very line that is offered as the cure, but for what would displace segdbg's own additions."""
+        trial = self.installed(trial) if self.installed else trial
         added_to = {name: value for name, value in self.variables.items() if name in _ADDED_TO}
         variables = {name: value for name, value in {**trial.variables, **added_to}.items() if value is not None}
-        if self.overlay:
-            variables["PYTHONPATH"] = os.pathsep.join(filter(None, [self.overlay, variables.get("PYTHONPATH")]))
         rest = self._replace(variables={name: value for name, value in self.variables.items() if name not in added_to})
         if self.first and (trial.probe or trial.provocation) and not is_rewritten(self, trial.command):
             probe = (trial.probe or Probe())._replace(first=self.first)
             trial, rest = trial._replace(probe=probe), rest._replace(first="")
         if rest.variables or rest.first or rest.stack_kilobytes:
             trial = trial._replace(command=["/bin/sh", "-c", shell_line(rest, trial.command)])
-        return trial._replace(
-            variables=variables, files={**trial.files, **self.files}, has_new_packages=bool(self.overlay)
-        )
+        return trial._replace(variables=variables, files={**trial.files, **self.files})
 
 
 UNCHANGED = Change("unchanged", "nothing")

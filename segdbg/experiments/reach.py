@@ -16,7 +16,6 @@ from segdbg.frames.origins import Origin, package_path, python_origin
 from segdbg.isolation.means import Care
 from segdbg.model.report import Report
 
-IGNORES_PATH = "the job ignores or replaces PYTHONPATH, through which another release would reach it"
 _MISSING_CODE = {"ImportError", "AttributeError", "NameError", "NotImplementedError"}
 _END_OF_A_LOOP = {"StopIteration", "StopAsyncIteration"}
 _real_path = cache(os.path.realpath)
@@ -41,9 +40,9 @@ class Reach:
             self._line = ((place.file, real, package_path(place.file) or real), place.function, place.line)
         self._is_users = bool(place) and python_origin(place and place.file) is Origin.USER
 
-    @property
-    def job_heeds_path(self) -> bool:
-        return bool(self._in_unchanged_job.of("started"))
+    def raised(self, change: Change) -> tuple[str, ...]:
+        """The exception that the line that crashed now raises, and its base classes."""
+        return next(iter(self._run(change, Probe(line=self._line)).notes.of("raised")), ()) if self._line else ()
 
     def doubt(self, change: Change) -> Doubt | None:
         if self._line and (self._is_users or not change.pins):  # another release has other lines

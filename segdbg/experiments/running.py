@@ -134,6 +134,7 @@ class _Running:
             kept_open=files,
             at_once=limits.at_once,
             care=max(trial.care, limits.least_care),
+            base=trial.base,
         )
 
     def end(self) -> Run:

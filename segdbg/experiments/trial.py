@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from segdbg.experiments.probe.notes import Notes, Probe
 from segdbg.experiments.standstill import Place
 from segdbg.isolation.keeper import Usage
+from segdbg.isolation.kept import Base
 from segdbg.isolation.means import Care, Means
 from segdbg.isolation.refusals import Need, Refusal
 from segdbg.model.options import Guard, Launcher
@@ -31,6 +32,8 @@ class Trial(NamedTuple):
     launcher: Launcher = Launcher.watch
     files: Mapping[str, str] = {}
     """Texts that stand in the place of these files."""
+    base: Base = Base()
+    """What was installed for it."""
     guard: Guard | None = None
     probe: Probe | None = None
     provocation: Provocation | None = None
