@@ -54,7 +54,7 @@ def bisect(
         from segdbg.render.printing import print_json, print_text, wants_colour
         from segdbg.render.window_lines import window_lines
 
-        what = "this will download wheels into segdbg's cache, and run the job many times"
+        what = "this will download other releases, and run the job many times"
         with open_lab(Asked(command, budget, jobs, network, in_place, timeout), what) as (lab, tools):
             window = Bisection(lab, tools, package).run()
         if view is ResultFormat.json:

@@ -52,7 +52,7 @@ def open_lab(asked: Asked, what: str) -> Iterator[tuple[Lab, Tools]]:
         lab = Lab(job, runner, budget, Room(asked.jobs), display, asked.timeout)
         cleanup.callback(lab.pool.clear)
         display.say(f"{what}, {_where(runner.means)}. Ctrl-C stops it")
-        yield lab, Tools(scratch[0], budget, display, job.variables)
+        yield lab, cleanup.enter_context(closing(Tools(scratch, lab)))
 
 
 def _where(means: Means) -> str:

@@ -12,7 +12,7 @@ _STYLES = {"good": "green", "bad": "red"}
 
 def window_lines(window: Window) -> list[Line]:
     lines = [[Span(text, "bold red")] for text in wrap(window.crash or NOT_REPRODUCED, WIDTH)] + [[]]
-    commands = {release.version: release.command for release in window.tried}
+    tried = {release.version: release for release in window.tried}
     if window.first_bad:
         span = window.first_bad + f" to {window.last_bad}" * (window.last_bad != window.first_bad)
         lines += labelled("Bad", wrap(f"{window.package} {span}. {window.installed} is installed", ROOM))
@@ -21,8 +21,9 @@ def window_lines(window: Window) -> list[Line]:
             ("Last good", window.last_good, "older"),
         ):
             lines += labelled(label, [clean(version or f"no {side} release was seen to work")])
-            if command := commands.get(version or ""):
-                lines += labelled("", [clean(command)], "bold green")
+            if (edge := tried.get(version or "")) and edge.command:
+                lines += labelled("", _edit_lines(edge.patch)) if edge.patch else []
+                lines += labelled("", [clean(edge.command)], "bold green")
         lines.append([])
     # An old package has dozens of releases without a wheel, so neighbours that were skipped alike share a row.
     for _, (release, *others) in groupby(window.tried, lambda each: each.note if each.verdict == "skipped" else each):
@@ -31,6 +32,12 @@ def window_lines(window: Window) -> list[Line]:
     for index, note in enumerate(window.notes):
         lines += labelled("" if index else "Note", wrap(note, ROOM))
     return lines
+
+
+def _edit_lines(patch: str) -> list[str]:
+    """For a person to follow."""
+    changed = (line for line in patch.splitlines() if line.startswith(("+", "-")) and not line.startswith("--- a/"))
+    return [clean(f"in {line[6:].strip()}:" if line.startswith("+++ b/") else f"  {line}") for line in changed]
 
 
 def _result(release: Release) -> str:

@@ -1,81 +1,133 @@
 """Tries other releases of the packages that may be at fault."""
 
-from collections.abc import Iterator
-from itertools import chain
+from functools import cache
+from itertools import chain, islice
 
 from packaging.version import Version
 
 from segdbg.experiments.changes import Change
+from segdbg.experiments.cures import invalid_input
 from segdbg.experiments.cures.case import Case
-from segdbg.experiments.reach import IGNORES_PATH
-from segdbg.experiments.versions.index import NOT_ON_INDEX, Index, Unavailable
+from segdbg.experiments.cures.installs import Result, try_installed
+from segdbg.experiments.cures.last_good import suggest_earlier_lock
+from segdbg.experiments.cures.pythons import may_be_pythons_fault, try_pythons
+from segdbg.experiments.tools import Unavailable
 from segdbg.experiments.versions.installed import Package
-from segdbg.experiments.versions.sources import NoIndex
+from segdbg.experiments.versions.managers.manager import Listing
 
 _MOST_PACKAGES = 8
-_PACKAGES_ONCE_CURED = 2
-"""Downloads are slow. Once there is a cure, only the likeliest packages are still tried."""
+_LIKELIEST = 2
+"""Downloads are slow. Once there is a cure or a misuse, only so many packages are still tried."""
 
 
 def try_versions(case: Case) -> None:
     packages = [package for package in case.suspects if package.is_from_index][:_MOST_PACKAGES]
     if local := [package.name for package in case.suspects[:_MOST_PACKAGES] if not package.is_from_index]:
         case.notes.append(f"No other version was tried of what did not come from an index: {', '.join(local)}.")
-    if not packages:
-        return
+    has_python = may_be_pythons_fault(case)
     if case.offline:
-        case.notes.append("No other version was tried, because of --offline.")
+        case.notes += ["No other version was tried, because of --offline."] if packages or has_python else []
     elif case.only_plans:
         for package in packages:
             case.judge.note(Change("version", f"other releases of {package.name}"), "planned")
-    elif not case.judge.reach.job_heeds_path:
-        case.notes.append(f"No other version was tried: {IGNORES_PATH}.")
-    else:
-        try:
-            _try_releases(case, Index(case.tools, case.installed), packages)
-        except NoIndex as error:
-            case.notes.append(f"No other version was tried: {error.cause}.")
+        if has_python:
+            case.judge.note(Change("python", "other Pythons"), "planned")
+    elif not any(record.change.pins for record in case.judge.cured):
+        suggest_earlier_lock(case)
+        search = _Search(case, packages)
+        # The stack may show only the interpreter when a package has damaged its objects, so packages come first.
+        if not (search.try_likeliest() or (has_python and try_pythons(case))):
+            search.try_the_rest()
 
 
-def _try_releases(case: Case, index: Index, packages: list[Package]) -> None:
-    yanked = [package for package in packages[:_PACKAGES_ONCE_CURED] if index.is_yanked(package.name)]
-    case.notes += [f"{each.name} {each.version} is yanked: its authors have withdrawn it." for each in yanked]
-    packages = list(dict.fromkeys(yanked + packages))
-    distant = []
-    for rank, package in enumerate(packages):
-        if case.judge.has_answer and rank >= _PACKAGES_ONCE_CURED:
+class _Search:
+    """Its steps return whether they have found the answer."""
+
+    def __init__(self, case: Case, packages: list[Package]) -> None:
+        self._case, self._queue = case, packages
+        self._distant: dict[Package, list[Version]] = {}
+        self._hindrances: set[tuple[Package, str]] = set()
+        self._listing = cache(self._list)
+
+    def try_likeliest(self) -> bool:
+        case = self._case
+        for package in self._queue[:_LIKELIEST]:
+            # pip has written over conda's, for which conda's other packages were built.
+            condas = case.installed.of_conda.get(package.name, package)
+            if condas is not package and self._try(condas, [condas.version]):
+                return True
+        listings = {package: self._listing(package) for package in self._queue[:_LIKELIEST]}
+        yanked = [package for package, listing in listings.items() if package.version in listing.yanked]
+        case.notes += [f"{each.name} {each.version} is yanked: its authors have withdrawn it." for each in yanked]
+        self._queue = list(dict.fromkeys(yanked + self._queue))
+        return any(map(self._try_nearest, islice(self._queue, _LIKELIEST)))
+
+    def try_the_rest(self) -> None:
+        """A misuse of memory is an answer, but not yet a cure. So the likeliest get their distant releases tried."""
+        judge = self._case.judge
+        if not judge.has_answer and any(map(self._try_nearest, islice(self._queue, _LIKELIEST, None))):
             return
-        near, far = release_rounds(package.version, _suitable_releases(case, index, package, packages))
-        if case.judge.try_in_turn(_changes_to(case, index, package, near)):
-            return
-        distant.append(_changes_to(case, index, package, far))
-    if not case.judge.has_answer:
-        case.judge.try_in_turn(chain(*distant))
+        for package, releases in list(self._distant.items()):
+            if any(record.is_sure for record in judge.cured) or self._try(package, releases):
+                return
 
+    def _try_nearest(self, package: Package) -> bool:
+        near, self._distant[package] = release_rounds(package.version, self._suitable_releases(package))
+        return self._try(package, near)
 
-def _suitable_releases(case: Case, index: Index, package: Package, queue: list[Package]) -> list[Version]:
-    """If other packages pin it, they join the `queue`: their other releases bring other ones of it."""
-    if not index.has_installed_release(package.name):
-        case.notes.append(f"No other version of {package.name} was tried: {NOT_ON_INDEX}.")
-        return []
-    objectors = {each: case.installed.objectors(package.name, each) for each in index.releases(package.name)}
-    suitable = [release for release, names in objectors.items() if not names]
-    if not objectors:
-        case.notes.append(f"The index has no wheel of {package.name} for this Python.")
-    elif len(suitable) <= 1:
-        pinners = (case.installed.packages[name] for name in sorted({*chain(*objectors.values())}))
-        queue += [each for each in pinners if each.is_from_index and each not in queue]
-    return suitable
-
-
-def _changes_to(case: Case, index: Index, package: Package, releases: list[Version]) -> Iterator[Change]:
-    for release in releases:
+    def _list(self, package: Package) -> Listing:
+        case = self._case
         case.judge.stop_if_enough()
         try:
-            change = index.change_to(package.name, release)
-            yield change._replace(command=case.installed.install_line(dict(change.pins)))
+            listing = case.installer.listing(package)
         except Unavailable as why:
-            case.judge.note(Change("version", f"{package.name} {release}"), "fails", str(why))
+            case.notes.append(f"No other version of {package.name} was tried: {why}.")
+            return Listing(set())
+        if listing.ready <= {package.version}:
+            case.notes.append(f"The index has no other release of {package.name} that is built for this Python.")
+        return listing
+
+    def _suitable_releases(self, package: Package) -> list[Version]:
+        """If other packages pin it, they join the queue: their other releases bring other ones of it."""
+        case = self._case
+        releases = sorted(self._listing(package).ready - {package.version})
+        objectors = {each: case.installed.objectors(package.name, each) for each in releases}
+        if all(objectors.values()):
+            pinners = (case.installed.packages[name] for name in sorted({*chain(*objectors.values())}))
+            self._queue += [each for each in pinners if each.is_from_index and each not in self._queue]
+        return [release for release, names in objectors.items() if not names]
+
+    def _try(self, package: Package, releases: list[Version]) -> bool:
+        case = self._case
+        for release in releases:
+            case.judge.stop_if_enough()
+            try:
+                change = case.installer.change_to({package: release})
+            except Unavailable as why:
+                if self._is_hopeless(package, release, str(why)):
+                    return False
+                continue
+            result, first = try_installed(case, change)
+            if result is Result.NOT_TRIED:
+                self._distant.pop(package, None)
+                return False
+            if release > package.version and (finding := invalid_input.refusal_by(case, change, first)):
+                case.findings.append(finding)
+                return True
+            if result is Result.CURES:
+                return True
+        return False
+
+    def _is_hopeless(self, package: Package, release: Version, why: str) -> bool:
+        """Notes each reason once. One that holds for two releases, and names neither, is likely to hold for all."""
+        reason = package, why.replace(str(release), "")
+        if reason not in self._hindrances:
+            self._hindrances.add(reason)
+            self._case.notes.append(f"{package.name} {release} was not tried: {why}.")
+        elif str(release) not in why:
+            self._distant.pop(package, None)
+            return True
+        return False
 
 
 def release_rounds(installed: Version, releases: list[Version]) -> list[list[Version]]:
@@ -88,5 +140,6 @@ def release_rounds(installed: Version, releases: list[Version]) -> list[list[Ver
 
     same_major = [release for release in newer if release.major == installed.major]
     near = [*newer[:1], *newer[-1:], *older[:1]]
-    far = [*beyond(newer, 2), *beyond(older, 2), *same_major[-1:], *beyond(older, 1), *newer[len(newer) // 2 :][:1]]
-    return [list(dict.fromkeys(near)), [each for each in dict.fromkeys(far + older[3:8:4]) if each not in near]]
+    far = [*older[1:2], *beyond(newer, 2), *beyond(older, 2), *same_major[-1:], *beyond(older, 1)]
+    far += [*newer[len(newer) // 2 :][:1], *older[3:8:4]]
+    return [list(dict.fromkeys(near)), [each for each in dict.fromkeys(far) if each not in near]]

@@ -7,6 +7,8 @@ from segdbg.model.report import Report
 
 # These are on the stack of many a crash, and only ever pass calls on.
 _HARNESSES = {"pytest", "pluggy", "pytest-xdist", "execnet", "pip", "setuptools"}
+# conda's packages of what every program needs.
+_FOUNDATIONS = {"python", "libpython", "libffi", "libgcc", "libgcc-ng", "libstdcxx", "libstdcxx-ng"}
 
 
 def suspects(crash: Report, installed: Installed) -> list[Package]:
@@ -16,15 +18,17 @@ def suspects(crash: Report, installed: Installed) -> list[Package]:
     on_stack, *elsewhere = [_packages_on(crash, installed, stack.frames) for stack in stacks] or [[]]
     needed = [normalised(need.name) for name in on_stack for need in installed.packages[name].requirements]
     accused = [crash.package_at(each.provider) or "" for each in crash.bindings] + [m.needs for m in crash.mismatches]
+    # A conda environment has dozens of small libraries loaded, for which nothing else speaks.
+    in_python = [name for name in native if installed.packages[name].is_for_python]
     names = [
         *(name for name in on_stack if name in native),
         *(name for name in map(normalised, accused) if name in installed.packages),
         *(name for name in needed if name in native),
         *on_stack,
         *(name for names in elsewhere for name in names if name in native),
-        *sorted(native, key=lambda name: (-installed.packages[name].installed_at, name)),
+        *sorted(in_python, key=lambda name: (-installed.packages[name].installed_at, name)),
     ]
-    return [installed.packages[name] for name in dict.fromkeys(names) if name not in _HARNESSES]
+    return [installed.packages[name] for name in dict.fromkeys(names) if name not in _HARNESSES | _FOUNDATIONS]
 
 
 def _packages_on(crash: Report, installed: Installed, frames: list[Frame]) -> list[str]:

@@ -1,1 +1,1 @@
-"""Other releases of the job's packages: which there are, and running the job with one."""
+"""Other releases of the job's packages and of its Python: which there are, and running the job with one."""

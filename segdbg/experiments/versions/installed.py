@@ -2,137 +2,101 @@
 
 import json
 import os
-import shlex
 import shutil
-import sys
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
-from functools import cached_property
-from importlib import metadata
-from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
+from segdbg.capture.environment.packages.conda import conda_distributions
 from segdbg.experiments.tools import Tools
+from segdbg.experiments.versions.packages import CondaPackage, Package, conda_packages_in, distributions_in
+from segdbg.linux.job_files import JobFiles
 from segdbg.model.environment import normalised
 from segdbg.model.report import Report
 
-_INDEX_CLIENTS = ("pip", "uv", "poetry", "pdm", "hatch", "pixi")
+__all__ = ["Installed", "Package"]
 _ASK = "import json, sys; print(json.dumps([sys.path, sys.prefix, '%d.%d.%d' % sys.version_info[:3], sys.abiflags]))"
-
-
-class Package:
-    def __init__(self, distribution: metadata.Distribution, python_version: str) -> None:
-        self._distribution, self._python_version = distribution, python_version
-        about = distribution.metadata
-        self.name, self.version = normalised(about["Name"]), Version(about["Version"])
-        self._requires = about.get_all("Requires-Dist") or []
-        self.folder = os.path.realpath(str(distribution.locate_file("")))
-
-    @cached_property
-    def installer(self) -> str:
-        return (self._distribution.read_text("INSTALLER") or "").strip().lower()
-
-    @cached_property
-    def installed_at(self) -> float:
-        record = next((file for file in self.files if file.endswith(".dist-info/RECORD")), "")
-        with suppress(OSError):
-            return os.path.getmtime(os.path.join(self.folder, record))
-        return 0
-
-    @property
-    def is_from_index(self) -> bool:
-        """A package of the user's own may share its name with a stranger's on the index, which must never be run."""
-        return self.installer.startswith(_INDEX_CLIENTS) and self._distribution.read_text("direct_url.json") is None
-
-    @cached_property
-    def requirements(self) -> list[Requirement]:
-        """Those that hold without extras."""
-        full = self._python_version
-        where = {"python_full_version": full, "python_version": full.rpartition(".")[0], "extra": ""}
-        found = []
-        for text in self._requires:
-            with suppress(ValueError):  # damaged metadata
-                need = Requirement(text)
-                found += [need] if not need.marker or need.marker.evaluate(where) else []
-        return found
-
-    @cached_property
-    def files(self) -> set[str]:
-        return {line.partition(",")[0] for line in (self._distribution.read_text("RECORD") or "").splitlines()}
-
-    @cached_property
-    def top_folders(self) -> set[str]:
-        return {file.partition("/")[0] for file in self.files if "/" in file} - {"..", "__pycache__"}
-
-    @cached_property
-    def modules(self) -> list[str]:
-        """Its outermost ones, as `google.protobuf` is. Those named like the package come first."""
-        paths = [file.removesuffix("/__init__.py") for file in self.files if file.endswith("/__init__.py")]
-        paths += [file.partition(".")[0] for file in self.files if "/" not in file and file.endswith((".py", ".so"))]
-        known = set(paths)
-        outermost = [path.replace("/", ".") for path in known if not known.intersection(map(str, Path(path).parents))]
-        names = [name for name in outermost if all(map(str.isidentifier, name.split("."))) and name != "tests"]
-        return sorted(
-            names, key=lambda name: (name[0] == "_", normalised(name).split("-")[-1] not in self.name, len(name), name)
-        )
-
-    def owns(self, path: str) -> bool:
-        return path.startswith(f"{self.folder}/") and path[len(self.folder) + 1 :] in self.files
 
 
 class Installed:
     """Empty if what crashed was not Python."""
 
     def __init__(self, tools: Tools, crash: Report) -> None:
-        self.tool_variables = tools.variables
-        self.python = next(_interpreters(crash), None)
+        self.crash, self.python = crash, next(_interpreters(crash), None)
         self.packages: dict[str, Package] = {}
+        """By their Python names. Only a conda package with no Python in it goes by conda's."""
+        self.of_conda: dict[str, CondaPackage] = {}
+        """By the same names. pip may have written over one."""
+        self.path: list[str] = []
         self.prefix = self.version = self.abi_flags = ""
         if self.python:
-            answer = tools.call([self.python, "-B", "-c", _ASK], self.tool_variables)
+            answer = tools.call([self.python, "-B", "-c", _ASK])
             with suppress(ValueError):
                 path, self.prefix, self.version, self.abi_flags = json.loads(answer.stdout.strip().rpartition("\n")[2])
                 first = crash.environment.variables.get("PYTHONPATH", "").split(os.pathsep)
-                self.packages = self.packages_in([*filter(None, first + path)])
+                self.path = [os.path.join(crash.process.cwd or "", folder) for folder in first + path if folder]
+                mixed = {normalised(each.package or "") for each in crash.modules if each.conda_package}
+                self.packages, self.of_conda = self.read(self.prefix, self.path, mixed)
 
-    def packages_in(self, folders: list[str]) -> dict[str, Package]:
-        found: dict[str, Package] = {}
-        for distribution in metadata.distributions(path=folders):
-            with suppress(InvalidVersion, TypeError, KeyError, OSError):  # damaged metadata
-                package = Package(distribution, self.version)
-                found.setdefault(package.name, package)
-        return found
+    @property
+    def site(self) -> str:
+        """Where an environment for this Python has its packages, from its prefix."""
+        return f"lib/python{self.version.rpartition('.')[0]}{'t' if 't' in self.abi_flags else ''}/site-packages"
+
+    def read(
+        self, prefix: str, path: list[str], mixed: Container[str] = ()
+    ) -> tuple[dict[str, Package], dict[str, CondaPackage]]:
+        """The `packages` and those `of_conda`. pip is known to have written over the `mixed` ones."""
+        distributions = distributions_in(path, self.version)
+        of_conda = {package.name: package for package in conda_packages_in(prefix)}
+        packages: dict[str, Package] = {}
+        by_conda_name = dict(of_conda)
+        site = os.path.realpath(f"{prefix}/{self.site}")
+        for name, listed in conda_distributions(JobFiles(""), site).items():
+            if package := by_conda_name.pop(normalised(listed.package.partition("=")[0]), None):
+                del of_conda[package.name]
+                package.name, package.folder, of_conda[name] = name, site, package
+            present = distributions.get(name)
+            # Many of conda's packages name pip as their installer, and mamba may leave older metadata behind.
+            is_condas = present and (present.metadata_folder.name == listed.entry or present.installer == "conda")
+            if present and is_condas and name not in mixed:
+                present.is_from_index = False
+                packages |= {name: package} if package else {}
+        return {**of_conda, **distributions, **packages}, of_conda
 
     def owner(self, path: str) -> Package | None:
         path = os.path.realpath(path)
         return next((package for package in self.packages.values() if package.owns(path)), None)
 
+    def extras_in_use(self, package: Package) -> list[str]:
+        """No installer records them. These are whole, and tie the package to one release of another."""
+        return [
+            extra
+            for extra, needs in package.extras.items()
+            if all(map(self._is_met, needs)) and any(each.operator == "==" for need in needs for each in need.specifier)
+        ]
+
     def objectors(self, name: str, version: Version) -> list[str]:
-        """The packages whose requirements that release would break."""
+        """The packages whose requirements that release would break. Those of the user's own project can be changed."""
         return [
             package.name
             for package in self.packages.values()
-            for need in package.requirements
+            for need in ([] if package.is_the_users else self._needs(package, name))
             if normalised(need.name) == name and not need.specifier.contains(version, prereleases=True)
         ]
 
-    def is_managed_by_uv(self, name: str) -> bool:
-        """For a package that is not installed, whether any is."""
-        packages = [self.packages[name]] if name in self.packages else self.packages.values()
-        return any(package.installer == "uv" for package in packages)
+    def _needs(self, package: Package, name: str) -> list[Requirement]:
+        if isinstance(package, CondaPackage):
+            return []
+        is_named = any(normalised(need.name) == name for needs in package.extras.values() for need in needs)
+        extras = self.extras_in_use(package) if is_named else []
+        return package.requirements + [need for extra in extras for need in package.extras[extra]]
 
-    def install_line(self, pins: dict[str, str]) -> str:
-        """With a tool that is there. The job's environment may have no pip, but segdbg's has."""
-        python = self.python or "python"
-        if any(map(self.is_managed_by_uv, pins)) and shutil.which("uv"):
-            tool = ["uv", "pip", "install", "--python", python]
-        elif "pip" in self.packages:
-            tool = ["python" if shutil.which("python") == python else python, "-m", "pip", "install"]
-        else:
-            tool = [sys.executable, "-m", "pip", "--python", python, "install"]
-        return shlex.join([*tool, *(f"{name}=={version}" for name, version in pins.items())])
+    def _is_met(self, need: Requirement) -> bool:
+        present = self.packages.get(normalised(need.name))
+        return present is not None and need.specifier.contains(present.version, prereleases=True)
 
 
 def _interpreters(crash: Report) -> Iterator[str]:

@@ -8,12 +8,11 @@ from segdbg.experiments.budget import Stopped
 from segdbg.experiments.changes import Change
 from segdbg.experiments.decisions import RARE_MISS, Ending
 from segdbg.experiments.lab import Lab
-from segdbg.experiments.reach import IGNORES_PATH, Reach
+from segdbg.experiments.reach import Reach
 from segdbg.experiments.series import Series
-from segdbg.experiments.tools import Tools
-from segdbg.experiments.versions.index import NOT_ON_INDEX, Index, Unavailable
+from segdbg.experiments.tools import Tools, Unavailable
 from segdbg.experiments.versions.installed import Installed
-from segdbg.experiments.versions.sources import NoIndex
+from segdbg.experiments.versions.installer import NOT_LOADED, NOT_ON_INDEX, Installer, discard, was_loaded
 from segdbg.model.environment import normalised
 from segdbg.model.investigation import Release, Window
 from segdbg.model.report import Report
@@ -42,8 +41,8 @@ class Bisection:
                 notes.append(hindrances.why_no_crash(lab))
         except Stopped as stop:
             notes += [str(stop), _MAY_BE_WIDER] if lab.crash else [hindrances.why_no_crash(lab), str(stop)]
-        except NoIndex as error:
-            notes.append(f"No more releases could be tried: {error.cause}. {error.remedy}")
+        except Unavailable as why:
+            notes.append(f"No other release could be tried: {why}.")
         return self._window([*notes, *filter(None, [hindrances.refused(lab)]), *hindrances.doubts(lab)])
 
     def _search(self, crash: Report) -> None:
@@ -59,13 +58,16 @@ class Bisection:
             raise SegdbgError(f"{name} was not installed from a package index", remedy)
         self._version = version = package.version
         self._endings[version], self._runs[version] = Ending.CRASHED, (Change("version", name), lab.unchanged)
-        self._index = Index(self._tools, self._installed)
-        if not self._index.has_installed_release(name):
-            raise SegdbgError(NOT_ON_INDEX, f"Set PIP_INDEX_URL to the index that {name} {version} came from.")
-        releases = self._index.releases(name)
-        self._without_wheel = {*self._index.releases(name, wheels_only=False)} - {*releases, version}
-        if not self._reach.job_heeds_path:
-            raise SegdbgError(IGNORES_PATH, "Run it without -I or -E, and let it keep PYTHONPATH.")
+        self._installer = Installer(self._tools, self._installed)
+        try:
+            listing = self._installer.listing(package, in_full=True)
+        except Unavailable as why:
+            if str(why) == NOT_ON_INDEX:
+                raise SegdbgError(
+                    NOT_ON_INDEX, f"Give your installer the index that {name} {version} came from."
+                ) from None
+            raise
+        releases, self._without_wheel = sorted(listing.ready), listing.others - {version}
         lab.measure()
         sides = [each for each in releases if each > version], [each for each in releases[::-1] if each < version]
         # Both edges are found before either is confirmed, which takes many more runs.
@@ -87,7 +89,7 @@ class Bisection:
     def _try(self, release: Version) -> Ending:
         lab = self._lab
         try:
-            change = self._index.change_to(self._name, release, suits_others=False)
+            change = self._installer.change_to({self._installed.packages[self._name]: release}, suits_others=False)
         except Unavailable as why:
             self._remarks[release] = str(why)
             return Ending.FAILED
@@ -95,8 +97,11 @@ class Bisection:
         self._runs[release] = change, (tally := lab.series(change.applied_to(lab.job)))
         ending = lab.screen(tally, lab.unchanged.runs_to_see_a_crash(RARE_MISS))
         if ending is Ending.TIMED_OUT and lab.allow_longer_runs():
-            return self._try(release)
-        if ending not in _VERDICTS:
+            self._runs[release] = change, (tally := lab.series(tally.trial))
+            ending = lab.screen(tally, lab.unchanged.runs_to_see_a_crash(RARE_MISS))
+        if ending in _VERDICTS and not was_loaded(tally.last):
+            self._remarks[release], ending = NOT_LOADED, Ending.FAILED
+        elif ending not in _VERDICTS:
             self._remarks[release] = self._failure(tally)
         elif ending is Ending.CRASHED and lab.refused_only_to(tally):  # that may be why it crashed
             self._remarks[release], ending = self._failure(tally), Ending.FAILED
@@ -106,6 +111,8 @@ class Bisection:
             self._remarks[release] = self._failure(tally)
         elif objectors := self._installed.objectors(self._name, release):
             self._remarks[release] = f"not allowed by {', '.join(objectors)}"
+        if ending is not Ending.WELL:
+            discard(change)
         return ending
 
     def _confirm(self, release: Version) -> None:
@@ -159,7 +166,8 @@ class Bisection:
 
     def _release(self, release: Version) -> Release:
         if release not in self._endings:
-            return Release(version=str(release), verdict="skipped", note="no wheel for this Python")
+            kind = "build" if self._installed.packages[self._name].installer == "conda" else "wheel"
+            return Release(version=str(release), verdict="skipped", note=f"no {kind} for this Python")
         change, tally = self._runs.get(release, (None, None))
         return Release(
             version=str(release),
@@ -167,6 +175,7 @@ class Bisection:
             runs=tally.total() if tally else 0,
             crashed=tally[Ending.CRASHED] if tally else 0,
             pins=dict(change.pins) if change else {},
-            command=self._installed.install_line(dict(change.pins)) if change and release in self._confirmed else None,
+            command=change.command if change and release in self._confirmed else None,
+            patch=change.patch if change and release in self._confirmed else None,
             note=self._remarks.get(release),
         )
