@@ -62,6 +62,10 @@ def investigate(
     network: NetworkOption = False,
     in_place: InPlaceOption = False,
     timeout: TimeoutOption = None,
+    good: Annotated[
+        str | None,
+        typer.Option("--good", metavar="WHAT", help="What last worked: a lock file, an environment or a git revision."),
+    ] = None,
 ) -> None:
     """Run a job again and again, changed, to find what cures its crash or its hang.
 
@@ -79,16 +83,18 @@ def investigate(
 
         from segdbg.experiments.cures.search import Search
         from segdbg.experiments.opening import Asked, open_lab
+        from segdbg.experiments.versions.locks import read_good
         from segdbg.render.investigation_lines import result_lines
         from segdbg.render.lines import join
         from segdbg.render.printing import print_json, print_text, wants_colour
         from segdbg.storage.folders import choose_out
 
+        last_good = None if good is None else read_good(good)
         folder = choose_out(out)
-        downloads = "" if offline else "may download wheels into segdbg's cache, and "
+        downloads = "" if offline else "may download other versions, and "
         what = "running the job once" if dry_run else f"this {downloads}will run the job many times"
         with open_lab(Asked(command, budget, jobs, network, in_place, timeout), what) as (lab, tools):
-            report, investigation = Search(lab, tools, offline=offline, only_plans=dry_run).run()
+            report, investigation = Search(lab, tools, offline=offline, only_plans=dry_run, good=last_good).run()
         report, where = _save(report, folder) if report else (None, "")
         investigation = (report and report.investigation) or investigation
         if view is ResultFormat.json:

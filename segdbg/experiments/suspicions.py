@@ -13,6 +13,7 @@ class Suspicion(Enum):
     """The more specific come first."""
 
     STACK = auto()
+    INSTALL = auto()
     FORK = auto()
     EXIT = auto()
     COLLECTOR = auto()
@@ -44,6 +45,7 @@ def _evidence(report: Report) -> dict[Suspicion, object]:
     may_be_damage = suggests_misuse(report)
     return {
         Suspicion.STACK: has(Cause.STACK_OVERFLOW),
+        Suspicion.INSTALL: has(Cause.MIXED_INSTALL, Cause.ABI_MISMATCH),
         Suspicion.FORK: has(Cause.AFTER_FORK) or report.process.forked or was_spawned(report),
         Suspicion.EXIT: is_at_exit,
         Suspicion.COLLECTOR: has(Cause.DURING_GC),

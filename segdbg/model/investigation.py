@@ -33,7 +33,7 @@ class Experiment(Struct, frozen=True, kw_only=True):
 
 class Cure(Struct, frozen=True, kw_only=True):
     kind: str
-    """`code`, `version`, `variable`, `import-order`, `start-method`, `stack-size` or `test-order`."""
+    """`code`, `version`, `python`, `variable`, `import-order`, `start-method`, `stack-size` or `test-order`."""
     name: str | None = None
     """The package, the variable, the module to import first, or the test that spoils a later one."""
     value: str | None = None
@@ -79,6 +79,8 @@ class Release(Struct, frozen=True, kw_only=True):
     """With the other releases that it needs."""
     command: str | None = None
     """For a confirmed edge: the line that installs it."""
+    patch: str | None = None
+    """A diff to apply before that, where a file of the user's would undo it."""
     note: str | None = None
 
 

@@ -9,6 +9,8 @@ from segdbg.experiments.cures.variables import Variables, worth_changing
 from segdbg.experiments.lab import Lab
 from segdbg.experiments.tools import Tools
 from segdbg.experiments.versions.installed import Installed, Package
+from segdbg.experiments.versions.installer import Installer
+from segdbg.experiments.versions.locks import Good
 from segdbg.model.report import Finding, Report
 
 if TYPE_CHECKING:
@@ -31,6 +33,12 @@ class Case:
     offline: bool
     findings: list[Finding]
     """What the experiments have shown. They go before those of the crash's report."""
+    good: Good | None = None
+    """What last worked."""
+
+    @cached_property
+    def installer(self) -> Installer:
+        return Installer(self.tools, self.installed)
 
     @cached_property
     def variables(self) -> Variables:

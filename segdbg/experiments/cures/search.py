@@ -21,6 +21,7 @@ from segdbg.experiments.series import Series
 from segdbg.experiments.tools import Tools
 from segdbg.experiments.trial import Run
 from segdbg.experiments.versions.installed import Installed
+from segdbg.experiments.versions.locks import Good
 from segdbg.isolation.means import Kind
 from segdbg.model.facts import Private
 from segdbg.model.investigation import Cure, Investigation
@@ -35,7 +36,8 @@ _RANK = ("test-order", "stack-size", "start-method", "code", "version", "python"
 
 
 class Search:
-    def __init__(self, lab: Lab, tools: Tools, *, offline: bool, only_plans: bool) -> None:
+    def __init__(self, lab: Lab, tools: Tools, *, offline: bool, only_plans: bool, good: Good | None = None) -> None:
+        self._good = good
         self._lab, self._tools, self._offline, self._only_plans = lab, tools, offline, only_plans
         self._records: list[Record] = []
         self._notes: list[str] = []
@@ -99,6 +101,7 @@ class Search:
             only_plans=self._only_plans,
             offline=self._offline,
             findings=self._findings,
+            good=self._good,
         )
         steps = steps_for(case)
         early = [change.applied_to(lab.job) for step in steps for change in step.first_changes]

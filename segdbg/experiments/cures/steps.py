@@ -9,6 +9,7 @@ from segdbg.experiments import pytest_order
 from segdbg.experiments.changes import Change, together
 from segdbg.experiments.cures import candidates, variables
 from segdbg.experiments.cures.case import Case
+from segdbg.experiments.cures.last_good import try_last_good
 from segdbg.experiments.cures.releases import try_versions
 from segdbg.experiments.suspicions import Suspicion, raised_by
 
@@ -37,7 +38,7 @@ def steps_for(case: Case) -> list[Step]:
     else:
         rest = [_versions, *map(_unless_cured, guesses)]
     signs = [_SIGNS[suspicion] for suspicion in raised if suspicion in _SIGNS]
-    return [step for steps in dict.fromkeys([*pointed_to, *rest, *signs]) for step in steps(case)]
+    return [step for steps in dict.fromkeys([_last_good, *pointed_to, *rest, *signs]) for step in steps(case)]
 
 
 def _unless_cured(steps: Steps) -> Steps:
@@ -110,6 +111,10 @@ def _with_the_gil(case: Case) -> list[Step]:
     return _together(case, variables.with_the_gil(case.crash))
 
 
+def _last_good(case: Case) -> list[Step]:
+    return [Step(partial(try_last_good, case))] if case.good else []
+
+
 def _versions(case: Case) -> list[Step]:
     return [Step(partial(try_versions, case))]
 
@@ -150,6 +155,7 @@ _one_at_a_time, _one_worker = _patching("locks.one_at_a_time"), _patching("worke
 _one_thread_arguments = _patching("workers.one_thread")
 _BY_SUSPICION: dict[Suspicion, list[Steps]] = {
     Suspicion.STACK: [_stacks],
+    Suspicion.INSTALL: [_versions],
     Suspicion.FORK: [_start_methods, _one_thread_variables, _one_thread_arguments],
     Suspicion.EXIT: [_patching("exits.waiting_for_threads")],
     Suspicion.COLLECTOR: [_patching("collecting.in_the_main_thread")],
