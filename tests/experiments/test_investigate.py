@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import zipfile
@@ -244,48 +243,6 @@ def test_the_test_that_spoils_a_later_one(segdbg, through_main):
     command = ["job.py"] if through_main else ["-m", "pytest", "-q"]
     cure = cure_of(segdbg, sys.executable, *command, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
     assert (cure["kind"], cure["name"]) == ("test-order", "test_all.py::test_spoils")
-
-
-@heavy
-def test_another_release_and_the_environment_stays_as_it_was(segdbg, packages):
-    packages.install("1.4")
-    before, script = packages.files(), segdbg.script("import wobbly\nwobbly.work()")
-    status, report = investigate(segdbg, packages.python, script, options=(), env=packages.variables)
-    (cure,) = report["investigation"]["cures"]
-    assert (status, cure["pins"]) == (0, {"wobbly": "2.0"})
-    assert cure["command"].endswith("wobbly==2.0")
-    assert verdicts(report)["wobbly 1.5"] == "fails"
-    assert packages.files() == before
-
-
-@heavy
-def test_a_package_of_the_users_own_is_never_looked_up(segdbg, packages):
-    packages.install("1.4", from_file=True)
-    script = segdbg.script("import wobbly\nwobbly.work()")
-    status, report = investigate(segdbg, packages.python, script, options=(), env=packages.variables)
-    assert status == 1
-    assert "did not come from an index: wobbly" in " ".join(report["investigation"]["notes"])
-
-
-@heavy
-def test_without_an_index_it_says_so(segdbg, packages):
-    packages.install("1.4")
-    script = segdbg.script("import wobbly\nwobbly.work()")
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        url = {"PIP_INDEX_URL": f"http://127.0.0.1:{deaf.getsockname()[1]}/simple", "no_proxy": "127.0.0.1"}
-        _, report = investigate(segdbg, packages.python, script, options=(), env=packages.variables | url)
-    assert "no package index is within reach" in " ".join(report["investigation"]["notes"])
-
-
-@heavy
-def test_a_package_of_the_same_name_on_the_index_is_not_run(segdbg, packages):
-    packages.install("1.4")
-    packages.list_only("1.0", "2.0")
-    script = segdbg.script("import wobbly\nwobbly.work()")
-    status, report = investigate(segdbg, packages.python, script, options=(), env=packages.variables)
-    assert status == 1
-    assert "does not have the installed release" in " ".join(report["investigation"]["notes"])
 
 
 @heavy

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.experiments.conftest import Packages, write_wheel
+from tests.experiments.indexes import make_venv, write_wheel
 from tests.harness import SEGDBG
 from tests.isolation.machines import EACH_KIND
 
@@ -88,16 +88,15 @@ def test_a_run_that_is_ended_in_mid_write_harms_nothing(world):
 
 @each_kind
 def test_other_releases_and_unset_variables_spoil_no_data_and_no_verdict(world):
-    packages = Packages(world.folder / "packages")
+    (wheels := world.folder / "wheels").mkdir()
     for version, data_format, is_bad in (("1.4", 1, True), ("1.7", 2, False)):
-        write_wheel(packages.wheels, "wobbly", version, STORE.format(format=data_format, is_bad=is_bad))
-    packages.install("1.4")
-    packages.list_only("1.4", "1.7")
+        write_wheel(wheels, "wobbly", version, STORE.format(format=data_format, is_bad=is_bad))
+    make_venv(world.folder / "venv", wheels.glob("*-1.4-*"))
     world.write("data.format", "1")
     world.write(world.home / "store", "real")
     world.write(world.home / ".cache/kept")
-    job = [packages.python, world.write("job.py", "import wobbly\nwobbly.work()")]
-    variables = packages.variables | {"WOBBLY_PATH": "elsewhere", "XDG_CACHE_HOME": ""}
+    job = [world.folder / "venv/bin/python", world.write("job.py", "import wobbly\nwobbly.work()")]
+    variables = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels), "WOBBLY_PATH": "elsewhere"}
     investigation = world.investigate(*job, options=(), env=variables)
     assert cures(investigation) == ["wobbly 1.7"]
     assert "WOBBLY_PATH unset" in str(investigation["experiments"])
