@@ -21,6 +21,7 @@ from segdbg.experiments.versions.packages import distributions_in
 from segdbg.isolation import scratch
 from segdbg.isolation.kept import Base
 
+_ASK = "import sys; print(sys.version.split()[0] + 't' * ('t' in sys.abiflags))"
 _COME_WITH_PYTHON = {"pip", "setuptools", "wheel"}
 
 
@@ -160,9 +161,10 @@ class OtherPython:
         is_wrapped = "run" in self._job[1:3] and not process.is_child and process.argv
         return python_command(self._job) or (python_command(process.argv) if is_wrapped else None)
 
-    @staticmethod
-    def _conda_spec(python: Python) -> str:
-        return f"python={python.version}=*t" if python.is_free_threaded else f"python=={python.version}"
+    def _conda_spec(self, python: Python) -> str:
+        if not self._present.is_free_threaded:
+            return f"python=={python.version}"
+        return f"python={python.version}=*_cp3{python.version.minor}{'t' if python.is_free_threaded else ''}"
 
     def _set_up(self, python: Python, way: _Way, shell: Shell) -> str:
         """Within the sandbox. Returns the interpreter's file."""
@@ -178,7 +180,6 @@ class OtherPython:
         arrived = distributions_in(sites, str(python.version))
         for package in (each for each in self._packages if each.name in arrived):
             refuse_strangers(package, Arrival.of(arrived[package.name]))
-        said = shell.check([way.python, "-I", "-S", "-c", "import sys; print(sys.version)"])
-        if not said.startswith(f"{python.version} "):
-            raise Unavailable(f"the job's Python was still {said.split()[0]}")
+        if (arrived_as := shell.check([way.python, "-I", "-S", "-B", "-c", _ASK]).strip()) != str(python):
+            raise Unavailable(f"the job's Python was still {arrived_as}")
         return os.path.realpath(way.python).removeprefix(shell.root)
