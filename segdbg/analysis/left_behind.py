@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from segdbg.analysis import wording
+from segdbg.analysis.culprit import working_frame
 from segdbg.analysis.diagnosis import Diagnosis
 from segdbg.analysis.wait_words import lock_name, thread_wait
 from segdbg.frames.libraries import OPENMP, belongs_to
@@ -40,11 +41,20 @@ def waits_for_lost_thread(facts: Facts) -> Diagnosis | None:
             confidence = POSSIBLE if any(map(_may_hold_a_lock, others)) else LIKELY
         elif len(facts.threads) == 1 and any(belongs_to(each.module, OPENMP) for each in current_call(thread, facts)):
             confidence, what = LIKELY, "OpenMP's threads, which were left behind in its parent"
+        elif len(facts.threads) == 1 and (package := _package_at_work(thread, facts)):
+            confidence, what = LIKELY, f"a thread of {package}, which was left behind in its parent"
         else:
             continue
         evidence = [thread_wait(thread, facts), *origin]
         return Diagnosis(confidence, f"a forked child waits for {what}", evidence, wording.USE_SPAWN)
     return None
+
+
+def _package_at_work(thread: Thread, facts: Facts) -> str | None:
+    """Python's own semaphores may be shared with other processes, so they do not count."""
+    frame = working_frame(thread, facts)
+    module = facts.module_at(frame.module) if frame else None
+    return module.package if module and "-packages/" in module.path else None
 
 
 def _names_an_idle_thread(wait: Wait, facts: Facts) -> bool:

@@ -25,6 +25,8 @@ from segdbg.model.stop import Reason
 
 _FIRST_LOOK, _FIRST_LOOK_FOR_A_KNOWN_HANG = 2.0, 0.4
 """Seconds of quiet after which the stacks are read."""
+_LOOK_AT_A_BUSY_JOB = 20.0
+"""A first run may never end. Its owner is then told where it was."""
 _SHARE_OF_A_CORE = 0.05
 """Threads that only poll use less."""
 _TICK = 1 / os.sysconf("SC_CLK_TCK")
@@ -48,7 +50,7 @@ class HangWatch:
     ) -> None:
         self._limits, self._taken, self._output, self._has_servers = limits, taken, output, has_servers
         self._started = time.monotonic()
-        self._look_at = _FIRST_LOOK
+        self._look_at, self._was_seen = _FIRST_LOOK, False
         self._begin_quiet((), 0)
         self.hang: Hang | None = None
 
@@ -56,7 +58,7 @@ class HangWatch:
         """Call it a few times a second."""
         if job.crash_signal or not job.is_idle:
             return False
-        if time.monotonic() - self._started > (self._limits.timeout or math.inf):
+        if (lasted := time.monotonic() - self._started) > (self._limits.timeout or math.inf):
             self._note_hang(self._look(job).reports, frozenset())
         elif (quiet_for := self._quiet_for(_processes_of(job))) >= self._look_at:
             standstill = self._look(job)
@@ -67,6 +69,8 @@ class HangWatch:
                 self._note_hang(standstill.reports, standstill.places)
             steps = (_FIRST_LOOK, WITH_A_DEADLOCK, self._patience(standstill), WITHOUT_PROOF, 3 * quiet_for)
             self._look_at = min(step for step in steps if step > quiet_for)
+        elif self._limits.seconds == math.inf and lasted > _LOOK_AT_A_BUSY_JOB and not self._was_seen:
+            self._look(job)
         return self.hang is not None and not job.crash_signal
 
     def _patience(self, standstill: Standstill) -> float:
@@ -100,6 +104,7 @@ class HangWatch:
     def _look(self, job: Supervisor) -> Standstill:
         pids = _processes_of(job)
         job.report_on(pids, Reason.TIMED_OUT)
+        self._was_seen = True
         self._times_asleep = {}  # the look has woken them all
         reports = {report.process.pid: report for report in self._taken()}
         has_alarm = False

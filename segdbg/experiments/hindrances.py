@@ -1,5 +1,6 @@
 """Words for what may have kept a job from running as it does for the user, and for what to do about it."""
 
+import os
 from collections.abc import Iterable
 
 from segdbg.experiments.decisions import Ending
@@ -12,7 +13,9 @@ from segdbg.render.lines import counted
 
 _MOST_NAMED = 3
 _IN_PLACE = "If the job is safe to repeat on your real files, add --in-place."
-_IF_HUNG = "It was at work or asleep. If that is the hang, give --timeout the seconds that a good run takes at most."
+_IF_HUNG = (
+    "It may have been at work or asleep. If it had hung, give --timeout the seconds that a good run takes at most."
+)
 _REMEDIES = {
     Need.SERVER: "If it may use real servers in every run, add --network.",
     Need.SPACE: f"A run may write {space.MOST_BYTES >> 30} GiB, or a quarter of the memory or of TMPDIR's disk that is "
@@ -54,7 +57,11 @@ def doubts(lab: Lab) -> list[str]:
 def why_no_crash(lab: Lab) -> str:
     runs, unchanged = lab.unchanged.total(), lab.unchanged
     if not runs:
-        return f"The job's first run did not end. {_IF_HUNG}"
+        place = lab.last_seen.python_location if lab.last_seen else None
+        where = (
+            f" It was seen at {os.path.basename(place.file or '')}:{place.line}, in {place.function}." if place else ""
+        )
+        return f"The job's first run did not end.{where} {_IF_HUNG}"
     is_isolated = lab.runner.means.kind is not Kind.NONE
     if lab.refusals:
         sentences = [

@@ -48,6 +48,8 @@ class Lab:
         self.provoked: dict[Provocation, Series] = {}
         self._was_in_company = False
         self._known_hang: frozenset[Place] = frozenset()
+        self.last_seen: Report | None = None
+        """Where it was, if the search was stopped in a long run of it."""
         self.files_written = 0
         """The most by one run that ended well or crashed."""
         self.reasons: list[dict[str, object]] = []
@@ -145,7 +147,8 @@ class Lab:
         with debug_log.step("a run"):
             run = self._fair.run(trial)
         self._time_limits.note(trial, run)
-        if not trial.is_for_a_crash and (run.has_crashed or run.status == 0):
+        has_own_files = bool(trial.files)
+        if not (trial.is_for_a_crash or has_own_files) and (run.has_crashed or run.status == 0):
             self.files_written = max(self.files_written, run.usage.files_written)
         return run
 
@@ -227,6 +230,7 @@ class Lab:
         try:
             run = self.run(trial if self.crash else trial._replace(with_gdb=True, care=care))
         except Stopped as stop:
+            self.last_seen = stop.run.last_seen if stop.run else None
             if not self.crash and stop.run and stop.run.report and not stop.run.lacked_space:
                 self.adopt(self.under(trial.provocation) if trial.provocation else self.plain)
                 self.crash, self.unchanged[Ending.CRASHED] = stop.run.report, 1

@@ -26,6 +26,10 @@ def make_frequent(lab: Lab) -> None:
         return
     found_it = [lab.provocation] if lab.provocation else []
     best = max(_compete(lab, found_it, until), key=_promise, default=None)
+    if best and best.has_the_crash and best.rate > 2 * plain.rate:
+        for _ in range(_RUNS_TO_TELL):  # the time may have run out just as it took the lead
+            if decisions.chance_of_lead(best, plain) >= _LUCK:
+                best()
     # The load alone moves the rate, so the unchanged job has run in each round too.
     if best and best.has_the_crash and (found_it or decisions.chance_of_lead(best, plain) < _LUCK):
         lab.adopt(best)

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from segdbg.analysis.comparison import reading_order
 from segdbg.analysis.conclude import analyse
 from segdbg.capture.gdb.locate import find_gdb
 from segdbg.errors import GdbError, SegdbgError
@@ -124,6 +125,7 @@ class _Running:
     def __init__(self, trial: Trial, limits: Limits, owner: RealRunner) -> None:
         self._trial, self._limits, self._owner, self._sandboxes = trial, limits, owner, owner.sandboxes
         self._output, self._news, self._stacks = files = [*map(memory_descriptor, ("output", "news", "stacks"))]
+        self._stacks_taken = 0
         self._probe = provocations.probe_for(trial)
         for file in files:
             fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
@@ -140,6 +142,7 @@ class _Running:
         try:
             ended = self.sandbox.end()
             news, tail = list(_unpickled(self._news)), file_tail(f"/proc/self/fd/{self._output}")
+            seen = self._taken_stacks() if ended.was_cut_short else []
         except OSError as error:
             raise SegdbgError(
                 f"a run of the job could not be isolated: {error.strerror or error}", _REPORT_IT
@@ -170,6 +173,7 @@ class _Running:
             [each for each in dict.fromkeys(refused) if each.is_by_isolation],
             ended.usage._replace(has_gpu=ended.usage.has_gpu or any(each.has_gpu_open for each in crashes)),
             hang.places if hang else frozenset(),
+            self._as_the_users(seen[reading_order(seen)[0]], root) if seen else None,
         )
 
     def _as_the_users(self, report: Report, root: str) -> Report:
@@ -217,9 +221,8 @@ class _Running:
             os.write(self._news, pickle.dumps(_Crash(report, processes.has_gpu_open([report.process.pid or 0]))))
 
     def _taken_stacks(self) -> list[Report]:
-        reports = [each for each in _unpickled(self._stacks) if isinstance(each, Report)]
-        os.ftruncate(self._stacks, 0)
-        return reports
+        start, self._stacks_taken = self._stacks_taken, os.fstat(self._stacks).st_size
+        return [each for each in _unpickled(self._stacks, start) if isinstance(each, Report)]
 
     def _bytes_written(self) -> int:
         return os.fstat(self._output).st_size
@@ -268,8 +271,9 @@ def _fresh_inputs(inputs: dict[int, str | None]) -> dict[int, int]:
     return {number: number for number in inputs}
 
 
-def _unpickled(descriptor: int) -> Iterator[object]:
+def _unpickled(descriptor: int, start: int = 0) -> Iterator[object]:
     with open(f"/proc/self/fd/{descriptor}", "rb") as file, suppress(EOFError, pickle.UnpicklingError):
+        file.seek(start)
         while True:
             yield pickle.load(file)
 

@@ -61,6 +61,8 @@ class Run(NamedTuple):
     usage: Usage = Usage()
     waits_at: frozenset[Place] = frozenset()
     """Where its threads were, if it was seen to stand still."""
+    last_seen: Report | None = None
+    """Its stacks, if they were read while it ran."""
 
     @property
     def lacked_space(self) -> bool:

@@ -19,6 +19,7 @@ _LABELS = {"hides": "Hides it", "unconfirmed": "Unproven", "no-help": "No help",
 _IN_VAIN = ("no-help", "fails")
 _HANG = "A hang"
 _PATCH_LINES = 24
+_GAP = " …"
 _PATCH_STYLES = {"+": "green", "-": "red"}
 _GUARD_VERDICTS = {"misuse": "a misuse under", "no-misuse": "no misuse under"}
 NOT_REPRODUCED = "Not reproduced"
@@ -101,14 +102,22 @@ def _no_cure(investigation: Investigation) -> str:
 
 
 def _patch_lines(patch: str, limit: int | None) -> list[Line]:
-    """With a limit, only the lines that change, the one above each, and the one below a decorator."""
     texts = [clean(text.rstrip("\r").expandtabs(4)) for text in patch.split("\n")[:-1]]
     if limit:
-        body = [text for text in texts[2:] if text.strip("+- ") and not text.startswith(("@", "\\"))]
-        neighbours = zip([" ", *body], body, [*body[1:], " "], strict=False)
-        texts = [text for above, text, below in neighbours if text[0] + below[0] != "  " or above.startswith("+@")]
-        texts = [cut_end(text, 3 * ROOM) for text in texts[:limit]] + (["…"] if texts[limit:] else [])
+        texts = [cut_end(text, 3 * ROOM) for text in _changes_in(texts[2:])]
+        texts = texts[:limit] + ([_GAP] if texts[limit:] else [])
     return [line for text in texts for line in labelled("", [text], _PATCH_STYLES.get(text[:1], "dim"))]
+
+
+def _changes_in(hunks: list[str]) -> list[str]:
+    """The lines that change, each with the line that tells where: the one above, or the one below a decorator."""
+    body = [text for text in hunks if text.strip("+- ") and not text.startswith("\\")]
+    kept = []
+    for above, text, below in zip([" ", *body], body, [*body[1:], " "], strict=False):
+        is_decorated = above[0] == "+" and above[1:].lstrip().startswith("@")
+        tells_where = below[0] in "+-" and not below[1:].lstrip().startswith("@")
+        kept.append(text if text[0] in "+-" or (text[0] == " " and (is_decorated or tells_where)) else _GAP)
+    return [text for text, above in zip(kept, [_GAP, *kept], strict=False) if text != _GAP or above != _GAP]
 
 
 def _row_lines(investigation: Investigation, *, everything: bool) -> list[Line]:
@@ -213,7 +222,7 @@ def _rows(investigation: Investigation, *, everything: bool) -> Iterator[tuple[s
     if guarded:
         yield "Memory", ", ".join(f"{_GUARD_VERDICTS[each.verdict or '']} {each.change}" for each in guarded)
     if written := investigation.files_written:
-        yield "Your files", f"were not changed. The job would have written {written}"
+        yield "Your files", f"were not changed. The job would have written {counted(written, 'file')}"
     yield from (("" if index else "Note", note) for index, note in enumerate(investigation.notes))
 
 

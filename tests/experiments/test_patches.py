@@ -12,6 +12,9 @@ from segdbg.experiments.patches import collecting, exits, lifetimes, locks, open
 from segdbg.experiments.patches.diffs import moved_line
 from segdbg.experiments.patches.project import Project
 from segdbg.model.facts import MemoryMisuse, PastStack, Process, Thread, Wait
+from segdbg.model.investigation import Cure, Investigation
+from segdbg.render.investigation_lines import result_lines
+from segdbg.render.lines import join
 from tests.analysis.builders import PID, called_from, conclude, crash, native, python, segv
 from tests.harness import SAMPLES
 
@@ -202,3 +205,11 @@ def test_any_patch_at_any_line_compiles_and_keeps_every_comment(tmp_path, seed):
         for text in texts(patches(project)):
             compile(text, "job.py", "exec")
             assert all(comment in text for comment in re.findall(r"# .*", source))
+
+
+def test_the_short_view_of_a_patch_marks_its_gaps(tmp_path):
+    source = "import os\n\nclass A:\n    x = 1\n    y = 2\n    z = 3\n\n    def f(self):\n        a = b()  # CRASH\n"
+    patch = next(locks.one_at_a_time(project_of(tmp_path, source))).patch
+    cure = Cure(kind="code", patch=patch, command="patch -p1 < file")
+    shown = join(result_lines(None, Investigation(crash="SIGSEGV", cures=[cure])))
+    assert re.search(r"yield\n +…\n +\+    @one_at_a_time\(\)\n +def f\(self\):\n", shown)

@@ -62,7 +62,7 @@ def test_a_race_is_cured_by_a_lock_that_stays_out_of_the_bundle(segdbg, job):
     report, output = output_once_cured(segdbg, job(RACE.format(20000)), "one at a time")
     assert (output, findings(report)["concurrent-entry"]) == ("1\n", "likely")
     shown = segdbg("show").stdout
-    assert "one thread at a time in total" in shown
+    assert "one thread at a time in total" in shown and report["investigation"]["files_written"] == 0
     assert "RLock" in segdbg("show", "--all").stdout and "RLock" not in segdbg("show", "--format", "markdown").stdout
 
 
@@ -159,6 +159,18 @@ def test_a_hang_is_noticed_and_cured(segdbg, job):
     report, output = output_once_cured(segdbg, job(DEADLOCK), "one at a time")
     assert (report["kind"], report["python_location"]["function"], output.count("moved")) == ("hang", "move", 2)
     assert "runs hang" in segdbg("show").stdout
+
+
+def test_a_pools_hang_is_noticed_though_a_look_interrupts_its_threads(job):
+    command = job("""
+        import multiprocessing
+        def work(_):
+            threading.Event().wait()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            pool.map(work, [1])
+    """)
+    run = one_run(command, Limits(60, 0, 1))
+    assert (run.report.kind, run.report.python_location.function) == ("hang", "work")
 
 
 def test_a_busy_hang_takes_a_timeout(segdbg, job):

@@ -5,8 +5,8 @@ import math
 import pytest
 
 from segdbg.experiments.standstill import WITH_A_DEADLOCK, WITHOUT_PROOF, Standstill
-from segdbg.model.facts import Thread, Wait
-from tests.analysis.builders import PID, SITE, conclude, hang, native, python
+from segdbg.model.facts import Module, Process, Thread, Wait
+from tests.analysis.builders import EXT, PID, SITE, called_from, conclude, found, hang, native, python
 
 FOR_GOOD, FOR_A_WHILE, SLEEP = Wait(on="futex"), Wait(on="futex", timed=True), Wait(on="sleep", timed=True)
 USERS, IN_QUEUE = [python("main")], [python("get", "/usr/lib/python3.12/queue.py"), python("main")]
@@ -61,3 +61,10 @@ def test_a_run_is_like_a_known_hang_only_if_nothing_else_will_wake():
     assert not standstill(stuck, monitor, (USERS, SLEEP)).is_like(known)
     assert not standstill(stuck, monitor, (NATIVE, SLEEP)).is_like(known)
     assert not standstill(stuck, monitor, (NATIVE, None)).is_like(known)
+
+
+@pytest.mark.parametrize(("library", "causes"), [(EXT, {"after-fork": "likely"}), ("/usr/lib/_multiprocessing.so", {})])
+def test_a_forked_child_that_waits_alone_inside_a_package(library, causes):
+    waiting = Thread(tid=PID, frames=[native("latch::wait", library), *called_from()], wait=FOR_GOOD)
+    process = Process(pid=PID, forked=True, parent_threads=4)
+    assert found(hang(waiting, process=process, modules=[Module(path=library, package="pkg")])) == causes

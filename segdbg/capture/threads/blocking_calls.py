@@ -62,12 +62,20 @@ def wait_seen_from_outside(tid: int) -> Wait | None:
 
 def _plain_wait(call: SystemCall) -> Wait:
     name, arguments = call.name or "", call.arguments
+    if name == "restart_syscall" and _is_endless_poll(*arguments[:3]):
+        return Wait(on="io", call="poll")
     if name in ("select", "pselect6") and arguments[0] == 0:
         return Wait(on="sleep", call=name, timed=True)  # time.sleep before 3.11
     on = _WAITS_FOR.get(name, "io") if name else "other"
     has_milliseconds = name in _MILLISECONDS_AT and not arguments[_MILLISECONDS_AT[name]] & _NEGATIVE
     has_limit = has_milliseconds or bool(name in _TIMESPEC_AT and arguments[_TIMESPEC_AT[name]])
     return Wait(on=on, call=call.name, timed=has_limit or on == "sleep" or name == "restart_syscall")
+
+
+def _is_endless_poll(descriptors: int, count: int, milliseconds: int) -> bool:
+    """The one call without a time limit that is resumed like those with one. Its arguments are still in place."""
+    is_futex = count & _FUTEX_COMMAND in _FUTEX_WAITS
+    return descriptors > _LARGEST_ID and count < _FUTEX_PRIVATE and not is_futex and bool(milliseconds & _NEGATIVE)
 
 
 def _is_part_of(gil: range, futex: int, target: Target) -> bool:

@@ -31,7 +31,9 @@ def with_findings(report: Report, investigation: Investigation, shown: list[Find
 def _race(report: Report, cure: Cure, suspected: Finding | None) -> Finding:
     """It is not certain, since taking turns also changes the timing of everything else."""
     module = report.culprit.module if report.culprit else None
-    where = library_name(module) if module and not is_python_library(module) else "this code"
+    where = (
+        (report.package_at(module) or library_name(module)) if module and not is_python_library(module) else "this code"
+    )
     return Finding(
         id=Cause.CONCURRENT_ENTRY.id,
         confidence=str(LIKELY),

@@ -213,7 +213,8 @@ class Judge:
             # Nothing comes after another release that could be surer.
             record.is_sure = not record.note and (bool(change.pins) or not self._why_it_may_hide(change))
             self.cured.append(record)
-            lab.display.say(f"found a cure: {change.words}")
+            if change.kind == "code" or not change.files:
+                lab.display.say(f"found a cure: {change.words}")
         elif is_cure is None:
             record.note = "the unchanged job stopped crashing too"
         else:

@@ -118,7 +118,8 @@ class Search:
     def _try_guards(self) -> None:
         crash = self._crash
         is_damaged = suggests_misuse(crash)
-        for guard in (Guard.NATIVE, Guard.ALL) if is_damaged else (Guard.NATIVE,):
+        is_random_race = self._lab.is_race and not self._lab.plain.always_crashes
+        for guard in (Guard.NATIVE, Guard.ALL) if is_damaged and not is_random_race else (Guard.NATIVE,):
             if misuse := self._look_for_misuse(guard):
                 # The guard also finds harmless misuses, in code that has nothing to do with the crash.
                 involved = {frame.module for frame in crash.all_frames}

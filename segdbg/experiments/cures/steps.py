@@ -28,7 +28,7 @@ Steps = Callable[[Case], list[Step]]
 def steps_for(case: Case) -> list[Step]:
     """Those that the reports point to come first. Downloads are slow, so quick guesses go before other versions."""
     raised = raised_by(*case.reports)
-    pointed_to = [steps for suspicion in raised for steps in _BY_SUSPICION[suspicion]]
+    pointed_to = [_advised] + [steps for suspicion in raised for steps in _BY_SUSPICION[suspicion]]
     pointed_to += [_test_order, _read_on_the_stack]
     guesses = [_one_thread_variables, _other_variables, _imports, _start_methods, _one_thread_arguments, _stacks]
     guesses = [each for each in guesses if each not in pointed_to]
@@ -92,6 +92,10 @@ def _start_methods(case: Case) -> list[Step]:
 
 def _stacks(case: Case) -> list[Step]:
     return _in_turn(case, candidates.stack_changes(case.crash))
+
+
+def _advised(case: Case) -> list[Step]:
+    return _together(case, case.variables.advised)
 
 
 def _one_thread_variables(case: Case) -> list[Step]:

@@ -27,6 +27,8 @@ _NAME_BEFORE = re.compile(rb"(?<=\0)[A-Z][A-Z0-9_]*_(?:NUM_|N|MAX_)\Z")
 class Variables(NamedTuple):
     """Each holds groups that can be tried together."""
 
+    advised: list[list[Change]]
+    """By a finding."""
     for_one_thread: list[list[Change]]
     on_the_stack: list[list[Change]]
     """The switches of the libraries that were running."""
@@ -40,12 +42,17 @@ def worth_changing(crash: Report, suspects: list[Package], present: Mapping[str,
     loaded = _names_of(crash, [module.path for module in crash.modules]) | {package.name for package in suspects}
     known = _suiting(crash, [each for each in SWITCHES if each.is_read_by(loaded)])
     found = [Switch(re.compile(".*"), name, ("1",)) for name in islice(_thread_counts_in(paths), _MOST_FOUND)]
-    switches = {each.variable: each for each in [*known, *found]}.values()
+    switches = list({each.variable: each for each in [*known, *found]}.values())
+    advice = " ".join(finding.advice or "" for finding in crash.findings)
+    advised = [each for each in switches if f"{each.variable}=" in advice]
+    switches = [each for each in switches if each not in advised]
     near = [each for each in switches if each.is_read_by(running)]
     counts = [each for each in switches if _COUNTS_THREADS.fullmatch(each.variable) and each not in near]
     unset = [_variable(name, None) for name in _read_variables(crash, suspects, present)]
     rest = _groups([each for each in switches if each not in near + counts], present)
-    return Variables(_groups(counts, present), _groups(near, present), [unset, *rest] if unset else rest)
+    return Variables(
+        _groups(advised, present), _groups(counts, present), _groups(near, present), [unset, *rest] if unset else rest
+    )
 
 
 def with_the_gil(crash: Report) -> list[list[Change]]:

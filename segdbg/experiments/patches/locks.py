@@ -23,7 +23,7 @@ _DECORATOR = '''
 
 @contextlib.contextmanager
 def {decorator}():
-    """As a decorator, it holds the lock until the function's variables have been freed too."""
+    """Only one thread at a time may run these functions, or free their variables."""
     with {lock}:
         yield
 '''
