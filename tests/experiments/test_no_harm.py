@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import socket
 import sqlite3
 import sys
@@ -87,11 +88,13 @@ def test_a_run_that_is_ended_in_mid_write_harms_nothing(world):
 
 
 @each_kind
-def test_other_releases_and_unset_variables_spoil_no_data_and_no_verdict(world):
+def test_other_releases_and_unset_variables_spoil_no_data_and_no_verdict(world, machine):
     (wheels := world.folder / "wheels").mkdir()
     for version, data_format, is_bad in (("1.4", 1, True), ("1.7", 2, False)):
         write_wheel(wheels, "wobbly", version, STORE.format(format=data_format, is_bad=is_bad))
-    make_venv(world.folder / "venv", wheels.glob("*-1.4-*"))
+    make_venv(world.folder / "venv", wheels.glob("*-1.4-*"), "pip" if machine == "container" else "uv")
+    world.write("uv.toml", f"no-index = true\nfind-links = ['{wheels}']")
+    world.variables["PATH"] += f":{os.path.dirname(sys.executable)}"
     world.write("data.format", "1")
     world.write(world.home / "store", "real")
     world.write(world.home / ".cache/kept")
