@@ -22,7 +22,7 @@ from segdbg.errors import GdbError, SegdbgError
 from segdbg.experiments.probe.notes import Notes
 from segdbg.experiments.trial import Handle, Limits, Run, Trial
 from segdbg.isolation import choice, kernel, processes, refusals
-from segdbg.isolation.keeper import Inside, Work
+from segdbg.isolation.keeper import OWN_FOLDER, Inside, Work
 from segdbg.isolation.means import IN_PLACE, Kind, Means
 from segdbg.isolation.refusals import Refusal
 from segdbg.isolation.sandboxes import Sandboxes
@@ -35,6 +35,7 @@ from segdbg.launch.job.tail import TAIL_BYTES, as_lines, file_tail
 from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.report_setup import ReportSetup
 from segdbg.launch.reporting.reporter import Reporter
+from segdbg.linux.job_files import is_under
 from segdbg.linux.memory_file import memory_descriptor
 from segdbg.model.options import ReportOptions, RunOptions
 from segdbg.model.report import Report
@@ -181,6 +182,8 @@ class _Running:
     def _follow(self, inside: Inside) -> None:
         trial, sandboxes = self._trial, self._sandboxes
         resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+        if is_under(trial.folder, OWN_FOLDER):
+            os.chdir(inside.root + trial.folder)
         command = [sandboxes.translated(word, inside.root) for word in trial.command]
         variables = sandboxes.variables_under(inside.root, trial.variables)
         variables |= trial.probe.variables(variables, inside.root) if trial.probe else {}

@@ -20,7 +20,8 @@ class TimeLimits:
         self.after_a_crash = _TO_END_AFTER_A_CRASH
 
     def of(self, trial: Trial) -> float:
-        usual = self._usual(trial.is_for_a_crash)
+        own = trial.usual_seconds
+        usual = self._usual(trial.is_for_a_crash) if own is None else _KNOWN_FACTOR * own + _KNOWN_MARGIN
         return usual * (_SLOWDOWN if trial.guard or trial.probe else 1) + (_COMPILING if trial.has_new_packages else 0)
 
     def note(self, trial: Trial, run: Run) -> None:

@@ -15,6 +15,7 @@ class Trial(NamedTuple):
     command: list[str]
     variables: Mapping[str, str]
     folder: str
+    """The job's own, or one under `OWN_FOLDER` that has nothing but some of the `files`."""
     launcher: Launcher = Launcher.watch
     files: Mapping[str, str] = {}
     """Texts that stand in the place of these files."""
@@ -27,6 +28,8 @@ class Trial(NamedTuple):
     """Their first import is slow."""
     is_for_a_crash: bool = False
     """Whether it matters only if it crashes. Deleting lines makes many an endless loop and a wild write."""
+    usual_seconds: float | None = None
+    """How long it takes to crash, where the unchanged job is no measure of that."""
 
     def guarded(self, guard: Guard) -> "Trial":
         return self._replace(guard=guard, with_gdb=True)

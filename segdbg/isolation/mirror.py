@@ -75,7 +75,7 @@ def make_alike(real: str, copy: str) -> None:
 
 
 def put_file(path: str, text: str) -> None:
-    """In the place of what is there, though the folder may be read-only."""
+    """In the place of what is there, though the folder may be read-only. Lone surrogates stand for any other bytes."""
     folder = next(each for each in reversed(["/", *ancestors(path)]) if os.path.isdir(each))
     mode = stat.S_IMODE(os.stat(folder).st_mode)
     if is_closed := not os.access(folder, os.W_OK):
@@ -83,7 +83,7 @@ def put_file(path: str, text: str) -> None:
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with suppress(FileNotFoundError):
         os.unlink(path)
-    with open(path, "x", encoding="utf-8") as file:
+    with open(path, "x", encoding="utf-8", errors="surrogateescape") as file:
         file.write(text)
     if is_closed:
         os.chmod(folder, mode)
