@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from segdbg import debug_log
+from segdbg.analysis.location import python_thread
 from segdbg.capture.after_death import CodeFromFiles, files_outlive_it
 from segdbg.capture.first_fault import original_fault
 from segdbg.capture.gdb.unwinder import FrameKind, StackEnd, Unwinder
@@ -250,12 +251,16 @@ class Capture:
             described = [waits.added_to(thread) for thread in described]
             interpreter = replace(interpreter, lost_threads=waits.lost_threads)
             facts = replace(facts, tasks=waits.tasks, process=replace(facts.process, earlier_tests=waits.earlier_tests))
-        return replace(
+        facts = replace(
             facts,
             process=replace(facts.process, python_version=python.version),
             interpreter=interpreter,
             threads=described,
             python_frames_from=threads.python_frames_from.get(fault.tid if fault else self.target.stop.pid),
+        )
+        caller = python_thread(facts)
+        return (
+            replace(facts, call=python.threads[caller.tid].call) if caller and caller.tid in python.threads else facts
         )
 
     def _with_movement(self, facts: Facts) -> Facts:

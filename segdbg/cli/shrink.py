@@ -1,7 +1,8 @@
-"""`segdbg shrink`: cut a script, or a pytest run, down to what still crashes."""
+"""`segdbg shrink`: cut a job down to one small file, or a pytest run to a few tests, that still crashes."""
 
 import os
 import sys
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,12 +10,11 @@ import typer
 
 from segdbg.cli.exit_status import FAILED, explained, require_linux
 from segdbg.cli.investigate import DEFAULT_BUDGET, BudgetOption, InPlaceOption, JobArgument, JobsOption, NetworkOption
-from segdbg.errors import SegdbgError
 from segdbg.model.printable import printable
 
 if TYPE_CHECKING:
     from segdbg.experiments.lab import Lab
-    from segdbg.experiments.shrinking.small_script import Shrunk
+    from segdbg.experiments.shrinking.result import Shrunk
 
 _WHAT = "this will run the job many times, with lines left out and so with other values"
 
@@ -29,7 +29,7 @@ def shrink(
     network: NetworkOption = False,
     in_place: InPlaceOption = False,
 ) -> None:
-    """Cut a script, or a pytest run, down to what still crashes for the same reason.
+    """Cut a job down to one small file that crashes for the same reason, without your modules or data.
 
     For pytest, it prints a command with the fewest tests, in their order.
 
@@ -49,8 +49,10 @@ def shrink(
         from segdbg.render.printing import print_text
 
         with open_lab(Asked(command, budget, jobs, network, in_place), _WHAT) as (lab, _):
-            (text, notes), is_script = _shrink(lab)
+            (text, notes, files), is_script = _shrink(lab, output, folder := _new_folder(output))
             notes += filter(None, [refused(lab), *doubts(lab)])
+        if files:
+            _write_beside(folder, files, notes)
         is_written = bool(text and output and is_script and _write(output, text, notes))
         if text and not is_written:
             print_text(text, for_a_file=True)
@@ -58,27 +60,45 @@ def shrink(
     raise typer.Exit(0 if text else FAILED)
 
 
-def _shrink(lab: "Lab") -> tuple["Shrunk", bool]:
+def _shrink(lab: "Lab", output: Path | None, folder: Path) -> tuple["Shrunk", bool]:
     from segdbg.experiments.budget import Stopped
-    from segdbg.experiments.changes import python_command
     from segdbg.experiments.hindrances import why_no_crash
     from segdbg.experiments.pytest_order import is_in_pytest
     from segdbg.experiments.shrinking.fewest_tests import shrink_tests
-    from segdbg.experiments.shrinking.small_script import ScriptShrinker, Shrunk
+    from segdbg.experiments.shrinking.result import Shrunk
+    from segdbg.experiments.shrinking.small_script import ScriptShrinker
+    from segdbg.experiments.shrinking.starting import python_of
 
     try:
-        crash = lab.find_crash()
-        if not crash:
-            return Shrunk(None, [why_no_crash(lab)]), False
-        if is_in_pytest(crash):
-            return shrink_tests(lab), False
-        python = python_command(lab.job.command)
-        if not python or python.how != "script":
-            remedy = "Put the call that crashes in a script, and run `segdbg shrink -- python script.py`."
-            raise SegdbgError("the command is neither pytest nor Python with a script", remedy, status=2)
-        return ScriptShrinker(lab, python, crash).run(), True
+        lab.find_crash()
     except Stopped as stop:
-        return Shrunk(None, [str(stop)]), False
+        if not lab.crash:
+            return Shrunk(None, [str(stop)]), False
+    if not lab.crash:
+        return Shrunk(None, [why_no_crash(lab)]), False
+    if is_in_pytest(lab.crash):
+        return shrink_tests(lab), False
+    where = f"os.path.join(os.path.dirname(__file__), {folder.name!r})" if output else repr(folder.name)
+    return ScriptShrinker(lab, python_of(lab, lab.crash), lab.crash, where, is_printed=not output).run(), True
+
+
+def _new_folder(output: Path | None) -> Path:
+    """For the files that a script cannot hold."""
+    script = output or Path("small.py")
+    names = (script.with_name(f"{script.stem}-files{f'-{number}' if number > 1 else ''}") for number in count(1))
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def _write_beside(folder: Path, files: dict[str, bytes], notes: list[str]) -> None:
+    try:
+        folder.mkdir()
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+    except OSError as error:
+        notes.append(f"It needs other files, but they could not be written to {folder}: {error.strerror}.")
+    else:
+        notes.insert(0, f"One file was not enough. Post the folder {folder} with it: {', '.join(files)}")
 
 
 def _write(output: Path, text: str, notes: list[str]) -> bool:

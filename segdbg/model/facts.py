@@ -102,6 +102,29 @@ class Frame(Struct, frozen=True, kw_only=True):
         return (self.arguments or {}) | (self.locals or {})
 
 
+class Argument(Struct, frozen=True, kw_only=True):
+    name: str | None = None
+    """Its keyword, if it was given with one."""
+    type: str
+    length: int | None = None
+    """Of a string, bytes, a list, a tuple, a set or a dict."""
+    shape: list[int] | None = None
+    """Of a numpy array, a torch tensor or a pandas table."""
+    dtype: str | None = None
+    strides: list[int] | None = None
+    """As its library counts them: numpy in bytes, and torch in items."""
+    value: str | None = None
+    """Only with `--locals`."""
+
+
+class NativeCall(Struct, frozen=True, kw_only=True):
+    """The call by which Python entered native code."""
+
+    function: str
+    arguments: list[Argument] = []
+    """A method's object is the first."""
+
+
 LOCK_NAMES = {"Lock": "a Lock", "RLock": "an RLock", "file": "a file's lock"}
 """The words for each `Wait.lock`."""
 
@@ -327,6 +350,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     process: Process = field(default_factory=Process)
     signal: Signal | None = None
     message: str | None = None
+    call: NativeCall | None = None
+    """For a crash: what the innermost Python frame was calling."""
     threads: list[Thread] = []
     tasks: list[Task] = []
     peers: list[Peers] = []

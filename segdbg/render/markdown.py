@@ -6,6 +6,7 @@ from segdbg.frames import origins
 from segdbg.frames.idle_threads import is_idle
 from segdbg.model.report import INSTRUCTION_WAS, Report
 from segdbg.render import places
+from segdbg.render.call_words import call_words
 from segdbg.render.fitted_names import telling_name
 from segdbg.render.full_sections import PAST_TITLES, command_line, library_line, sections
 from segdbg.render.hang_rows import hang_rows
@@ -69,6 +70,8 @@ def _verdict(report: Report) -> Iterator[str]:
         function = f" in {code(location.function)}" if location.function else ""
         source = f": {code(location.source)}" if location.source else ""
         yield f"- **Python line:** {code(place)}{function}{source}"
+    if report.call:
+        yield f"- **Called:** {code(call_words(report.call), 600)}"
     for moment in moments(report):
         parts = (code(moment.place), moment.detail and code(moment.detail), moment.agent and prose(moment.agent, 200))
         yield f"- **{moment.label}:** {', '.join(filter(None, parts))}"

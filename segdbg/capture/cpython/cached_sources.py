@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from segdbg.capture.cpython.code import MAX_NAME, Code
+from segdbg.capture.cpython.integers import integer
 from segdbg.capture.cpython.objects import DAMAGE, Corrupt, Objects
-from segdbg.capture.cpython.reprs import Reprs
 from segdbg.capture.cpython.sys_module import SysModule
 from segdbg.model.printable import shortened_line
 
@@ -55,7 +55,7 @@ class Sources:
                 yield objects.text(key, MAX_NAME), entry
             elif objects.type_of(key).builtin == "tuple" and objects.size(key) == 3:
                 file, function, first_line = objects.items(key, 3)
-                number = Reprs(objects).integer(first_line)
+                number = integer(objects, first_line)
                 yield (objects.text(file, MAX_NAME), objects.text(function, MAX_NAME), number), entry
 
     def _lines_in(self, entry: int) -> int | None:

@@ -82,7 +82,9 @@ class Code:
         while offset not in seen:
             seen.add(offset)
             # A handler's own code is covered by the next handler outwards.
-            offset, depth = next(((to, depth) for span, to, depth in self._handlers if offset in span), (offset, 0))
+            offset, depth = next(
+                ((to, depth >> 1) for span, to, depth in self._handlers if offset in span), (offset, 0)
+            )
             second = self.instructions(0) + offset + INSTRUCTION
             if depth and self._objects.memory.read(second, 1)[0] == self._layout.opcode_with_handler:
                 found.append((offset, depth))
@@ -103,7 +105,10 @@ class Code:
 
     @cached_property
     def _handlers(self) -> list[tuple[range, int, int]]:
-        """The exception table: the instructions that each entry covers, its handler, and the stack's depth."""
+        """The exception table: the instructions that each entry covers, its handler, and the stack's depth.
+
+        The depth's lowest bit says whether the instruction's offset is pushed too.
+        """
         numbers, number = [], 0
         for byte in self._objects.data(self._field(self._layout.code_handlers), _MAX_LINE_TABLE):
             number = (number << 6 | byte & 0x3F) & 0xFFFFFFFF  # six bits in each byte; bit 6 says that more follow
@@ -111,9 +116,29 @@ class Code:
                 numbers.append(number)
                 number = 0
         return [
-            (range(start * INSTRUCTION, (start + size) * INSTRUCTION), target * INSTRUCTION, depth >> 1)
+            (range(start * INSTRUCTION, (start + size) * INSTRUCTION), target * INSTRUCTION, depth)
             for start, size, target, depth in zip(*[iter(numbers)] * 4, strict=False)
         ]
+
+    @property
+    def handler_depths(self) -> list[tuple[int, int]]:
+        """From 3.11: the offset of each exception handler, and the depth of the stack as it begins."""
+        if self._layout.code_handlers == ABSENT:
+            return []
+        return [(target, (depth >> 1) + (depth & 1) + 1) for _, target, depth in self._handlers]
+
+    @cached_property
+    def bytecode(self) -> bytes:
+        layout, objects = self._layout, self._objects
+        if layout.minor <= 10:
+            return objects.data(self._field(layout.code_used_names - 2 * WORD), _MAX_LINE_TABLE)  # co_code
+        return objects.memory.read(
+            self.instructions(0), min(objects.size(self._address) * INSTRUCTION, _MAX_LINE_TABLE)
+        )
+
+    def constant(self, index: int) -> int:
+        constants = self._field(self._layout.code_used_names - WORD)  # co_consts stands just before co_names
+        return next(iter(self._objects.items(constants, 1, start=index)), 0)
 
     def instructions(self, copy: int) -> int:
         """The address of its bytecode, from 3.11. Each thread of a free-threaded build may have its own copy."""

@@ -5,23 +5,20 @@ import struct
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from segdbg.capture.cpython.arrays import describe_array
-from segdbg.capture.cpython.builds.layout import ABSENT
-from segdbg.capture.cpython.objects import DAMAGE, Corrupt, Objects
+from segdbg.capture.cpython.arrays import shape_of
+from segdbg.capture.cpython.integers import describe_integer, integer
+from segdbg.capture.cpython.objects import DAMAGE, Objects
 from segdbg.capture.cpython.stack.links import UNTAGGED, Call
+from segdbg.capture.cpython.waiting.instances import Instances
 from segdbg.model.printable import storable
-from segdbg.native.memory import WORD
 
 MAX_LOCALS = 50
 MAX_TEXT = 200
 """Characters of a str or bytes. A container takes no more items once its text is this long."""
 MAX_ITEMS = 10
 MAX_DEPTH = 3
-MAX_INT_BITS = 630
 
 _MAX_SLOTS = 2000
-_DIGIT_BITS = 30  # PyLong_SHIFT
-_NEGATIVE_TAG = 2  # the sign bits of an int's lv_tag, from 3.12
 _BRACKETS = {"tuple": "()", "list": "[]", "dict": "{}", "set": "{}", "frozenset": ("frozenset({", "})")}
 _UNREADABLE = "<unreadable>"
 _MORE = "..."
@@ -31,6 +28,7 @@ class Reprs:
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
         self._layout = objects.layout
+        self._instances = Instances(objects)
         self.repr = cache(self._repr)
 
     def locals_of(self, call: Call) -> dict[str, str] | None:
@@ -56,14 +54,6 @@ class Reprs:
         except DAMAGE:
             return _UNREADABLE
 
-    def integer(self, address: int) -> int:
-        self._objects.expect(address, "int", "bool")
-        sign, count = self._sign_and_size(address)
-        if count * _DIGIT_BITS > MAX_INT_BITS:
-            raise Corrupt
-        digits = (self._objects.signed(address + self._layout.int_digits + 4 * place) for place in range(count))
-        return sign * sum(digit << _DIGIT_BITS * place for place, digit in enumerate(digits))
-
     def _content(self, cell: int) -> int:
         """What a cell holds. An inlined comprehension may have put a plain value in its place."""
         try:
@@ -79,9 +69,9 @@ class Reprs:
             case "NoneType":
                 return "None"
             case "bool":
-                return repr(bool(self.integer(address)))
+                return repr(bool(integer(objects, address)))
             case "int":
-                return self._describe_integer(address)
+                return describe_integer(objects, address)
             case "float":
                 return repr(struct.unpack("<d", objects.memory.read(address + self._layout.float_value, 8))[0])
             case "str":
@@ -90,21 +80,9 @@ class Reprs:
                 return _shortened(objects.data(address, MAX_TEXT + 1))
             case str(name) if name in _BRACKETS:
                 return self._describe_container(address, name, depth)
-        return describe_array(objects, address) or f"<{kind.name}>"
-
-    def _sign_and_size(self, address: int) -> tuple[int, int]:
-        if self._layout.int_tag == ABSENT:
-            size = self._objects.signed(address + self._layout.object_size, WORD)
-            return -1 if size < 0 else 1, abs(size)
-        tag = self._objects.word(address + self._layout.int_tag)
-        return -1 if tag & 0b11 == _NEGATIVE_TAG else 1, tag >> 3
-
-    def _describe_integer(self, address: int) -> str:
-        _, count = self._sign_and_size(address)
-        if count * _DIGIT_BITS <= MAX_INT_BITS:
-            return repr(self.integer(address))
-        highest = self._objects.signed(address + self._layout.int_digits + 4 * (count - 1))
-        return f"<int of {(count - 1) * _DIGIT_BITS + highest.bit_length()} bits>"
+        if shaped := shape_of(self._instances, address):
+            return f"{kind.name.removeprefix('numpy.')} {shaped.shape} {shaped.dtype or ''}".rstrip()
+        return f"<{kind.name}>"
 
     def _describe_container(self, address: int, name: str, depth: int) -> str:
         size, parts = self._contents(address, name, depth + 1)

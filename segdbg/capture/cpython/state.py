@@ -5,15 +5,17 @@ from msgspec import Struct
 from segdbg.capture.cpython.builds.layout import layout_of
 from segdbg.capture.cpython.builds.version import Build, Lookup, identify, unreadable
 from segdbg.capture.cpython.cached_sources import Sources
+from segdbg.capture.cpython.calls.native_call import native_call
 from segdbg.capture.cpython.objects import Objects
 from segdbg.capture.cpython.reprs import Reprs
 from segdbg.capture.cpython.runtime import Gil, Runtime, ThreadState
 from segdbg.capture.cpython.stack.frame_groups import FrameGroup, describe
 from segdbg.capture.cpython.stack.frame_objects import FrameObjects
 from segdbg.capture.cpython.stack.interpreter_frames import InterpreterFrames
-from segdbg.capture.cpython.stack.links import Activation, Links
+from segdbg.capture.cpython.stack.links import Activation, Call, Links
 from segdbg.capture.cpython.sys_module import SysModule
 from segdbg.errors import UnreadableMemory
+from segdbg.model.facts import NativeCall
 from segdbg.native.memory import Memory
 
 
@@ -27,6 +29,8 @@ class PythonThread(Struct, frozen=True, kw_only=True):
     holds_gil: bool
     groups: list[FrameGroup]
     """Innermost first."""
+    call: NativeCall | None = None
+    """What its innermost frame is calling."""
 
 
 class PythonState(Struct, frozen=True, kw_only=True):
@@ -44,25 +48,27 @@ class PythonState(Struct, frozen=True, kw_only=True):
     sys_path: list[str]
 
 
-def read_state(memory: Memory, lookup: Lookup, *, with_locals: bool) -> PythonState:
+def read_state(memory: Memory, lookup: Lookup, *, with_locals: bool, with_calls: bool = False) -> PythonState:
     """Raises UnsupportedPython and nothing else: damage further in gives gap frames and unknown values."""
     version = None
     try:
         build = identify(memory, lookup)
         version = build.version
-        return _read_build(memory, build, with_locals=with_locals)
+        return _read_build(memory, build, with_locals=with_locals, with_calls=with_calls)
     except UnreadableMemory as error:
         raise unreadable(str(error), version) from error
 
 
-def _read_build(memory: Memory, build: Build, *, with_locals: bool) -> PythonState:
+def _read_build(memory: Memory, build: Build, *, with_locals: bool, with_calls: bool) -> PythonState:
     objects = Objects(memory, layout_of(build.name, memory, build.runtime))
     runtime = Runtime(objects, build.runtime)
     if runtime.is_damaged:
         raise unreadable("its list of interpreters was overwritten", build.version)
     sys_module = SysModule(objects, runtime.interpreters[-1] if runtime.interpreters else 0)
     gils = runtime.gils()
-    threads = _threads(objects, runtime, gils, Sources(objects, sys_module), with_locals=with_locals)
+    threads = _threads(
+        objects, runtime, gils, Sources(objects, sys_module), with_locals=with_locals, with_calls=with_calls
+    )
     finalizing = runtime.is_finalizing()
     free_threaded = bool(objects.layout.free_threaded)
     return PythonState(
@@ -89,7 +95,7 @@ def calls_of(links: Links, state: ThreadState) -> list[Activation]:
 
 
 def _threads(
-    objects: Objects, runtime: Runtime, gils: list[Gil], sources: Sources, *, with_locals: bool
+    objects: Objects, runtime: Runtime, gils: list[Gil], sources: Sources, *, with_locals: bool, with_calls: bool
 ) -> list[PythonThread]:
     links = Links(objects)
     reprs = Reprs(objects) if with_locals else None
@@ -97,15 +103,19 @@ def _threads(
     states_by_thread: dict[int, list[ThreadState]] = {}
     for state in runtime.thread_states():
         states_by_thread.setdefault(state.thread_id, []).append(state)
-    return [
-        PythonThread(
+    threads = []
+    for thread_id, states in states_by_thread.items():
+        activations = _interleaved([calls_of(links, each) for each in states])
+        innermost = next((call for activation in activations for call in activation.calls), None)
+        thread = PythonThread(
             thread_id=thread_id,
             native_id=states[0].native_id,
             holds_gil=any(state.address in holders for state in states),
-            groups=describe(_interleaved([calls_of(links, each) for each in states]), sources, reprs),
+            groups=describe(activations, sources, reprs),
+            call=native_call(objects, innermost, reprs) if with_calls and isinstance(innermost, Call) else None,
         )
-        for thread_id, states in states_by_thread.items()
-    ]
+        threads.append(thread)
+    return threads
 
 
 def _interleaved(stacks: list[list[Activation]]) -> list[Activation]:

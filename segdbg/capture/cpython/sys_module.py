@@ -2,8 +2,8 @@
 
 from segdbg.capture.cpython.builds.version import version_text
 from segdbg.capture.cpython.code import MAX_NAME
+from segdbg.capture.cpython.integers import integer
 from segdbg.capture.cpython.objects import DAMAGE, Objects
-from segdbg.capture.cpython.reprs import Reprs
 from segdbg.model.printable import storable
 
 _MAX_PATH_ENTRIES = 10_000
@@ -17,7 +17,7 @@ class SysModule:
     def version(self) -> str | None:
         try:
             number = self._attribute("hexversion")
-            return version_text(Reprs(self._objects).integer(number)) if number else None
+            return version_text(integer(self._objects, number)) if number else None
         except DAMAGE:
             return None
 

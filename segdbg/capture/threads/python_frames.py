@@ -114,7 +114,8 @@ class Python:
     def _read_memory(self, *, with_locals: bool) -> None:
         target = self._target
         try:
-            self.state = read_state(target.memory, self.lookup, with_locals=with_locals)
+            is_crash = target.stop.reason.is_crash
+            self.state = read_state(target.memory, self.lookup, with_locals=with_locals, with_calls=is_crash)
         except UnsupportedPython as error:
             debug_log.note_failure("reading Python frames from memory")
             self.version = error.version

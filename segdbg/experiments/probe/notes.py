@@ -9,7 +9,11 @@ from typing import Any, NamedTuple
 from segdbg.isolation.keeper import OWN_FOLDER
 from segdbg.linux.job_files import read_text
 
+EMPTY_FOLDER = f"{OWN_FOLDER}/work"
+"""Where a reproducer is tried by itself."""
 _PLUGIN = "segdbg_pytest_plugin"
+_CODE = ("sitecustomize.py", f"{_PLUGIN}.py", "segdbg_recorder.py")
+_MOST_BYTES_OF_RECORDS = 512 << 20
 _NOTES = f"{OWN_FOLDER}/notes"
 
 
@@ -20,6 +24,10 @@ class Probe(NamedTuple):
     """It notes the lines that run in the user's own files."""
     only_lines: set[tuple[str, int]] | None = None
     """It ends a process that is about to run any other line of those files."""
+    lists_uses: bool = False
+    """It notes the user's own modules, and the files that Python opens to read."""
+    only_visits: Mapping[int, int] = {}
+    """At these points the variables are saved in that visit, and in no other."""
     in_pytest: bool = False
     tests: list[str] | None = None
     """The only ones that pytest is to run."""
@@ -28,9 +36,9 @@ class Probe(NamedTuple):
 
     @property
     def files(self) -> dict[str, str]:
-        code = {name: Path(__file__).with_name(name).read_text() for name in ("sitecustomize.py", f"{_PLUGIN}.py")}
+        code = {name: Path(__file__).with_name(name).read_text() for name in _CODE}
         return {f"{OWN_FOLDER}/{name}": text for name, text in code.items()} | {
-            f"{OWN_FOLDER}/asked": ascii(self._asdict()),
+            f"{OWN_FOLDER}/asked": ascii(self._asdict() | {"empty_folder": EMPTY_FOLDER}),
             _NOTES: "",
         }
 
@@ -42,12 +50,20 @@ class Probe(NamedTuple):
 
 class Notes(NamedTuple):
     text: str = ""
+    records: Mapping[str, bytes] = {}
+    """The files that `segdbg_recorder.py` has written, by their names."""
+    root: str = ""
+    """What stands before the paths in those."""
 
     @classmethod
     def read(cls, root: str) -> "Notes":
         """With the paths that the user's files really have."""
         text = read_text(root + _NOTES)
-        return cls(text.replace(ascii(root)[1:-1], "") if root else text)
+        records, room = {}, _MOST_BYTES_OF_RECORDS
+        for file in sorted(Path(root + OWN_FOLDER).glob("given-*"), key=lambda file: -file.stat().st_mtime):
+            if (size := file.stat().st_size) <= room:
+                records[file.name], room = file.read_bytes(), room - size
+        return cls(text.replace(ascii(root)[1:-1], "") if root else text, records, root)
 
     def of(self, what: str) -> list[tuple[Any, ...]]:
         return [ast.literal_eval(line)[1:] for line in self.text.split("\n")[:-1] if line.startswith(f"({what!r},")]

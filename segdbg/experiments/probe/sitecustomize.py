@@ -1,4 +1,4 @@
-"""Runs at the start of each of the job's Pythons, and notes which lines run. notes.py says what is asked of it.
+"""Runs at the start of each of the job's Pythons, and notes what the job does. notes.py says what is asked of it.
 
 It imports nothing that Python has not loaded already, since the order of imports may be the cause of the crash.
 """
@@ -19,7 +19,12 @@ _FOLDER = os.path.dirname(__file__)
 _ROOT = os.path.dirname(_FOLDER).rstrip("/")
 """What comes before the paths of the user's files, in a copy of them."""
 _STATUS_AT_A_NEW_LINE = 113
+_MOST_CHANGES = 1000
+_MOST_FILES = 1000
 _values: dict[int, str] = {}
+_changes: dict[int, int] = {}
+_points: dict[int, Any] = {}
+_opened: set[str] = set()
 _matches: dict[str, bool] = {}
 _noted: set[tuple[object, ...]] = set()
 with open(os.path.join(_FOLDER, "asked"), encoding="utf-8") as _file:
@@ -49,11 +54,43 @@ def _is_plain(value: Any, depth: int = 0) -> bool:
 
 def _note_value(number: int, value: Any) -> Any:
     """Each change is noted, since the last one before the crash is wanted. None stands for any other object."""
-    text = repr(value if _is_plain(value) else None)
-    if _values.get(number) != text:
-        _values[number] = text
-        note("value", number, text)
+    changes = _changes.get(number, 0)
+    if changes <= _MOST_CHANGES:
+        is_path = type(value).__name__ == "PosixPath"
+        text = f"pathlib.Path({str(value)!r})" if is_path else repr(value if _is_plain(value) else None)
+        if _values.get(number) != text:
+            _values[number], _changes[number] = text, changes + 1
+            note("value", number, text if changes < _MOST_CHANGES else "None")
     return value
+
+
+def _note_given(number: int, names: tuple[str, ...], *scopes: dict[str, object]) -> None:
+    if number not in _points:
+        path = os.path.join(_FOLDER, f"given-{number}")
+        _points[number] = __import__("segdbg_recorder").Point(path, ASKED["only_visits"].get(number))
+    _points[number].visit(names, *scopes)
+
+
+def _note_use(event: str, arguments: tuple[Any, ...]) -> None:
+    """An audit hook, for the user's own modules and the files that are read."""
+    if event == "exec" and getattr(arguments[0], "co_name", "") == "<module>":
+        file = arguments[0].co_filename
+        for name, module in reversed(list(sys.modules.items())) if _is_own(_as_outside(file)) else ():
+            its = vars(module) if type(module) is type(sys) else {}
+            if its.get("__file__") == file and name != "__mp_main__":
+                _note_once("module", name, its.get("__package__") or "", os.path.abspath(file))
+    elif event == "import" and arguments[1] and _is_own(_as_outside(arguments[1])):
+        _note_once("module", arguments[0], "", os.path.abspath(arguments[1]))
+    elif event in ("open", "ctypes.dlopen") and isinstance(arguments[0], (str, os.PathLike)):
+        is_read = event != "open" or not arguments[2] & (os.O_WRONLY | os.O_TRUNC)
+        path = os.path.abspath(arguments[0])
+        if is_read and path not in _opened and len(_opened) < _MOST_FILES and _is_own(_as_outside(path)):
+            _opened.add(path)
+            note("opened", path)
+
+
+def _is_own(file: str) -> bool:
+    return file.startswith(ASKED["empty_folder"]) or not (file.startswith(_NOT_OWN) or "-packages/" in file)
 
 
 def _as_outside(file: str) -> str:
@@ -90,7 +127,7 @@ def _watch_line(frame: FrameType) -> Callable[..., object] | None:
 
 def _watch_own_files(frame: FrameType) -> Callable[..., object] | None:
     file = _as_outside(frame.f_code.co_filename)
-    if file.startswith(_NOT_OWN) or "-packages/" in file:
+    if not _is_own(file):
         return None
 
     def step(frame: FrameType, event: str, argument: Any) -> Callable[..., object]:
@@ -129,9 +166,11 @@ def _run_the_jobs_own() -> None:
 
 
 _NOT_OWN = ("<", _as_outside(_FOLDER), _as_outside(os.path.dirname(os.__file__)))
-vars(builtins)["_segdbg_seen"] = _note_value
+vars(builtins).update(_segdbg_seen=_note_value, _segdbg_given=_note_given)
 note("started")
 _run_the_jobs_own()
+if ASKED["lists_uses"]:
+    sys.addaudithook(_note_use)
 if ASKED["line"]:
     _trace(_watch_line)
 elif ASKED["lists_lines"] or ASKED["only_lines"]:

@@ -7,7 +7,7 @@ from segdbg.experiments.budget import Stopped
 from segdbg.experiments.decisions import RARE_MISS
 from segdbg.experiments.lab import Lab
 from segdbg.experiments.pytest_order import Order, Session
-from segdbg.experiments.shrinking.small_script import Shrunk
+from segdbg.experiments.shrinking.result import Shrunk
 from segdbg.render.lines import counted
 
 

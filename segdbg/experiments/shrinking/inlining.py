@@ -58,6 +58,8 @@ def objects(tree: ast.Module) -> Iterator[Edit]:
         match statement:
             case ast.Assign([ast.Name(name)], ast.Call(ast.Name(kind), [], [])) if kind in own:
                 yield partial(_dissolve, tree, block, statement, name)
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Attribute(_, "__new__"))):
+                yield partial(_dissolve, tree, block, statement, name)
 
 
 def _classes(tree: ast.Module) -> list[ast.ClassDef]:
@@ -210,9 +212,8 @@ def _body_for(
 
 
 def _dissolve(tree: ast.Module, block: list[ast.stmt], statement: ast.Assign, name: str) -> None:
-    assert isinstance(statement.value, ast.Call)
-    made = next(each for each in _classes(tree) if each.name == trees.last_name(statement.value.func))
-    constants = [trees.copied(each) for each in made.body if isinstance(each, ast.Assign)]
+    made = (each for each in _classes(tree) if each.name == trees.first_name(statement.value))
+    constants = [trees.copied(each) for kind in made for each in kind.body if isinstance(each, ast.Assign)]
     for each in constants:
         each.targets = [ast.Attribute(trees.variable(name), trees.last_name(each.targets[0]) or "", ast.Store())]
     trees.splice(block, statement, [*constants])

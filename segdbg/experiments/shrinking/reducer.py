@@ -23,24 +23,22 @@ _RESHAPING = (
 
 
 class Reducer:
-    def __init__(self, tree: ast.Module, crashes: Crashes, tick: Callable[[], None]) -> None:
-        """`tree` has been seen to crash. `tick` is called for each edit, and may raise to stop."""
-        self.history = [tree]
-        self._crashes, self._tick = crashes, tick
+    def __init__(
+        self, tree: ast.Module, crashes: Crashes, tick: Callable[[], None], keep: Callable[[ast.Module], None]
+    ) -> None:
+        """`tree` has been seen to crash. `tick` is called for each edit, and may raise to stop. `keep` is
+        given each new best."""
+        self.best = tree
+        self._crashes, self._tick, self._keep = crashes, tick, keep
         self._tried = {trees.text_of(tree)}
         self._undefined = trees.undefined_names(trees.text_of(tree))
         self._has_crash_line = trees.has_note(tree, CRASHES)
 
-    @property
-    def best(self) -> ast.Module:
-        return self.history[-1]
-
-    def reduce(self, note_values: Callable[[ast.Module], None]) -> None:
+    def reduce(self) -> None:
         """A turn of deleting takes a run for each statement, so all other edits are used up between the turns."""
         self._apply(simplifying.unused)
         self._delete(spares_stack=True)
         self._apply(simplifying.unused)
-        note_values(self.best)
         self._apply(values.literals)
         for _ in range(_MOST_ROUNDS):
             before = self.best
@@ -113,7 +111,8 @@ class Reducer:
             return False
         self._tried.add(trees.text_of(tree))
         if self._crashes(tree, filter(self._is_worth_a_run, later)) and not self._has_other_cause(tree, called):
-            self.history.append(tree)
+            self.best = tree
+            self._keep(tree)
         return self.best is tree
 
     def _is_worth_a_run(self, tree: ast.Module) -> bool:
@@ -135,7 +134,7 @@ def _statement_at(tree: ast.Module, index: int) -> tuple[list[ast.stmt], ast.stm
 
 def _called(statement: ast.stmt) -> set[str | None]:
     """The object of each of its method calls. All plain functions count as one, None, and the builtins as none."""
-    called = (node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
+    called = (node.func for node in ast.walk(statement) if isinstance(node, ast.Call) and not trees.is_data(node))
     own = (each for each in called if not (isinstance(each, ast.Name) and hasattr(builtins, each.id)))
     return {None if isinstance(each, ast.Name) else trees.first_name(each) for each in own}
 

@@ -36,7 +36,7 @@ def _is_unused(statement: ast.stmt, read: set[str | None]) -> bool:
         is_called = statement.name.startswith("__") and not all(isinstance(each, ast.Pass) for each in statement.body)
         return statement.name not in read and not is_called
     if isinstance(statement, ast.Assign):
-        is_plain = not any(isinstance(node, ast.Call) for node in ast.walk(statement))
+        is_plain = not any(isinstance(node, ast.Call) and not trees.is_data(node) for node in ast.walk(statement))
         return is_plain and all(isinstance(each, ast.Name) and each.id not in read for each in statement.targets)
     return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant | ast.Name)
 
@@ -114,6 +114,8 @@ def parts(tree: ast.Module) -> Iterator[Edit]:
 def _operands(node: ast.AST) -> list[ast.expr]:
     if isinstance(node, ast.IfExp):
         return [node.body, node.orelse]
+    if isinstance(node, ast.Call) and trees.last_name(node.func) == "Path" and len(node.args) == 1:
+        return node.args
     if isinstance(node, ast.Expr) or not trees.has_note(node, trees.CRASHES):
         return node.values if isinstance(node, ast.BoolOp) else []
     # In `print(f(x))` or `2 * f(x)`, the crash comes before the rest.

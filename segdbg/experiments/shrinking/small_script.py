@@ -1,183 +1,304 @@
-"""From a script that crashes to the smallest one that crashes for the same reason."""
+"""From a job that crashes to one small file that crashes for the same reason, with none of the user's data."""
 
 import ast
 import os
 import re
 import shlex
-from collections.abc import Iterable
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-from segdbg.errors import SegdbgError
-from segdbg.experiments import likeness
+from segdbg.experiments import decisions, likeness
 from segdbg.experiments.budget import Stopped
 from segdbg.experiments.changes import PythonCommand
-from segdbg.experiments.decisions import RARE_MISS
 from segdbg.experiments.lab import Lab
 from segdbg.experiments.probe.notes import Probe
-from segdbg.experiments.shrinking import pruning, trees, values
+from segdbg.experiments.running import file_behind
+from segdbg.experiments.shrinking import library_files, moving, scopes, telling, trees, values
+from segdbg.experiments.shrinking.data import cutting, grids
+from segdbg.experiments.shrinking.data.making_up import MakingUp
+from segdbg.experiments.shrinking.draft import Draft, constants
+from segdbg.experiments.shrinking.flattening import MAIN
+from segdbg.experiments.shrinking.moving import Move
 from segdbg.experiments.shrinking.reducer import Reducer
-from segdbg.experiments.shrinking.stand_in import StandIn, lines_with
-from segdbg.model.options import Guard
+from segdbg.experiments.shrinking.result import Shrunk, Story, result
+from segdbg.experiments.shrinking.stand_in import EVERYONES_VARIABLES, StandIn
+from segdbg.experiments.shrinking.starting import Start, read_tree
 from segdbg.model.report import Report
-from segdbg.render.investigation_lines import crash_in_a_line
-from segdbg.share.python_source import imports
-from segdbg.share.redact.redaction import Redactor
-from segdbg.share.script import MAX_SCRIPT_BYTES, Script
-from segdbg.share.script_header import find_pins, with_header
 
 _LAST_CHECKS = 3
-_READS_ARGUMENTS = re.compile(r"argv|parse_\w*args|\b(?:click|typer|fire|hydra|absl|docopt|tyro)\b")
-_BY_HAND = "Shrink it by hand, starting from the line that `segdbg run` shows."
+_BULK = 20
+"""Rows. More are cut before the code is, which makes every later run quicker."""
+_BULKY_FILE = 4096
+_MOST_VARIABLES, _MOST_TRIES_OF_VARIABLES = 3, 30
+_SHARE_FOR_CODE, _SHARE_FOR_CUTTING = 0.6, 0.75
+"""Of the budget. The rest is kept for making values up, without which the result cannot be posted."""
+_READS_INPUT = re.compile(r"stdin|\binput\(|fileinput|open\(0\b")
+_NOT_REPLACED = (
+    "No value was replaced, since that could do harm on real files and servers. "
+    "Shrink this result again, without --network and --in-place."
+)
 
 
-class Shrunk(NamedTuple):
-    text: str | None
-    notes: list[str]
-
-
-def read_tree(path: str) -> ast.Module:
-    try:
-        if os.path.getsize(path) > MAX_SCRIPT_BYTES:
-            raise SegdbgError(f"{path} is larger than the limit of {MAX_SCRIPT_BYTES >> 20} MB", "Move its data out.")
-        return trees.parsed(Path(path).read_bytes())
-    except OSError as error:
-        raise SegdbgError(f"cannot read {path}: {error.strerror}", "Check its permissions.") from None
-    except (SyntaxError, ValueError) as error:
-        remedy = "If its syntax is newer than segdbg's own Python, install segdbg with the job's."
-        raise SegdbgError(f"cannot parse {path}: {error}", remedy) from None
+class _Late(Exception):
+    pass
 
 
 class ScriptShrinker:
-    def __init__(self, lab: Lab, python: PythonCommand, crash: Report) -> None:
-        self._lab, self._python, self._crash = lab, python, crash
-        self._original = read_tree(python.target)
+    """`folder` is an expression for where other files can be put."""
+
+    def __init__(self, lab: Lab, python: PythonCommand, crash: Report, folder: str, *, is_printed: bool) -> None:
+        self._lab, self._python, self._crash, self._folder, self._is_printed = lab, python, crash, folder, is_printed
         # gdb takes longer than many a script. It is needed for each run only if the faulting instruction tells little.
         self._stand_in = StandIn(lab, python, with_gdb=not likeness.is_in_own_library(crash))
-        self._reducer: Reducer | None = None
+        self._start = Start(lab, python, crash, self._stand_in)
+        self._may_alter = not lab.runner.means.reaches_out
+        """Other data could do harm on real files and servers."""
+        is_script = python.how == "script"
+        self._history = [Draft(read_tree(python.target), arguments=python.arguments)] if is_script else []
+        self._deadline = lab.budget.seconds
+        self._secrets: list[str] = []
+        self._files: set[str] = set()
+        self._rows: list[str] = []
+        """Those that were enough, though their table may be gone by the end."""
+        self._made_up: tuple[Draft, Draft] | None = None
+        """Before and after."""
+
+    @property
+    def _best(self) -> Draft:
+        return self._history[-1]
 
     def run(self) -> Shrunk:
-        notes = []
         try:
-            self._learn_reason()
-            self._reducer = Reducer(self._pruned(), self._crashes, self._lab.budget.tick)
-            self._reducer.reduce(self._note_values)
-            self._drop_arguments(self._reducer.best)
-            notes.append(self._last_check(self._reducer))
+            self._shrink()
+            ending = "Checked", self._last_check()
         except Stopped as stop:
-            notes.append(str(stop))
+            ending = "Stopped", str(stop)
         except RecursionError:
-            notes.append("The script's expressions are nested too deeply to go on.")
-        return self._result(self._reducer.best, notes) if self._reducer else Shrunk(None, notes)
+            ending = "Stopped", "The script or its data is nested too deeply to go on."
+        return self._result(ending) if self._history else Shrunk(None, [ending[1]])
 
-    def _crashes(self, tree: ast.Module, if_not: Iterable[ast.Module]) -> bool:
-        if self._reducer:
-            self._lab.display.begin(f"{_size(trees.text_of(self._reducer.best))} lines so far", is_one_of_many=True)
-        return self._stand_in.crashes(tree, if_not)
+    def _shrink(self) -> None:
+        self._history.append(self._start.first_draft(may_replay=self._may_alter))
+        move = self._note_values()
+        if self._may_alter:
+            self._move_out(move)
+            self._keeps(self._best._replace(variables={}))
+            self._cut_data(longer_than=_BULK)
+            self._rows = [*telling.lone_rows(self._best)]
+        self._reduce_code()
+        if not self._best.is_alone:
+            self._move_out(self._note_values())
+            self._drop_arguments()
+            if self._may_alter and self._best.is_alone:
+                self._reduce_code()
+        if self._may_alter:
+            self._drop_variables()
+            self._history.append(moving.with_literals_as_data(self._best))
+            if self._cut_data():
+                self._reduce_code()
+            self._make_values_up()
 
-    def _learn_reason(self) -> None:
-        """What differs between the original's own crashes, as in a race, is no part of it."""
-        lab, stand_in = self._lab, self._stand_in
-        lab.unchanged.trial = lab.job._replace(with_gdb=stand_in.with_gdb)
-        first = [likeness.reason(self._crash)] if stand_in.with_gdb else []
-        lab.measure(must_go_on=lambda: not (first or lab.reasons))
-        reasons = first + lab.reasons
-        if not reasons:
-            raise Stopped("The job crashed once, and not again.")
-        steady = [key for key, value in reasons[0].items() if all(each[key] == value for each in reasons)]
-        stand_in.reasons[None] = {key: reasons[0][key] for key in steady}
-        self._whole_reason = {key: likeness.reason(self._crash)[key] for key in steady}
-        if likeness.suggests_misuse(self._crash):
-            lab.display.begin("the job under --guard")
-            with suppress(SegdbgError):  # segdbg may have been installed without the guard
-                if (guarded := lab.run(lab.job.guarded(Guard.NATIVE)).report) and guarded.memory_error:
-                    self._stand_in.reasons[Guard.NATIVE] = likeness.reason(guarded)
+    def _keeps(self, draft: Draft, later: Iterable[Draft] = ()) -> bool:
+        self._tick()
+        if is_kept := self._stand_in.crashes(draft, later):
+            self._history.append(draft)
+        return is_kept
 
-    def _pruned(self) -> ast.Module:
-        lab, stand_in = self._lab, self._stand_in
-        lab.display.begin("noting the lines that run")
-        text = pruning.spread_out(self._original)
-        tree, ran = trees.parsed(text), set()
-        for _ in range(lab.unchanged.runs_to_see_a_crash(RARE_MISS)):
-            run = lab.run(stand_in.trial(text, Probe(lists_lines=True))._replace(is_for_a_crash=False))
-            ran |= {(file, line) for file, line in run.notes.of("ran")}
-            if run.report and stand_in.is_same(run):
-                trees.note_stack(tree, stand_in.stack_lines(run.report))
-                break
-        if run.lacked_space:
-            raise Stopped("It could not be shrunk.")
-        stand_in.others = {place for place in ran if place[0] != stand_in.path}
-        if not (own := {line for file, line in ran if file == stand_in.path}):
-            raise SegdbgError("segdbg could not see which lines run", "Run Python without -I, -E or -S.")
-        for keeps_compiled in (False, True):
-            if stand_in.crashes(smaller := pruning.pruned(tree, own, keeps_compiled=keeps_compiled)):
-                return smaller
-        cause = "a copy of the script with only the lines that ran does not crash in the same way"
-        raise SegdbgError(f"{cause} ({lab.run(stand_in.trial_of(smaller)).failure})", _BY_HAND)
+    def _tick(self) -> None:
+        self._lab.budget.tick()
+        if self._lab.budget.elapsed > self._deadline:
+            raise _Late
 
-    def _note_values(self, tree: ast.Module) -> None:
-        """Those that are the same in two runs, which an address is not."""
-        lab, stand_in = self._lab, self._stand_in
+    @contextmanager
+    def _until(self, share: float) -> Iterator[None]:
+        self._deadline = self._lab.budget.seconds * (share if self._may_alter else 1)
+        with suppress(_Late):
+            yield
+        self._deadline = self._lab.budget.seconds
+
+    def _note_values(self) -> Move:
+        """Those that are the same in two runs, which an address is not. The runs also show which files are read."""
+        lab, stand_in, draft = self._lab, self._stand_in, self._best
         lab.display.begin("noting the values of expressions")
-        recording = values.recording(tree)
-        trial = stand_in.trial(trees.text_of(recording), stand_in.probe_for(recording) or Probe())
+        trial = stand_in.trial(draft._replace(tree=values.recording(draft.tree)))
+        trial = trial._replace(probe=(trial.probe or Probe())._replace(lists_uses=True))
         with lab.pool.expecting([trial] * 2):
-            seen = [dict(lab.run(trial).notes.of("value")) for _ in range(2)]
-        constants = {node.value for node in ast.walk(self._original) if isinstance(node, ast.Constant)}
-        given = {part for word in stand_in.arguments for part in (word, word.partition("=")[2])}
-        redactor = Redactor(self._crash)
+            notes, again = (lab.run(trial).notes for _ in range(2))
+        seen = dict(dict(notes.of("value")).items() & dict(again.of("value")).items())
+        values.note_values(draft.tree, seen, lambda *_: False)
+        modules = {name: path for name, _, path in notes.of("module") if name != MAIN}
+        move = Move(draft, [path for (path,) in notes.of("opened")], modules, lab.job.folder)
+        self._files |= move.files.keys() - modules.values()
+        # With a row's values written into the code, nobody could tell which row it was.
+        has_bulk = self._may_alter and any(os.path.getsize(path) > _BULKY_FILE for path in move.files)
+        changes = Counter(number for number, _ in notes.of("value"))
+        settings = _settings(draft.tree) if self._start.replayed else None
 
-        def may_show(text: str) -> bool:
-            is_public = os.path.exists(text) or (text in given and redactor.text(text) == text)
-            return is_public or text in constants or text.encode("utf-8", "replace") in constants
+        def may_stand(number: int, node: ast.expr) -> bool:
+            is_of_data = settings is not None and any(id(name) not in settings for name in trees.names(node))
+            return not (is_of_data or (has_bulk and changes[number] > 1))
 
-        values.note_values(tree, dict(seen[0].items() & seen[1].items()), may_show)
+        values.note_values(draft.tree, seen, may_stand)
+        self._secrets += telling.secrets_in(draft)
+        return move
 
-    def _drop_arguments(self, tree: ast.Module) -> None:
-        """Only once the script no longer reads them, since one may be `--dry-run`."""
-        stand_in, needed = self._stand_in, self._stand_in.arguments
-        if _READS_ARGUMENTS.search(trees.text_of(tree)):
+    def _move_out(self, move: Move) -> None:
+        lab, stand_in = self._lab, self._stand_in
+        lab.display.begin("in an empty folder")
+        own = [module.path for module in self._start.modules.values()]
+        stand_in.hidden = [*map(os.path.realpath, [*move.files, *own])] if self._may_alter else []
+        stand_in.moved_with(move.files)
+        drafts = filter(None, (move.moved(names_every_file=each) for each in (True, False)))
+        if not any(map(self._keeps, drafts)) or not self._may_alter:
             return
-        try:
-            stand_in.arguments = []
-            needed = [] if not needed or stand_in.crashes(tree) else needed
-        finally:
-            stand_in.arguments = needed
+        for number in self._best.numbers:
+            datum = self._best.data[number]
+            if datum.is_file and datum.name not in {move.files[path] for path in move.files.keys() - self._files}:
+                readings = library_files.readings(
+                    datum.name, datum.value.cells[1], lambda *given: lab.run(stand_in.trial(*given))
+                )
+                any(self._keeps(self._best.with_value(number, each).with_imports()) for each in readings)
 
-    def _last_check(self, reducer: Reducer) -> str:
+    def _reduce_code(self) -> None:
+        draft = self._best.with_imports()
+
+        def crashes(tree: ast.Module, if_not: Iterable[ast.Module]) -> bool:
+            lines = trees.text_of(self._best.tree).count("\n") + 1
+            self._lab.display.begin(f"{lines} lines so far", is_one_of_many=True)
+            return self._stand_in.crashes(draft._replace(tree=tree), (draft._replace(tree=each) for each in if_not))
+
+        with self._until(_SHARE_FOR_CODE):
+            Reducer(
+                draft.tree, crashes, self._tick, lambda tree: self._history.append(draft._replace(tree=tree))
+            ).reduce()
+
+    def _cut_data(self, *, longer_than: int = 0) -> bool:
+        def keeps(number: int, value: Any, later: Iterable[Any]) -> bool:
+            self._lab.display.begin(f"cutting {self._best.data[number].name}")
+            with_value = partial(self._best.with_value, number)
+            return self._keeps(with_value(value).with_imports(), (with_value(each).with_imports() for each in later))
+
+        before = self._best
+        with self._until(_SHARE_FOR_CUTTING):
+            for number in sorted(before.numbers, key=lambda number: -grids.size(before.data[number].value)):
+                value = cutting.cut(before.data[number].value, partial(keeps, number), longer_than=longer_than)
+                self._history[-1] = self._best.with_value(number, value)
+        return self._best.tree is not before.tree
+
+    def _drop_arguments(self) -> None:
+        """Only once the script no longer reads them, since one may be `--dry-run`."""
+        if self._best.arguments and not moving.READS_ARGUMENTS.search(trees.text_of(self._best.tree)):
+            self._keeps(self._best._replace(arguments=()))
+
+    def _drop_variables(self) -> None:
+        """One or two that are needed are set in the script, if that is soon enough.
+
+        A crash that needs many depends on their size, and so on where the stack lies.
+        """
+        draft, variables = self._best, self._stand_in.job.variables
+        if draft.variables is not None:
+            return
+        self._lab.display.begin("without your variables")
+        tries = count()
+
+        def suffice(names: list[str]) -> bool:
+            few = draft._replace(variables={name: variables[name] for name in names})
+            return next(tries) < _MOST_TRIES_OF_VARIABLES and self._stand_in.crashes(few)
+
+        names = decisions.fewest([name for name in variables if name not in EVERYONES_VARIABLES], suffice)
+        if len(names) <= _MOST_VARIABLES and self._keeps(draft._replace(variables={n: variables[n] for n in names})):
+            tree = trees.copied(draft.tree)
+            for name in names:
+                first = trees.parsed(f"import os\nos.environ[{name!r}] = {variables[name]!r}").body
+                setattr(first[1].value, trees.ORIGIN, f"${name}")  # type: ignore[attr-defined]
+                tree.body[:0] = first
+            if names:
+                self._keeps(draft._replace(tree=tree, variables={}))
+
+    def _make_values_up(self) -> None:
+        self._lab.display.begin("making values up")
+        draft, found = self._best, self._best.leaves()
+        self._secrets += telling.secrets_in(draft)
+        leaves, sealed = [leaf for leaf, _ in found], telling.sealed_files(draft)
+        names = {place for place, (_, is_name) in enumerate(found) if is_name}
+        fixed = {place for place in names if leaves[place] in sealed}
+
+        def with_leaves(new: list[Any]) -> Draft:
+            return draft.with_leaves(new).with_imports()
+
+        MakingUp(leaves, names, fixed, lambda new, later: self._keeps(with_leaves(new), map(with_leaves, later))).run()
+        self._made_up = draft, self._best
+
+    def _last_check(self) -> str:
         """With the whole native stack. A step that changed it, or made the crash a matter of luck, is taken back."""
-        lab = self._lab
+        lab, stand_in = self._lab, self._stand_in
         lab.display.begin("checking the result")
-        self._stand_in.with_gdb, self._stand_in.reasons[None] = True, self._whole_reason
-        runs = _LAST_CHECKS * lab.unchanged.runs_to_see_a_crash()
+        stand_in.with_gdb, stand_in.reasons[None] = True, self._start.whole_reason
+        runs = _LAST_CHECKS * stand_in.tries
         while True:
-            with lab.pool.expecting([self._stand_in.trial_of(reducer.best)] * runs):
-                crashes = sum(self._stand_in.crashes(reducer.best, most_runs=1) for _ in range(runs))
-            if crashes >= (runs if lab.unchanged.always_crashes else 1) or len(reducer.history) == 1:
-                return f"It crashed in the same way in {crashes} of {runs} more runs."
-            del reducer.history[-max(len(reducer.history) // 8, 1) :]
-            self._stand_in.arguments = self._python.arguments
+            # With the user's variables and without, as it will meet others where it is posted.
+            drafts = [self._best._replace(variables=None) if run % 3 == 1 else self._best for run in range(runs)]
+            with lab.pool.expecting([*map(stand_in.trial, drafts)]):
+                crashes = sum(stand_in.crashes(each, most_runs=1) for each in drafts)
+            if crashes >= (runs if stand_in.tries == 1 else 1) or len(self._history) == 1:
+                where = " in an empty folder" if self._best.is_alone else ""
+                return f"It crashed in the same way in {crashes} of {runs} more runs{where}."
+            del self._history[-max(len(self._history) // 8, 1) :]
 
-    def _result(self, tree: ast.Module, notes: list[str]) -> Shrunk:
-        crash, path = self._crash, Path(os.path.realpath(self._python.target))
-        lines = trees.text_of(tree).split("\n")
-        for number in lines_with(tree, trees.CRASHES):
-            lines[number - 1] += f"  # {crash_in_a_line(crash)}" * ('"""' not in lines[number - 1])
-        text = "\n".join(lines) + "\n"
-        with open(path, errors="replace") as file:
-            notes.insert(0, f"From {_size(file.read())} lines to {_size(text)}, in {self._lab.budget.runs} runs.")
-        pins = find_pins(self._stand_in.last_crash or crash, Script(path, text, imports(text), False))
-        if pins.requirements:
-            text = with_header(text, pins, crash.process.python_version)
-        if arguments := self._stand_in.arguments:
-            notes.append(f"It was run with these arguments: {shlex.join(arguments)}")
-        if pins.own_modules or "__file__" in text:
-            needs = ", ".join(pins.own_modules) or "files"
-            notes.append(f"It needs {needs} from beside {path.name}, so run it in {path.parent}.")
-        notes.append("Read it before you post it: it is not redacted.")
-        return Shrunk(text, notes)
+    def _result(self, ending: tuple[str, str]) -> Shrunk:
+        draft, start, job = self._best, self._start, self._lab.job
+        self._secrets += telling.secrets_in(draft)
+        opened = [path for (path,) in start.recorded.notes.of("opened") if moving.is_users_data(path, job.folder)]
+        special: list[str] = []
+        before, after = self._made_up or (draft, None)
+        if has_made_up := after is draft:
+            visits = [each.variables for each in start.visits if each.variables] if start.replayed else []
+            special = telling.special(before, draft, telling.row_with(visits, opened, job.folder))
+            special[:0] = [row for row in self._rows if not any(row in each for each in special)]
+        paths = [module.path for module in start.modules.values()] or [self._python.target]
+        story = Story(
+            crash=self._stand_in.last_crash or self._crash,
+            sources=[Path(path).read_text(errors="replace") for path in paths if os.path.isfile(path)],
+            data_bytes=sum(os.path.getsize(path) for path in {*opened, *self._files} if os.path.isfile(path)),
+            runs=self._lab.budget.runs,
+            secrets=self._secrets,
+            has_made_up=has_made_up,
+            special=special,
+            rows=[*self._more_to_say(draft), ending],
+        )
+        files = draft.written(None).files
+        is_at_hand = all(os.path.join(job.folder, name) in self._stand_in.places for name in files)
+        writes_none = len(files) == sum(draft.data[number].is_file for number in draft.numbers)
+        are_copies = is_at_hand and writes_none and files.keys() == {*telling.sealed_files(draft)}
+        return result(draft, story, None if self._is_printed and files and are_copies else self._folder)
+
+    def _more_to_say(self, draft: Draft) -> Iterator[tuple[str, str]]:
+        if self._start.replayed:
+            point, visit = self._start.replayed
+            what = f"{point.function}()" if point.is_entry else f"line {point.line} of {os.path.basename(point.file)}"
+            yield "Replays", what + (f", as it ran the last of {visit.number:,} times" if visit.number > 1 else "")
+        if not draft.is_alone:
+            yield "Needs", f"It may need your modules and files, so run it in {os.path.dirname(self._stand_in.home)}."
+        if self._made_up and draft.variables is None:
+            yield "Needs", "Your environment variables. It did not crash with only a few of them."
+        if file_behind(0) and _READS_INPUT.search(trees.text_of(draft.tree)):
+            yield "Needs", "The file that you gave it as its input."
+        if options := self._python.interpreter[1:]:
+            yield "Options", f"Python was run with {shlex.join(options)}."
+        if not self._may_alter and (draft.data or constants(draft.tree)):
+            yield (
+                "Next",
+                _NOT_REPLACED,
+            )
 
 
-def _size(text: str) -> int:
-    return sum(bool(line.strip()) for line in text.splitlines())
+def _settings(tree: ast.Module) -> set[int]:
+    """The ids of the names that stand for a global or a builtin, and not for recorded data."""
+    assignments = (each for each in tree.body if isinstance(each, ast.Assign))
+    recorded = {trees.first_name(each.targets[0]) for each in assignments if any(map(trees.is_data, ast.walk(each)))}
+    return {id(node) for node in scopes.global_nodes(tree) if trees.last_name(node) not in recorded}

@@ -1,62 +1,69 @@
-"""Runs other text in the place of the user's script, and tells whether it crashes for the same reason."""
+"""Runs a draft in the place of the user's job, and tells whether it crashes for the same reason."""
 
 import ast
 import os
-from collections.abc import Iterable
+import shutil
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import islice
 
 from segdbg.experiments import likeness
 from segdbg.experiments.changes import PythonCommand
 from segdbg.experiments.lab import Lab
-from segdbg.experiments.probe.notes import Probe
+from segdbg.experiments.probe.notes import EMPTY_FOLDER, Probe
 from segdbg.experiments.shrinking import trees
+from segdbg.experiments.shrinking.draft import Draft
+from segdbg.experiments.shrinking.replay import frames_of
 from segdbg.experiments.trial import Run, Trial
 from segdbg.model.options import Guard
 from segdbg.model.report import Report
 
+Reason = dict[str, object]
+ALONE = f"{EMPTY_FOLDER}/small.py"
+EVERYONES_VARIABLES = ("PATH", "HOME", "TMPDIR", "USER", "LOGNAME")
+_FILES = "files"
+
 
 class StandIn:
     def __init__(self, lab: Lab, python: PythonCommand, *, with_gdb: bool) -> None:
-        self._lab, self._python, self.with_gdb = lab, python, with_gdb
-        self.arguments = python.arguments
-        self.path = os.path.realpath(python.target)
+        self._lab, self.with_gdb = lab, with_gdb
+        program = python.interpreter[0]
+        self.interpreter = [os.path.abspath(shutil.which(program) or program), *python.interpreter[1:]]
+        self.home = os.path.realpath(python.target if python.how == "script" else "small.py")
+        """Where a draft lies that still needs the user's folder."""
+        self.job = lab.job
         self.others: set[tuple[str, int]] = set()
         """The lines of the user's other files that ran in the original. No other may."""
-        self.reasons: dict[Guard | None, dict[str, object]] = {}
+        self.hidden: Sequence[str] = ()
+        """The user's files that are empty for a draft that is said to do without them."""
+        self.places: dict[str, str] = {}
+        """Where each of the user's files lies beside a draft that is alone."""
+        self.reasons: dict[Guard | None, Reason] = {}
         """With the guard's too, if that finds a misuse."""
+        self.tries = 1
+        self.seconds: float | None = None
+        """How long a draft takes to crash, if the job is no measure of that."""
         self.last_crash: Report | None = None
         """It lacks the packages that only deleted lines loaded."""
 
-    def trial(self, text: str, probe: Probe | None) -> Trial:
-        command = [*self._python.interpreter, self.path, *self.arguments]
-        job = self._lab.job._replace(command=command, files={self.path: text})
-        return job._replace(probe=probe, with_gdb=self.with_gdb, is_for_a_crash=True)
-
-    def trial_of(self, tree: ast.Module) -> Trial:
-        return self.trial(trees.text_of(tree) + "\n", self.probe_for(tree))
-
-    def probe_for(self, tree: ast.Module) -> Probe | None:
-        """One that ends the job before a line that did not run in the original, if it has any within reach."""
-        if not (self.others or trees.has_note(tree, trees.NEVER_RAN)):
-            return None
-        barred = lines_with(tree, trees.NEVER_RAN)
-        own = {(self.path, line) for line in range(trees.text_of(tree).count("\n") + 2) if line not in barred}
-        return Probe(only_lines=self.others | own)
+    def trial(self, draft: Draft, probe: Probe | None = None, text: str | None = None) -> Trial:
+        """`text` is the draft's code, spread over other lines."""
+        return self._trial(draft, probe, text)[0]
 
     def is_same(self, run: Run, guard: Guard | None = None) -> bool:
         report = None if run.lacked_space else run.report
-        return report is not None and self.reasons[guard].items() <= likeness.reason(report).items()
+        return report is not None and self.reasons[guard].items() <= reason(report).items()
 
     def stack_lines(self, report: Report) -> list[int]:
-        """The script's, innermost first, in the thread whose line a report gives."""
-        place = report.python_location
-        frames = [frame for thread in report.threads if place and thread.tid == place.tid for frame in thread.frames]
-        return [frame.line for frame in frames if frame.file == self.path and frame.line]
+        """The draft's, innermost first."""
+        return [
+            frame.line or 0 for frame in frames_of(report) if frame.file in (self.home, ALONE, os.path.basename(ALONE))
+        ]
 
-    def crashes(self, tree: ast.Module, if_not: Iterable[ast.Module] = (), *, most_runs: int | None = None) -> bool:
+    def crashes(self, draft: Draft, if_not: Iterable[Draft] = (), *, most_runs: int | None = None) -> bool:
         """For the same reason, and in the same statement, wherever that is by now. `if_not` would be asked next."""
-        lab, trial, lines = self._lab, self.trial_of(tree), lines_with(tree, trees.CRASHES)
+        lab, (trial, added_lines) = self._lab, self._trial(draft)
+        lines = {line + added_lines for line in lines_with(draft.tree, trees.CRASHES)}
 
         def is_the_crash(guard: Guard | None, run: Run) -> bool:
             if not (run.report and self.is_same(run, guard)):
@@ -66,12 +73,62 @@ class StandIn:
             self.last_crash = self.last_crash if guard else run.report
             return True
 
-        tries = most_runs or lab.unchanged.runs_to_see_a_crash()
-        with lab.pool.expecting([*map(self.trial_of, islice(if_not, lab.at_once - 1))]):
+        tries = most_runs or self.tries
+        with lab.pool.expecting([*map(self.trial, islice(if_not, lab.at_once - 1))]):
             return all(
                 lab.first_of(trial.guarded(guard) if guard else trial, tries, partial(is_the_crash, guard))
                 for guard in self.reasons
             )
+
+    def _trial(self, draft: Draft, probe: Probe | None = None, text: str | None = None) -> tuple[Trial, int]:
+        job, path = self.job, ALONE if draft.is_alone else self.home
+        beside = f"{EMPTY_FOLDER}/{_FILES}" if draft.is_alone else job.folder
+        written = draft.written(repr(_FILES) if draft.is_alone else None, text)
+        files = {**job.files, **dict.fromkeys(self.hidden if draft.is_alone else (), ""), path: written.text}
+        files |= {f"{beside}/{name}": data.decode("utf-8", "surrogateescape") for name, data in written.files.items()}
+        variables = job.variables
+        if draft.variables is not None:
+            variables = {name: variables[name] for name in EVERYONES_VARIABLES if name in variables} | {
+                **draft.variables
+            }
+        if not probe and (self.others or trees.has_note(draft.tree, trees.NEVER_RAN)):
+            # It ends the job before a line that did not run in the original.
+            barred = {line + written.added_lines for line in lines_with(draft.tree, trees.NEVER_RAN)}
+            own = {(path, line) for line in range(written.text.count("\n") + 2) if line not in barred}
+            probe = Probe(only_lines=self.others | own)
+        trial = job._replace(
+            command=[*self.interpreter, os.path.basename(path) if draft.is_alone else path, *draft.arguments],
+            folder=EMPTY_FOLDER if draft.is_alone else job.folder,
+            variables=variables,
+            files=files,
+            probe=probe or job.probe,
+            with_gdb=self.with_gdb,
+            is_for_a_crash=True,
+            usual_seconds=self.seconds,
+        )
+        return trial, written.added_lines
+
+    def moved_with(self, places: dict[str, str]) -> None:
+        """These files of the user's now lie beside the draft."""
+        self.places = places
+        self.others |= {
+            (f"{EMPTY_FOLDER}/{_FILES}/{places[file]}", line) for file, line in self.others if file in places
+        }
+
+
+def reason(report: Report) -> Reason:
+    return comparable(likeness.reason(report))
+
+
+def comparable(found: Reason) -> Reason:
+    """A library of the user's is the same in another folder."""
+    stack = [(os.path.basename(module or ""), offset) for module, offset in found["stack"]]  # type: ignore[attr-defined]
+    return found | {"library": os.path.basename(str(found["library"])), "stack": stack}
+
+
+def steady(reasons: Sequence[Reason]) -> Reason:
+    """What differs between a job's own crashes, as in a race, is no part of it."""
+    return {key: value for key, value in reasons[0].items() if all(each[key] == value for each in reasons)}
 
 
 def lines_with(tree: ast.Module, note: str) -> set[int]:

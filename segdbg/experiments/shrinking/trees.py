@@ -5,7 +5,8 @@ import builtins
 import pickle
 import symtable
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
 from typing import Any, TypeVar
 
 N = TypeVar("N", bound=ast.AST)
@@ -19,6 +20,9 @@ DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 CRASHES, ON_STACK, NEVER_RAN, VALUE, NEEDED = "crashes", "on_stack", "never_ran", "value_seen", "needed"
 """The notes."""
+PATH, MADE_UP, ORIGIN = "path_seen", "made_up", "origin"
+"""More notes: the path that an expression gave, and for a constant that it is made up, or what it stands for."""
+DATA = "_segdbg_data_"
 _GIVEN = {*dir(builtins), "__file__", "__builtins__", "__annotations__"}
 
 
@@ -74,11 +78,15 @@ def is_followed(tree: ast.Module, line: int) -> bool:
     return found
 
 
+def statement_at(tree: ast.Module, line: int) -> list[ast.stmt]:
+    """The innermost statement at that line, last, after those that hold it."""
+    return [each for _, each in statements(tree) if each.lineno <= line <= (each.end_lineno or 0)]
+
+
 def note_stack(tree: ast.Module, lines: list[int]) -> None:
     """On the innermost statement at each line. The first line is the one that crashed."""
     for depth, line in enumerate(dict.fromkeys(lines)):
-        holders = [each for _, each in statements(tree) if each.lineno <= line <= (each.end_lineno or 0)]
-        for statement in holders[-1:]:
+        for statement in statement_at(tree, line)[-1:]:
             setattr(statement, ON_STACK, True)
             nodes = [*own_nodes(statement)]
             moving = [node for node in nodes if isinstance(node, ast.expr) and not isinstance(node, ast.Name)]
@@ -136,8 +144,27 @@ def first_name(node: ast.AST) -> str | None:
     return node.id if isinstance(node, ast.Name) else None
 
 
+def is_data(node: ast.AST) -> bool:
+    """Whether it is a call that stands for data, which is kept out of the tree until a run."""
+    return isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id.startswith(DATA)
+
+
 def bound_by(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
+
+
+def add_imports(tree: ast.Module, imports: Iterable[str]) -> None:
+    """Those that it lacks, after its first ones, whose order may matter."""
+    for source in sorted(imports):
+        (new,) = parsed(source).body
+        at = after_imports(tree)
+        present = {ast.dump(alias) for each in tree.body[:at] if isinstance(each, ast.Import) for alias in each.names}
+        if isinstance(new, ast.Import) and ast.dump(new.names[0]) not in present:
+            tree.body.insert(at, new)
+
+
+def after_imports(tree: ast.Module) -> int:
+    return len([*takewhile(lambda each: isinstance(each, ast.Import | ast.ImportFrom), tree.body)])
 
 
 def tidy(tree: ast.Module) -> None:

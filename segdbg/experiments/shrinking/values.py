@@ -10,34 +10,20 @@ from segdbg.experiments.shrinking import trees
 from segdbg.experiments.shrinking.trees import DEFINITIONS, VALUE, Edit
 
 _WATCHED = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp, ast.JoinedStr)
+_LOOKUPS = ("get", "getint", "getfloat", "getboolean")
+_PATH = "pathlib.Path"
 _RECORDER = "_segdbg_seen"
 """The probe puts it among the builtins."""
 
 
 def watched(tree: ast.Module) -> list[ast.expr]:
-    """What native code returned is left out. With that written in, the script would crash for another reason."""
-    imported = _imported(tree)
-    standard = [name for name, module in imported.items() if module in sys.stdlib_module_names - {"ctypes"}]
-    defined = [node.name for node in ast.walk(tree) if isinstance(node, DEFINITIONS)]
-    plain = {*standard, *defined, *dir(builtins), None}  # None for a literal's method
-    modules = {name for name, module in imported.items() if module != "sys"}
-
-    def calls_out(node: ast.AST) -> bool:
-        return any(isinstance(each, ast.Call) and trees.first_name(each) not in plain for each in ast.walk(node))
-
-    assignments = [node for node in ast.walk(tree) if isinstance(node, ast.Assign) and calls_out(node.value)]
-    results = {trees.text_of(target) for node in assignments for target in node.targets}
-
     def within(node: ast.AST) -> Iterator[ast.expr]:
         if isinstance(node, _WATCHED) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load) and trees.names(node):
-            # `mmap.PAGESIZE` says more than its value.
-            is_constant = isinstance(node, ast.Name | ast.Attribute) and trees.first_name(node) in modules
-            if not (is_constant or calls_out(node) or trees.text_of(node) in results):
-                yield node
+            yield node
         for child in ast.iter_child_nodes(node):
-            is_name_of_call = isinstance(node, ast.Call) and child is node.func and isinstance(child, ast.Name)
+            is_called = isinstance(node, ast.Call) and child is node.func and isinstance(child, ast.Name)
             is_fixed = isinstance(child, ast.pattern | ast.arg) or child in getattr(node, "decorator_list", ())
-            if not (is_name_of_call or is_fixed or hasattr(child, trees.NEVER_RAN)):
+            if not (is_called or is_fixed or hasattr(child, trees.NEVER_RAN) or trees.is_data(child)):
                 yield from (each for each in within(child) if each is not getattr(node, "format_spec", None))
 
     return [*within(tree)]
@@ -58,14 +44,61 @@ def recording(tree: ast.Module) -> ast.Module:
     return tree
 
 
-def note_values(tree: ast.Module, seen: Mapping[int, str], may_show: Callable[[str], bool]) -> None:
-    """`seen` has them as Python writes them. A string may be a secret, so it is used only if `may_show` allows it."""
+def note_values(tree: ast.Module, seen: Mapping[int, str], may_stand: Callable[[int, ast.expr], bool]) -> None:
+    """`seen` has them as Python writes them."""
+    is_computed_natively = _native_results(tree)
     for number, node in enumerate(watched(tree)):
-        if number in seen and seen[number] != "None" and not (seen[number] == "0" and isinstance(node, ast.Call)):
-            found = [each.value for each in ast.walk(trees.parsed(seen[number])) if isinstance(each, ast.Constant)]
-            texts = [each.decode("latin-1") if isinstance(each, bytes) else each for each in found]
-            if all(may_show(each) for each in texts if isinstance(each, str)):
-                setattr(node, VALUE, seen[number])
+        text = seen.get(number, "None")
+        if text == "None" or (text == "0" and isinstance(node, ast.Call)):
+            continue
+        if text.startswith(("'", '"', _PATH)):
+            setattr(node, trees.PATH, text)
+        if may_stand(number, node) and not is_computed_natively(node):
+            setattr(node, VALUE, text)
+
+
+def path_of(node: ast.AST) -> str | None:
+    """The string or the path that it is, or was seen to be."""
+    if isinstance(node, ast.Constant):
+        return node.value if isinstance(node.value, str) else None
+    text = getattr(node, trees.PATH, None)
+    return text and ast.literal_eval(text.removeprefix(_PATH))
+
+
+def with_path(node: ast.AST, path: str) -> ast.expr:
+    """An expression of the same type."""
+    return _literal(f"{_PATH}({path!r})" if getattr(node, trees.PATH, "").startswith(_PATH) else repr(path))
+
+
+def import_pathlib(tree: ast.Module) -> None:
+    trees.add_imports(tree, {"import pathlib" for name in trees.names(tree) if name.id == "pathlib"})
+
+
+def _native_results(tree: ast.Module) -> Callable[[ast.expr], bool]:
+    """With what native code returned written in, the script would crash for another reason."""
+    imported = _imported(tree)
+    standard = [name for name, module in imported.items() if module in sys.stdlib_module_names - {"ctypes"}]
+    defined = [node.name for node in ast.walk(tree) if isinstance(node, DEFINITIONS)]
+    plain = {*standard, *defined, *dir(builtins), None}  # None for a literal's method
+    modules = {name for name, module in imported.items() if module != "sys"}
+
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Attribute):
+            modules |= {*map(trees.text_of, node.targets)} if trees.first_name(node.value) in modules else set()
+
+    def calls_out(node: ast.AST) -> bool:
+        calls = (each for each in ast.walk(node) if isinstance(each, ast.Call))
+        return any(trees.first_name(each) not in plain and trees.last_name(each.func) not in _LOOKUPS for each in calls)
+
+    assignments = [node for node in ast.walk(tree) if isinstance(node, ast.Assign) and calls_out(node.value)]
+    results = {trees.text_of(target) for node in assignments for target in node.targets}
+
+    def is_one(node: ast.expr) -> bool:
+        # `mmap.PAGESIZE` says more than its value.
+        is_constant = isinstance(node, ast.Name | ast.Attribute) and trees.first_name(node) in modules
+        return is_constant or calls_out(node) or trees.text_of(node) in results
+
+    return is_one
 
 
 def literals(tree: ast.Module) -> Iterator[Edit]:
@@ -80,7 +113,15 @@ def _key(node: ast.AST) -> tuple[str, str] | None:
 
 
 def _write_in(tree: ast.Module, key: tuple[str, str]) -> None:
-    trees.rewrite(tree, lambda node: ast.parse(key[1], mode="eval").body if _key(node) == key else None)
+    trees.rewrite(tree, lambda node: _literal(key[1], key[0]) if _key(node) == key else None)
+    import_pathlib(tree)
+
+
+def _literal(text: str, origin: str | None = None) -> ast.expr:
+    literal = ast.parse(text, mode="eval").body
+    for node in ast.walk(literal) if origin else ():
+        setattr(node, trees.ORIGIN, origin)
+    return literal
 
 
 def _imported(tree: ast.Module) -> dict[str, str]:

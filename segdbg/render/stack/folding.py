@@ -67,7 +67,7 @@ def folded_rows(thread: Thread, report: Report, room: int) -> list[Row]:
     for ends in _ENDS:
         folded = _with_details(_fold_runs(rows, ends), room)
         if _height(folded) <= room:
-            return folded
+            return _with_more_locals(folded, room)
     return _cut_middle(_with_details(_fold_runs(rows, _ENDS[-2]), room), room)
 
 
@@ -148,7 +148,7 @@ def _packages(rows: list[Row]) -> str:
 
 
 def _with_details(rows: list[Row], room: int) -> list[Row]:
-    """Source for the user's own lines and the innermost Python frame; locals for the user's line.
+    """Source for the user's own lines and the innermost Python frame; locals for that and the user's line.
 
     Source and variables for the innermost native frames that have them, and most room for the culprit's.
     """
@@ -157,7 +157,7 @@ def _with_details(rows: list[Row], room: int) -> list[Row]:
         frame = row.frame
         if frame and frame.kind == "python":
             own = origins.python_origin(frame.file) is origins.Origin.USER
-            local_lines = min(len(frame.locals or ()), _LOCALS_LINES, room // 6) if row.role else 0
+            local_lines = min(len(frame.locals or ()), _LOCALS_LINES, room // 6) if row.role or innermost else 0
             shows_source = bool(frame.source and (own or innermost or row.role))
             row = row._replace(extra_line=shows_source, locals=local_lines)
             innermost = False
@@ -169,6 +169,17 @@ def _with_details(rows: list[Row], room: int) -> list[Row]:
             native_left = max(native_left - 1, 0)
         detailed.append(row)
     return detailed
+
+
+def _with_more_locals(rows: list[Row], room: int) -> list[Row]:
+    """What room is left goes to the Python frames that are nearest to the crash."""
+    spare, filled = room - _height(rows), []
+    for row in rows:
+        wanted = len(row.frame.locals or ()) if row.frame and row.frame.kind == "python" and not row.in_cycle else 0
+        more = min(max(min(wanted, _LOCALS_LINES) - row.locals, 0), spare)
+        filled.append(row._replace(locals=row.locals + more))
+        spare -= more
+    return filled
 
 
 def _cut_middle(rows: list[Row], room: int) -> list[Row]:

@@ -133,5 +133,21 @@ def _locals(frame: Frame, room: int) -> list[Line]:
     variables = dict(sorted(frame.variables.items(), key=lambda item: (item[1] in _NO_VALUE, item[0] not in used)))
     texts = [f"{name} = {value}" for name, value in variables.items()]
     if len(texts) > room:
-        texts[room - 1 :] = [cut_end(f"{ELLIPSIS} locals: {', '.join(list(variables)[room - 1 :])}", WIDTH)]
+        texts = _packed(variables, room)
     return [[Span(_DETAIL + "  " + clean(text), "dim")] for text in texts]
+
+
+def _packed(variables: dict[str, str], room: int) -> list[str]:
+    """Short values share a line, since the one that decides is often a small number. The rest are only named."""
+    width, lines, left = _ROOM - 4, [""] * room, []
+    short = {name for name, value in variables.items() if columns(f"{name} = {value}") <= width // 2}
+    for names in (short, variables.keys() - short):
+        for name in (each for each in variables if each in names):
+            text = f"{name} = {variables[name]}"
+            fitting = (at for at, line in enumerate(lines[:-1]) if not line or columns(f"{line}   {text}") <= width)
+            if (at := next(fitting, None)) is not None and variables[name] not in _NO_VALUE:
+                lines[at] += f"   {text}" if lines[at] else text
+            else:
+                left.append(text if name in short and variables[name] not in _NO_VALUE else name)
+    lines[-1] = cut_end(f"{ELLIPSIS} locals: {', '.join(left)}", WIDTH) if left else ""
+    return list(filter(None, lines))

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from segdbg.model.environment import Environment
 from segdbg.model.facts import (
+    Argument,
     Binding,
     Frame,
     Gap,
@@ -16,6 +17,7 @@ from segdbg.model.facts import (
     MemoryMisuse,
     Mismatch,
     Module,
+    NativeCall,
     Peers,
     Signal,
     Task,
@@ -56,7 +58,14 @@ _FIELDS: dict[Role, dict[type, str]] = {
         Investigation: "isolation",
     },
     Role.SENTENCE: {Finding: "summary evidence advice", Gap: "what why remedy", Frame: "note"},
-    Role.NAME: {Binding: "function", Frame: "function symbol", Culprit: "function", PythonLocation: "function"},
+    Role.NAME: {
+        Argument: "name type dtype",
+        NativeCall: "function",
+        Binding: "function",
+        Frame: "function symbol",
+        Culprit: "function",
+        PythonLocation: "function",
+    },
     Role.CODE: {Frame: "source", PythonLocation: "source"},
 }
 _ROLES = {(kind, name): role for role in _FIELDS for kind, names in _FIELDS[role].items() for name in names.split()}

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from segdbg.model.facts import Frame, PastStack, Task, Thread
+from segdbg.model.facts import Frame, NativeCall, PastStack, Task, Thread
 from segdbg.model.investigation import Investigation
 from segdbg.model.report import Report
 from segdbg.share.python_source import free_text, trees
@@ -154,6 +154,7 @@ class Redactor:
             threads=[self._without_secret_locals(thread) for thread in report.threads],
             tasks=[self._without_secret_locals(task) for task in report.tasks],
             memory_error=error,
+            call=report.call and self._without_secret_keywords(report.call),
             investigation=report.investigation and self._without_secrets_in_cures(report.investigation, job_argv),
         )
 
@@ -170,6 +171,16 @@ class Redactor:
         starts = secret_arguments(argv)
         self.hidden.update(["secret arguments"] * len(starts))
         return [word[: starts[index]] + SECRET if index in starts else word for index, word in enumerate(argv)]
+
+    def _without_secret_keywords(self, call: NativeCall) -> NativeCall:
+        """A password's length is part of the secret."""
+        arguments = [
+            replace(each, value=each.value and SECRET, length=None)
+            if each.name and (_is_secret_item(each.name, each.value) if each.value else is_secret_name(each.name))
+            else each
+            for each in call.arguments
+        ]
+        return replace(call, arguments=arguments)
 
     def _without_secret_locals(self, stack: S) -> S:
         return replace(stack, frames=[self._without_secrets_in_frame(frame) for frame in stack.frames])

@@ -1,0 +1,178 @@
+"""Puts made-up values in the place of the user's, wherever the crash survives. It sees only a list of leaves."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from functools import cache, lru_cache
+from itertools import count, product
+from string import ascii_lowercase
+from typing import Any
+
+from segdbg.experiments.shrinking.data.grids import Made, Sealed, is_blank
+
+Keeps = Callable[[list[Any], Iterable[list[Any]]], bool]
+_Unit = list[int]
+"""Places that change together. A column's name in a table and in the code is one."""
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_SUFFIX = re.compile(r"\.(csv|tsv|txt|jsonl?|ya?ml|toml|ini|cfg|xml|parquet|feather|arrow|np[yz]|pth?|bin|dat)$")
+_FEW = 50
+_MOST_MISSING = 10
+_MOST_MISSES = 40
+"""Groups that were tried in vain. Past that, only single values of a short list are still tried."""
+_made = lru_cache(maxsize=1000, typed=True)(Made)
+
+
+class MakingUp:
+    """`names` are the places of keys, of columns' and files' names and of the code's strings. `fixed` ones stay."""
+
+    def __init__(self, leaves: list[Any], names: Set[int], fixed: Set[int], keeps: Keeps) -> None:
+        self._leaves, self._keeps, self._misses = leaves, keeps, 0
+        self._names = {leaves[place] for place in names if _is_word(leaves[place])}
+        units: dict[object, _Unit] = {}
+        for place, leaf in enumerate(leaves):
+            if place not in fixed and type(leaf) not in (Made, Sealed) and leaf is not None:
+                units.setdefault(leaf if _is_word(leaf) else place, []).append(place)
+        self._units = list(units.values())
+        self._missing = [[place] for place, leaf in enumerate(leaves) if leaf is None]
+        """These do not show which type would do in their place."""
+        words = ("".join(letters) for length in count(1) for letters in product(ascii_lowercase, repeat=length))
+        taken = {leaf.lower() for leaf in leaves if type(leaf) is str}
+        self._words = (word for word in words if word not in taken)
+        self._word = cache(lambda _key: next(self._words))
+
+    def run(self) -> None:
+        """What is likely to matter is kept apart, so that it does not spoil the run that frees all the rest."""
+        kinds: dict[int, list[_Unit]] = {}
+        for unit in () if self._tries_group(self._units) else self._units:
+            leaf = self._leaves[unit[0]]
+            kinds.setdefault(2 if _is_odd(leaf) else int(_is_word(leaf) and leaf in self._names), []).append(unit)
+        resisting = [unit for kind in sorted(kinds) for unit in self._resisting(kinds[kind], len(kinds) > 1)]
+        resisting += self._missing[:_MOST_MISSING]
+        for unit in resisting if len(resisting) <= _FEW else ():
+            leaf = self._leaves[unit[0]]
+            choices = [self._with([(unit, Made(each, is_alike=not is_blank(leaf)))]) for each in _likenesses(leaf)]
+            if not self._first_of(choices):
+                self._disguise(unit)
+
+    def _resisting(self, units: list[_Unit], is_untried: bool = True) -> list[_Unit]:
+        if self._misses > _MOST_MISSES and len(units) > _FEW:
+            return units
+        if is_untried and self._tries_group(units):
+            return []
+        self._misses += 1
+        if len(units) == 1:
+            return units
+        first = self._resisting(units[: len(units) // 2])
+        return first + self._resisting(units[len(units) // 2 :])
+
+    def _tries_group(self, units: list[_Unit]) -> bool:
+        """All alike, which is short to write, and else all different."""
+        if not units:
+            return True
+        is_few = len(units) <= _FEW
+        choices = []
+        for is_counted in (False, True) if len(units) > 1 else (False,):
+            for is_strict in (is_few, True):
+                new = [self._made_up(unit, n if is_counted else 1, is_strict) for n, unit in enumerate(units, 1)]
+                # Among many values, one that happens to be 1 may stay. An array of ones may not.
+                if is_strict or 2 * sum(a.value == self._leaves[b[0]] for a, b in zip(new, units, strict=True)) < len(
+                    new
+                ):
+                    break
+            choices.append(self._with(zip(units, new, strict=True)))
+        return self._first_of(choices)
+
+    def _made_up(self, unit: _Unit, number: int, must_differ: bool) -> Made:
+        leaf = self._leaves[unit[0]]
+        new: Any
+        if type(leaf) is bool:
+            new = not leaf if must_differ else number % 2 == 1
+        elif type(leaf) in (int, float, complex):
+            new = type(leaf)(number + (must_differ and leaf == number))
+        elif type(leaf) is not str:
+            new = self._word(number).encode()
+            new += b"a" if new == leaf else b""
+        elif leaf in self._names:
+            new = self._word(leaf) + (found[0] if (found := _SUFFIX.search(os.path.basename(leaf))) else "")
+        elif _NUMBER.fullmatch(leaf):
+            new = f"{number + (must_differ and float(leaf) == number)}{'' if leaf.lstrip('+-').isdigit() else '.0'}"
+        elif _DATE.match(leaf):
+            new = f"{2001 if leaf.startswith('2000') else 2000}-01-01" + _alike(leaf[10:], "0").replace("A", "T", 1)
+        else:
+            new = self._word(number)
+        return _made(new) if number < _FEW else Made(new)
+
+    def _disguise(self, unit: _Unit) -> None:
+        """A text that must stay may still lose most of its words. What is left of it is the user's."""
+        text = self._leaves[unit[0]]
+        if type(text) not in (str, bytes):
+            return
+        words = re.split(r"([^\W_]+)", text if type(text) is str else text.decode("latin-1"))
+
+        def without(places: Sequence[int]) -> Any:
+            new = "".join(_alike(word) if place in places else word for place, word in enumerate(words))
+            return new if type(text) is str else new.encode("latin-1")
+
+        def disguise(places: Sequence[int], is_untried: bool = True) -> None:
+            if is_untried and self._first_of([self._with([(unit, without(places))])]):
+                words[:] = [_alike(word) if place in places else word for place, word in enumerate(words)]
+            elif len(places) > 1 and next(misses) < _MOST_MISSES // 2:
+                disguise(places[: len(places) // 2])
+                disguise(places[len(places) // 2 :])
+
+        misses = count()
+        if text not in self._names or len(text) > _FEW:
+            disguise(range(1, len(words), 2), is_untried=False)
+
+    def _with(self, changes: Iterable[tuple[_Unit, Any]]) -> list[Any]:
+        leaves = list(self._leaves)
+        for unit, leaf in changes:
+            for place in unit:
+                leaves[place] = leaf
+        return leaves
+
+    def _first_of(self, choices: list[list[Any]]) -> bool:
+        for index, choice in enumerate(choices):
+            if self._keeps(choice, choices[index + 1 :]):
+                self._leaves = choice
+                return True
+        return False
+
+
+def _is_word(leaf: Any) -> bool:
+    return type(leaf) is str and bool(leaf) and not _NUMBER.fullmatch(leaf)
+
+
+def _is_odd(leaf: Any) -> bool:
+    return is_blank(leaf) or (type(leaf) in (int, float) and abs(leaf) >= 2**31 - 1)
+
+
+def _likenesses(leaf: Any) -> Iterator[Any]:
+    """Other values that may be special in the same way: as large, as long, or with the same punctuation."""
+    found: list[Any] = []
+    if type(leaf) in (int, float) and leaf and abs(leaf) < 1e300:
+        found = [type(leaf)(math.copysign(10 ** math.ceil(math.log10(abs(leaf))), leaf))]
+    elif type(leaf) is str and _NUMBER.fullmatch(leaf):
+        found = [_alike(leaf, "9")]
+    elif type(leaf) is str:
+        found = ["x" * len(leaf), _alike(leaf)] if leaf else ["1"]  # an empty field may be a number's
+    elif leaf is None:
+        found = ["x", 1]
+    elif type(leaf) is bytes:
+        found = [b"x" * len(leaf)]
+    return (each for each in dict.fromkeys(found) if each != leaf and not _shares_a_part(each, leaf))
+
+
+def _shares_a_part(new: Any, leaf: Any) -> bool:
+    """Mere punctuation is no part, unless it is most of the text."""
+    return type(leaf) is str and 2 * sum(a == b for a, b in zip(new, leaf, strict=False)) > len(leaf)
+
+
+def _alike(text: str, digit: str = "1") -> str:
+    def alike(found: re.Match[str]) -> str:
+        letter = found[0]
+        return digit if letter.isdigit() else "é" if not letter.isascii() else "A" if letter.isupper() else "a"
+
+    return re.sub(r"[^\W_]|[^\0-\x7f\ud800-\udfff]", alike, text)

@@ -1,0 +1,188 @@
+"""What was special about the data, and which of the user's values a draft still holds."""
+
+import ast
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from segdbg.experiments.shrinking import trees
+from segdbg.experiments.shrinking.data import decoding, grids
+from segdbg.experiments.shrinking.data.grids import Grid, Made, Sealed
+from segdbg.experiments.shrinking.draft import Datum, Draft, constants
+from segdbg.share.redact.secret_names import is_secret_name
+
+_TABLES = (*decoding.TABLES, "csv")
+_LINES = ("lines", "json lines")
+_MOST_NAMED = 3
+_MOST_FIELDS = 200
+
+
+class Row(NamedTuple):
+    """One of a file, which held what a replayed call was given."""
+
+    words: str
+    cells: dict[str, Any]
+
+
+def theirs(draft: Draft) -> list[Any]:
+    """Each value of the user's in it, once."""
+    found = (leaf for leaf, _ in draft.leaves() if type(leaf) not in (Made, Sealed) and not grids.is_blank(leaf))
+    return [leaf for _, leaf in dict.fromkeys((type(leaf), leaf) for leaf in found)]
+
+
+def sealed_files(draft: Draft) -> list[str]:
+    files = (draft.data[number] for number in draft.numbers if draft.data[number].is_file)
+    return [each.name for each in files if type(each.value.cells[1]) is Sealed]
+
+
+def special(before: Draft, after: Draft, row: Row | None) -> list[str]:
+    """`after` is `before`, with every value made up that could be."""
+    found = []
+    for old, new in zip(constants(before.tree), constants(after.tree), strict=True):
+        leaf = getattr(new, trees.MADE_UP, new.value)
+        if hasattr(old, trees.ORIGIN) and _matters(leaf):
+            found.append(_about(f"`{getattr(old, trees.ORIGIN)}`", old.value, leaf, row))
+    for number in after.numbers:
+        datum = before.data[number]
+        old_value, new_value = _content(datum), _content(after.data[number])
+        found += _within(
+            datum.name,
+            old_value,
+            new_value,
+            row,
+            is_code=datum.name.replace(".", "_").isidentifier() and not datum.is_file,
+        )
+    is_told = row is None or any(row.words in each for each in found)
+    return [*dict.fromkeys(found if is_told or not row else [row.words, *found])]
+
+
+def lone_rows(draft: Draft) -> Iterator[str]:
+    """Of the tables and texts that were cut to one row, which was not just their first."""
+    for number in draft.numbers:
+        datum = draft.data[number]
+        grid = _content(datum)
+        if type(grid) is Grid and grid.form.kind in (*_TABLES, *_LINES) and grid.shape[0] == 1 and grid.axes[0][0]:
+            name = datum.name if datum.is_file else f"`{datum.name}`"
+            yield f"{'line' if grid.form.kind in _LINES else 'row'} {grid.axes[0][0] + 1:,} of {name}"
+
+
+def row_with(variables: Iterable[dict[str, Any]], files: Iterable[str], folder: str) -> Row | None:
+    """The only row of these CSV and JSON Lines files that holds all that is in one of these small collections."""
+    wanted = []
+    for values in (found for each in variables for found in _collections(("dict", list(each), list(each.values())))):
+        if len(texts := {_text(each) for each in values if type(each) in (str, int, float)} - {""}) > 1:
+            wanted.append(texts)
+    for path in files if wanted else ():
+        with suppress(OSError), open(path, "rb") as file:
+            grid = next(decoding.readings(path, file.read()), None)
+            rows = [*_rows(grid)] if grid and grid.form.kind in ("csv", "json lines") else []
+            for texts in sorted(wanted, key=len, reverse=True)[:_MOST_NAMED]:
+                found = [(n, cells) for n, cells in enumerate(rows, 1) if _holds(cells, texts)]
+                if len(found) == 1 and len(rows) > 1:
+                    return Row(f"row {found[0][0]:,} of {os.path.relpath(path, folder)}", found[0][1])
+    return None
+
+
+def secrets_in(draft: Draft) -> Iterator[str]:
+    """Strings that have a secret's name here. They may have lost it by the end."""
+    for node in ast.walk(draft.tree):
+        if hasattr(node, trees.PATH) and is_secret_name(trees.text_of(node)):
+            yield str(ast.literal_eval(getattr(node, trees.PATH).removeprefix("pathlib.Path")))
+    for number in draft.numbers:
+        datum = draft.data[number]
+        yield from _secrets(_content(datum), not datum.is_file and is_secret_name(datum.name))
+
+
+def _secrets(value: Any, is_named: bool) -> Iterator[str]:
+    if type(value) is Grid and len(value.cells) <= _MOST_FIELDS:
+        names = [type(head) is str and is_secret_name(head) for head in value.heads] or [False]
+        for index, cell in enumerate(value.cells):
+            yield from _secrets(cell, is_named or names[index % len(names)])
+    elif is_named and type(value) in (str, bytes):
+        yield value if type(value) is str else value.decode("latin-1")
+
+
+def _content(datum: Datum) -> Any:
+    return datum.value.cells[1] if datum.is_file else datum.value
+
+
+def _matters(leaf: Any) -> bool:
+    return leaf.is_alike if type(leaf) is Made else type(leaf) not in (Grid, Sealed)
+
+
+def _within(name: str, old: Any, new: Any, row: Row | None, *, is_code: bool) -> Iterator[str]:
+    shown = f"`{name}`" if is_code else name
+    if type(old) is not Grid:
+        yield from [_about(shown, old, new, row)] if _matters(new) else []
+        return
+    kind = old.form.kind
+    places = [index for index, cell in enumerate(new.cells) if type(cell) is Grid or _matters(cell)]
+    is_dense = sum(type(new.cells[index]) is not Grid for index in places) > _MOST_NAMED
+    inner: list[str] = []
+    for index in places[:_MOST_FIELDS] if not is_dense else ():
+        place, cells = old.place_of(index), (old.cells[index], new.cells[index])
+        head = old.heads[index % len(old.heads)] if old.heads else None
+        if kind in _TABLES:
+            inner += _within(f"row {place[0] + 1:,} of {shown}, whose `{head}`", *cells, None, is_code=False)
+        elif kind in _LINES:
+            inner += _within(f"line {place[0] + 1:,} of {shown}", *cells, None, is_code=False)
+        elif not is_code and old.heads:
+            inner += _within(f"{name}, whose `{head}`", *cells, None, is_code=False)
+        else:
+            step = (
+                f"[{head!r}]" if old.heads else str(place) if is_code else f", item {place[0] + 1:,}" if place else ""
+            )
+            inner += _within(name + (step if place else ""), *cells, row, is_code=is_code)
+    yield from inner if len(inner) <= 2 * _MOST_NAMED else []
+    is_dense = is_dense or len(inner) > 2 * _MOST_NAMED
+    if is_dense:
+        yield f"many of the values in {shown}"
+    for axis in sorted(old.least) if not is_dense and kind != "dict" else ():
+        count = old.shape[axis]
+        if count > 2 and not (old.heads and axis == len(old.axes) - 1):
+            unit = "lines" if kind in _LINES else "bytes" if kind == "bytes" else "items"
+            unit = unit if len(old.axes) == 1 else ("rows", "columns", f"items along axis {axis}")[min(axis, 2)]
+            yield f"{'' if inner else 'any '}{count:,} {unit} of {shown} ({count - 1:,} do not crash)"
+    if old.form.layout:
+        yield f"how {shown} lies in memory"
+
+
+def _about(name: str, old: Any, new: Any, row: Row | None) -> str:
+    columns = [key for key, cell in row.cells.items() if _text(cell) == _text(old)] if row else []
+    if row and len(columns) == 1:
+        name = f"{row.words}, whose `{columns[0]}`"
+    if grids.is_blank(old):
+        return f"{name} is {'missing' if old is None else 'NaN' if old != old else 'empty'}"
+    return f"{name} is {shown_value(old)}" + (f", or {shown_value(new.value)}" if type(new) is Made else "")
+
+
+def shown_value(value: Any) -> str:
+    return hex(value) if type(value) is int and value.bit_length() > 1000 else repr(value)
+
+
+def _collections(value: Any) -> Iterator[Sequence[Any]]:
+    """As the recorder wrote it."""
+    if type(value) is tuple and value[0] in ("dict", "list", "tuple", "record", "instance"):
+        items = value[3] if value[0] == "instance" else value[-1]
+        if len(items) <= _MOST_FIELDS:
+            yield items
+            yield from (found for item in items for found in _collections(item))
+
+
+def _rows(grid: Grid) -> Iterator[dict[str, Any]]:
+    if grid.form.kind == "csv":
+        return (
+            dict(zip(grid.heads, each, strict=True)) for each in zip(*[iter(grid.cells)] * len(grid.heads), strict=True)
+        )
+    return (dict(zip(each.heads, each.cells, strict=False)) if type(each) is Grid else {} for each in grid.cells)
+
+
+def _holds(cells: dict[str, Any], texts: set[str]) -> bool:
+    return texts <= {*map(_text, cells.values())}
+
+
+def _text(value: Any) -> str:
+    """The same for a number and for the field that it was read from."""
+    text = str(value) if type(value) is not Grid else ""
+    return text.rstrip("0").rstrip(".") if "." in text else text
