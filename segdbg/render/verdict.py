@@ -7,6 +7,7 @@ from segdbg.frames.collective_calls import number_ranges
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE
 from segdbg.model.report import Finding, Report
 from segdbg.render import places
+from segdbg.render.call_words import call_words
 from segdbg.render.fitted_names import telling_name
 from segdbg.render.hang_rows import hang_rows, no_verdict
 from segdbg.render.headline import headline
@@ -41,6 +42,7 @@ def verdict_lines(report: Report, *, everything: bool) -> list[Line]:
     """Unless `everything` is asked for, it leaves more than half of the screen to the stacks."""
     rows = [
         *_location(report, everything),
+        *labelled("Called", wrap(call_words(report.call), ROOM, None if everything else 2) if report.call else []),
         *_culprit(report, everything),
         *_memory_history(report, everything),
         *_message(report, everything),
