@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from segdbg.cli.exit_status import FAILED, explained, require_linux
-from segdbg.cli.investigate import DEFAULT_BUDGET, BudgetOption, InPlaceOption, JobArgument, JobsOption, NetworkOption
+from segdbg.cli.investigate import (
+    DEFAULT_BUDGET,
+    BudgetOption,
+    InPlaceOption,
+    JobArgument,
+    JobsOption,
+    NetworkOption,
+    TimeoutOption,
+)
 from segdbg.model.printable import printable
 
 if TYPE_CHECKING:
@@ -28,6 +36,7 @@ def shrink(
     jobs: JobsOption = None,
     network: NetworkOption = False,
     in_place: InPlaceOption = False,
+    timeout: TimeoutOption = None,
 ) -> None:
     """Cut a job down to one small file that crashes for the same reason, without your modules or data.
 
@@ -48,7 +57,7 @@ def shrink(
         from segdbg.experiments.opening import Asked, open_lab
         from segdbg.render.printing import print_text
 
-        with open_lab(Asked(command, budget, jobs, network, in_place), _WHAT) as (lab, _):
+        with open_lab(Asked(command, budget, jobs, network, in_place, timeout), _WHAT) as (lab, _):
             (text, notes, files), is_script = _shrink(lab, output, folder := _new_folder(output))
             notes += filter(None, [refused(lab), *doubts(lab)])
         if files:
