@@ -75,6 +75,7 @@ class RealRunner:
         self._choose = partial(choice.best_means, self._scratch, job.folder, job.variables, reaches_out=reaches_out)
         self.sandboxes = self.sandboxes_of(IN_PLACE if in_place else self._choose())
         self._others: Sandboxes | None = None
+        self._cut_off: Sandboxes | None = None
         self._is_warm = False
         _import_for_followers()
 
@@ -112,8 +113,14 @@ class RealRunner:
             headline(analyse(report))
 
     def close(self) -> None:
-        for sandboxes in filter(None, (self.sandboxes, self._others)):
+        for sandboxes in filter(None, (self.sandboxes, self._others, self._cut_off)):
             sandboxes.close()
+
+    def sandboxes_for(self, trial: Trial) -> Sandboxes:
+        if not (trial.is_cut_off and self.means.reaches_out):
+            return self.sandboxes
+        self._cut_off = self._cut_off or self.sandboxes_of(self._choose(reaches_out=False))
+        return self._cut_off
 
     def sandboxes_of(self, means: Means) -> Sandboxes:
         return Sandboxes(means, self._scratch, self.job.folder, self.job.variables, self._kept_open)
@@ -123,7 +130,7 @@ class _Running:
     """What the follower has to tell comes through files in memory, which neither the job nor a full disk can spoil."""
 
     def __init__(self, trial: Trial, limits: Limits, owner: RealRunner) -> None:
-        self._trial, self._limits, self._owner, self._sandboxes = trial, limits, owner, owner.sandboxes
+        self._trial, self._limits, self._owner, self._sandboxes = trial, limits, owner, owner.sandboxes_for(trial)
         self._output, self._news, self._stacks = files = [*map(memory_descriptor, ("output", "news", "stacks"))]
         self._probe = provocations.probe_for(trial)
         for file in files:

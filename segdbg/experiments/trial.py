@@ -42,6 +42,8 @@ class Trial(NamedTuple):
     """Their first import is slow."""
     is_for_a_crash: bool = False
     """Whether it matters only if it crashes. Deleting lines makes many an endless loop and a wild write."""
+    is_cut_off: bool = False
+    """Whether it is isolated in full, whatever `--network` and `--in-place` allow."""
     usual_seconds: float | None = None
     """How long it takes to crash, where the unchanged job is no measure of that."""
 
