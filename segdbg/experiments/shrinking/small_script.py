@@ -30,7 +30,7 @@ from segdbg.experiments.shrinking.stand_in import EVERYONES_VARIABLES, StandIn
 from segdbg.experiments.shrinking.starting import Start, read_tree
 from segdbg.model.report import Report
 
-_LAST_CHECKS = 3
+_LAST_CHECKS, _PLAIN_RUNS = 3, 20
 _BULK = 20
 """Rows. More are cut before the code is, which makes every later run quicker."""
 _BULKY_FILE = 4096
@@ -38,10 +38,7 @@ _MOST_VARIABLES, _MOST_TRIES_OF_VARIABLES = 3, 30
 _SHARE_FOR_CODE, _SHARE_FOR_CUTTING = 0.6, 0.75
 """Of the budget. The rest is kept for making values up, without which the result cannot be posted."""
 _READS_INPUT = re.compile(r"stdin|\binput\(|fileinput|open\(0\b")
-_NOT_REPLACED = (
-    "No value was replaced, since that could do harm on real files and servers. "
-    "Shrink this result again, without --network and --in-place."
-)
+_NOT_REPLACED = "No value was replaced. It was only seen to crash on real files and servers, where that could do harm."
 
 
 class _Late(Exception):
@@ -56,8 +53,6 @@ class ScriptShrinker:
         # gdb takes longer than many a script. It is needed for each run only if the faulting instruction tells little.
         self._stand_in = StandIn(lab, python, with_gdb=not likeness.is_in_own_library(crash))
         self._start = Start(lab, python, crash, self._stand_in)
-        self._may_alter = not lab.runner.means.reaches_out
-        """Other data could do harm on real files and servers."""
         is_script = python.how == "script"
         self._history = [Draft(read_tree(python.target), arguments=python.arguments)] if is_script else []
         self._deadline = lab.budget.seconds
@@ -82,26 +77,28 @@ class ScriptShrinker:
             ending = "Stopped", "The script or its data is nested too deeply to go on."
         return self._result(ending) if self._history else Shrunk(None, [ending[1]])
 
+    @property
+    def _may_alter(self) -> bool:
+        return self._stand_in.is_cut_off
+
     def _shrink(self) -> None:
-        self._history.append(self._start.first_draft(may_replay=self._may_alter))
+        self._history.append(self._start.first_draft())
         move = self._note_values()
-        if self._may_alter:
-            self._move_out(move)
-            self._keeps(self._best._replace(variables={}))
-            self._cut_data(longer_than=_BULK)
-            self._rows = [*telling.lone_rows(self._best)]
+        if self._may_alter and self._move_out(move):
+            self._open_data()
         self._reduce_code()
         if not self._best.is_alone:
             self._move_out(self._note_values())
             self._drop_arguments()
-            if self._may_alter and self._best.is_alone:
-                self._reduce_code()
-        if self._may_alter:
-            self._drop_variables()
-            self._history.append(moving.with_literals_as_data(self._best))
-            if self._cut_data():
-                self._reduce_code()
-            self._make_values_up()
+            if not (self._may_alter or self._stand_in.cut_off(self._best)):
+                return
+            self._open_data()
+            self._reduce_code()
+        self._drop_variables()
+        self._history.append(moving.with_literals_as_data(self._best))
+        if self._cut_data():
+            self._reduce_code()
+        self._make_values_up()
 
     def _keeps(self, draft: Draft, later: Iterable[Draft] = ()) -> bool:
         self._tick()
@@ -147,22 +144,26 @@ class ScriptShrinker:
         self._secrets += telling.secrets_in(draft)
         return move
 
-    def _move_out(self, move: Move) -> None:
-        lab, stand_in = self._lab, self._stand_in
-        lab.display.begin("in an empty folder")
+    def _move_out(self, move: Move) -> bool:
+        self._lab.display.begin("in an empty folder")
         own = [module.path for module in self._start.modules.values()]
-        stand_in.hidden = [*map(os.path.realpath, [*move.files, *own])] if self._may_alter else []
-        stand_in.moved_with(move.files)
-        drafts = filter(None, (move.moved(names_every_file=each) for each in (True, False)))
-        if not any(map(self._keeps, drafts)) or not self._may_alter:
-            return
+        self._stand_in.moved_with(move.files, hidden=[*map(os.path.realpath, [*move.files, *own])])
+        return any(map(self._keeps, filter(None, (move.moved(names_every_file=each) for each in (True, False)))))
+
+    def _open_data(self) -> None:
+        """Each file is written from its cells, if that keeps the crash, and what is large is cut."""
+        lab, stand_in = self._lab, self._stand_in
+        self._keeps(self._best._replace(variables={}))
+        names = {place for path, place in stand_in.places.items() if path in self._files}
         for number in self._best.numbers:
             datum = self._best.data[number]
-            if datum.is_file and datum.name not in {move.files[path] for path in move.files.keys() - self._files}:
+            if datum.is_file and datum.name in names:
                 readings = library_files.readings(
                     datum.name, datum.value.cells[1], lambda *given: lab.run(stand_in.trial(*given))
                 )
                 any(self._keeps(self._best.with_value(number, each).with_imports()) for each in readings)
+        self._cut_data(longer_than=_BULK)
+        self._rows = [*telling.lone_rows(self._best)]
 
     def _reduce_code(self) -> None:
         draft = self._best.with_imports()
@@ -200,7 +201,7 @@ class ScriptShrinker:
 
         A crash that needs many depends on their size, and so on where the stack lies.
         """
-        draft, variables = self._best, self._stand_in.job.variables
+        draft, variables = self._best, self._lab.job.variables
         if draft.variables is not None:
             return
         self._lab.display.begin("without your variables")
@@ -231,7 +232,12 @@ class ScriptShrinker:
         def with_leaves(new: list[Any]) -> Draft:
             return draft.with_leaves(new).with_imports()
 
-        MakingUp(leaves, names, fixed, lambda new, later: self._keeps(with_leaves(new), map(with_leaves, later))).run()
+        def keeps(new: list[Any], later: Iterable[list[Any]]) -> bool:
+            return self._keeps(with_leaves(new), map(with_leaves, later))
+
+        # With fewer rounds or threads, a crash that comes by chance would come less often.
+        sizes = {place for place in names if type(leaves[place]) in (int, float) and self._stand_in.tries > 1}
+        MakingUp(leaves, names, fixed, sizes, keeps).run()
         self._made_up = draft, self._best
 
     def _last_check(self) -> str:
@@ -246,9 +252,22 @@ class ScriptShrinker:
             with lab.pool.expecting([*map(stand_in.trial, drafts)]):
                 crashes = sum(stand_in.crashes(each, most_runs=1) for each in drafts)
             if crashes >= (runs if stand_in.tries == 1 else 1) or len(self._history) == 1:
-                where = " in an empty folder" if self._best.is_alone else ""
-                return f"It crashed in the same way in {crashes} of {runs} more runs{where}."
+                return self._how_often(crashes, runs)
             del self._history[-max(len(self._history) // 8, 1) :]
+
+    def _how_often(self, crashes: int, runs: int) -> str:
+        """Whoever runs it has no provocation, so the rate without one comes first."""
+        lab, provoked = self._lab, ""
+        if provocation := lab.provocation:
+            provoked = f", and in {crashes} of {runs} when {provocation.words}"
+            lab.adopt(lab.plain)
+            crashes = runs = 0
+            with suppress(Stopped), lab.pool.expecting([self._stand_in.trial(self._best)] * _PLAIN_RUNS):
+                while runs < _PLAIN_RUNS:
+                    crashes, runs = crashes + self._stand_in.crashes(self._best, most_runs=1), runs + 1
+        verb = "hung" if self._crash.kind == "hang" else "crashed"
+        where = " in an empty folder" if self._best.is_alone else ""
+        return f"It {verb} in the same way in {crashes} of {runs} more runs{where}{provoked}."
 
     def _result(self, ending: tuple[str, str]) -> Shrunk:
         draft, start, job = self._best, self._start, self._lab.job
@@ -282,6 +301,8 @@ class ScriptShrinker:
             point, visit = self._start.replayed
             what = f"{point.function}()" if point.is_entry else f"line {point.line} of {os.path.basename(point.file)}"
             yield "Replays", what + (f", as it ran the last of {visit.number:,} times" if visit.number > 1 else "")
+        if provocation := self._lab.provocation:
+            yield "Rare", f"It has only been tried when {provocation.words}. By itself it may seldom crash."
         if not draft.is_alone:
             yield "Needs", f"It may need your modules and files, so run it in {os.path.dirname(self._stand_in.home)}."
         if self._made_up and draft.variables is None:
@@ -291,10 +312,7 @@ class ScriptShrinker:
         if options := self._python.interpreter[1:]:
             yield "Options", f"Python was run with {shlex.join(options)}."
         if not self._may_alter and (draft.data or constants(draft.tree)):
-            yield (
-                "Next",
-                _NOT_REPLACED,
-            )
+            yield "Note", _NOT_REPLACED
 
 
 def _settings(tree: ast.Module) -> set[int]:

@@ -4,9 +4,11 @@ import ast
 import os
 import shutil
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 
+from segdbg.errors import SegdbgError
 from segdbg.experiments import likeness
 from segdbg.experiments.changes import PythonCommand
 from segdbg.experiments.lab import Lab
@@ -31,7 +33,8 @@ class StandIn:
         self.interpreter = [os.path.abspath(shutil.which(program) or program), *python.interpreter[1:]]
         self.home = os.path.realpath(python.target if python.how == "script" else "small.py")
         """Where a draft lies that still needs the user's folder."""
-        self.job = lab.job
+        self.is_cut_off = not lab.runner.means.reaches_out
+        """Whether drafts are kept from real files and servers. Until they are, other data could do harm."""
         self.others: set[tuple[str, int]] = set()
         """The lines of the user's other files that ran in the original. No other may."""
         self.hidden: Sequence[str] = ()
@@ -80,11 +83,25 @@ class StandIn:
                 for guard in self.reasons
             )
 
+    def cut_off(self, draft: Draft) -> bool:
+        """From now on, if the draft still crashes then and the machine can do it."""
+        self.is_cut_off, does_crash = True, False
+        try:
+            with suppress(SegdbgError):
+                does_crash = self.crashes(draft)
+        finally:
+            self.is_cut_off = does_crash
+        return does_crash
+
     def _trial(self, draft: Draft, probe: Probe | None = None, text: str | None = None) -> tuple[Trial, int]:
-        job, path = self.job, ALONE if draft.is_alone else self.home
+        job, path = self._lab.job, ALONE if draft.is_alone else self.home
         beside = f"{EMPTY_FOLDER}/{_FILES}" if draft.is_alone else job.folder
         written = draft.written(repr(_FILES) if draft.is_alone else None, text)
-        files = {**job.files, **dict.fromkeys(self.hidden if draft.is_alone else (), ""), path: written.text}
+        files = {
+            **job.files,
+            **dict.fromkeys(self.hidden if draft.is_alone and self.is_cut_off else (), ""),
+            path: written.text,
+        }
         files |= {f"{beside}/{name}": data.decode("utf-8", "surrogateescape") for name, data in written.files.items()}
         variables = job.variables
         if draft.variables is not None:
@@ -101,23 +118,26 @@ class StandIn:
             folder=EMPTY_FOLDER if draft.is_alone else job.folder,
             variables=variables,
             files=files,
-            probe=probe or job.probe,
+            probe=probe,
+            is_cut_off=self.is_cut_off,
             with_gdb=self.with_gdb,
             is_for_a_crash=True,
             usual_seconds=self.seconds,
         )
         return trial, written.added_lines
 
-    def moved_with(self, places: dict[str, str]) -> None:
+    def moved_with(self, places: dict[str, str], hidden: Sequence[str]) -> None:
         """These files of the user's now lie beside the draft."""
-        self.places = places
+        self.places, self.hidden = places, hidden
         self.others |= {
             (f"{EMPTY_FOLDER}/{_FILES}/{places[file]}", line) for file, line in self.others if file in places
         }
 
 
 def reason(report: Report) -> Reason:
-    return comparable(likeness.reason(report))
+    """Deleting a line makes many a wait endless, so a hang must keep its causes too."""
+    causes = [each.id for each in report.findings] if report.kind == "hang" else None
+    return comparable(likeness.reason(report)) | {"hang": causes}
 
 
 def comparable(found: Reason) -> Reason:
@@ -128,7 +148,7 @@ def comparable(found: Reason) -> Reason:
 
 def steady(reasons: Sequence[Reason]) -> Reason:
     """What differs between a job's own crashes, as in a race, is no part of it."""
-    return {key: value for key, value in reasons[0].items() if all(each[key] == value for each in reasons)}
+    return {key: value for key, value in reasons[0].items() if all(each.get(key, value) == value for each in reasons)}
 
 
 def lines_with(tree: ast.Module, note: str) -> set[int]:

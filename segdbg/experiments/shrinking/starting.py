@@ -13,6 +13,7 @@ from segdbg.experiments.changes import PythonCommand, python_command
 from segdbg.experiments.decisions import RARE_MISS
 from segdbg.experiments.lab import Lab
 from segdbg.experiments.probe.notes import Probe
+from segdbg.experiments.provoking import make_frequent
 from segdbg.experiments.shrinking import pruning, replay, trees
 from segdbg.experiments.shrinking.data import grids
 from segdbg.experiments.shrinking.draft import Draft
@@ -29,7 +30,7 @@ from segdbg.share.script import MAX_SCRIPT_BYTES
 _BY_HAND = "Shrink it by hand, starting from the line that `segdbg run` shows."
 _QUICK = 5.0
 """Seconds. A job that takes longer is run as seldom as can be."""
-_REPLAYS = 3
+_REPLAYS = _TRIES_OF_A_RACE = 3
 _WHERE_THE_STACK_ENDS = ("function", "stack", "access")
 
 
@@ -60,7 +61,7 @@ class Start:
 
     def __init__(self, lab: Lab, python: PythonCommand, crash: Report, stand_in: StandIn) -> None:
         self._lab, self._python, self._crash, self._stand_in = lab, python, crash, stand_in
-        self._folder, self._is_quick = lab.job.folder, lab.unchanged.last.seconds < _QUICK
+        self._folder, self._is_quick = lab.job.folder, lab.budget.elapsed / max(lab.budget.runs, 1) < _QUICK
         self.modules: dict[str, Module] = {}
         self.recorded = Run(None)
         self.whole_reason = reason(crash)
@@ -70,11 +71,11 @@ class Start:
         """The last one to each point."""
         self._has_asked_the_guard, self._last_failure = False, "the job has no module of yours"
 
-    def first_draft(self, *, may_replay: bool) -> Draft:
+    def first_draft(self) -> Draft:
         if self._is_quick:
             self._measure()
         sources = self._sources_on_the_stack()
-        points = replay.points_of(self._crash, sources, self._folder) if may_replay else []
+        points = replay.points_of(self._crash, sources, self._folder) if self._crash.kind == "crash" else []
         self._record(points, sources)
         draft = next(self._replays(points, sources), None) or self._whole_job()
         if likeness.suggests_misuse(self._crash) and not self._has_asked_the_guard:
@@ -83,12 +84,17 @@ class Start:
 
     def _measure(self) -> None:
         lab, with_gdb = self._lab, self._stand_in.with_gdb
-        lab.unchanged.trial = lab.job._replace(with_gdb=with_gdb)
+        for series in (lab.plain, lab.unchanged):
+            series.trial = series.trial._replace(with_gdb=with_gdb)
+        lab.adopt(lab.unchanged)
+        make_frequent(lab)
         lab.measure(must_go_on=lambda: not (with_gdb or lab.reasons))
         reasons = [likeness.reason(self._crash)] * with_gdb + lab.reasons
         if not reasons:
             raise Stopped("The job crashed once, and not again.")
-        self.whole_reason = {key: value for key, value in self.whole_reason.items() if key in steady(reasons)}
+        self.whole_reason = {
+            key: value for key, value in self.whole_reason.items() if key in {"hang", *steady(reasons)}
+        }
         if likeness.suggests_misuse(self._crash):
             self._ask_the_guard(None)
 
@@ -132,7 +138,7 @@ class Start:
 
     def _recording(self, points: list[Point], sources: dict[str, ast.Module], only_visits: dict[int, int]) -> Run:
         lab, job = self._lab, self._lab.job
-        probe = (job.probe or Probe())._replace(lists_uses=True, only_visits=only_visits)
+        probe = Probe(lists_uses=True, only_visits=only_visits)
         trial = job._replace(files={**job.files, **replay.recording(points, sources)}, probe=probe, with_gdb=True)
         for _ in range(lab.unchanged.runs_to_see_a_crash() + (not self._is_quick) if points else 1):
             if self._is_like_the_crash(run := lab.run(trial)):
@@ -184,7 +190,8 @@ class Start:
         what = f"{point.function}()" if point.is_entry else f"line {point.line} of {os.path.basename(point.file)}"
         lab.display.begin(f"{what} alone")
         with_gdb, stand_in.reasons[None], stand_in.tries = stand_in.with_gdb, self.whole_reason, 1
-        stand_in.seconds = min(lab.unchanged.last.seconds, _QUICK)
+        was_cut_off = stand_in.is_cut_off = not lab.runner.means.reaches_out
+        stand_in.seconds = min(run.seconds, _QUICK)
         for index, draft in enumerate(tried := drafts(visit)):
             # Alone, `read()` may crash for want of an `open()`. Only other values that do not crash rule that out.
             controls = drafts(first)[index:][:1] if first and visit.number > 1 else []
@@ -195,7 +202,9 @@ class Start:
                 return None
             try:
                 stand_in.with_gdb = True
-                if not stand_in.crashes(draft, tried[index + 1 :]) or any(map(stand_in.crashes, controls)):
+                does_crash = stand_in.crashes(draft, tried[index + 1 :]) if was_cut_off else stand_in.cut_off(draft)
+                if not does_crash or any(map(stand_in.crashes, controls)):
+                    stand_in.is_cut_off = was_cut_off
                     continue
             finally:
                 stand_in.with_gdb = with_gdb
@@ -217,7 +226,8 @@ class Start:
         if not self._is_quick:
             self._measure()
         self._expect([self.whole_reason] if stand_in.with_gdb else [*map(comparable, lab.reasons)])
-        stand_in.tries, stand_in.seconds = lab.unchanged.runs_to_see_a_crash(), None
+        stand_in.tries = max(lab.unchanged.runs_to_see_a_crash(), _TRIES_OF_A_RACE if lab.is_race else 1)
+        stand_in.seconds, stand_in.is_cut_off = None, not lab.runner.means.reaches_out
         choices = [flattened(self.modules, self._folder)] if MAIN in self.modules else []
         choices += [read_tree(python.target)] if python.how == "script" else []
         for tree in {trees.text_of(each): each for each in choices}.values():
@@ -232,7 +242,7 @@ class Start:
         text = pruning.spread_out(draft.tree)
         tree, ran = trees.parsed(text), set()
         trial = stand_in.trial(draft, Probe(lists_lines=True), text)._replace(is_for_a_crash=False)
-        for _ in range(1 if stand_in.tries == 1 else lab.unchanged.runs_to_see_a_crash(RARE_MISS)):
+        for _ in range(1 if stand_in.tries == 1 else stand_in.tries + lab.unchanged.runs_to_see_a_crash(RARE_MISS)):
             run = lab.run(trial)
             ran |= {(file, line) for file, line in run.notes.of("ran")}
             if run.report and stand_in.is_same(run):

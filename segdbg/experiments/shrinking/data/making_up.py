@@ -25,16 +25,20 @@ _made = lru_cache(maxsize=1000, typed=True)(Made)
 
 
 class MakingUp:
-    """`names` are the places of keys, of columns' and files' names and of the code's strings. `fixed` ones stay."""
+    """`names` are the places of keys, of columns' and files' names and of the code's strings.
 
-    def __init__(self, leaves: list[Any], names: Set[int], fixed: Set[int], keeps: Keeps) -> None:
+    `fixed` ones stay, and `sizes` may only be rounded up.
+    """
+
+    def __init__(self, leaves: list[Any], names: Set[int], fixed: Set[int], sizes: Set[int], keeps: Keeps) -> None:
         self._leaves, self._keeps, self._misses = leaves, keeps, 0
         self._names = {leaves[place] for place in names if _is_word(leaves[place])}
         units: dict[object, _Unit] = {}
         for place, leaf in enumerate(leaves):
-            if place not in fixed and type(leaf) not in (Made, Sealed) and leaf is not None:
+            if place not in fixed and place not in sizes and type(leaf) not in (Made, Sealed) and leaf is not None:
                 units.setdefault(leaf if _is_word(leaf) else place, []).append(place)
         self._units = list(units.values())
+        self._sizes = [[place] for place in sorted(sizes)]
         self._missing = [[place] for place, leaf in enumerate(leaves) if leaf is None]
         """These do not show which type would do in their place."""
         words = ("".join(letters) for length in count(1) for letters in product(ascii_lowercase, repeat=length))
@@ -49,7 +53,7 @@ class MakingUp:
             leaf = self._leaves[unit[0]]
             kinds.setdefault(2 if _is_odd(leaf) else int(_is_word(leaf) and leaf in self._names), []).append(unit)
         resisting = [unit for kind in sorted(kinds) for unit in self._resisting(kinds[kind], len(kinds) > 1)]
-        resisting += self._missing[:_MOST_MISSING]
+        resisting += [*self._missing[:_MOST_MISSING], *self._sizes]
         for unit in resisting if len(resisting) <= _FEW else ():
             leaf = self._leaves[unit[0]]
             choices = [self._with([(unit, Made(each, is_alike=not is_blank(leaf)))]) for each in _likenesses(leaf)]
