@@ -69,16 +69,17 @@ class Simulation:
             return value
 
         self.run(trees.text_of(values.recording(tree)), _segdbg_seen=note)
-        values.note_values(tree, seen, lambda _: True)
+        values.note_values(tree, seen, lambda *_: True)
 
     def shrink(self, source):
         text = pruning.spread_out(ast.parse("import native\n" + textwrap.dedent(source)))
         assert self.run(text)
         trees.note_stack(tree := ast.parse(text), self.stack)
         tree = pruning.pruned(tree, self.lines)
-        reducer = Reducer(tree, lambda tree, _: self.run(trees.text_of(tree)), lambda: None)
+        reducer = Reducer(tree, lambda tree, _: self.run(trees.text_of(tree)), lambda: None, lambda _: None)
         assert self.run(trees.text_of(reducer.best))
-        reducer.reduce(self.note_values)
+        self.note_values(reducer.best)
+        reducer.reduce()
         return trees.text_of(reducer.best)
 
 

@@ -4,36 +4,125 @@ import re
 import signal
 import subprocess
 import sys
+import zlib
 
 import pytest
 
-from tests.harness import PROGRAMS, SAMPLES
+from tests.harness import PROGRAMS, SAMPLES, wait_until
 
 heavy = pytest.mark.heavy
 NO_PLUGINS = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+CLEAN = "No value of yours is left"
+# A crash in libc would need gdb for each run.
+LIBRARY = 'extern "C" int first(const char *text) { return *text; }'
 
 
 def build(folder, source):
     subprocess.run(["g++", "-shared", "-fPIC", "-O1", source, "-o", folder / "lib.so"], check=True)
 
 
+def shrink(segdbg, *arguments, options=(), **more):
+    done = segdbg("shrink", "-o", "small.py", *options, "--", sys.executable, *arguments, **more)
+    assert done.returncode == 0, done.stderr
+    return (segdbg.folder / "small.py").read_text(), done.stdout
+
+
+def status_elsewhere(segdbg):
+    """Of the result, with nothing of the job's beside it."""
+    (elsewhere := segdbg.folder / "elsewhere").mkdir()
+    for each in segdbg.folder.glob("small*"):
+        each.rename(elsewhere / each.name)
+    for each in segdbg.folder.glob("*.*"):
+        each.unlink()
+    return subprocess.run([sys.executable, elsewhere / "small.py"], cwd=elsewhere, env={}).returncode
+
+
+def write_orders(segdbg):
+    rows = (f"acme{row},{'' if row == 143 else 'acme-note'}\n" for row in range(1, 300))
+    (segdbg.folder / "orders.csv").write_text("acme_id,note\n" + "".join(rows))
+
+
+def test_the_last_call_is_replayed_without_modules_or_data(segdbg):
+    write_orders(segdbg)
+    segdbg.script("ORDERS = 'orders.csv'\nTOKEN = 'acme-token'", "settings.py")
+    scoring = """
+        import faulthandler
+        class Scorer:
+            owner = "acme"
+            def score(self, order):
+                return order["note"] or faulthandler._read_null()
+    """
+    segdbg.script(scoring, "scoring.py")
+    segdbg.script("""
+        import csv, scoring, settings
+        for order in csv.DictReader(open(settings.ORDERS)):
+            scoring.Scorer().score(order)
+    """)
+    small, said = shrink(segdbg, "job.py")
+    assert "acme" not in small and len(small.splitlines()) <= 3
+    assert "row 143 of orders.csv" in said and "last of 143 times" in said and CLEAN in said
+    assert status_elsewhere(segdbg) == -signal.SIGSEGV
+
+
+def test_a_file_is_cut_and_made_up_and_the_real_one_is_never_written(segdbg):
+    build(segdbg.folder, segdbg.script(LIBRARY, "lib.cpp"))
+    write_orders(segdbg)
+    orders = (segdbg.folder / "orders.csv").read_text()
+    segdbg.script(f"""
+        import csv, ctypes
+        rows = csv.DictReader(open({str(segdbg.folder / "orders.csv")!r}))
+        [ctypes.CDLL("./lib.so").first(row["note"].encode() or None) for row in rows]
+    """)
+    small, said = shrink(segdbg, "job.py")
+    assert "acme" not in small and str(segdbg.folder) not in small
+    assert "row 143 of orders.csv, whose `note` is empty" in said
+    assert "small-files" in said and "Whole files: lib.so" in said and CLEAN not in said
+    assert subprocess.run([sys.executable, "small.py"], cwd=segdbg.folder).returncode == -signal.SIGSEGV
+    assert (segdbg.folder / "orders.csv").read_text() == orders
+    assert status_elsewhere(segdbg) == -signal.SIGSEGV
+
+
+def test_a_value_that_must_stay_is_listed_and_a_secret_is_hidden(segdbg):
+    segdbg.script('{"user": "jones", "password": "opensesame"}', "site.json")
+    segdbg.script(f"""
+        import ctypes, json, zlib
+        site = json.load(open("site.json"))
+        word = site["password"]
+        ctypes.CDLL("libc.so.6").div(1, zlib.crc32((word + site["user"]).encode()) - {zlib.crc32(b"opensesamejones")})
+    """)
+    small, said = shrink(segdbg, "job.py")
+    assert "opensesame" not in small + said and "Redacted" in said
+    assert CLEAN not in said
+
+
+def test_ctrl_c_writes_the_best_so_far_and_says_what_it_holds(segdbg):
+    segdbg.script("import faulthandler\nowner = 'acme'\nfaulthandler._read_null()")
+    process = segdbg.start(sys.executable, "-m", "segdbg", "shrink", "-o", "small.py", "--", sys.executable, "job.py")
+    wait_until(lambda: "recording" in process.stderr.readline())
+    process.send_signal(signal.SIGINT)
+    said = process.communicate()[0]
+    assert "_read_null" in (segdbg.folder / "small.py").read_text()
+    assert "interrupted" in said and CLEAN not in said
+    assert ("'acme'" in said) == ("'acme'" in (segdbg.folder / "small.py").read_text())
+
+
 def test_no_line_runs_that_did_not_in_the_script_or_beside_it(segdbg):
     build(segdbg.folder, SAMPLES / "cpp" / "engine.cpp")
-    segdbg.script("def tidy(dry):\n    if not dry:\n        open('harmed', 'w')\n    return 1000", "helper.py")
-    source = """
+    harm = f"open({str(segdbg.folder / 'harmed')!r}, 'w')"
+    segdbg.script(f"def tidy(dry):\n    if not dry:\n        {harm}\n    return 1000", "helper.py")
+    source = f"""
         import ctypes, helper
         dry = False
         dry = True
         def main():
             width = helper.tidy(dry)
-            if not dry: open("harmed", "w")
+            if not dry: {harm}
             ctypes.CDLL("./lib.so").run_kernel(width)
         main()
     """
     before = segdbg.script(source).read_text()
-    done = segdbg("shrink", "-o", "small.py", "--in-place", "--", sys.executable, "job.py")
-    assert done.returncode == 0, done.stderr
-    assert "def main" not in (segdbg.folder / "small.py").read_text()
+    small, _ = shrink(segdbg, "job.py", options=["--in-place"])
+    assert "def main" not in small
     assert subprocess.run([sys.executable, "small.py"], cwd=segdbg.folder).returncode == -signal.SIGSEGV
     assert not (segdbg.folder / "harmed").exists()
     assert (segdbg.folder / "job.py").read_text() == before
@@ -54,7 +143,6 @@ def test_a_long_script(segdbg):
     assert subprocess.run([sys.executable, "-c", done.stdout], cwd=segdbg.folder).returncode == -signal.SIGSEGV
 
 
-@heavy
 def test_an_initialisation_stays_though_the_same_function_crashes_without_it(segdbg):
     source = """
         static long *table;
@@ -65,6 +153,7 @@ def test_an_initialisation_stays_though_the_same_function_crashes_without_it(seg
     script = segdbg.script("import ctypes\nlib = ctypes.CDLL('./lib.so')\nprint('hello')\nlib.start()\nlib.get(1)")
     small = segdbg("shrink", "--", sys.executable, script).stdout
     assert "lib.start()" in small and "hello" not in small
+    assert not list(segdbg.folder.glob("small*"))
 
 
 @heavy
@@ -87,12 +176,13 @@ def test_a_use_after_free_keeps_its_free(segdbg):
     assert "def" not in small and "segdbg" not in small
 
 
-@heavy
 @pytest.mark.parametrize(
-    "options", [["-p", "no:legacypath"], ["-p", "xdist", "-n", "2", "--dist", "loadfile"]], ids=["alone", "xdist"]
+    "options",
+    [["-p", "no:legacypath"], pytest.param(["-p", "xdist", "-n", "2", "--dist", "loadfile"], marks=heavy)],
+    ids=["alone", "xdist"],
 )
 def test_the_fewest_tests(segdbg, options):
-    fillers = "".join(f"def test_{number}(): pass\n" for number in range(10))
+    fillers = "".join(f"def test_{number}(): pass\n" for number in range(2))
     segdbg.script(fillers, "test_other.py")
     spoiler, victim = "def test_spoils(): state.append(1)\n", "def test_uses(): state and ctypes.string_at(0)\n"
     segdbg.script(f"import ctypes\nstate = []\n{spoiler}{fillers}{victim}", "test_all.py")
@@ -109,7 +199,6 @@ def test_a_file_that_does_harm_as_it_is_collected(segdbg):
     assert done.stdout.split()[3:] == ["test_c.py", "test_a.py::test_uses", "--deselect=test_c.py::"]
 
 
-@heavy
 def test_a_command_without_a_script(segdbg):
     done = segdbg("shrink", "--", sys.executable, "-c", "import os; os.abort()")
     assert done.returncode == 2 and "in a script" in done.stderr

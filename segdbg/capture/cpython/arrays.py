@@ -34,7 +34,8 @@ def shape_of(instances: Instances, address: int) -> Shaped | None:
     if not _TENSORS.isdisjoint(kinds):
         pointers = (each for each in instances.objects.words(address + instances.head, 2) if each > 0xFFFF)
         return next(filter(None, (_tensor(instances.objects, each) for each in pointers)), None)
-    return _table(instances, address, is_series="Series" in kinds) if "NDFrame" in kinds else None
+    is_series = "Series" in kinds
+    return _table(instances, address, is_series=is_series) if is_series or "DataFrame" in kinds else None
 
 
 def _array(objects: Objects, fields: int) -> Shaped:

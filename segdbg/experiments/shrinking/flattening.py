@@ -55,7 +55,11 @@ class _Flattening:
             self._rename(name)
         future = [each for each in body if isinstance(each, ast.ImportFrom) and each.module == "__future__"]
         rest = [each for each in body if each not in future and not _is_docstring(each)]
-        tree = ast.Module([*future, *rest], [])
+        tree, imported = ast.Module([], []), set()
+        for each in (*future, *rest):
+            if not isinstance(each, ast.Import | ast.ImportFrom) or ast.dump(each) not in imported:
+                tree.body.append(each)
+                imported.add(ast.dump(each) if isinstance(each, ast.Import | ast.ImportFrom) else "")
         trees.add_imports(tree, self._imports)
         trees.tidy(tree)
         return tree

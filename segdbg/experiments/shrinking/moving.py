@@ -90,7 +90,9 @@ class Move:
         return Draft(tree, data, (), is_alone=True, variables=draft.variables)
 
     def _folders_for_output(self) -> list[str]:
-        folders = {path if os.path.isdir(path) else os.path.dirname(path) for path in self._named}
+        folders = {
+            path if os.path.isdir(path) else os.path.dirname(path) for path in self._named if not path.endswith(".py")
+        }
         folders -= {self._folder, *map(os.path.dirname, self.files)}
         inside = (each for each in folders if is_under(each, self._folder) and os.path.isdir(each))
         return sorted(map(self._place, inside))[:_MOST_FILES]

@@ -258,10 +258,26 @@ def _only_what_is_named(tree: ast.Module, own_statements: int) -> ast.Module:
         if not more:
             break
         kept += more
-    tree.body = [each for each in tree.body if each in kept]
+    read = {
+        node.attr
+        for each in kept
+        for node in ast.walk(each)
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)
+    }
+    unread = [each for each in tree.body[-own_statements:] if (name := _attribute_set_by(each)) and name not in read]
+    tree.body = [each for each in tree.body if each in kept and each not in unread]
     next(simplifying.unused(tree))()
     trees.tidy(tree)
     return tree
+
+
+def _attribute_set_by(statement: ast.stmt) -> object:
+    match statement:
+        case ast.Assign([ast.Attribute(_, name)]):
+            return name
+        case ast.Expr(ast.Call(ast.Attribute(_, "__setattr__"), [_, ast.Constant(key), _])):
+            return key
+    return None
 
 
 def _subjects(statement: ast.stmt) -> set[str | None]:

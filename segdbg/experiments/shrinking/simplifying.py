@@ -69,6 +69,10 @@ def variables(tree: ast.Module) -> Iterator[Edit]:
     for block, statement in trees.statements(tree):
         if isinstance(statement, ast.AnnAssign) and statement.value:
             yield partial(trees.splice, block, statement, [trees.assignment(statement.target, statement.value)])
+        match statement:
+            case ast.Expr(ast.Call(ast.Attribute(_, "__setattr__"), [owner, ast.Constant(str(key)), given])):
+                plain = trees.assignment(ast.Attribute(owner, key, ast.Store()), given)
+                yield partial(trees.splice, block, statement, [plain])
         if not isinstance(statement, ast.Assign) or len(statement.targets) > 1:
             continue
         target, value = statement.targets[0], statement.value

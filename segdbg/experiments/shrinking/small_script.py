@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count
@@ -85,20 +85,42 @@ class ScriptShrinker:
         self._history.append(self._start.first_draft())
         move = self._note_values()
         if self._may_alter and self._move_out(move):
-            self._open_data()
-        self._reduce_code()
+            self._checked(self._open_data)
+        self._checked(self._reduce_code)
         if not self._best.is_alone:
             self._move_out(self._note_values())
             self._drop_arguments()
             if not (self._may_alter or self._stand_in.cut_off(self._best)):
                 return
-            self._open_data()
-            self._reduce_code()
+            self._checked(self._open_data)
+            self._checked(self._reduce_code)
         self._drop_variables()
-        self._history.append(moving.with_literals_as_data(self._best))
-        if self._cut_data():
+        self._checked(self._cut_all)
+        self._checked(self._make_values_up)
+
+    def _checked(self, stage: Callable[[], None]) -> None:
+        """Most runs are quick ones. If they let the native stack change, or let luck in, it is done again with care."""
+        stand_in, start = self._stand_in, len(self._history)
+        stage()
+        if len(self._history) > start and not stand_in.is_careful:
+            quick = stand_in.with_gdb, stand_in.reasons[None]
+            self._take_care()
+            if stand_in.crashes(self._best):
+                stand_in.is_careful, (stand_in.with_gdb, stand_in.reasons[None]) = False, quick
+            else:
+                del self._history[start:]
+                stage()
+
+    def _take_care(self) -> None:
+        stand_in = self._stand_in
+        stand_in.is_careful, stand_in.with_gdb, stand_in.reasons[None] = True, True, self._start.whole_reason
+
+    def _cut_all(self) -> None:
+        before = moving.with_literals_as_data(self._best)
+        self._history.append(before)
+        self._cut_data()
+        if self._best.tree is not before.tree:
             self._reduce_code()
-        self._make_values_up()
 
     def _keeps(self, draft: Draft, later: Iterable[Draft] = ()) -> bool:
         self._tick()
@@ -178,7 +200,7 @@ class ScriptShrinker:
                 draft.tree, crashes, self._tick, lambda tree: self._history.append(draft._replace(tree=tree))
             ).reduce()
 
-    def _cut_data(self, *, longer_than: int = 0) -> bool:
+    def _cut_data(self, *, longer_than: int = 0) -> None:
         def keeps(number: int, value: Any, later: Iterable[Any]) -> bool:
             self._lab.display.begin(f"cutting {self._best.data[number].name}")
             with_value = partial(self._best.with_value, number)
@@ -189,7 +211,6 @@ class ScriptShrinker:
             for number in sorted(before.numbers, key=lambda number: -grids.size(before.data[number].value)):
                 value = cutting.cut(before.data[number].value, partial(keeps, number), longer_than=longer_than)
                 self._history[-1] = self._best.with_value(number, value)
-        return self._best.tree is not before.tree
 
     def _drop_arguments(self) -> None:
         """Only once the script no longer reads them, since one may be `--dry-run`."""
@@ -241,17 +262,15 @@ class ScriptShrinker:
         self._made_up = draft, self._best
 
     def _last_check(self) -> str:
-        """With the whole native stack. A step that changed it, or made the crash a matter of luck, is taken back."""
+        """With the whole native stack. Steps are taken back until it is seen to crash."""
         lab, stand_in = self._lab, self._stand_in
         lab.display.begin("checking the result")
-        stand_in.with_gdb, stand_in.reasons[None] = True, self._start.whole_reason
-        runs = _LAST_CHECKS * stand_in.tries
+        self._take_care()
+        stand_in.is_careful, runs = False, _LAST_CHECKS * stand_in.tries
         while True:
-            # With the user's variables and without, as it will meet others where it is posted.
-            drafts = [self._best._replace(variables=None) if run % 3 == 1 else self._best for run in range(runs)]
-            with lab.pool.expecting([*map(stand_in.trial, drafts)]):
-                crashes = sum(stand_in.crashes(each, most_runs=1) for each in drafts)
-            if crashes >= (runs if stand_in.tries == 1 else 1) or len(self._history) == 1:
+            with lab.pool.expecting([stand_in.trial(self._best)] * runs):
+                crashes = sum(stand_in.crashes(self._best, most_runs=1) for _ in range(runs))
+            if crashes or len(self._history) == 1:
                 return self._how_often(crashes, runs)
             del self._history[-max(len(self._history) // 8, 1) :]
 

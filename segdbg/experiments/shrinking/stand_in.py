@@ -44,6 +44,8 @@ class StandIn:
         self.reasons: dict[Guard | None, Reason] = {}
         """With the guard's too, if that finds a misuse."""
         self.tries = 1
+        self.is_careful = False
+        """Whether a draft must also crash with the user's variables, which move everything on the stack."""
         self.seconds: float | None = None
         """How long a draft takes to crash, if the job is no measure of that."""
         self.last_crash: Report | None = None
@@ -77,11 +79,11 @@ class StandIn:
             return True
 
         tries = most_runs or self.tries
-        with lab.pool.expecting([*map(self.trial, islice(if_not, lab.at_once - 1))]):
-            return all(
-                lab.first_of(trial.guarded(guard) if guard else trial, tries, partial(is_the_crash, guard))
-                for guard in self.reasons
-            )
+        trials = [(trial.guarded(guard) if guard else trial, guard) for guard in self.reasons]
+        trials += [(self.trial(draft._replace(variables=None)), None)] if self.is_careful else []
+        later = [each for each, _ in trials[1:] if not each.guard and self.is_careful]
+        with lab.pool.expecting([*map(self.trial, islice(if_not, lab.at_once - 1))] or later):
+            return all(lab.first_of(each, tries, partial(is_the_crash, guard)) for each, guard in trials)
 
     def cut_off(self, draft: Draft) -> bool:
         """From now on, if the draft still crashes then and the machine can do it."""

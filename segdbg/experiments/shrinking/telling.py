@@ -71,7 +71,9 @@ def row_with(variables: Iterable[dict[str, Any]], files: Iterable[str], folder: 
     """The only row of these CSV and JSON Lines files that holds all that is in one of these small collections."""
     wanted = []
     for values in (found for each in variables for found in _collections(("dict", list(each), list(each.values())))):
-        if len(texts := {_text(each) for each in values if type(each) in (str, int, float)} - {""}) > 1:
+        texts = {_text(each) for each in values if type(each) in (str, int, float)} - {""}
+        # A number or two may be in some row by chance.
+        if len(texts) > 2 or (len(values) > 1 and any(letter.isalpha() for text in texts for letter in text)):
             wanted.append(texts)
     for path in files if wanted else ():
         with suppress(OSError), open(path, "rb") as file:

@@ -25,6 +25,7 @@ _OLD_BINARY |= {"TRUE_DIVIDE": "truediv", "FLOOR_DIVIDE": "floordiv", "MATRIX_MU
 _BUILTIN = ("builtin_function_or_method", "cython_function_or_method", "fused_cython_function")
 _WAYS_TO_A_NAME = {**dict.fromkeys(_BUILTIN, (0, 0)), "numpy.ufunc": (5 * WORD,), "fortran": (WORD, 0)}
 """From the end of the object's header: the offsets of the pointers that lead to its name."""
+_NO_RECEIVERS = {"module", "type", "PyCapsule", "_cffi_backend.Lib"}
 
 
 def native_call(objects: Objects, call: Call, reprs: Reprs | None) -> NativeCall | None:
@@ -87,7 +88,7 @@ class _Reader:
             return None
         pairs = [*([(receiver, None)] if receiver else []), *zip(given, labels, strict=False)]
         arguments = [self._argument(*pair) for pair in pairs[:_MOST_ARGUMENTS]]
-        return NativeCall(function=storable(name), arguments=arguments)
+        return NativeCall(function=storable(name.removeprefix("builtins.")), arguments=arguments)
 
     def _stack(self, start: int, end: int) -> list[int]:
         layout, call = self._layout, self._call
@@ -110,6 +111,8 @@ class _Reader:
         if kinds[0] in ("method_descriptor", "wrapper_descriptor"):
             owner, name = objects.words(function + head, 2)
             return f"{objects.type_at(owner).name}.{objects.text(name, _LONGEST_NAME)}", 0
+        if kinds[0] == "Boost.Python.function":  # its name comes after its code and its overloads
+            return self._instances.name(objects.word(function + head + 2 * WORD)), 0
         if way := next((_WAYS_TO_A_NAME[kind] for kind in kinds if kind in _WAYS_TO_A_NAME), None):
             pointer = function + head
             for offset in way:
@@ -124,10 +127,10 @@ class _Reader:
         receiver, module = self._objects.words(function + self._instances.head + WORD, 2)
         kinds = self._instances.kinds(receiver)
         # Binding tools keep their own records where a method has its object.
-        if kinds and not {"module", "type", "PyCapsule", "tuple"} & {*kinds} and not kinds[0].startswith("pybind11_"):
+        if kinds and _NO_RECEIVERS.isdisjoint(kinds) and not kinds[0].startswith("pybind11_"):
             return f"{kinds[0]}.{name}", receiver
         prefix = self._instances.name(module)
-        return f"{prefix}.{name}" if prefix and prefix != "builtins" else name, 0
+        return f"{prefix}.{name}" if prefix else name, 0
 
     def _argument(self, address: int, name: str | None) -> Argument:
         objects, layout = self._objects, self._layout

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from functools import cache, lru_cache
 from itertools import count, product
@@ -38,6 +39,9 @@ class MakingUp:
             if place not in fixed and place not in sizes and type(leaf) not in (Made, Sealed) and leaf is not None:
                 units.setdefault(leaf if _is_word(leaf) else place, []).append(place)
         self._units = list(units.values())
+        counters: dict[type, Iterator[int]] = defaultdict(lambda: count(1))
+        self._numbers = {unit[0]: next(counters[type(leaves[unit[0]])]) for unit in self._units}
+        """With these, values that are made up in separate steps still differ."""
         self._sizes = [[place] for place in sorted(sizes)]
         self._missing = [[place] for place, leaf in enumerate(leaves) if leaf is None]
         """These do not show which type would do in their place."""
@@ -77,15 +81,16 @@ class MakingUp:
             return True
         is_few = len(units) <= _FEW
         choices = []
-        for is_counted in (False, True) if len(units) > 1 else (False,):
+        for is_counted in (False, True) if self._numbers[units[-1][0]] > 1 else (False,):
             for is_strict in (is_few, True):
-                new = [self._made_up(unit, n if is_counted else 1, is_strict) for n, unit in enumerate(units, 1)]
+                new = [self._made_up(unit, self._numbers[unit[0]] if is_counted else 1, is_strict) for unit in units]
                 # Among many values, one that happens to be 1 may stay. An array of ones may not.
                 if is_strict or 2 * sum(a.value == self._leaves[b[0]] for a, b in zip(new, units, strict=True)) < len(
                     new
                 ):
                     break
-            choices.append(self._with(zip(units, new, strict=True)))
+            choice = self._with(zip(units, new, strict=True))
+            choices += [] if choice in choices else [choice]
         return self._first_of(choices)
 
     def _made_up(self, unit: _Unit, number: int, must_differ: bool) -> Made:

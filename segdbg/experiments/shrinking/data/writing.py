@@ -97,7 +97,7 @@ class Writer:
         kind, source = grid.form.kind, self._list(grid.cells)
         if kind == "tuple" and 1 < len(grid.cells) < _SHORTEST_RUN:
             return f"({', '.join(map(self.source, grid.cells))})"
-        return source if kind == "list" else f"{kind}({source})"
+        return source if kind == "list" else f"{kind}()" if not grid.cells else f"{kind}({source})"
 
     def mapping(self, grid: Grid) -> str:
         pairs = zip(grid.heads, grid.cells, strict=True)
