@@ -55,6 +55,7 @@ bench: tools $(JOBS_VENV)/.ready
 	.ci/install-tools valgrind
 	$(JOBS_VENV)/bin/pip install --quiet --force-reinstall --no-deps .
 	$(JOBS_VENV)/bin/python benchmarks/overhead.py $(BENCH)
+	$(if $(BENCH),,$(JOBS_VENV)/bin/python benchmarks/shrinking.py)
 
 tools:
 	@.ci/install-tools gdb g++
