@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -47,7 +48,7 @@ def shrink(
       segdbg shrink -o small.py -- python train.py --epochs 1
       segdbg shrink -- pytest -n 4 tests
     """
-    if output and any(os.path.exists(word) and output.exists() and output.samefile(word) for word in command):
+    if output and _is_one_of(output, command):
         raise typer.BadParameter("that file is part of the job: name another", param_hint="-o")
     if output and (output.is_dir() or not os.access(output if output.exists() else output.parent, os.W_OK)):
         raise typer.BadParameter("name a file in a folder that you can write to", param_hint="-o")
@@ -58,8 +59,11 @@ def shrink(
         from segdbg.render.printing import print_text
 
         with open_lab(Asked(command, budget, jobs, network, in_place, timeout), _WHAT) as (lab, _):
-            (text, notes, files), is_script = _shrink(lab, output, folder := _new_folder(output))
+            (text, notes, files, inputs), is_script = _shrink(lab, output, folder := _new_folder(output))
             notes += filter(None, [refused(lab), *doubts(lab)])
+        if output and _is_one_of(output, inputs):
+            notes.append(f"{output} is part of the job. So the script is printed instead.")
+            output = None
         if files:
             _write_beside(folder, files, notes)
         is_written = bool(text and output and is_script and _write(output, text, notes))
@@ -89,6 +93,10 @@ def _shrink(lab: "Lab", output: Path | None, folder: Path) -> tuple["Shrunk", bo
         return shrink_tests(lab), False
     where = f"os.path.join(os.path.dirname(__file__), {folder.name!r})" if output else repr(folder.name)
     return ScriptShrinker(lab, python_of(lab, lab.crash), lab.crash, where, is_printed=not output).run(), True
+
+
+def _is_one_of(output: Path, paths: Iterable[str]) -> bool:
+    return output.exists() and any(os.path.exists(path) and output.samefile(path) for path in paths)
 
 
 def _new_folder(output: Path | None) -> Path:

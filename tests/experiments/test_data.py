@@ -148,7 +148,8 @@ for array in grid, grid.T, grid[::-1, ::2], misaligned, grid.astype(">c8"), np.b
 for tensor in torch.arange(24).reshape(4, 6).t(), torch.ones(9, dtype=torch.bfloat16)[1::2]:
     new = again(tensor)
     assert new.equal(tensor) and (new.stride(), new.storage_offset()) == (tensor.stride(), tensor.storage_offset())
-frame = pd.DataFrame({"a": [1.5, None], "b": pd.Series([1, None], dtype="Int64"), "c": pd.to_datetime(["2024-03-05", None])})
+frame = pd.DataFrame({"a": [1.5, None], "b": pd.Series([1, None], dtype="Int64")})
+frame = frame.assign(c=pd.to_datetime(["2024-03-05", None]))
 frame = frame.assign(d=pd.Categorical(["x", "y"])).set_axis(pd.Index(["p", "q"], name="key"))
 pd.testing.assert_frame_equal(again(frame), frame)
 table = pa.table({"a": pa.array([1, None], "int8"), "b": [["x"], []], "c": [datetime.date(2024, 3, 5), None]})
@@ -161,3 +162,13 @@ def test_arrays_tensors_and_tables_keep_their_types_and_strides():
     jobs = os.environ.get("SEGDBG_TEST_JOBS_VENV")
     python = f"{jobs}/bin/python" if jobs else sys.executable
     subprocess.run([python, "-c", LIBRARIES], check=True)
+
+
+@pytest.mark.parametrize("length", [20, 200])
+@pytest.mark.parametrize("kind", [bool, int])
+def test_a_mask_is_not_passed_off_as_made_up(kind, length):
+    mask = [kind(n % 7 != 3) for n in range(length)]
+    left, _, _ = shrunk_value(mask, lambda given: len(given) == length)
+    assert len({*left}) == 1
+    pattern = [each == mask[0] for each in mask]
+    assert shrunk_value(mask, lambda given: [each == given[0] for each in given] == pattern)[2]

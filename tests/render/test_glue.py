@@ -1,6 +1,7 @@
 """What the short view leaves out of a stack, and its columns."""
 
 import pytest
+from msgspec.structs import replace
 
 from segdbg.render.text import render_text
 from tests.analysis.builders import ABORT, EXT, SITE, called_from, conclude, crash, libc, native, python, segv, sigabrt
@@ -58,7 +59,8 @@ def test_an_abort_takes_one_line(inside, first):
 def test_the_variables_that_the_line_uses_are_the_last_to_be_left_out():
     many = {f"unused{number}": "0" for number in range(20)} | {"index": "99"}
     frame = native("peek", source="return cells[index];", arguments={"cells": "<optimized out>"}, locals=many)
-    assert [row.strip() for row in rows([frame])[1:3]] == ["return cells[index];", "index = 99"]
+    source, variables = rows([frame])[1:3]
+    assert (source.strip(), variables.split()[:3]) == ("return cells[index];", ["index", "=", "99"])
 
 
 def test_places_start_in_one_column():
@@ -71,3 +73,14 @@ def test_places_start_in_one_column():
     lines = rows(frames)
     assert len({line.rindex(" ") for line in lines}) == 1 and EXT not in "".join(lines)
     assert ".AClassWithALongName.its_method" in lines[2] and lines[3].endswith("torch/…/fetch.py:3")
+
+
+def test_the_locals_of_the_frames_nearest_the_crash_are_shown():
+    many = {f"name{number}": repr("x" * 60) for number in range(12)}
+    frames = [
+        replace(python("kernel", f"{SITE}/kiln/ops.py", 3), locals=many | {"rows": "461"}),
+        replace(python("step", "/home/me/fit.py", 9), locals={"batch": "Tensor (461, 3) float32"}),
+        replace(python("fit", "/home/me/fit.py", 20), locals={"cycle": "300"}),
+    ]
+    text = "\n".join(rows([native("gelu", EXT), *frames]))
+    assert all(each in text for each in ("rows = 461", "batch = Tensor (461, 3)", "cycle = 300"))

@@ -11,6 +11,7 @@ from segdbg.experiments.shrinking.data.grids import Grid, Made
 from segdbg.experiments.shrinking.data.writing import IMPORTS, Writer
 
 _PLACEHOLDER = re.compile(rf"{trees.DATA}(\d+)\([\w, ]*\)")
+_FILE_NAME = re.compile(r"\w\.\w{1,8}$|\w/")
 _FUTURE = re.compile(r"(?:from __future__ import .*\n)*")
 _WORDS_OF_THE_LANGUAGE = re.compile(
     r"[rwax][bt]?\+?b?|utf-?8(-sig)?|ascii|latin-?1|__main__|(u?int|float|complex)(8|16|32|64|128)|[\s,.;:/|=_-]?"
@@ -74,13 +75,20 @@ class Draft(NamedTuple):
         """
         writer = Writer()
         sources = {number: writer.source(self.data[number].value) for number in self.numbers}
-        text = _PLACEHOLDER.sub(lambda found: sources[int(found[1])], code or trees.text_of(self.tree) + "\n")
+
+        def filled(found: re.Match[str]) -> str:
+            before, after = found.string[max(found.start() - 3, 0) : found.start()], found.string[found.end()]
+            stands_alone = after in "\n,:)]}" and before.rstrip(" ").endswith(("\n", "=", "(", "[", ",", ":", "in"))
+            return sources[int(found[1])] if stands_alone or not before else f"({sources[int(found[1])]})"
+
+        text = _PLACEHOLDER.sub(filled, code or trees.text_of(self.tree) + "\n")
+        names_a_file = any(isinstance(n.value, str) and _FILE_NAME.search(n.value) for n in constants(self.tree))
         top = []
         if writer.files and folder:
             top = ["import os", f"os.chdir({folder})"]
             if any(name.endswith(".py") or ".cpython-" in name or ".abi3." in name for name in writer.files):
                 top = ["import os, sys", top[1], "sys.path.insert(0, os.getcwd())"]
-        elif any(self.data[number].is_file and source != "pass" for number, source in sources.items()):
+        elif self.is_alone and folder and (names_a_file or any(self.data[number].is_file for number in sources)):
             # Run in the user's own folder, it would write its little table over their real one.
             top = ["import os, tempfile", "os.chdir(tempfile.mkdtemp())"]
         at = found.end() if (found := _FUTURE.match(text)) else 0

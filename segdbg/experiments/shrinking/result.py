@@ -21,7 +21,7 @@ from segdbg.share.redact.redaction import Redactor
 from segdbg.share.script import MAX_SCRIPT_BYTES, Script
 from segdbg.share.script_header import find_pins, with_header
 
-_MOST_LISTED = 60
+_MOST_LISTED, _MOST_TRIED = 60, 50
 _LONGEST_VALUE = 70
 _LABEL = 12
 
@@ -31,6 +31,8 @@ class Shrunk(NamedTuple):
     notes: list[str]
     files: dict[str, bytes] = {}
     """For the folder beside it."""
+    inputs: Sequence[str] = ()
+    """The job's modules and data."""
 
 
 class Story(NamedTuple):
@@ -65,7 +67,7 @@ def result(draft: Draft, story: Story, folder: str | None) -> Shrunk:
     files = {name: _redacted(content, redactor) for name, content in written.files.items()} if folder else {}
     was_redacted = hidden != text or any(files[name] != written.files[name] for name in files)
 
-    rows = [("Special", each) for each in story.special]
+    rows = [("Special", cut_middle(redactor.text(each), 3 * _LONGEST_VALUE)) for each in story.special]
     rows += _what_is_left(draft, story, redactor.text)
     if was_redacted:
         rows.append(("Redacted", "Secrets or names that it held. It has not been run without them."))
@@ -98,7 +100,7 @@ def _what_is_left(draft: Draft, story: Story, redacted: Callable[[str], str]) ->
     if values := telling.theirs(draft):
         shown = [cut_middle(redacted(telling.shown_value(each)), _LONGEST_VALUE) for each in values[:_MOST_LISTED]]
         more = f" and {len(values) - _MOST_LISTED:,} more" if values[_MOST_LISTED:] else ""
-        why = "Had to stay" if story.has_made_up else "Not yet replaced"
+        why = "Had to stay" if story.has_made_up and len(values) < _MOST_TRIED else "Not replaced"
         rows.append(("Yours", f"{why}: {', '.join(shown)}{more}"))
     if files := telling.sealed_files(draft):
         rows.append(("Yours", f"Whole files: {', '.join(files)}"))

@@ -313,7 +313,8 @@ class ScriptShrinker:
         is_at_hand = all(os.path.join(job.folder, name) in self._stand_in.places for name in files)
         writes_none = len(files) == sum(draft.data[number].is_file for number in draft.numbers)
         are_copies = is_at_hand and writes_none and files.keys() == {*telling.sealed_files(draft)}
-        return result(draft, story, None if self._is_printed and files and are_copies else self._folder)
+        shrunk = result(draft, story, None if self._is_printed and files and are_copies else self._folder)
+        return shrunk._replace(inputs=[*paths, *opened, *self._stand_in.places])
 
     def _more_to_say(self, draft: Draft) -> Iterator[tuple[str, str]]:
         if self._start.replayed:

@@ -156,7 +156,9 @@ def _about(name: str, old: Any, new: Any, row: Row | None) -> str:
         name = f"{row.words}, whose `{columns[0]}`"
     if grids.is_blank(old):
         return f"{name} is {'missing' if old is None else 'NaN' if old != old else 'empty'}"
-    return f"{name} is {shown_value(old)}" + (f", or {shown_value(new.value)}" if type(new) is Made else "")
+    return f"{name} is {shown_value(old)}" + (
+        f" (in the script: {shown_value(new.value)})" if type(new) is Made else ""
+    )
 
 
 def shown_value(value: Any) -> str:

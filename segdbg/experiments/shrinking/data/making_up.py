@@ -5,6 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from datetime import date, timedelta
 from functools import cache, lru_cache
 from itertools import count, product
 from string import ascii_lowercase
@@ -19,6 +20,9 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _SUFFIX = re.compile(r"\.(csv|tsv|txt|jsonl?|ya?ml|toml|ini|cfg|xml|parquet|feather|arrow|np[yz]|pth?|bin|dat)$")
 _FEW = 50
+_MOST_FLAGS = 3
+"""Each of so few is turned over. More are a mask, which would still show then."""
+_MOST_SHIFTS, _MOST_DAYS = 12, 50_000
 _MOST_MISSING = 10
 _MOST_MISSES = 40
 """Groups that were tried in vain. Past that, only single values of a short list are still tried."""
@@ -79,36 +83,44 @@ class MakingUp:
         """All alike, which is short to write, and else all different."""
         if not units:
             return True
-        is_few = len(units) <= _FEW
-        choices = []
-        for is_counted in (False, True) if self._numbers[units[-1][0]] > 1 else (False,):
-            for is_strict in (is_few, True):
-                new = [self._made_up(unit, self._numbers[unit[0]] if is_counted else 1, is_strict) for unit in units]
-                # Among many values, one that happens to be 1 may stay. An array of ones may not.
-                if is_strict or 2 * sum(a.value == self._leaves[b[0]] for a, b in zip(new, units, strict=True)) < len(
-                    new
-                ):
-                    break
-            choice = self._with(zip(units, new, strict=True))
-            choices += [] if choice in choices else [choice]
-        return self._first_of(choices)
+        choices = [self._made_up(units, [1] * len(units))]
+        counted = self._made_up(units, [self._numbers[unit[0]] for unit in units])
+        return self._first_of(choices if counted in choices else [*choices, counted])
 
-    def _made_up(self, unit: _Unit, number: int, must_differ: bool) -> Made:
-        leaf = self._leaves[unit[0]]
+    def _made_up(self, units: list[_Unit], numbers: list[int]) -> list[Any]:
+        """All are shifted together until they are not the user's. Changing single ones would show where those were."""
+        old = [self._leaves[unit[0]] for unit in units]
+        choices, flags = [], sum(type(leaf) is bool for leaf in old)
+        for shift in range(_MOST_SHIFTS):
+            new = [self._value(leaf, number + shift) for leaf, number in zip(old, numbers, strict=True)]
+            if flags <= _MOST_FLAGS:
+                new = [_made(not leaf) if type(leaf) is bool else each for leaf, each in zip(old, new, strict=True)]
+            is_same = [_is_equal(a.value, b) for a, b in zip(new, old, strict=True)]
+            choices.append((sum(is_same), shift, new, is_same))
+            if sum(is_same) <= (len(units) // 4 if len(units) > _FEW else 0):
+                break
+        _, _, new, is_same = min(choices)
+        # Among many, a value may be the user's by chance. Among few it may be so because the crash needs it.
+        pairs = zip(units, new, is_same, strict=True)
+        return self._with(
+            (unit, leaf) for unit, leaf, same in pairs if not same or len(units) > _FEW or type(leaf.value) is bool
+        )
+
+    def _value(self, leaf: Any, number: int) -> Made:
         new: Any
         if type(leaf) is bool:
-            new = not leaf if must_differ else number % 2 == 1
+            new = number % 2 == 1
         elif type(leaf) in (int, float, complex):
-            new = type(leaf)(number + (must_differ and leaf == number))
+            new = type(leaf)(number)
         elif type(leaf) is not str:
             new = self._word(number).encode()
-            new += b"a" if new == leaf else b""
         elif leaf in self._names:
             new = self._word(leaf) + (found[0] if (found := _SUFFIX.search(os.path.basename(leaf))) else "")
         elif _NUMBER.fullmatch(leaf):
-            new = f"{number + (must_differ and float(leaf) == number)}{'' if leaf.lstrip('+-').isdigit() else '.0'}"
+            new = f"{number}{'' if leaf.lstrip('+-').isdigit() else '.0'}"
         elif _DATE.match(leaf):
-            new = f"{2001 if leaf.startswith('2000') else 2000}-01-01" + _alike(leaf[10:], "0").replace("A", "T", 1)
+            day = date(1999, 12, 31) + timedelta(number % _MOST_DAYS)
+            new = f"{day}" + _alike(leaf[10:], "0").replace("A", "T", 1)
         else:
             new = self._word(number)
         return _made(new) if number < _FEW else Made(new)
@@ -148,6 +160,11 @@ class MakingUp:
                 self._leaves = choice
                 return True
         return False
+
+
+def _is_equal(new: Any, leaf: Any) -> bool:
+    is_number = type(leaf) is str and _NUMBER.fullmatch(leaf) and _NUMBER.fullmatch(new)
+    return bool(float(new) == float(leaf) if is_number else new == leaf)
 
 
 def _is_word(leaf: Any) -> bool:
