@@ -59,7 +59,7 @@ def shrink(
         from segdbg.render.printing import print_text
 
         with open_lab(Asked(command, budget, jobs, network, in_place, timeout), _WHAT) as (lab, _):
-            (text, notes, files, inputs), is_script = _shrink(lab, output, folder := _new_folder(output))
+            (text, notes, files, inputs, is_as_it_was), is_script = _shrink(lab, output, folder := _new_folder(output))
             notes += filter(None, [refused(lab), *doubts(lab)])
         if output and _is_one_of(output, inputs):
             notes.append(f"{output} is part of the job. So the script is printed instead.")
@@ -70,7 +70,7 @@ def shrink(
         if text and not is_written:
             print_text(text, for_a_file=True)
         print(*map(printable, notes), sep="\n", file=sys.stdout if is_written else sys.stderr)
-    raise typer.Exit(0 if text else FAILED)
+    raise typer.Exit(0 if text and not is_as_it_was else FAILED)
 
 
 def _shrink(lab: "Lab", output: Path | None, folder: Path) -> tuple["Shrunk", bool]:
@@ -91,7 +91,7 @@ def _shrink(lab: "Lab", output: Path | None, folder: Path) -> tuple["Shrunk", bo
         return Shrunk(None, [why_no_crash(lab)]), False
     if is_in_pytest(lab.crash):
         return shrink_tests(lab), False
-    where = f"os.path.join(os.path.dirname(__file__), {folder.name!r})" if output else repr(folder.name)
+    where = f"os.path.join(os.path.dirname(__file__), {folder.name!r})" if output else repr(os.path.relpath(folder))
     return ScriptShrinker(lab, python_of(lab, lab.crash), lab.crash, where, is_printed=not output).run(), True
 
 
@@ -100,15 +100,17 @@ def _is_one_of(output: Path, paths: Iterable[str]) -> bool:
 
 
 def _new_folder(output: Path | None) -> Path:
-    """For the files that a script cannot hold."""
-    script = output or Path("small.py")
+    """For the files that a script cannot hold. One that is only printed must not litter the user's project."""
+    from segdbg.storage.folders import choose_out
+
+    script = output or choose_out(None) / "small.py"
     names = (script.with_name(f"{script.stem}-files{f'-{number}' if number > 1 else ''}") for number in count(1))
     return next(name for name in names if not os.path.lexists(name))
 
 
 def _write_beside(folder: Path, files: dict[str, bytes], notes: list[str]) -> None:
     try:
-        folder.mkdir()
+        folder.mkdir(parents=True)
         for name, content in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)

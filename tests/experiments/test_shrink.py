@@ -153,7 +153,7 @@ def test_an_initialisation_stays_though_the_same_function_crashes_without_it(seg
     script = segdbg.script("import ctypes\nlib = ctypes.CDLL('./lib.so')\nprint('hello')\nlib.start()\nlib.get(1)")
     small = segdbg("shrink", "--", sys.executable, script).stdout
     assert "lib.start()" in small and "hello" not in small
-    assert not list(segdbg.folder.glob("small*"))
+    assert not list(segdbg.folder.rglob("small*"))
 
 
 @heavy

@@ -33,6 +33,7 @@ class Shrunk(NamedTuple):
     """For the folder beside it."""
     inputs: Sequence[str] = ()
     """The job's modules and data."""
+    is_as_it_was: bool = False
 
 
 class Story(NamedTuple):

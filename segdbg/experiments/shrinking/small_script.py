@@ -53,8 +53,8 @@ class ScriptShrinker:
         # gdb takes longer than many a script. It is needed for each run only if the faulting instruction tells little.
         self._stand_in = StandIn(lab, python, with_gdb=not likeness.is_in_own_library(crash))
         self._start = Start(lab, python, crash, self._stand_in)
-        is_script = python.how == "script"
-        self._history = [Draft(read_tree(python.target), arguments=python.arguments)] if is_script else []
+        self._original = Draft(read_tree(python.target), arguments=python.arguments) if python.how == "script" else None
+        self._history = [self._original] if self._original else []
         self._deadline = lab.budget.seconds
         self._secrets: list[str] = []
         self._files: set[str] = set()
@@ -314,7 +314,7 @@ class ScriptShrinker:
         writes_none = len(files) == sum(draft.data[number].is_file for number in draft.numbers)
         are_copies = is_at_hand and writes_none and files.keys() == {*telling.sealed_files(draft)}
         shrunk = result(draft, story, None if self._is_printed and files and are_copies else self._folder)
-        return shrunk._replace(inputs=[*paths, *opened, *self._stand_in.places])
+        return shrunk._replace(inputs=[*paths, *opened, *self._stand_in.places], is_as_it_was=draft is self._original)
 
     def _more_to_say(self, draft: Draft) -> Iterator[tuple[str, str]]:
         if self._start.replayed:
