@@ -10,8 +10,8 @@ _FREQUENT, _GOOD_ENOUGH = 0.5, 0.7
 _RUNS_TO_TELL = 6
 _RUNS_IN_A_ROUND, _MOST_ROUNDS = 3, 7
 _SHARE_OF_BUDGET = 0.2
-_LUCK = 0.02
-"""How often a setting that does nothing may be taken for one that works."""
+_LUCK = 0.005
+"""A setting's lead must be rarer than this by luck, as several are tried."""
 
 
 def make_frequent(lab: Lab) -> None:
@@ -40,7 +40,9 @@ def _compete(lab: Lab, found_it: list[Provocation], until: float) -> list[Series
         contenders += [lab.under(each) for each in worth_trying if each not in entered]
         entered.update(worth_trying)
         for series in [*contenders, lab.plain] if contenders else ():
-            if lab.budget.elapsed > until:
+            # Without a provocation, a cure takes about so many runs to confirm.
+            is_too_dear = sum(each.total() for each in contenders) > lab.plain.runs_to_see_a_crash(decisions.LUCK)
+            if is_too_dear or lab.budget.elapsed > until:
                 return contenders
             if provocation := series.trial.provocation:
                 lab.display.begin(f"the job when {provocation.words}", is_one_of_many=bool(series.total()))

@@ -23,7 +23,7 @@ _FEW_LEAVES = 1000
 
 
 class Move:
-    """`opened` are files that the draft was seen to read, and `modules` the user's that it still imports."""
+    """`opened` has the files that the draft was seen to read or name, and `modules` the user's that it still imports."""
 
     def __init__(self, draft: Draft, opened: Iterable[str], modules: Mapping[str, str], folder: str) -> None:
         self._draft, self._folder = draft, folder
@@ -31,7 +31,7 @@ class Move:
         texts = [*map(values.path_of, ast.walk(draft.tree)), *draft.arguments]
         texts += [leaf for value in small for leaf, _ in grids.leaves(value)]
         self._named = [self._whole(text) for text in dict.fromkeys(texts) if type(text) is str and _may_be_path(text)]
-        paths = dict.fromkeys([*self._named, *opened])
+        paths = dict.fromkeys([*self._named, *map(self._whole, filter(_may_be_path, opened))])
         found = [path for path in paths if is_users_data(path, folder) and path not in modules.values()]
         # The first are likely to be its settings, and the last to be what it crashed on.
         found = found if len(found) <= _MOST_FILES else [*found[: _MOST_FILES // 2], *found[-_MOST_FILES // 2 :]]

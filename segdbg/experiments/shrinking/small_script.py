@@ -37,6 +37,7 @@ _BULKY_FILE = 4096
 _MOST_VARIABLES, _MOST_TRIES_OF_VARIABLES = 3, 30
 _SHARE_FOR_CODE, _SHARE_FOR_CUTTING = 0.6, 0.75
 """Of the budget. The rest is kept for making values up, without which the result cannot be posted."""
+_IS_CODE = re.compile(r"\.(py|so[.\d]*)$")
 _READS_INPUT = re.compile(r"stdin|\binput\(|fileinput|open\(0\b")
 _NOT_REPLACED = "No value was replaced. It was only seen to crash on real files and servers, where that could do harm."
 
@@ -105,7 +106,7 @@ class ScriptShrinker:
         if len(self._history) > start and not stand_in.is_careful:
             quick = stand_in.with_gdb, stand_in.reasons[None]
             self._take_care()
-            if stand_in.crashes(self._best):
+            if stand_in.crashes(self._best, most_runs=1 if stand_in.tries == 1 else _LAST_CHECKS * stand_in.tries):
                 stand_in.is_careful, (stand_in.with_gdb, stand_in.reasons[None]) = False, quick
             else:
                 del self._history[start:]
@@ -151,7 +152,11 @@ class ScriptShrinker:
         seen = dict(dict(notes.of("value")).items() & dict(again.of("value")).items())
         values.note_values(draft.tree, seen, lambda *_: False)
         modules = {name: path for name, _, path in notes.of("module") if name != MAIN}
-        move = Move(draft, [path for (path,) in notes.of("opened")], modules, lab.job.folder)
+        opened = [
+            *values.strings_among(text for _, text in notes.of("value")),
+            *(path for (path,) in notes.of("opened")),
+        ]
+        move = Move(draft, opened, modules, lab.job.folder)
         self._files |= move.files.keys() - modules.values()
         # With a row's values written into the code, nobody could tell which row it was.
         has_bulk = self._may_alter and any(os.path.getsize(path) > _BULKY_FILE for path in move.files)
@@ -248,7 +253,7 @@ class ScriptShrinker:
         self._secrets += telling.secrets_in(draft)
         leaves, sealed = [leaf for leaf, _ in found], telling.sealed_files(draft)
         names = {place for place, (_, is_name) in enumerate(found) if is_name}
-        fixed = {place for place in names if leaves[place] in sealed}
+        fixed = {place for place in names if leaves[place] in sealed and _IS_CODE.search(leaves[place])}
 
         def with_leaves(new: list[Any]) -> Draft:
             return draft.with_leaves(new).with_imports()
@@ -323,6 +328,8 @@ class ScriptShrinker:
             yield "Replays", what + (f", as it ran the last of {visit.number:,} times" if visit.number > 1 else "")
         if provocation := self._lab.provocation:
             yield "Rare", f"It has only been tried when {provocation.words}. By itself it may seldom crash."
+        elif self._stand_in.tries > 1:
+            yield "Rare", "The job crashes only in some runs, and so may this."
         if not draft.is_alone:
             yield "Needs", f"It may need your modules and files, so run it in {os.path.dirname(self._stand_in.home)}."
         if self._made_up and draft.variables is None:

@@ -80,7 +80,7 @@ class StandIn:
 
         tries = most_runs or self.tries
         trials = [(trial.guarded(guard) if guard else trial, guard) for guard in self.reasons]
-        trials += [(self.trial(draft._replace(variables=None)), None)] if self.is_careful else []
+        trials += [(self.trial(draft._replace(variables=None)), None)] if self.is_careful and tries == 1 else []
         later = [each for each, _ in trials[1:] if not each.guard and self.is_careful]
         with lab.pool.expecting([*map(self.trial, islice(if_not, lab.at_once - 1))] or later):
             return all(lab.first_of(each, tries, partial(is_the_crash, guard)) for each, guard in trials)

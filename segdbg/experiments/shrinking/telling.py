@@ -33,7 +33,7 @@ def theirs(draft: Draft) -> list[Any]:
 
 def sealed_files(draft: Draft) -> list[str]:
     files = (draft.data[number] for number in draft.numbers if draft.data[number].is_file)
-    return [each.name for each in files if type(each.value.cells[1]) is Sealed]
+    return [grids.plain(each.value.cells[0]) for each in files if type(each.value.cells[1]) is Sealed]
 
 
 def special(before: Draft, after: Draft, row: Row | None) -> list[str]:

@@ -3,7 +3,7 @@
 import ast
 import builtins
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
 from segdbg.experiments.shrinking import trees
@@ -63,6 +63,12 @@ def path_of(node: ast.AST) -> str | None:
         return node.value if isinstance(node.value, str) else None
     text = getattr(node, trees.PATH, None)
     return text and ast.literal_eval(text.removeprefix(_PATH))
+
+
+def strings_among(texts: Iterable[str]) -> list[str]:
+    """In values as the probe notes them."""
+    nodes = (node for text in dict.fromkeys(texts) if "'" in text for node in ast.walk(trees.parsed(text)))
+    return [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
 
 
 def with_path(node: ast.AST, path: str) -> ast.expr:

@@ -18,7 +18,10 @@ _Unit = list[int]
 """Places that change together. A column's name in a table and in the code is one."""
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_SUFFIX = re.compile(r"\.(csv|tsv|txt|jsonl?|ya?ml|toml|ini|cfg|xml|parquet|feather|arrow|np[yz]|pth?|bin|dat)$")
+_SUFFIX = re.compile(
+    r"\.(csv|tsv|txt|jsonl?|ya?ml|toml|ini|cfg|xml|parquet|feather|arrow|np[yz]|pth?|pkl"
+    r"|bin|dat|nc|h5|db|png|jpe?g|tiff?|pdf|gz)$"
+)
 _FEW = 50
 _MOST_FLAGS = 3
 """Each of so few is turned over. More are a mask, which would still show then."""
