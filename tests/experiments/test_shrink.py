@@ -2,8 +2,10 @@
 
 import re
 import signal
+import socket
 import subprocess
 import sys
+import threading
 import zlib
 
 import pytest
@@ -82,6 +84,7 @@ def test_a_file_is_cut_and_made_up_and_the_real_one_is_never_written(segdbg):
     assert status_elsewhere(segdbg) == -signal.SIGSEGV
 
 
+@heavy
 def test_a_value_that_must_stay_is_listed_and_a_secret_is_hidden(segdbg):
     segdbg.script('{"user": "jones", "password": "opensesame"}', "site.json")
     segdbg.script(f"""
@@ -93,6 +96,58 @@ def test_a_value_that_must_stay_is_listed_and_a_secret_is_hidden(segdbg):
     small, said = shrink(segdbg, "job.py")
     assert "opensesame" not in small + said and "Redacted" in said
     assert CLEAN not in said
+
+
+@heavy
+def test_rows_from_a_server_are_shrunk_without_it(segdbg):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        asked = []
+
+        def serve():
+            while (client := server.accept()[0]) and asked.append(client.recv(99)) is None and asked[-1]:
+                with client:
+                    client.sendall(b'[["acme", 4], ["acme", 0], ["acme", 7]]')
+
+        segdbg.script(f"""
+            import ctypes, json, socket
+            def shares(rows):
+                return [ctypes.CDLL("libc.so.6").div(100, count) for _, count in rows]
+            with socket.create_connection({server.getsockname()}) as line:
+                line.sendall(b"select acme")
+                shares(json.loads(line.recv(999)))
+        """)
+        (thread := threading.Thread(target=serve)).start()
+        small, said = shrink(segdbg, "job.py", options=["--network"])
+        socket.create_connection(server.getsockname()).close()
+        thread.join()
+    assert set(asked[:-1]) == {b"select acme"}
+    assert "acme" not in small and "socket" not in small and "`rows[1][1]` is 0" in said
+
+
+@heavy
+def test_a_worker_of_a_package_in_a_loop_too_quick_to_record(segdbg):
+    (segdbg.folder / "app").mkdir()
+    work = """
+        import ctypes
+        libc = ctypes.CDLL("libc.so.6")
+        def share(table, step):
+            return libc.div(len(table), step - 20_000)
+        def work(table):
+            for step in range(10**6):
+                share(table, step)
+    """
+    segdbg.script(work, "app/work.py")
+    main = """
+        import multiprocessing
+        from .work import work
+        if __name__ == "__main__":
+            worker = multiprocessing.Process(target=work, args=([[f"acme{n}"] for n in range(500)],))
+            worker.start()
+            worker.join()
+    """
+    segdbg.script(main, "app/__main__.py")
+    small, said = shrink(segdbg, "-m", "app")
+    assert "acme" not in small and "multiprocessing" not in small and "last of 20,001 times" in said
 
 
 def test_ctrl_c_writes_the_best_so_far_and_says_what_it_holds(segdbg):

@@ -23,7 +23,7 @@ _FEW_LEAVES = 1000
 
 
 class Move:
-    """`opened` has the files that the draft was seen to read or name, and `modules` the user's that it still imports."""
+    """`opened` has the files that the draft read or named, and `modules` the user's that it still imports."""
 
     def __init__(self, draft: Draft, opened: Iterable[str], modules: Mapping[str, str], folder: str) -> None:
         self._draft, self._folder = draft, folder

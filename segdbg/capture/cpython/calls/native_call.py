@@ -73,6 +73,7 @@ class _Reader:
         function, *given = [each for each in self._stack(first, end) if each] or [0]
         names: Sequence[int] = ()
         if at.name.endswith("_EX") and given:
+            objects.expect(given[0], "tuple")  # anything else has been turned into one, and may have been freed
             keywords = dict(objects.entries(given[1], _MOST_ARGUMENTS)) if given[1:] else {}
             given, names = [*objects.items(given[0], _MOST_ARGUMENTS), *keywords.values()], list(keywords)
         elif at.name.endswith("_KW") and given:

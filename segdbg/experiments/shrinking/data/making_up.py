@@ -22,7 +22,7 @@ _SUFFIX = re.compile(
     r"\.(csv|tsv|txt|jsonl?|ya?ml|toml|ini|cfg|xml|parquet|feather|arrow|np[yz]|pth?|pkl"
     r"|bin|dat|nc|h5|db|png|jpe?g|tiff?|pdf|gz)$"
 )
-_FEW = 50
+_FEW, _ONE_BY_ONE, _LONG_NAME = 50, 5, 20
 _MOST_FLAGS = 3
 """Each of so few is turned over. More are a mask, which would still show then."""
 _MOST_SHIFTS, _MOST_DAYS = 12, 50_000
@@ -67,6 +67,8 @@ class MakingUp:
         resisting += [*self._missing[:_MOST_MISSING], *self._sizes]
         for unit in resisting if len(resisting) <= _FEW else ():
             leaf = self._leaves[unit[0]]
+            if _is_word(leaf) and leaf in self._names and len(leaf) < _LONG_NAME:
+                continue  # it is looked up by that very name
             choices = [self._with([(unit, Made(each, is_alike=not is_blank(leaf)))]) for each in _likenesses(leaf)]
             if not self._first_of(choices):
                 self._disguise(unit)
@@ -79,6 +81,8 @@ class MakingUp:
         self._misses += 1
         if len(units) == 1:
             return units
+        if len(units) <= _ONE_BY_ONE:
+            return [unit for unit in units if not self._tries_group([unit])]
         first = self._resisting(units[: len(units) // 2])
         return first + self._resisting(units[len(units) // 2 :])
 

@@ -30,7 +30,7 @@ stop(STOP)
 list(nested())
 specialised()
 [STOP].sort(key=stop, reverse=True)
-sorted(*[(STOP,)], **dict.fromkeys(["key"], stop))
+sorted(*((STOP,),), **dict.fromkeys(["key"], stop))
 tuple(map(stop, [STOP]))
 ctypes.CDLL(None).kill(me, STOP, "a secret", b"abc", None)
 collections.defaultdict(functools.partial(stop, STOP))["key"]
