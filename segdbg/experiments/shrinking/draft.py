@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from segdbg.experiments.shrinking import trees
@@ -99,6 +100,11 @@ class Draft(NamedTuple):
         code = [Made(node.value) if hasattr(node, trees.MADE_UP) else node.value for node in constants(self.tree)]
         data = [leaf for number in self.numbers for leaf in _leaves_of(self.data[number])]
         return [(each, True) for each in code] + data
+
+    def starts_of_data(self) -> list[int]:
+        """Where each datum begins among the leaves."""
+        sizes = (grids.size(self.data[number].value) for number in self.numbers)
+        return [*accumulate(sizes, initial=len(constants(self.tree)))]
 
     def with_leaves(self, leaves: Sequence[Any]) -> "Draft":
         draft, new = self._replace(tree=trees.copied(self.tree)), iter(leaves)

@@ -26,7 +26,7 @@ from segdbg.experiments.shrinking.flattening import MAIN
 from segdbg.experiments.shrinking.moving import Move
 from segdbg.experiments.shrinking.reducer import Reducer
 from segdbg.experiments.shrinking.result import Shrunk, Story, result
-from segdbg.experiments.shrinking.stand_in import EVERYONES_VARIABLES, StandIn
+from segdbg.experiments.shrinking.stand_in import EVERYONES_VARIABLES, StandIn, reason
 from segdbg.experiments.shrinking.starting import Start, read_tree
 from segdbg.model.report import Report
 
@@ -35,7 +35,7 @@ _BULK = 20
 """Rows. More are cut before the code is, which makes every later run quicker."""
 _BULKY_FILE = 4096
 _MOST_VARIABLES, _MOST_TRIES_OF_VARIABLES = 3, 30
-_SHARE_FOR_CODE, _SHARE_FOR_CUTTING = 0.6, 0.75
+_SHARE_FOR_BULK, _SHARE_FOR_CODE, _SHARE_FOR_CUTTING = 0.45, 0.6, 0.7
 """Of the budget. The rest is kept for making values up, without which the result cannot be posted."""
 _IS_CODE = re.compile(r"\.(py|so[.\d]*)$")
 _READS_INPUT = re.compile(r"stdin|\binput\(|fileinput|open\(0\b")
@@ -101,16 +101,23 @@ class ScriptShrinker:
 
     def _checked(self, stage: Callable[[], None]) -> None:
         """Most runs are quick ones. If they let the native stack change, or let luck in, it is done again with care."""
-        stand_in, start = self._stand_in, len(self._history)
+        stand_in, start, whole = self._stand_in, len(self._history), self._start.whole_reason
         stage()
-        if len(self._history) > start and not stand_in.is_careful:
-            quick = stand_in.with_gdb, stand_in.reasons[None]
+        if len(self._history) == start or stand_in.is_careful:
+            return
+        quick = stand_in.with_gdb, stand_in.reasons[None]
+        self._take_care()
+        # With less data, the same call may come to the same instruction by another way, such as without its threads.
+        if stage != self._reduce_code and likeness.is_in_own_library(self._crash):
+            stand_in.reasons[None] = {key: value for key, value in whole.items() if key != "stack"}
+        runs = 1 if stand_in.tries == 1 else _LAST_CHECKS * stand_in.tries
+        if stand_in.crashes(self._best, most_runs=runs) and stand_in.last_crash:
+            whole.update((key, value) for key, value in reason(stand_in.last_crash).items() if key in whole)
+            stand_in.is_careful, (stand_in.with_gdb, stand_in.reasons[None]) = False, quick
+        else:
             self._take_care()
-            if stand_in.crashes(self._best, most_runs=1 if stand_in.tries == 1 else _LAST_CHECKS * stand_in.tries):
-                stand_in.is_careful, (stand_in.with_gdb, stand_in.reasons[None]) = False, quick
-            else:
-                del self._history[start:]
-                stage()
+            del self._history[start:]
+            stage()
 
     def _take_care(self) -> None:
         stand_in = self._stand_in
@@ -212,7 +219,7 @@ class ScriptShrinker:
             return self._keeps(with_value(value).with_imports(), (with_value(each).with_imports() for each in later))
 
         before = self._best
-        with self._until(_SHARE_FOR_CUTTING):
+        with self._until(_SHARE_FOR_BULK if longer_than else _SHARE_FOR_CUTTING):
             for number in sorted(before.numbers, key=lambda number: -grids.size(before.data[number].value)):
                 value = cutting.cut(before.data[number].value, partial(keeps, number), longer_than=longer_than)
                 self._history[-1] = self._best.with_value(number, value)
@@ -263,7 +270,7 @@ class ScriptShrinker:
 
         # With fewer rounds or threads, a crash that comes by chance would come less often.
         sizes = {place for place in names if type(leaves[place]) in (int, float) and self._stand_in.tries > 1}
-        MakingUp(leaves, names, fixed, sizes, keeps).run()
+        MakingUp(leaves, names, fixed, sizes, keeps).run(draft.starts_of_data())
         self._made_up = draft, self._best
 
     def _last_check(self) -> str:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from datetime import date, timedelta
 from functools import cache, lru_cache
-from itertools import count, product
+from itertools import count, pairwise, product
 from string import ascii_lowercase
 from typing import Any
 
@@ -57,12 +57,19 @@ class MakingUp:
         self._words = (word for word in words if word not in taken)
         self._word = cache(lambda _key: next(self._words))
 
-    def run(self) -> None:
-        """What is likely to matter is kept apart, so that it does not spoil the run that frees all the rest."""
+    def run(self, starts: Sequence[int] = ()) -> None:
+        """What is likely to matter is kept apart, so that it does not spoil the run that frees all the rest.
+
+        Each large part, from one of the `starts` to the next, is kept apart too, and goes first.
+        """
+        large = [range(a, b) for a, b in pairwise(starts) if b - a > _ONE_BY_ONE]
         kinds: dict[int, list[_Unit]] = {}
         for unit in () if self._tries_group(self._units) else self._units:
             leaf = self._leaves[unit[0]]
-            kinds.setdefault(2 if _is_odd(leaf) else int(_is_word(leaf) and leaf in self._names), []).append(unit)
+            part = next((-len(each) - index for index, each in enumerate(large) if unit[0] in each), 0)
+            kinds.setdefault(2 if _is_odd(leaf) else 1 if _is_word(leaf) and leaf in self._names else part, []).append(
+                unit
+            )
         resisting = [unit for kind in sorted(kinds) for unit in self._resisting(kinds[kind], len(kinds) > 1)]
         resisting += [*self._missing[:_MOST_MISSING], *self._sizes]
         for unit in resisting if len(resisting) <= _FEW else ():
