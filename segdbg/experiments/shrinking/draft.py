@@ -74,7 +74,7 @@ class Draft(NamedTuple):
 
         `code` is the tree's, spread over other lines.
         """
-        writer = Writer()
+        writer = Writer(None if self.is_alone else folder)
         sources = {number: writer.source(self.data[number].value) for number in self.numbers}
 
         def filled(found: re.Match[str]) -> str:
@@ -85,7 +85,9 @@ class Draft(NamedTuple):
         text = _PLACEHOLDER.sub(filled, code or trees.text_of(self.tree) + "\n")
         names_a_file = any(isinstance(n.value, str) and _FILE_NAME.search(n.value) for n in constants(self.tree))
         top = []
-        if writer.files and folder:
+        if writer.files and folder and not self.is_alone:
+            top = ["import os"]
+        elif writer.files and folder:
             top = ["import os", f"os.chdir({folder})"]
             if any(name.endswith(".py") or ".cpython-" in name or ".abi3." in name for name in writer.files):
                 top = ["import os, sys", top[1], "sys.path.insert(0, os.getcwd())"]

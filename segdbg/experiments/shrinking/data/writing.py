@@ -22,7 +22,9 @@ _MOST_RUNS = 500
 
 
 class Writer:
-    def __init__(self) -> None:
+    def __init__(self, folder: str | None = None) -> None:
+        """`folder` is an expression for where the files of values lie, if not in the working folder."""
+        self._folder = folder
         self.files: dict[str, bytes] = {}
         self.modules: set[str] = set()
         """By the names under which the script must import them."""
@@ -44,7 +46,7 @@ class Writer:
     def _beside(self, suffix: str, content: bytes) -> str:
         name = f"values{len(self.files) + 1}{suffix}"
         self.files[name] = content
-        return repr(name)
+        return f"os.path.join({self._folder}, {name!r})" if self._folder else repr(name)
 
     def _list(self, cells: Sequence[Any]) -> str:
         """Runs of one value, and runs of numbers that count up, are written short."""
