@@ -21,7 +21,7 @@ from segdbg.share.redact.redaction import Redactor
 from segdbg.share.script import MAX_SCRIPT_BYTES, Script
 from segdbg.share.script_header import find_pins, with_header
 
-_MOST_LISTED, _MOST_TRIED = 60, 50
+_MOST_LISTED = 60
 _LONGEST_VALUE = 70
 _LABEL = 12
 
@@ -101,7 +101,7 @@ def _what_is_left(draft: Draft, story: Story, redacted: Callable[[str], str]) ->
     if values := telling.theirs(draft):
         shown = [cut_middle(redacted(telling.shown_value(each)), _LONGEST_VALUE) for each in values[:_MOST_LISTED]]
         more = f" and {len(values) - _MOST_LISTED:,} more" if values[_MOST_LISTED:] else ""
-        why = "Had to stay" if story.has_made_up and len(values) < _MOST_TRIED else "Not replaced"
+        why = "Had to stay" if story.has_made_up else "Not replaced"
         rows.append(("Yours", f"{why}: {', '.join(shown)}{more}"))
     if files := telling.sealed_files(draft):
         rows.append(("Yours", f"Whole files: {', '.join(files)}"))

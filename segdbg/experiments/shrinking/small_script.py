@@ -63,6 +63,7 @@ class ScriptShrinker:
         """Those that were enough, though their table may be gone by the end."""
         self._made_up: tuple[Draft, Draft] | None = None
         """Before and after."""
+        self._has_given_up = False
 
     @property
     def _best(self) -> Draft:
@@ -270,8 +271,8 @@ class ScriptShrinker:
 
         # With fewer rounds or threads, a crash that comes by chance would come less often.
         sizes = {place for place in names if type(leaves[place]) in (int, float) and self._stand_in.tries > 1}
-        MakingUp(leaves, names, fixed, sizes, keeps).run(draft.starts_of_data())
-        self._made_up = draft, self._best
+        (making_up := MakingUp(leaves, names, fixed, sizes, keeps)).run(draft.starts_of_data())
+        self._made_up, self._has_given_up = (draft, self._best), making_up.has_given_up
 
     def _last_check(self) -> str:
         """With the whole native stack. Steps are taken back until it is seen to crash."""
@@ -306,7 +307,7 @@ class ScriptShrinker:
         opened = [path for (path,) in start.recorded.notes.of("opened") if moving.is_users_data(path, job.folder)]
         special: list[str] = []
         before, after = self._made_up or (draft, None)
-        if has_made_up := after is draft:
+        if has_made_up := after is draft and not self._has_given_up:
             visits = [each.variables for each in start.visits if each.variables] if start.replayed else []
             special = telling.special(before, draft, telling.row_with(visits, opened, job.folder))
             special[:0] = [row for row in self._rows if not any(row in each for each in special)]

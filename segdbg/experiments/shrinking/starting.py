@@ -31,7 +31,11 @@ _BY_HAND = "Shrink it by hand, starting from the line that `segdbg run` shows."
 _QUICK = 5.0
 """Seconds. A job that takes longer is run as seldom as can be."""
 _REPLAYS = _TRIES_OF_A_RACE = 3
-_WHERE_THE_STACK_ENDS = ("function", "stack", "access")
+_BY_CHANCE = {
+    Cause.STACK_OVERFLOW: ("function", "stack", "access"),
+    Cause.BAD_JUMP: ("function", "stack", "address", "library"),
+}
+"""What is no part of such a crash: where the stack happened to end, or which data was taken for an address."""
 
 
 def read_tree(path: str) -> ast.Module:
@@ -124,8 +128,8 @@ class Start:
             raise SegdbgError("segdbg could not see which lines run", "Run Python without -I, -E or -S.")
         if run.report and self._is_like_the_crash(run):
             self.whole_reason = steady([self.whole_reason, reason(run.report)])
-        if likeness.has_finding(self._crash, Cause.STACK_OVERFLOW):
-            self.whole_reason = {k: v for k, v in self.whole_reason.items() if k not in _WHERE_THE_STACK_ENDS}
+        loose = {key for cause, keys in _BY_CHANCE.items() if likeness.has_finding(self._crash, cause) for key in keys}
+        self.whole_reason = {key: value for key, value in self.whole_reason.items() if key not in loose}
         room = MAX_SCRIPT_BYTES
         script = self._python.target if self._python.how == "script" else None
         for name, package, path in [

@@ -27,8 +27,8 @@ _MOST_FLAGS = 3
 """Each of so few is turned over. More are a mask, which would still show then."""
 _MOST_SHIFTS, _MOST_DAYS = 12, 50_000
 _MOST_MISSING = 10
-_MOST_MISSES = 40
-"""Groups that were tried in vain. Past that, only single values of a short list are still tried."""
+_MOST_MISSES = 30
+"""Groups of one kind that are tried in vain before the rest is left as it is."""
 _made = lru_cache(maxsize=1000, typed=True)(Made)
 
 
@@ -40,6 +40,7 @@ class MakingUp:
 
     def __init__(self, leaves: list[Any], names: Set[int], fixed: Set[int], sizes: Set[int], keeps: Keeps) -> None:
         self._leaves, self._keeps, self._misses = leaves, keeps, 0
+        self.has_given_up = False
         self._names = {leaves[place] for place in names if _is_word(leaves[place])}
         units: dict[object, _Unit] = {}
         for place, leaf in enumerate(leaves):
@@ -70,7 +71,10 @@ class MakingUp:
             kinds.setdefault(2 if _is_odd(leaf) else 1 if _is_word(leaf) and leaf in self._names else part, []).append(
                 unit
             )
-        resisting = [unit for kind in sorted(kinds) for unit in self._resisting(kinds[kind], len(kinds) > 1)]
+        resisting = []
+        for kind in sorted(kinds):
+            self._misses = 0
+            resisting += self._resisting(kinds[kind], len(kinds) > 1)
         resisting += [*self._missing[:_MOST_MISSING], *self._sizes]
         for unit in resisting if len(resisting) <= _FEW else ():
             leaf = self._leaves[unit[0]]
@@ -81,7 +85,8 @@ class MakingUp:
                 self._disguise(unit)
 
     def _resisting(self, units: list[_Unit], is_untried: bool = True) -> list[_Unit]:
-        if self._misses > _MOST_MISSES and len(units) > _FEW:
+        if self._misses > _MOST_MISSES and len(units) > 1:
+            self.has_given_up = True
             return units
         if is_untried and self._tries_group(units):
             return []
@@ -89,7 +94,7 @@ class MakingUp:
         if len(units) == 1:
             return units
         if len(units) <= _ONE_BY_ONE:
-            return [unit for unit in units if not self._tries_group([unit])]
+            return [unit for each in units for unit in self._resisting([each])]
         first = self._resisting(units[: len(units) // 2])
         return first + self._resisting(units[len(units) // 2 :])
 
