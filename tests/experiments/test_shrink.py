@@ -257,3 +257,18 @@ def test_a_file_that_does_harm_as_it_is_collected(segdbg):
 def test_a_command_without_a_script(segdbg):
     done = segdbg("shrink", "--", sys.executable, "-c", "import os; os.abort()")
     assert done.returncode == 2 and "in a script" in done.stderr
+
+
+@heavy
+@pytest.mark.parametrize("machine", ["container", "old kernel"])
+def test_data_outside_the_project_is_cut_in_a_copy_too(world):
+    world.write(world.data / "rows.txt", "".join(f"acme{row}\n" * (row != 43) or "\n" for row in range(1, 99)))
+    world.write("parts/read.py", "def rows(path):\n    return open(path).read().splitlines()")
+    job = world.job("""
+        from parts import read
+        def check(rows):
+            return [ctypes.CDLL("libc.so.6").atoi(row.encode() or None) for row in rows]
+        check(read.rows(sys.argv[1]))
+    """)
+    done = world.segdbg("shrink", "--", *job, world.data / "rows.txt")
+    assert "acme" not in done.stdout and "[42]` is empty" in done.stderr and CLEAN in done.stderr, done.stderr
