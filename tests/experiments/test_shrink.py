@@ -198,6 +198,7 @@ def test_a_long_script(segdbg):
     assert subprocess.run([sys.executable, "-c", done.stdout], cwd=segdbg.folder).returncode == -signal.SIGSEGV
 
 
+@heavy
 def test_an_initialisation_stays_though_the_same_function_crashes_without_it(segdbg):
     source = """
         static long *table;
