@@ -36,7 +36,7 @@ def _is_unused(statement: ast.stmt, read: set[str | None]) -> bool:
         is_called = statement.name.startswith("__") and not all(isinstance(each, ast.Pass) for each in statement.body)
         return statement.name not in read and not is_called
     if isinstance(statement, ast.Assign):
-        is_plain = not any(isinstance(node, ast.Call) for node in ast.walk(statement))
+        is_plain = not any(isinstance(node, ast.Call) and not trees.is_data(node) for node in ast.walk(statement))
         return is_plain and all(isinstance(each, ast.Name) and each.id not in read for each in statement.targets)
     return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant | ast.Name)
 
@@ -69,6 +69,10 @@ def variables(tree: ast.Module) -> Iterator[Edit]:
     for block, statement in trees.statements(tree):
         if isinstance(statement, ast.AnnAssign) and statement.value:
             yield partial(trees.splice, block, statement, [trees.assignment(statement.target, statement.value)])
+        match statement:
+            case ast.Expr(ast.Call(ast.Attribute(_, "__setattr__"), [owner, ast.Constant(str(key)), given])):
+                plain = trees.assignment(ast.Attribute(owner, key, ast.Store()), given)
+                yield partial(trees.splice, block, statement, [plain])
         if not isinstance(statement, ast.Assign) or len(statement.targets) > 1:
             continue
         target, value = statement.targets[0], statement.value
@@ -114,6 +118,8 @@ def parts(tree: ast.Module) -> Iterator[Edit]:
 def _operands(node: ast.AST) -> list[ast.expr]:
     if isinstance(node, ast.IfExp):
         return [node.body, node.orelse]
+    if isinstance(node, ast.Call) and trees.last_name(node.func) == "Path" and len(node.args) == 1:
+        return node.args
     if isinstance(node, ast.Expr) or not trees.has_note(node, trees.CRASHES):
         return node.values if isinstance(node, ast.BoolOp) else []
     # In `print(f(x))` or `2 * f(x)`, the crash comes before the rest.
