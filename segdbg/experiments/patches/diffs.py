@@ -8,12 +8,12 @@ import re
 _NO_NEWLINE = "\n\\ No newline at end of file\n"
 
 
-def unified(name: str, old: str, new: str) -> str:
+def unified(name: str, old: str, new: str, context: int = 3) -> str:
     """For `patch -p1`."""
     sides = [f"{side}/{name}" for side in "ab"]
     if re.search(r'[\s"\\]', name):
         sides = [json.dumps(side, ensure_ascii=False) for side in sides]
-    lines = difflib.unified_diff(_lines(old), _lines(new), sides[0], sides[1])
+    lines = difflib.unified_diff(_lines(old), _lines(new), sides[0], sides[1], n=context)
     return "".join(line if line.endswith("\n") else line + _NO_NEWLINE for line in lines)
 
 
