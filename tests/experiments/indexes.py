@@ -60,7 +60,7 @@ class Index:
     """It is served on the loopback, and remembers what it was asked for."""
 
     def __init__(self, folder):
-        self.folder, self.asked, self.refuses = folder, [], False
+        self.folder, self.asked, self.refuses, self.password = folder, [], False, None
         folder.mkdir(parents=True)
         index = self
 
@@ -70,7 +70,9 @@ class Index:
 
             def send_head(self):
                 index.asked.append(self.path)
-                return self.send_error(401) if index.refuses else super().send_head()
+                given = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic ")).decode()
+                is_refused = index.refuses or (index.password and given != f"me:{index.password}")
+                return self.send_error(401) if is_refused else super().send_head()
 
             def log_message(self, *_):
                 pass
@@ -79,6 +81,11 @@ class Index:
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         self._server.socket.listen(128)  # uv asks for many files at once
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
+
+    def lock(self, password):
+        """Returns its URL with the password."""
+        self.password = password
+        return self.url.replace("//", f"//me:{password}@")
 
     def add(self, releases, name="wobbly", **options):
         (self.folder / name).mkdir(exist_ok=True)

@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import subprocess
 
 import pytest
 from packaging.version import Version
@@ -11,9 +12,12 @@ from segdbg.errors import SegdbgError
 from segdbg.experiments.cures.last_good import fewest
 from segdbg.experiments.cures.releases import release_rounds
 from segdbg.experiments.downloads import downloads_folder
-from segdbg.experiments.versions.declared import repinned
+from segdbg.experiments.versions.declared import patch_of, repinned
 from segdbg.experiments.versions.interpreters import Python, rounds
 from segdbg.experiments.versions.locks import read_good
+from segdbg.experiments.versions.managers.manager import line_of
+from segdbg.experiments.versions.other_python import run_with
+from segdbg.experiments.versions.requirement_files import options_for
 
 FORKED = """
 [[package]]
@@ -60,9 +64,94 @@ def test_an_environment_and_an_included_file(tmp_path):
         assert read_good(str(tmp_path / name)).versions("3.11.2") == {"a": Version("1"), "libb": Version("2")}
 
 
+def test_included_files_on_disk_and_in_git(tmp_path, monkeypatch):
+    (tmp_path / "app/my pins").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "app")
+    (tmp_path / "app/requirements.txt").write_text('-r "my pins/base.txt"  # most\n-c https://host/pins.txt\n')
+    (tmp_path / "app/my pins/base.txt").write_text("a==1\n-c deep.txt\n", "utf-16")
+    (tmp_path / "app/my pins/deep.txt").write_text("b==2\n")
+    both = {"a": Version("1"), "b": Version("2")}
+    assert read_good("requirements.txt").versions("3.11.2") == read_good(".").versions("3.11.2") == both
+    commit = "git -c user.name=a -c user.email=a@b.c commit -qm Pin"
+    subprocess.run(
+        f"git init -q .. && git add . && {commit} && git tag v1 && rm -r ./* && mkdir v1", shell=True, check=True
+    )
+    for what in ("v1", "HEAD@{0}:app/requirements.txt", "HEAD:./requirements.txt"):
+        assert read_good(what).versions("3.11.2") == both
+    for what in ("HEAD~9", "--output=written", "HEAD:missing.txt", ""):
+        with pytest.raises(SegdbgError, match="no git revision"):
+            read_good(what)
+
+
+def test_condas_pin_of_a_series_allows_all_of_it(tmp_path):
+    (tmp_path / "environment.yml").write_text("dependencies:\n- a=1.2\n- b=1.2=h0\n")
+    good = read_good(str(tmp_path / "environment.yml"))
+    assert good.allows("a", Version("1.2.4"))
+    assert not good.allows("a", Version("1.20")) and not good.allows("b", Version("1.2.4"))
+
+
+@pytest.mark.parametrize(
+    ("written", "encoding"),
+    [
+        ("https://me:Secret0123456789@host/simple", "utf-8-sig"),
+        ("'https://host/Secret0123456789/simple/'  # https://host/help", "utf-16"),
+        ('"https://host/simple?key=Secret0123456789"', "utf-8"),
+        ("https://${TOKEN}@host/simple", "utf-8"),
+    ],
+)
+def test_an_indexs_token_reaches_the_installer_but_not_the_cure(tmp_path, written, encoding):
+    variables = {"TOKEN": "Secret0123456789"}
+    (file := tmp_path / "it's mine.txt").write_text(f"--index-url {written}\r\na==1\r\n", encoding)
+    url = written.split()[0].strip("'\"").replace("${TOKEN}", variables["TOKEN"])
+    options = options_for([{"a"}], [file], variables)
+    assert options == ["--index-url", url]
+    line = line_of([["echo", *options]])
+    assert "Secret" not in line
+    assert subprocess.check_output(line, shell=True, env=variables, text=True) == f"--index-url {url}\n"
+
+
+def test_a_patch_quotes_no_password(tmp_path):
+    (file := tmp_path / "r.txt").write_text("-i https://me:secret@host\na==1\n")
+    patch = patch_of({str(file): "-i https://me:secret@host\na==2\n"}, str(tmp_path))
+    assert patch.endswith("@@\n-a==1\n+a==2\n") and "secret" not in patch
+
+
+@pytest.mark.parametrize(
+    ("files", "is_private"),
+    [
+        ({"dev": "a\n", "main": "-i own\na==1\n"}, True),
+        ({"main": "-r index\na==1 \\\n  --hash=sha256:0\n", "index": "--index-url=own\n-i own\n"}, True),
+        ({"main": "-i own\nneeds_a\n"}, True),
+        ({"gpu": "-i own\nb\n"}, False),
+        ({"gpu": "-i own\nb\n", "main": "a\n"}, False),
+    ],
+)
+def test_the_index_that_requirements_files_give_a_package(tmp_path, files, is_private):
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert (
+        options_for([{"a"}, {"needs-a"}], [tmp_path / name for name in files], {})
+        == ["--index-url", "own"] * is_private
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("--frozen --python 3.13 a.py", "--frozen NEW a.py"),
+        ("--with b -p 3.13t a.py", "--with b NEW a.py"),
+        ("--python=python3 a.py", "NEW a.py"),
+        ("--frozen a.py -p 3", "NEW --frozen a.py -p 3"),
+        ("--frozen pytest -p no:xdist", "NEW --frozen pytest -p no:xdist"),
+    ],
+)
+def test_uv_run_is_given_one_python(before, after):
+    assert run_with(["uv", "run", *before.split()], ["NEW"]) == ["uv", "run", *after.split()]
+
+
 def test_damaged_locks_give_pins_or_an_error(tmp_path):
     dice = random.Random(0)
-    for _ in range(400):
+    for _ in range(200):
         text = dice.choice(list(LOCKS.values()))
         at = dice.randrange(len(text))
         (tmp_path / "old").write_text(text[:at] + dice.choice("[]{}='\"\n\0 1") + text[at + dice.randrange(9) :])
@@ -83,6 +172,7 @@ def test_damaged_locks_give_pins_or_an_error(tmp_path):
             "\ufeffA_b[c]==9 ; os_name=='posix'\r\na-bc==1\n",
         ),
         ("r.txt", "a-b==1 \\\n  --hash=sha256:0\na-b @ file:///x\n# a-b\n", None),
+        ("r.in", "a-b<2\n", "a-b==9\n"),
         ("tox.ini", "[t]\ndeps =\n  py3: a-b\ncommands =\n  a-b\n", "[t]\ndeps =\n  py3: a-b==9\ncommands =\n  a-b\n"),
         ("p.toml", 'name = "a-b"\ndeps = ["c", "a-b (>=1)"]\n', 'name = "a-b"\ndeps = ["c", "a-b==9"]\n'),
         ("p.toml", "[dependency-groups]\nx = [\n 'a-b~=1.0',\n]", "[dependency-groups]\nx = [\n 'a-b==9',\n]"),

@@ -44,6 +44,37 @@ def test_pip_with_its_own_settings_a_constraint_and_an_extra(private):
     assert b"\r\nWobbly==1.2  # why\r\n" in (private.project / "pins.txt").read_bytes()
 
 
+@heavy
+@pytest.mark.parametrize(("installer", "password"), [("pip", "hunter2"), ("uv", "${TOKEN}")])
+def test_an_index_with_a_password_in_a_requirements_file(private, installer, password):
+    url = private.own.lock("hunter2").replace("hunter2", password)
+    private.variables["TOKEN"] = "hunter2"
+    private.write("requirements.txt", f"\ufeff--index-url {url}\r\nuser\r\n")
+    private.own.add({"1": ""}, "user", about="Requires-Dist: wobbly\n")
+    shutil.rmtree(private.public.folder / "wobbly")
+    private.venv("wobbly-1.1", "user-1", installer=installer)
+    assert private.cured()["value"] == "1.2" and "hunter2" not in private.last.stdout + private.last.stderr
+
+
+@heavy
+def test_good_takes_nothing_from_an_index_that_lacks_the_installed_release(user):
+    user.own.add(RELEASES)
+    user.venv("wobbly-1.1")
+    user.public.add({"1.0": GOOD})
+    user.write("old.txt", "wobbly==1.0\n")
+    investigation = user.investigate(options=["--good", "old.txt"])
+    assert not investigation["cures"] and "for wobbly, the index does not have" in said(investigation)
+
+
+@heavy
+def test_good_does_not_judge_what_the_job_did_not_load(user):
+    user.public.add({"1.0": GOOD, "1.1": BAD})
+    user.venv("wobbly-1.1", installer="uv")
+    user.write("old.txt", "wobbly==1.0\n")
+    investigation = user.investigate(user.python, "-I", "job.py", options=["--good", "old.txt", "--in-place"])
+    assert "was not tried with 1 package as in old.txt: the job did not load it" in said(investigation)
+
+
 def test_a_uv_workspace_with_an_explicit_index_behind_a_marker(private):
     sources = (
         """[{index = "own", marker = "sys_platform == 'linux'"}, {index = "mac", marker = "sys_platform == 'x'"}]"""
@@ -56,7 +87,9 @@ def test_a_uv_workspace_with_an_explicit_index_behind_a_marker(private):
     private.sh("uv sync", folder="app")
     private.own.add({"1.1.1": GOOD}, about="Requires-Dist: unbuilt\n")
     private.public.add_source_only("unbuilt", "1")
-    assert private.cured("uv", "run", "job.py", folder="app")["command"] == "uv add --group dev wobbly==1.2"
+    private.variables["UV_FROZEN"] = "1"
+    cure = private.cured("uv", "run", "job.py", folder="app")
+    assert cure["command"] == "env -u UV_FROZEN uv add --group dev wobbly==1.2"
     assert "wobbly 1.1.1 was not tried" in said(private.report["investigation"])
 
 
@@ -140,7 +173,8 @@ def conda(user):
         subprocess.run(compiler, input=f"int work(void) {{ {body} }}", text=True, check=True)
         user.own.add_conda("libwobbly", version, {"lib/libwobbly.so": (user.home / "built.so").read_bytes()})
     user.public.add_conda("libwobbly", "1.3", {"lib/libwobbly.so": b""})
-    user.sh(f'"$MAMBA_EXE" create -y -p ./.venv --override-channels -c {user.own.url} libwobbly=1.1')
+    (user.home / ".condarc").write_text(f"channels: ['{user.own.lock('hunter2')}', '{user.public.url}']\n")
+    user.sh('"$MAMBA_EXE" create -y -p ./.venv libwobbly=1.1')
     user.venv()
     user.write("job.py", "import ctypes, sys\nctypes.CDLL(sys.prefix + '/lib/libwobbly.so').work()\n")
     yield user
@@ -151,6 +185,7 @@ def test_a_native_library_of_condas(conda):
     conda.write("environment.yml", "name: libwobbly\ndependencies:\n  - libwobbly=1.1=0\n")
     cure = conda.cured()
     assert (cure["name"], cure["value"]) == ("libwobbly", "1.2")
+    assert "hunter2" not in conda.last.stdout + conda.last.stderr
     assert "  - libwobbly==1.2\n" in (conda.project / "environment.yml").read_text()
 
 
@@ -222,6 +257,7 @@ def environment_by(user, tool):
 def test_without_a_layer_the_tool_installs_into_a_private_folder(private, tool):
     private.own.add({"1.2": ""}, files={"wobbly.pth": "inner\n", "inner/wobbly.py": GOOD})
     environment_by(private, tool)
+    private.write(".venv/pip.conf", f"[install]\ntarget = {private.project}/vendored\n")
     private.variables["PYTHONDONTWRITEBYTECODE"] = "1"
     before = private.state()
     (cure,) = private.investigate(options=["--in-place"])["cures"]

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from packaging.version import Version
 
+from segdbg.experiments import hindrances
 from segdbg.experiments.changes import Change
 from segdbg.experiments.cures.case import Case
 from segdbg.experiments.cures.installs import try_installed
@@ -15,8 +16,9 @@ from segdbg.experiments.cures.judging import series_of
 from segdbg.experiments.decisions import RARE_MISS, Ending
 from segdbg.experiments.tools import Unavailable
 from segdbg.experiments.versions.installed import Package
-from segdbg.experiments.versions.installer import discard, in_words
+from segdbg.experiments.versions.installer import NOT_LOADED, discard, in_words, was_loaded
 from segdbg.experiments.versions.locks import Good, earlier_locks
+from segdbg.model.environment import normalised
 from segdbg.render.lines import counted
 
 Item = TypeVar("Item")
@@ -61,10 +63,12 @@ def _changed_since(case: Case, good: Good) -> dict[Package, Version]:
     """The suspects come first."""
     versions, changed = good.versions(case.installed.version), {}
     for package in (*case.suspects, *sorted(case.installed.packages.values(), key=lambda each: each.name)):
-        version = versions.get(package.name) or versions.get(getattr(package, "conda_name", ""))
+        name = package.name if package.name in versions else normalised(getattr(package, "conda_name", ""))
+        if name not in versions or name == "python" or not package.is_from_index or good.allows(name, package.version):
+            continue
         # `pip freeze` and some lock files leave out a build's name, such as +cu128.
-        if package.is_from_index and version and version not in (package.version, Version(package.version.public)):
-            changed[package] = version
+        if versions[name] not in (package.version, Version(package.version.public)):
+            changed[package] = versions[name]
     return changed
 
 
@@ -86,7 +90,7 @@ class _Search:
             case.notes.append(f"{start}: {self._why_not}.")
             return
         needed = fewest(list(changed), self._is_enough)
-        # A set that could not be installed has passed for one that is too small, and may have brought in too many.
+        # A set that could not be installed counted as too small, so the search may have kept more than it needs.
         for package in sorted(needed, key=lambda each: each.name) if len(needed) > 1 else ():
             needed -= {package} if len(needed) > 1 and self._is_enough(needed - {package}) else set()
         try_installed(case, self._changes[self._with_objectors(needed)])
@@ -110,18 +114,23 @@ class _Search:
         except Unavailable as why:
             self._why_not = str(why)
             return False
-        self._has_run = True
         lab.display.begin(change.words)
         series = series_of(change, lab)
         ending = lab.screen(series, lab.unchanged.runs_to_see_a_crash(RARE_MISS))
         if ending is Ending.TIMED_OUT and lab.allow_longer_runs():
             ending = lab.screen(series, lab.unchanged.runs_to_see_a_crash(RARE_MISS))
-        if ending is Ending.WELL:
+        if ending in (Ending.WELL, Ending.CRASHED) and not was_loaded(series.last):
+            self._why_not = NOT_LOADED
+        elif ending is Ending.WELL:
             self._changes[packages] = change
+            return True
+        elif refused := lab.refused_only_to(series):
+            self._why_not = f"it was refused {hindrances.in_words(refused)}"
         else:
+            self._has_run = True
             self._why_not = "the job still crashes" if ending is Ending.CRASHED else series.last.failure
-            discard(change)
-        return ending is Ending.WELL
+        discard(change)
+        return False
 
     def _leave_out_what_was_named(self) -> bool:
         """One release that cannot be had would spoil every set that it is in."""

@@ -12,9 +12,10 @@ from packaging.requirements import Requirement
 
 from segdbg.experiments.patches.diffs import unified
 from segdbg.experiments.versions.packages import marker_values
+from segdbg.experiments.versions.secret_urls import has_secret
 from segdbg.model.environment import normalised
 
-REQUIREMENT_FILES = ("*requirements*.txt", "requirements/*.txt", "*constraints*.txt")
+REQUIREMENT_FILES = ("*requirements*.txt", "requirements/*.txt", "*constraints*.txt", "*requirements*.in")
 _TABLE = re.compile(r"\[+(?P<name>[^\]]+)\]")
 _KEY = re.compile(r"(?P<name>[\w\"-]+)\s*(=|:(\s|$))")
 _LISTS = ("deps", "dependencies", "dev-dependencies", "install_requires")
@@ -22,7 +23,6 @@ _TABLES_OF_LISTS = ("optional-dependencies", "dependency-groups", "extras_requir
 _CLAUSE = r"(?:[<>]=?|[~!]=|={1,3})\s*[\w.*+!]+"
 _VERSIONS = rf"\s*\(?{_CLAUSE}(?:(?:\s*,\s*)?{_CLAUSE})*\)?"
 _SCRIPT_HEADER = re.compile(r"^# /// script\r?\n(?P<table>(?:#(?: .*)?\r?\n)+?)# ///\r?$", re.MULTILINE)
-_INDEX_OPTION = re.compile(r"^\s*(?:(-i|-f|--(?:extra-)?index-url|--find-links)[ =]+(\S+)|(--no-index))", re.MULTILINE)
 
 
 class Declaration(NamedTuple):
@@ -71,7 +71,7 @@ def declarations(pyproject: Mapping[str, Any], name: str, python_version: str) -
 def repinned(text: str, file_name: str, name: str, version: object, equals: str = "==") -> str:
     """Each line stays where it is. A requirement with hashes is left alone, since they would no longer fit."""
     spelled = "[-_.]+".join(map(re.escape, name.split("-")))
-    is_quoted, is_plain_list = file_name.endswith((".toml", ".py")), file_name.endswith(".txt")
+    is_quoted, is_plain_list = file_name.endswith((".toml", ".py")), file_name.endswith((".txt", ".in"))
     before = r"""(?:^|[\[,])\s*["']""" if is_quoted else r"^\N{BOM}?\s*(?:- |\w+\s*=\s*|[\w,!{}-]+:\s+)?(?:\S+::)?"
     after = r"""\s*[;"']""" if is_quoted else r"\s*(?:[;#]|$)"
     requirement = re.compile(rf"(?i)({before}{spelled}(?:\[[\w, .-]*\])?)(?:{_VERSIONS})?(?={after})")
@@ -90,13 +90,10 @@ def repinned(text: str, file_name: str, name: str, version: object, equals: str 
     return text[:start] + "".join(lines) + text[end:]
 
 
-def index_options(text: str) -> list[str]:
-    """Those that a requirements file gives pip."""
-    return [word for found in _INDEX_OPTION.findall(text) for word in found if word]
-
-
 def patch_of(files: Mapping[str, str], folder: str) -> str | None:
-    """For `patch -p1` in that folder."""
-    return (
-        "".join(unified(os.path.relpath(path, folder), read(Path(path)), text) for path, text in files.items()) or None
+    """For `patch -p1` in that folder. It quotes no other line of a file that has a password."""
+    diffs = (
+        unified(os.path.relpath(path, folder), read(Path(path)), text, context=0 if has_secret(text) else 3)
+        for path, text in files.items()
     )
+    return "".join(diffs) or None

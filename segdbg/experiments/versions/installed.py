@@ -71,12 +71,24 @@ class Installed:
         return next((package for package in self.packages.values() if package.owns(path)), None)
 
     def extras_in_use(self, package: Package) -> list[str]:
-        """No installer records them. These are whole, and tie the package to one release of another."""
+        """No installer records extras. One counts if all that it needs is there, and it pins another package."""
         return [
             extra
             for extra, needs in package.extras.items()
             if all(map(self._is_met, needs)) and any(each.operator == "==" for need in needs for each in need.specifier)
         ]
+
+    def dependents(self, names: set[str]) -> Iterator[set[str]]:
+        """Those names, then the packages that need one of them, and so on."""
+        rest = set(self.packages)
+        while names:
+            yield names
+            rest -= names
+            names = {
+                name
+                for name in rest
+                if any(normalised(need.name) in names for need in self.packages[name].requirements)
+            }
 
     def objectors(self, name: str, version: Version) -> list[str]:
         """The packages whose requirements that release would break. Those of the user's own project can be changed."""

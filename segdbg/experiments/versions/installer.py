@@ -72,6 +72,7 @@ class Setup:
 class Installer:
     def __init__(self, tools: Tools, installed: Installed) -> None:
         self.tools, self.installed, self.managers = tools, installed, Managers(tools, installed)
+        self._on_index: set[Package] = set()
 
     def listing(self, package: Package, *, in_full: bool = False) -> Listing:
         """Only what could stand in for the installed release: no pre-release, and no +cpu build for a +cu128 one."""
@@ -80,6 +81,7 @@ class Installer:
         listing = self.tools.isolated(partial(manager.listing, package=package, in_full=in_full))
         if not any(installed in releases for releases in listing):
             raise Unavailable(NOT_ON_INDEX)
+        self._on_index.add(package)
         ready, others = (
             {each for each in releases - listing.yanked if each.local == installed.local and not each.is_prerelease}
             for releases in listing[:2]
@@ -180,11 +182,20 @@ class Installer:
                     instead = f"{package.name} {found.version}" if found else f"no {package.name}"
                     raise Unavailable(f"after {manager.name} had run, the job's Python had {instead}")
             for name, found in {} if manager.knows_origins else arrived.items():
-                if name in self.installed.packages:
-                    refuse_strangers(self.installed.packages[name], found)
+                if present := self.installed.packages.get(name):
+                    refuse_strangers(present, found)
+                    self._check_index(present)
         for name, version in moved.items():
             if objector := next((each for each in self.installed.objectors(name, version) if each not in moved), None):
                 raise Unavailable(f"{objector} does not allow {name} {version}")
+
+    def _check_index(self, package: Package) -> None:
+        """Where no makers can be compared, the index must at least have the installed release."""
+        if not (package.makers or package.installer == "conda" or package in self._on_index):
+            try:
+                self.listing(package)
+            except Unavailable as why:
+                raise Unavailable(f"for {package.name}, {why}") from None
 
 
 def refuse_strangers(installed: Package, other: Arrival) -> None:

@@ -1,6 +1,7 @@
 """The job on another Python, with the packages that it has now."""
 
 import os
+import re
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
@@ -22,6 +23,7 @@ from segdbg.isolation import scratch
 from segdbg.isolation.kept import Base
 
 _ASK = "import sys; print(sys.version.split()[0] + 't' * ('t' in sys.abiflags))"
+_CHOICE_OF_PYTHON = re.compile(r"(--python[ =]\S.*|-p ?([<>=]*3[\d.t]*|.*python[\w.@-]*))")
 _COME_WITH_PYTHON = {"pip", "setuptools", "wheel"}
 
 
@@ -98,7 +100,7 @@ class OtherPython:
         if uv := self._uvs:
             choice = ["--python", python.path or str(python)]
             if os.path.basename(job[0]) == "uv" and "run" in job:  # or .python-version would bring the old one back
-                job = [*job[: job.index("run") + 1], *choice, *job[job.index("run") + 1 :]]
+                job = run_with(job, choice)
             return _Way([[*uv.start, "sync", *uv.selection, *choice]], same_path, job, guard=[NO_BUILD])
         needs_install = bool(self._packages) and python.series != self._present.series and self._uses_packages
         steps, program = self._environment(python, folder, needs_install), f"{folder}/bin/python"
@@ -183,3 +185,15 @@ class OtherPython:
         if (arrived_as := shell.check([way.python, "-I", "-S", "-B", "-c", _ASK]).strip()) != str(python):
             raise Unavailable(f"the job's Python was still {arrived_as}")
         return os.path.realpath(way.python).removeprefix(shell.root)
+
+
+def run_with(job: list[str], choice: list[str]) -> list[str]:
+    """`uv run` with another Python. uv refuses to be given two."""
+    start = job.index("run") + 1
+    for at, word in enumerate(job[start:], start):
+        if word == "--" or (not word.startswith("-") and (word.endswith(".py") or not job[at - 1].startswith("-"))):
+            break  # the rest is the job's own
+        end = at + (2 if word in ("--python", "-p") else 1)
+        if _CHOICE_OF_PYTHON.fullmatch(" ".join(job[at:end])):
+            return [*job[:at], *choice, *job[end:]]
+    return [*job[:start], *choice, *job[start:]]

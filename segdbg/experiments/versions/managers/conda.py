@@ -12,9 +12,12 @@ from segdbg.experiments.tools import Shell, Unavailable
 from segdbg.experiments.versions import declared
 from segdbg.experiments.versions.managers.manager import Listing, Manager, Pins, repinned_files, versions_in
 from segdbg.experiments.versions.packages import CondaPackage, Package
+from segdbg.experiments.versions.secret_urls import as_written, without_credentials
 
 _PROGRAMS = ("conda", "mamba", "micromamba")
 _USUAL_HOST = "https://conda.anaconda.org/"
+_ENVIRONMENT_FILES = ("environment*.yml", "environment*.yaml")
+_SETTINGS = ("~/.condarc", "~/.mambarc", "~/.conda/.condarc", "~/.config/conda/.condarc")
 
 
 class Conda(Manager):
@@ -32,7 +35,11 @@ class Conda(Manager):
 
     @property
     def variables(self) -> dict[str, str]:
-        return {"CONDA_PKGS_DIRS": f"{self._tools.downloads}/conda", "CONDA_ALLOW_SOFTLINKS": "false"}
+        return {
+            "CONDA_PKGS_DIRS": f"{self._tools.downloads}/conda",
+            "CONDA_ALLOW_SOFTLINKS": "false",
+            "CONDA_REGISTER_ENVS": "false",
+        }
 
     def listing(self, shell: Shell, package: Package, *, in_full: bool) -> Listing:
         record = self._record(package)
@@ -48,6 +55,8 @@ class Conda(Manager):
             answer = json.loads(done.stdout)
             builds = answer["result"]["pkgs"] if "result" in answer else answer[name]
             return [build for build in builds if build["name"] == name]
+        if messages := re.findall(r'"message": *"(.*)"', done.stdout):
+            done.stdout = " ".join(messages)
         raise Unavailable(f"{self.program} could not list releases: {shell.complaint(done)}")
 
     def steps(self, pins: Pins, stand_in: str | None = None) -> list[list[str]]:
@@ -57,7 +66,7 @@ class Conda(Manager):
         place = ["-y", "-p", stand_in or self._installed.prefix]
         steps = []
         if mixed := [record for record in records if self._installed.packages[record.name] is not record]:
-            # conda would leave pip's files, and take its own for present. --force-reinstall needs them in its cache.
+            # conda would keep pip's files, and think that its own are still there. So both are removed first.
             by_pip = [str(self._installed.python), "-m", "pip", "uninstall", "-y", *(each.name for each in mixed)]
             steps += [] if stand_in else [by_pip]
             steps.append([self.program, "remove", *place, "--force", *(each.conda_name for each in mixed)])
@@ -71,7 +80,7 @@ class Conda(Manager):
 
     def edits(self, pins: Pins) -> dict[str, str]:
         names = {self._record(package).conda_name: version for package, version in pins.items()}
-        return repinned_files(self._files("environment*.yml", "environment*.yaml"), names)
+        return repinned_files(self._files(*_ENVIRONMENT_FILES), names)
 
     def channels_of(self, *names: str) -> list[str]:
         """Without any such package, the user's settings decide."""
@@ -84,10 +93,19 @@ class Conda(Manager):
     def _channels(self, packages: Iterable[CondaPackage]) -> list[str]:
         """Only those that the packages came from, as another may have a stranger's package of the same name."""
         urls = (str(each.about.get("url", "")) for each in packages)
-        channels = dict.fromkeys(os.path.dirname(os.path.dirname(url)).removeprefix(_USUAL_HOST) for url in urls if url)
-        if not channels:
+        # conda's records hide or drop a channel's password.
+        places = dict.fromkeys(without_credentials(os.path.dirname(os.path.dirname(url))) for url in urls if url)
+        if not places:
             raise Unavailable("conda has no record of the channel that it came from")
+        written = (as_written(place, self._settings, self._tools.variables) for place in places)
+        channels = (each.removeprefix(_USUAL_HOST) if each in places else each for each in written)
         return ["--override-channels", *(word for channel in channels for word in ("-c", channel))]
+
+    @property
+    def _settings(self) -> list[Path]:
+        named = filter(None, map(self._tools.variables.get, ("CONDARC", "MAMBARC")))
+        usual = (*map(os.path.expanduser, _SETTINGS), f"{self._installed.prefix}/.condarc")
+        return [*self._files(*_ENVIRONMENT_FILES), *map(Path, (*named, *usual))]
 
     def _fits(self, build: dict[str, Any]) -> bool:
         """Whether it is not for another Python. The solver judges the rest."""

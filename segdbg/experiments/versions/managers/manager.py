@@ -1,7 +1,6 @@
 """What segdbg needs of a tool that manages an environment."""
 
 import os
-import shlex
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from segdbg.experiments.tools import Shell, Tools, Unavailable
 from segdbg.experiments.versions import declared
 from segdbg.experiments.versions.installed import Installed
 from segdbg.experiments.versions.packages import Package
+from segdbg.experiments.versions.secret_urls import in_shell
 from segdbg.linux.job_files import is_under
 
 Pins = Mapping[Package, Version]
@@ -98,5 +98,11 @@ def versions_in(texts: Iterable[str]) -> Iterator[Version]:
             yield Version(text)
 
 
+def unsetting(variables: Iterable[str]) -> list[str]:
+    """What goes before a command that must not see those."""
+    options = [word for name in variables for word in ("-u", name)]
+    return ["env", *options] if options else []
+
+
 def line_of(steps: Iterable[Sequence[str]]) -> str:
-    return " && ".join(map(shlex.join, steps))
+    return " && ".join(" ".join(map(in_shell, step)) for step in steps)

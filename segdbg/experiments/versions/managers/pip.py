@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from segdbg.experiments.tools import Shell, Unavailable
-from segdbg.experiments.versions import declared
-from segdbg.experiments.versions.managers.manager import Listing, Manager, Pins, repinned_files, versions_in
+from segdbg.experiments.versions import declared, requirement_files
+from segdbg.experiments.versions.managers.manager import Listing, Manager, Pins, repinned_files, unsetting, versions_in
 from segdbg.experiments.versions.packages import Package
 from segdbg.linux.job_files import is_under
 
@@ -25,7 +25,7 @@ class Pip(Manager):
     knows_origins = False
 
     def listing(self, shell: Shell, package: Package, *, in_full: bool) -> Listing:
-        """`pip index` would not heed the settings for `pip install`. That names the releases if none fits."""
+        """Asked for a release that does not exist, `pip install` names the others. `pip index` has other settings."""
 
         def ask(*options: str) -> tuple[set[str], set[str]]:
             command = [*self._lister(package), f"{package.name}=={_NO_SUCH_RELEASE}", "--retries=1", *options]
@@ -50,15 +50,16 @@ class Pip(Manager):
             if name in variables
             and (stand_in or not any(is_under(each.folder, os.path.realpath(variables[name])) for each in pins))
         ]
-        unset = ["env", *(word for name in misleading for word in ("-u", name))] if misleading else []
         options = [*self.index_options(list(pins)), *([] if stand_in else self._place_options(list(pins)))]
         wanted = [self._with_extras(package, version) for package, version in pins.items()]
-        return [[*unset, *self.command(stand_in), "install", *options, *wanted]]
+        return [[*unsetting(misleading), *self.command(stand_in), "install", *options, *wanted]]
 
     def install(self, shell: Shell, pins: Pins, stand_in: str | None) -> None:
         variables = self.variables | ({"PIP_USER": "0"} if stand_in else {})
+        # pip.conf may name a real folder to install into, and there may be no sandbox.
+        place = ["--target=", "--root=/", "--prefix", stand_in] if stand_in else []
         for step in self.steps(pins, stand_in):
-            done = shell.run([*step, WHEELS_ONLY, "--no-compile"], variables)
+            done = shell.run([*step, *place, WHEELS_ONLY, "--no-compile"], variables)
             if done.returncode and (held := re.search(r"requested \(constraint\) (.+)", done.stdout)):
                 raise Unavailable(f"pip's constraints ask for {held[1].strip()}. Lift that, or unset PIP_CONSTRAINT")
             if done.returncode:
@@ -91,12 +92,9 @@ class Pip(Manager):
         return [*self.command(), "install", *self.index_options([package]), *self._place_options([package])]
 
     def index_options(self, packages: Sequence[Package]) -> list[str]:
-        """A requirements file that names a package may also name the index that it came from."""
-        for path in self._files(*declared.REQUIREMENT_FILES):
-            text = declared.read(path)
-            if any(declared.repinned(text, path.name, each.name, "?") != text for each in packages):
-                return declared.index_options(text)
-        return []
+        """A requirements file that brings a package in may also name the index that it came from."""
+        names = self._installed.dependents({each.name for each in packages})
+        return requirement_files.options_for(names, self._files(*declared.REQUIREMENT_FILES), self._tools.variables)
 
     def _place_options(self, packages: Sequence[Package]) -> list[str]:
         """What the user needed to put these where they are, outside any environment."""

@@ -6,7 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from segdbg.experiments.tools import Shell, Unavailable
-from segdbg.experiments.versions import declared
+from segdbg.experiments.versions import declared, requirement_files
 from segdbg.experiments.versions.managers.manager import Pins, repinned_files
 from segdbg.experiments.versions.managers.pip import Pip
 from segdbg.experiments.versions.packages import Package
@@ -58,7 +58,8 @@ class Tox(Pip):
 
     def _lister(self, package: Package) -> list[str]:
         """Through tox, whose settings may name the index."""
-        options = (word for path in self._settings for word in declared.index_options(declared.read(path)))
+        lines = (line for path in self._settings for line in requirement_files.lines_in(declared.read(path), str(path)))
+        options = requirement_files.index_options(lines, self._tools.variables)
         located = [re.sub(r"\{tox(inidir|_root)\}", lambda _: str(self._folder), word) for word in options]
         return [*self._tox("exec"), "--", *self.command(), "install", *located]
 

@@ -15,13 +15,14 @@ from segdbg.experiments.tools import Shell, Tools, Unavailable
 from segdbg.experiments.versions import declared
 from segdbg.experiments.versions.declared import Declaration
 from segdbg.experiments.versions.installed import Installed
-from segdbg.experiments.versions.managers.manager import Listing, Pins
+from segdbg.experiments.versions.managers.manager import Listing, Pins, unsetting
 from segdbg.experiments.versions.managers.pip import Pip
 from segdbg.experiments.versions.packages import Package
 from segdbg.linux.job_files import is_under
 from segdbg.model.environment import normalised
 
 NO_BUILD = "--no-build"
+_AGAINST_CHANGES = ("UV_FROZEN", "UV_LOCKED", "UV_NO_SYNC")
 _MOST_LISTED = 200
 """On each side of the installed release."""
 
@@ -89,6 +90,11 @@ class UvPip(Pip):
         return [self.uv]
 
     @property
+    def _unlocked(self) -> list[str]:
+        """Images and CI often forbid uv to change the lock file or the environment."""
+        return unsetting(name for name in _AGAINST_CHANGES if name in self._tools.variables)
+
+    @property
     def own_cache(self) -> dict[str, str]:
         return {"UV_CACHE_DIR": f"{self._tools.downloads}/uv", "UV_NO_CACHE": "0", "UV_LINK_MODE": "copy"}
 
@@ -117,7 +123,7 @@ class UvProject(UvPip):
 
     @property
     def is_the_jobs(self) -> bool:
-        """An image's environment is often elsewhere, and was synced with an option that the job no longer has."""
+        """An environment in another place is the project's if the lock file lists all that uv put there."""
         by_uv = (package for package in self._installed.packages.values() if package.installer == "uv")
         return self._is_usual or all(map(self.has, by_uv))
 
@@ -139,13 +145,13 @@ class UvProject(UvPip):
         return [] if is_under(f"{self._folder}/", str(self.root)) else ["--project", str(self.root)]
 
     def steps(self, pins: Pins, stand_in: str | None = None) -> list[list[str]]:
-        """One for each list that has such a requirement. They may conflict until the last, so only that one locks."""
+        """One for each list that names a package. The pins may conflict until the last step, so only that one locks."""
         by_place: dict[tuple[str, ...], list[str]] = {}
         for package, version in pins.items():
             for place, need in self._places(package):
                 need.specifier = SpecifierSet(f"=={version}")
                 by_place.setdefault(place, []).append(str(need))
-        start = [self.uv] if stand_in else self.start
+        start = [*self._unlocked, *([self.uv] if stand_in else self.start)]
         *earlier, last = ([*start, "add", *self.selection, *place, *needs] for place, needs in by_place.items())
         return [*([*step, "--frozen"] for step in earlier), last]
 
@@ -153,7 +159,7 @@ class UvProject(UvPip):
         variables = self.own_cache | {"UV_PROJECT_ENVIRONMENT": stand_in} if stand_in else {}
         guard = [NO_BUILD]
         if any("registry" in entry.get("source", {}) and not entry.get("wheels") for entry in self._locked):
-            # The project has built a package already, which that option would refuse. Nothing new may need a build.
+            # --no-build would refuse a package that the project has built already. So a dry run checks the new ones.
             for package, version in pins.items():
                 dry_run = [self.uv, "pip", "install", "--dry-run", NO_BUILD, "--python", str(self._installed.python)]
                 shell.check([*dry_run, *self._index(shell, package)[:2], f"{package.name}=={version}"], self.own_cache)
@@ -184,7 +190,7 @@ class UvProject(UvPip):
         return {folder: declared.table_in(declared.read(folder / "pyproject.toml")) for folder in ordered}
 
     def _places(self, package: Package) -> list[tuple[tuple[str, ...], Requirement]]:
-        """The options that name each list which asks for the package. If none does, the nearest project is to."""
+        """The options that name each list which asks for the package. If none does, the nearest project's."""
         members = list(self._members.values())
         version = self._installed.version
         found = [(each, need) for each in members for need in declared.declarations(each, package.name, version)]
@@ -225,7 +231,7 @@ class UvScript(UvPip):
             need = next(found, Declaration(Requirement(package.name))).requirement
             need.specifier = SpecifierSet(f"=={version}")
             needs.append(str(need))
-        return [[self.uv, "add", *self.selection, *needs]]
+        return [[*self._unlocked, self.uv, "add", *self.selection, *needs]]
 
     def install(self, shell: Shell, pins: Pins, stand_in: str | None) -> None:
         variables = self.own_cache | {"VIRTUAL_ENV": stand_in} if stand_in else {}
