@@ -19,10 +19,10 @@
 #define LONGEST_IN_MALLOC 300
 #define LONGEST_AT_EXIT 100000
 
-bool has_threads;
+_Atomic bool has_threads;
 static bool delays_malloc, delays_exit;
 static PER_THREAD bool is_spared;
-static int64_t threads_since, slept;
+static _Atomic int64_t threads_since, slept;
 static void* (*next_malloc)(size_t);
 static void (*next_free)(void*);
 static int (*next_pthread_create)(pthread_t*, const pthread_attr_t*, void* (*)(void*), void*);
@@ -43,11 +43,11 @@ uint32_t random_below(uint32_t limit) {
 // Sleep may take three quarters of the time, so a job is slowed down by about four times at most.
 bool delay(uint32_t most_microseconds) {
     int64_t started = now();
-    if (__atomic_load_n(&slept, __ATOMIC_RELAXED) > HEAD_START + (started - threads_since) * 3 / 4) return false;
+    if (slept > HEAD_START + (started - threads_since) * 3 / 4) return false;
     int error = errno;
     struct timespec span = {0, (1 + (long)random_below(most_microseconds)) * 1000};
     syscall(SYS_nanosleep, &span, NULL);  // libc's would let the thread be cancelled here
-    __atomic_add_fetch(&slept, now() - started, __ATOMIC_RELAXED);
+    slept += now() - started;
     errno = error;
     return true;
 }

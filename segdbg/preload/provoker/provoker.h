@@ -14,7 +14,7 @@ static inline void* next_of(void** known, const char* name) {
 }
 
 // Whether the process has started a thread. Until then nothing is delayed.
-extern bool has_threads;
+extern _Atomic bool has_threads;
 
 // In nanoseconds.
 int64_t now(void);

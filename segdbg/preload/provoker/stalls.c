@@ -10,7 +10,11 @@
 #include <time.h>
 #include <unistd.h>
 
-// It is ignored by default, so one that comes after an exec does no harm.
+#ifndef sigev_notify_thread_id  // older releases of glibc lack the name
+#define sigev_notify_thread_id _sigev_un._tid
+#endif
+
+// This signal is ignored by default, so one that comes after an exec does no harm.
 #define STALL SIGURG
 // A call is stalled about once, and a long one about once in so many microseconds.
 #define SHORTEST_PACE 10
@@ -49,7 +53,7 @@ static void stop_stalling(void) {
     set_timer(0);
 }
 
-// A stall is to last while another thread makes the same call.
+// It sleeps long enough for another thread to make the same call meanwhile.
 static void stall(int number) {
     (void)number;
     uint32_t length = SHORTEST_STALL + 4 * pace;
@@ -71,12 +75,18 @@ static void delete_timer(void* unused) {
 
 static bool make_timer(void) {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = STALL};
-    // The thread's id follows `sigev_notify`. Each libc has another name for it.
-    (&event.sigev_notify)[1] = (int)syscall(SYS_gettid);
+    event.sigev_notify_thread_id = (int)syscall(SYS_gettid);
     int error = errno;
     has_timer = syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer) == 0;
     errno = error;
     return has_timer && pthread_setspecific(at_thread_exit, &timer) == 0;
+}
+
+static bool is_listed(const char* name) {
+    size_t length = strlen(name);
+    for (const char* comma = libraries; comma; comma = strchr(comma + 1, ','))
+        if (length && !strncmp(comma + 1, name, length) && comma[1 + length] == ',') return true;
+    return false;
 }
 
 static struct call* call_at(void* code) {
@@ -87,17 +97,16 @@ static struct call* call_at(void* code) {
     *call = (struct call){code, !libraries[1], SHORTEST_PACE << random_below(7)};
     if (!call->is_suspect && dladdr(code, &library) && library.dli_fname) {
         const char* slash = strrchr(library.dli_fname, '/');
-        const char* name = slash ? slash + 1 : library.dli_fname;
-        const char* found = strstr(libraries, name);
-        call->is_suspect = found && found[-1] == ',' && found[strlen(name)] == ',';
+        call->is_suspect = is_listed(slash ? slash + 1 : library.dli_fname);
     }
     return call;
 }
 
-// The job may have put in a handler of its own since.
+// The handler is put in late. Python's `signal` notes the handlers as it starts, and could not restore this one.
 static bool owns_signal(void) {
-    struct sigaction action;
-    return sigaction(STALL, NULL, &action) == 0 && action.sa_handler == stall;
+    struct sigaction present, own = {.sa_handler = stall, .sa_flags = SA_RESTART};
+    if (sigaction(STALL, NULL, &present) != 0) return false;
+    return present.sa_handler == stall || (present.sa_handler == SIG_DFL && sigaction(STALL, &own, NULL) == 0);
 }
 
 // Half of the calls are left alone, so that they can overtake a stalled one. Those are timed.
@@ -138,18 +147,18 @@ static int redirect_in_python(struct dl_phdr_info* library, size_t size, void* u
 }
 
 void start_stalling(const char* names) {
-    struct sigaction before, action = {.sa_handler = stall, .sa_flags = SA_RESTART};
     libraries = names;
-    if (!names || sigaction(STALL, NULL, &before) != 0 || before.sa_handler != SIG_DFL) return;
-    if (pthread_key_create(&at_thread_exit, delete_timer) == 0 && dl_iterate_phdr(redirect_in_python, NULL)) {
-        sigaction(STALL, &action, NULL);
-        pthread_atfork(NULL, NULL, forget_timer);
-    }
+    if (!names || pthread_key_create(&at_thread_exit, delete_timer) != 0) return;
+    if (dl_iterate_phdr(redirect_in_python, NULL)) pthread_atfork(NULL, NULL, forget_timer);
 }
 
 // A signal would end these calls early, whatever SA_RESTART says, so the timer is stopped before them.
+// Each is looked up at the start: later, dlsym could run in a signal handler, or wait for a thread that is in dlopen.
 #define UNINTERRUPTED(name)                                                                  \
     static long (*next_##name)(long, long, long, long, long, long);                          \
+    __attribute__((constructor)) static void find_##name(void) {                             \
+        if (!NEXT(name)) dlerror(); /* the job is not to find this error */                  \
+    }                                                                                        \
     EXPORT long uninterrupted_##name(long, long, long, long, long, long) __asm__(#name);     \
     long uninterrupted_##name(long a, long b, long c, long d, long e, long f) {              \
         stop_stalling();                                                                     \
@@ -172,6 +181,7 @@ UNINTERRUPTED(epoll_wait)
 UNINTERRUPTED(epoll_pwait)
 UNINTERRUPTED(sem_timedwait)
 UNINTERRUPTED(semop)
+UNINTERRUPTED(semtimedop)
 UNINTERRUPTED(msgrcv)
 UNINTERRUPTED(msgsnd)
 UNINTERRUPTED(accept)
@@ -180,8 +190,15 @@ UNINTERRUPTED(connect)
 UNINTERRUPTED(recv)
 UNINTERRUPTED(recvfrom)
 UNINTERRUPTED(recvmsg)
+UNINTERRUPTED(recvmmsg)
 UNINTERRUPTED(send)
 UNINTERRUPTED(sendto)
 UNINTERRUPTED(sendmsg)
+UNINTERRUPTED(sendmmsg)
 UNINTERRUPTED(write)
 UNINTERRUPTED(writev)
+// Code that was built with _FORTIFY_SOURCE calls these instead.
+UNINTERRUPTED(__poll_chk)
+UNINTERRUPTED(__ppoll_chk)
+UNINTERRUPTED(__recv_chk)
+UNINTERRUPTED(__recvfrom_chk)

@@ -39,8 +39,11 @@ int wait_briefly(void) {
     free(malloc(100));
     pthread_mutex_unlock(&lock);
     struct timespec moment = {0, 100000};
+    struct pollfd none[1] = {{.fd = -1}};
+    volatile nfds_t count = 1;  // so that _FORTIFY_SOURCE checks it as the call runs
     int turn = (int)(spin(5000) + rand()) & 3;
-    return turn == 0 ? poll(NULL, 0, 1) != 0 : turn == 1 ? usleep(100) != 0 : nanosleep(&moment, NULL) != 0;
+    if (turn < 2) return (turn ? poll(none, count, 1) : poll(NULL, 0, 1)) != 0;
+    return (turn == 2 ? usleep(100) : nanosleep(&moment, NULL)) != 0;
 }
 
 static pthread_t owner;
