@@ -36,7 +36,7 @@ def project_of(folder, data, name="job.py", notes=None, lines=None):
         segv(8),
         frames("CRASH"),
         tid=WORKER,
-        others=[Thread(tid=PID, frames=frames("MAIN"), wait=Wait(on="futex"))],
+        others=[Thread(tid=PID, frames=frames("MAIN"), wait=Wait(on="futex", lock="Lock"))],
         process=Process(pid=PID, cwd=str(folder), argv=["python", str(path)]),
         memory_error=MemoryMisuse(kind="use-after-free", freed=freed, allocated=freed),
     )
@@ -134,6 +134,105 @@ def test_the_first_patch(tmp_path, patches, source, wanted):
         compile(text, "job.py", "exec")
 
 
+WORKER_LOOP = "def work():\n    while not stop.is_set():\n        for each in all:\n            a = use()  # CRASH"
+TWO_THREADS = """
+def save():
+    while True:
+        write(todo.get_nowait())
+def beat():
+    while True:
+        poll()
+Thread(target=save).start()
+"""
+SIGNAL = "done = threading.Lock()\ndef f():\n    done.release()\ndone.acquire()\ndone.acquire()"
+
+
+@pytest.mark.parametrize(
+    ("patches", "source", "wanted", "never"),
+    [
+        # Another thread would get the lock only when its time is up.
+        (locks.one_at_a_time, WORKER_LOOP, "with _one_at_a_time:\n                a =", "@one_at"),
+        (locks.one_at_a_time, "def work():\n    while use():  # CRASH\n        pass", None, "RLock"),
+        (locks.one_at_a_time, "def work(): return use()  # CRASH", "@one_at_a_time()\ndef work(): return", None),
+        (locks.one_at_a_time, 'def work():  # CRASH\n    "Doc."\n    use()', "use()", ':\n        "Doc."'),
+        (
+            exits.waiting_for_threads,
+            TWO_THREADS + "Thread(target=beat, daemon=True)",
+            "():\n        poll",
+            "():\n        wr",
+        ),
+        (
+            exits.waiting_for_threads,
+            TWO_THREADS + "t = Thread(target=beat)\nt.daemon = True",
+            "():\n        poll",
+            "():\n        wr",
+        ),
+        (
+            exits.waiting_for_threads,
+            "class T(Thread):\n  def __init__(self):\n    self.daemon = True\n  def run(self):\n    while 1: poll()",
+            "is_alive(): poll()",
+            None,
+        ),
+        (
+            exits.waiting_for_threads,
+            "def f():\n    while True:\n        if done(): return\nThread(target=f, daemon=True)",
+            "daemon=False",
+            "is_alive",
+        ),
+        (exits.waiting_for_threads, "by['key'] = Client()\nby['key'].start()", None, "register(by"),
+        (exits.waiting_for_threads, "from time import time\nlib.scan()", "_time.process_time()", " time.sleep"),
+        (collecting.in_the_main_thread, "gc = sheets()\nwait()  # MAIN", "import gc as _gc", "\ngc.collect"),
+        (collecting.in_the_main_thread, "for t in threads:\n    t.join()  # MAIN", "gc.collect()", "disable"),
+        (collecting.in_the_main_thread, "App().mainloop()  # MAIN", "app = App()", "App().after"),
+        (collecting.in_the_main_thread, "import PyQt5\nexec(code)  # MAIN", "gc.collect()", "disable"),
+        (lifetimes.keeping_alive, "use(read(), read())  # CRASH", "use(owner, read())", "use(read(), owner)"),
+        (lifetimes.keeping_alive, "use(n := 3, make(n))  # CRASH", None, "owner"),
+        (lifetimes.keeping_alive, "a = (\n  Table()  # FREED\n  .load()\n  .row(0)\n)", "owner = (Table()", None),
+        (
+            lifetimes.keeping_alive,
+            "class A:\n  def f(self):\n    self._t = 1\n    t = Table()  # FREED",
+            "self._t_2 = t",
+            "self._t = t",
+        ),
+        (workers.one_thread, "class Farm: pass\nFarm(workers=4)", None, "workers=1"),
+        (workers.one_thread, "from . import farm\nfarm.run(workers=4)", None, "workers=1"),
+        (workers.one_thread, "from job import run\npartial(run, workers=4)", None, "workers=1"),
+        (workers.one_thread, "def f(threads): 0\n" + "f(threads=2)\n" * 4 + "lib.g(n_jobs=2)", "n_jobs=1", "threads=1"),
+        (locks.reentrant, "from threading import Lock\nlock = Lock()", "lock = threading.RLock()", None),
+        (locks.reentrant, SIGNAL, None, "RLock"),
+    ],
+)
+def test_no_patch_changes_what_the_job_does(tmp_path, patches, source, wanted, never):
+    made = texts(patches(project_of(tmp_path, source + "\n")))
+    assert not wanted or any(wanted in text for text in made)
+    for text in made:
+        assert not never or never not in text
+        compile(text, "job.py", "exec")
+
+
+def test_no_lock_goes_round_the_caller_of_a_workers_loop(tmp_path):
+    source = "def loop():\n    while on:\n        use()  # CRASH\ndef work():\n    loop()  # CRASH\n"
+    assert all(
+        text.endswith("def work():\n    loop()  # CRASH\n")
+        for text in texts(locks.one_at_a_time(project_of(tmp_path, source)))
+    )
+
+
+def test_a_maker_that_fails_costs_only_its_own_patches(tmp_path):
+    def maker(project):
+        yield from locks.one_at_a_time(project)
+        raise KeyError
+
+    notes = []
+    assert texts(project_of(tmp_path, "use()  # CRASH\n", notes=notes).patches(maker)) and "KeyError" in notes[0]
+
+
+def test_an_installers_script_is_not_patched(tmp_path):
+    (tmp_path / "venv/lib/python3.12/site-packages").mkdir(parents=True)
+    (tmp_path / "venv/bin").mkdir()
+    assert not texts(exits.waiting_for_threads(project_of(tmp_path, "main()  # MAIN\n", "venv/bin/tool")))
+
+
 def test_no_patch_stops_collecting_for_good(tmp_path):
     (text,) = texts(collecting.in_the_main_thread(project_of(tmp_path, "wait()  # MAIN\n")))
     assert "gc.collect()" in text and "disable" not in text
@@ -194,6 +293,39 @@ def test_a_file_that_cannot_be_patched_is_named(tmp_path, data, name, why):
     notes = []
     assert not texts(locks.one_at_a_time(project_of(folder, data, name, notes)))
     assert len(notes) == 1 and why in notes[0]
+
+
+UNUSUAL = """
+@CFUNCTYPE(None)
+@mark(Table().row)
+def work(*rows, **options): "Only this."
+def empty():
+    "Only this."
+async def later(self):
+    async with make() as made: return await made.row(n := size(), *Table().rows)
+def outer(self):
+    def inner(): return Table().row
+    match Table().row:
+        case [first, *_] if use(first):  # a guard
+            yield (first
+                   .load()
+                   .row)
+    try: use(); use()
+    finally: pool = ThreadPoolExecutor(*sizes, **options)
+    return Table(
+    ).row, f"{Table().row}"
+class Kind(Base, threads=2):
+    row = Table() \\
+        .load().row
+"""
+
+
+def test_every_patch_at_every_line_of_unusual_code_compiles(tmp_path):
+    for line in range(1, UNUSUAL.count("\n") + 1):
+        project = project_of(tmp_path, UNUSUAL.encode(), lines=[line])
+        for patches in (locks.one_at_a_time, lifetimes.keeping_alive, collecting.in_the_main_thread):
+            for text in texts(patches(project)):
+                assert compile(text, "job.py", "exec") and "# a guard" in text
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -1,14 +1,16 @@
 """The user's files that a crash went through, and the statements that its threads were at."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 import libcst as cst
 
-from segdbg.experiments.changes import python_command
-from segdbg.experiments.patches.source import Source, Statement
+from segdbg import debug_log
+from segdbg.experiments.changes import Change, python_command
+from segdbg.experiments.patches.source import Source, Statement, preamble
 from segdbg.frames.origins import Origin, python_origin
 from segdbg.linux.job_files import is_under
 from segdbg.model.facts import PastStack, Thread
@@ -23,14 +25,16 @@ class Site(NamedTuple):
 
     @property
     def function(self) -> cst.FunctionDef | None:
-        return self.source.nearest(cst.FunctionDef, self.statement)
+        """One that is written on a single line is its own statement."""
+        statement = self.statement
+        return statement if isinstance(statement, cst.FunctionDef) else self.source.nearest(cst.FunctionDef, statement)
 
     @property
-    def loop(self) -> cst.For | cst.While | None:
-        """The innermost one around it, in the same function."""
-        kinds = cst.For | cst.While | cst.FunctionDef
-        found = next((each for each in self.source.around(self.statement) if isinstance(each, kinds)), None)
-        return found if isinstance(found, cst.For | cst.While) else None
+    def loops(self) -> list[cst.For | cst.While]:
+        """Those around it in the same function, innermost first."""
+        outwards = (self.statement, *self.source.around(self.statement))
+        inside = list(takewhile(lambda each: not isinstance(each, cst.FunctionDef), outwards))
+        return [each for each in inside[1:] if isinstance(each, cst.For | cst.While)]
 
 
 class Project:
@@ -39,6 +43,14 @@ class Project:
     def __init__(self, folder: str, reports: Sequence[Report], notes: list[str]) -> None:
         self._folder, self.reports, self._notes = os.path.realpath(folder), reports, notes
         self._sources: dict[str, Source | None] = {}
+
+    def patches(self, maker: Callable[["Project"], Iterable[Change]]) -> Iterator[Change]:
+        """A maker that trips over unusual code must not end the search."""
+        try:
+            yield from maker(self)
+        except Exception as error:
+            debug_log.note_failure("making a patch")
+            self._notes.append(f"A patch was left out, because of a bug in segdbg ({type(error).__name__}).")
 
     @property
     def script(self) -> Source | None:
@@ -67,18 +79,17 @@ class Project:
             path = os.path.join(self.reports[0].process.cwd or self._folder, frame.file or "")
             source = self._source(path) if is_own and os.path.isfile(path) else None
             if source and (statement := source.statement_at(frame.line or 0)):
-                is_entering = isinstance(statement, cst.FunctionDef) and statement.name.value == frame.function
-                inside: Sequence[Statement] = (
-                    source.all_of(cst.SimpleStatementLine, statement) if is_entering else [statement]
-                )
-                found += [Site(source, each) for each in inside[:1]]
+                if not isinstance(statement, cst.FunctionDef):
+                    found.append(Site(source, statement))
+                elif statement.name.value == frame.function:  # and not the code that defines it
+                    found.append(Site(source, _first_in(statement)))
         return list(dict.fromkeys(found))
 
     def _source(self, path: str) -> Source | None:
         path = os.path.realpath(path)
         if path not in self._sources:
             self._sources[path] = None
-            if python_origin(path) is Origin.USER and (why := self._read(path)):
+            if python_origin(path) is Origin.USER and not _is_console_script(path) and (why := self._read(path)):
                 self._notes.append(f"No patch to {os.path.basename(path)} was tried: {why}.")
         return self._sources[path]
 
@@ -97,3 +108,15 @@ class Project:
         except (cst.ParserSyntaxError, SyntaxError, RecursionError):
             return "segdbg cannot parse it"
         return None
+
+
+def _first_in(function: cst.FunctionDef) -> Statement:
+    """Where a frame is at the line of its `def`, it is about to run this."""
+    body = function.body.body if isinstance(function.body, cst.IndentedBlock) else ()
+    return next((each for each in body[len(preamble(body)) :] if isinstance(each, Statement)), function)
+
+
+def _is_console_script(path: str) -> bool:
+    """`.venv/bin/pytest` may be under the working folder, but an installer wrote it."""
+    folder = Path(path).parent
+    return folder.name == "bin" and any(folder.parent.glob("lib/python*/site-packages"))

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
 
 import libcst as cst
 from libcst import matchers
@@ -20,6 +21,11 @@ Edits = Mapping[cst.CSTNode, Callable[[Any], cst.CSTNode | Sequence[cst.CSTNode]
 _DOCSTRING = matchers.SimpleStatementLine([matchers.Expr(matchers.SimpleString() | matchers.ConcatenatedString())])
 _FUTURE = matchers.SimpleStatementLine([matchers.ImportFrom(matchers.Name("__future__"))])
 _IMPORT = matchers.SimpleStatementLine([matchers.Import() | matchers.ImportFrom()])
+
+
+class _Block(NamedTuple):
+    statements: list[Statement]
+    is_new: bool = False
 
 
 class Source:
@@ -62,6 +68,11 @@ class Source:
         names = (name, *(f"{name}_{number}" for number in range(2, len(self._names) + 3)))
         return next(each for each in names if each not in self._names)
 
+    def name_for(self, module: str) -> str:
+        """What a patch calls a module. The file may have taken that name, as `from time import time` does."""
+        is_taken = any(not self._may_be_a_module(node) for node in self.all_of(cst.Name) if node.value == module)
+        return self.unused(f"_{module}") if is_taken else module
+
     def code(self, text: str) -> list[Statement]:
         """Statements that take on this file's indentation and line ends."""
         return list(cst.parse_module(text).body)
@@ -78,10 +89,23 @@ class Source:
         end = next((at for at in range(start, len(body)) if not matchers.matches(body[at], _IMPORT)), len(body))
         head, rest = body[start:end], body[end:]
         for module in sorted(imports):
-            head = _with_import(head, module)
-        blocks = [body[:start], self.code(first), head, self.code(on_top), rest]
-        new = self.module.with_changes(body=_joined(blocks, self.module.body)).bytes.decode()
+            head = _with_import(head, module, self.name_for(module))
+        blocks = [
+            _Block(body[:start]),
+            _Block(self.code(first), is_new=True),
+            _Block(head, is_new=start == end),
+            _Block(self.code(on_top), is_new=True),
+            _Block(rest),
+        ]
+        new = self.module.with_changes(body=_joined(blocks)).bytes.decode()
         return Change("code", words, name, files={self.path: new}, patch=diffs.unified(self.name, self.text, new))
+
+    def _may_be_a_module(self, name: cst.Name) -> bool:
+        """False wherever the name could be bound to anything else."""
+        parent = self._parents[name]
+        if isinstance(parent, cst.ImportAlias):
+            return isinstance(self._parents[parent], cst.Import)
+        return isinstance(parent, cst.Attribute | cst.ImportFrom | cst.Arg)
 
     def _start(self, node: cst.CSTNode) -> tuple[int, int]:
         start = self._positions[node].start
@@ -106,6 +130,18 @@ def last_name(node: cst.CSTNode) -> str:
     return node.attr.value if isinstance(node, cst.Attribute) else node.value if isinstance(node, cst.Name) else ""
 
 
+def assignment(name: str, value: cst.BaseExpression, comment: str = "") -> Statement:
+    """The value may have been broken into lines inside brackets that are not its own."""
+    if not value.lpar and "\n" in cst.Module([]).code_for_node(value):
+        value = value.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
+    line = cst.ensure_type(cst.parse_statement(f"{name} = None{comment}"), cst.SimpleStatementLine)
+    return line.with_changes(body=[line.body[0].with_changes(value=value)])
+
+
+def replaced_by(expression: str) -> Callable[[object], cst.BaseExpression]:
+    return lambda _: cst.parse_expression(expression)
+
+
 def preceded(statement: Statement, new: Sequence[Statement]) -> list[Statement]:
     """The blank lines and comments above the statement stay above all of it."""
     if not new:
@@ -124,18 +160,18 @@ class _Editor(cst.CSTTransformer):
         return new if isinstance(new, cst.CSTNode) else cst.FlattenSentinel(new)
 
 
-def _with_import(head: list[Statement], module: str) -> list[Statement]:
+def _with_import(head: list[Statement], module: str, name: str) -> list[Statement]:
     """In its alphabetical place among the plain imports of the standard library, unless it is there."""
-    new = cst.parse_statement(f"import {module}")
+    new = cst.parse_statement(f"import {module}" if name == module else f"import {module} as {name}")
 
     def is_before(line: Statement) -> bool:
-        name = _imported(line)
-        return bool(name) and name < module and name.partition(".")[0] in sys.stdlib_module_names
+        other = _imported(line)
+        return other < module and other.partition(".")[0] in sys.stdlib_module_names
 
     plain = matchers.Import(
         [matchers.ZeroOrMore(), matchers.ImportAlias(matchers.Name(module), None), matchers.ZeroOrMore()]
     )
-    if any(matchers.matches(line, matchers.SimpleStatementLine([plain])) for line in head):
+    if name == module and any(matchers.matches(line, matchers.SimpleStatementLine([plain])) for line in head):
         return head
     at = next((at for at, line in enumerate(head) if not is_before(line)), len(head))
     if at or not head:
@@ -152,17 +188,16 @@ def _imported(line: Statement, *, or_from: bool = False) -> str:
     return (or_from and isinstance(node, cst.ImportFrom) and node.module and get_full_name_for_node(node.module)) or ""
 
 
-def _joined(blocks: list[list[Statement]], old: Sequence[Statement]) -> list[Statement]:
-    """New blocks are set apart by blank lines, and by two from a definition."""
-    body: list[Statement] = []
-    is_new = [False, True, not any(matchers.matches(line, _IMPORT) for line in old[: len(blocks[0]) + 1]), True, False]
-    follows_new = False
-    for block, is_added in zip(blocks, is_new, strict=True):
-        if block and body and (is_added or follows_new):
-            is_definition = any(isinstance(each, cst.FunctionDef | cst.ClassDef) for each in (body[-1], block[0]))
-            block = [_spaced(block[0], 2 if is_definition else 1), *block[1:]]
-        body += block
-        follows_new = is_added if block else follows_new
+def _joined(blocks: list[_Block]) -> list[Statement]:
+    """New blocks are set apart by a blank line, and by two from a definition."""
+    blocks = [block for block in blocks if block.statements]
+    body = list(blocks[0].statements) if blocks else []
+    for above, block in pairwise(blocks):
+        first, *rest = block.statements
+        if above.is_new or block.is_new:
+            is_definition = any(isinstance(each, cst.FunctionDef | cst.ClassDef) for each in (body[-1], first))
+            first = _spaced(first, 2 if is_definition else 1)
+        body += [first, *rest]
     return body
 
 

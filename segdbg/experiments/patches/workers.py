@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
 
 import libcst as cst
 
@@ -43,13 +45,28 @@ def one_thread(project: Project) -> Iterator[Change]:
         for names, fewest in _FEWEST.items()
         if re.fullmatch(names, _keyword(argument)) and source.text_of(argument.value) != fewest
     ]
-    for source, argument, fewest in found[:_MOST_TRIED]:
-        call = source.nearest(cst.Call, argument)
-        is_own = any(call and each.name.value == last_name(call) for each in source.all_of(cst.FunctionDef))
-        # A function of the user's may do less work with fewer threads.
-        if call and not (is_own or _size_of_pool(source, call)):
-            words = f"{_keyword(argument)}={fewest}"
-            yield _patched(source, call, words, argument.value, cst.parse_expression(fewest))
+    in_libraries = (
+        (source, call, argument, fewest)
+        for source, argument, fewest in found
+        if (call := source.nearest(cst.Call, argument)) and not (_size_of_pool(source, call) or _is_own(source, call))
+    )
+    for source, call, argument, fewest in islice(in_libraries, _MOST_TRIED):
+        yield _patched(source, call, f"{_keyword(argument)}={fewest}", argument.value, cst.parse_expression(fewest))
+
+
+def _is_own(source: Source, call: cst.Call) -> bool:
+    """Whether the argument may reach the user's own code, which may do less work with fewer threads."""
+    called = call.args[0].value if last_name(call) == "partial" else call.func
+    names = {last_name(called), source.text_of(called).partition(".")[0]}
+    own = {each.name.value for each in source.all_of(cst.FunctionDef)}
+    own |= {each.name.value for each in source.all_of(cst.ClassDef)}
+    for alias in source.all_of(cst.ImportAlias):
+        origin = source.nearest(cst.ImportFrom, alias)
+        module = source.text_of(origin.module if origin and origin.module else alias.name).partition(".")[0]
+        beside = Path(source.path).with_name(module)
+        if (origin and origin.relative) or beside.with_suffix(".py").is_file() or (beside / "__init__.py").is_file():
+            own.add((alias.evaluated_alias or alias.evaluated_name).partition(".")[0])
+    return not names.isdisjoint(own)
 
 
 def _size_of_pool(source: Source, call: cst.Call) -> str | None:
