@@ -61,8 +61,7 @@ def _together(case: Case, groups: list[list[Change]]) -> list[Step]:
 def _patches(case: Case, name: str) -> Iterable[Change]:
     """`name` is that of a module in patches/ and of its function."""
     module, function = name.split(".")
-    ways: Iterable[Change] = getattr(import_module(f"segdbg.experiments.patches.{module}"), function)(case.project)
-    return ways
+    return case.project.patches(getattr(import_module(f"segdbg.experiments.patches.{module}"), function))
 
 
 def _patching(name: str) -> Steps:
@@ -77,7 +76,7 @@ def _lasting(case: Case, ways: list[Change]) -> list[Step]:
         for record in [each for each in case.judge.cured if each.change.words in [way.words for way in ways]][-1:]:
             from segdbg.experiments.patches.openings import in_the_script
 
-            case.judge.try_as_patch(record, in_the_script(case.project, record.change))
+            case.judge.try_as_patch(record, case.project.patches(partial(in_the_script, cure=record.change)))
 
     return [Step(attempt, ways[:1])] if ways else []
 
