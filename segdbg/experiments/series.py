@@ -9,6 +9,8 @@ from segdbg.experiments.trial import Run, Trial
 from segdbg.isolation.refusals import Refusal
 from segdbg.model.investigation import Outcomes
 
+_UNCAUGHT = re.compile(r"Exception in (thread|Tkinter callback)|Exception ignored (in|on|while)|Error in atexit")
+
 
 class Series(Tally):
     """A provoked race often ends in an exception. `is_bad` tells which failures count as the crash for that reason."""
@@ -28,6 +30,8 @@ class Series(Tally):
         """By their kinds."""
         self.outputs: set[int] = set()
         """Of the runs that ended well, as hashes. The order of the lines is left out."""
+        self.with_uncaught = 0
+        """How many of those runs printed an exception that, unlike the main thread's, leaves the status at 0."""
 
     @property
     def has_the_crash(self) -> bool:
@@ -45,6 +49,7 @@ class Series(Tally):
         ending = self._judge(run)
         if ending is Ending.WELL:
             self.outputs.add(hash(tuple(sorted(run.output))))
+            self.with_uncaught += any(map(_UNCAUGHT.match, run.output))
         elif ending is Ending.FAILED and not run.lacked_space and self._is_bad(run):
             self.bad_failures[kind_of_failure(run)] += 1
             return Ending.CRASHED

@@ -3,12 +3,15 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
+from segdbg.experiments.changes import Change
+from segdbg.experiments.cures.judging import Judge
 from segdbg.experiments.suspicions import Suspicion, raised_by
 from segdbg.experiments.trial import Run
 from segdbg.model.facts import Interpreter, MemoryMisuse, PastStack, Process, Thread, Wait
 from tests.analysis.builders import IN_EXTENSION, PID, called_from, conclude, crash, hang, interpreter, native, segv
-from tests.experiments.simulation import CRASHES, ENDS_WELL, investigate, is_changed, lab_for
+from tests.experiments.simulation import CRASHES, ENDS_WELL, SEGV, investigate, is_changed, lab_for
 
 UNSET = "-u PYTHONASYNCIODEBUG"
 RIVAL = Thread(tid=PID + 1, gil="released", frames=IN_EXTENSION)
@@ -71,6 +74,30 @@ def test_a_change_that_crashes_while_its_line_is_checked_is_not_confirmed():
     lab = lab_for(lambda trial, _: ENDS_WELL if is_changed(trial, UNSET) and not trial.probe else CRASHES)
     (tried,) = [each for each in investigate(lab).experiments if each.kind == "variable"]
     assert (tried.verdict, tried.runs) == ("no-help", 1)
+
+
+def judge_of(job):
+    lab = lab_for(job)
+    return Judge(lab, lab.find_crash(), [], only_plans=False)
+
+
+PATCH = Change("code", "a patch", files={"/app/job.py": ""})
+
+
+def test_what_is_tried_as_evidence_is_no_cure_when_given_more_time():
+    judge = judge_of(lambda trial, _: ENDS_WELL._replace(seconds=25) if trial.files else CRASHES._replace(seconds=0.1))
+    judge.try_as_evidence([PATCH], "it loses output")
+    judge.retry_slow_ones()
+    assert not judge.cured
+
+
+def test_a_patch_with_which_a_thread_dies_of_an_exception_is_doubted():
+    dies = ENDS_WELL._replace(output=["Exception in thread Thread-1:", "OSError: bad id 7"])
+    judge = judge_of(
+        lambda trial, _: dies if trial.files else CRASHES._replace(report=replace(SEGV, python_location=None))
+    )
+    judge.try_in_turn([PATCH])
+    assert not judge.is_cured and "work may be lost" in judge.cured[0].note
 
 
 IDLE = Thread(tid=PID, frames=called_from(), wait=Wait(on="futex"))

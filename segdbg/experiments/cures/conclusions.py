@@ -45,9 +45,10 @@ def _race(report: Report, cure: Cure, suspected: Finding | None) -> Finding:
 
 def with_blame(cures: list[Cure], crash: Report) -> list[Cure]:
     """A patch to the user's code does not show that the bug is theirs."""
-    culprit, other = crash.culprit, next((cure for cure in cures if cure.kind in ("version", "python")), None)
+    culprit = crash.culprit
+    other = next((cure for cure in cures if cure.kind in ("version", "python") and not cure.note), None)
     if other:
-        blame = f"It is a way round a bug that is not there with {other.change}"
+        blame = f"It is likely a way round a bug, since the job also ends well with {other.change}"
     elif crash.kind == "hang" or not culprit or belongs_to(culprit.module, ONE_THREAD_ONLY):
         return cures
     elif (name := culprit.package or (is_python_library(culprit.module) and "Python")) and _is_others(crash):

@@ -35,6 +35,7 @@ class Record:
     """For a cure: nothing suggests that it only hides the crash, or that the job does less."""
     patch: str | None = None
     """One that was seen to do the same as the cure."""
+    may_be_offered: bool = True
 
     @property
     def experiment(self) -> Experiment:
@@ -99,13 +100,14 @@ class Judge:
             if ending is Ending.WELL and self._confirm(record):
                 self.cured.remove(record)
                 self._records.remove(record)
-                cure.patch = change.patch
+                cure.patch = change.patch if record.note in (None, cure.note) else None
                 return
 
     def try_as_evidence(self, changes: Iterable[Change], why: str) -> None:
         """For what ends the crash at too high a price."""
         for change in changes if not self.is_cured else ():
             record, ending = self._screen(change)
+            record.may_be_offered = False
             if ending is Ending.WELL and (is_hidden := self._lab.confirm(record.tally)):
                 record.verdict, record.note = "hides", why
             elif ending is Ending.WELL and is_hidden is False:
@@ -114,6 +116,7 @@ class Judge:
     def retry_slow_ones(self) -> None:
         """A job that crashes at its start may have long to run once it is cured."""
         slow = [each for each in self._records if each.verdict == "unconfirmed" and each.tally[Ending.TIMED_OUT]]
+        slow = [each for each in slow if each.may_be_offered]
         if slow and not self.is_cured and self._lab.allow_longer_runs():
             for record in slow:
                 self._records.remove(record)
@@ -207,7 +210,8 @@ class Judge:
             if lab.screen(unprovoked, _RUNS_UNPROVOKED) is not Ending.WELL:
                 record.tally, is_cure = unprovoked, False
         if is_cure:
-            record.verdict, record.note = "cures", doubt.words if doubt else self._other_output(change, unprovoked)
+            record.verdict = "cures"
+            record.note = doubt.words if doubt else self._other_output(change, record.tally, unprovoked)
             if refused := not record.note and lab.refused_only_to(record.tally):
                 record.note = f"it was refused {hindrances.in_words(refused)}, so some of its work was not seen"
             # Nothing comes after another release that could be surer.
@@ -221,11 +225,16 @@ class Judge:
             self._reject(record)
         return bool(is_cure)
 
-    def _other_output(self, change: Change, cured: Series) -> str | None:
+    def _other_output(self, change: Change, cured: Series, unprovoked: Series) -> str | None:
         """A patch must not change what a job prints, if that is the same whenever it ends well."""
+        if change.kind != "code":
+            return None
         plain = self._lab.plain
-        is_usual = plain[Ending.WELL] >= _RUNS_FOR_A_USUAL_OUTPUT and len(plain.outputs) == 1
-        if change.kind == "code" and is_usual and cured.outputs.isdisjoint(plain.outputs):
+        has_enough = plain[Ending.WELL] >= _RUNS_FOR_A_USUAL_OUTPUT
+        is_usual_to_raise = has_enough and plain.with_uncaught == plain[Ending.WELL]
+        if (cured.with_uncaught or unprovoked.with_uncaught) and not is_usual_to_raise:
+            return "a thread or a callback was seen to die of an exception with it, so work may be lost"
+        if has_enough and len(plain.outputs) == 1 and unprovoked.outputs.isdisjoint(plain.outputs):
             return "its output differs from that of the unchanged job's good runs, so check it"
         return None
 
