@@ -85,9 +85,11 @@ class HangWatch:
         self._look_at = _FIRST_LOOK_FOR_A_KNOWN_HANG if self._limits.known_hang else _FIRST_LOOK
         self._times_asleep: dict[int, int] = {}
         self._wakes: Counter[int] = Counter()
+        self._blocked: dict[int, int] = {}
+        """The wakes, by the last look, of the threads that were blocked then."""
 
     def _quiet_for(self, pids: list[int]) -> float:
-        """How long the job has written nothing, kept its processes and used next to no CPU."""
+        """How long the job has written nothing, kept its processes, used next to no CPU and woken no blocked thread."""
         quiet_for = time.monotonic() - self._quiet_since
         try:
             state, used = (pids, self._output()), sum(map(proc.cpu_ticks, pids)) * _TICK
@@ -95,7 +97,8 @@ class HangWatch:
                 before = self._times_asleep
                 self._times_asleep = {tid: proc.times_asleep(tid) for pid in pids for tid in proc.threads(pid)}
                 self._wakes.update(tid for tid, times in self._times_asleep.items() if before.get(tid, times) != times)
-                return quiet_for
+                if all(self._wakes[tid] - wakes < _WAKES_OF_A_POLLER for tid, wakes in self._blocked.items()):
+                    return quiet_for
         except OSError:  # a process or a thread has just ended
             state, used = ([], 0), 0
         self._begin_quiet(state, used)
@@ -114,12 +117,14 @@ class HangWatch:
                 has_alarm |= proc.has_signal(proc.status(pid), signal.SIGALRM, "SigCgt")
         files = processes.open_files(pids)
         has_server = self._has_servers and any(name.startswith("socket:") for name in files)
-        return Standstill(
+        standstill = Standstill(
             list(reports.values()),
             {tid for tid, wakes in self._wakes.items() if wakes >= _WAKES_OF_A_POLLER},
             has_alarm,
             has_server or processes.has_gpu_open(pids) or any(map(_WAKES_BY_ITSELF.fullmatch, files)),
         )
+        self._blocked = {tid: self._wakes[tid] for tid in standstill.blocked}
+        return standstill
 
     def _note_hang(self, reports: Sequence[Report], places: frozenset[Place]) -> None:
         self.hang = Hang(reports[reading_order(reports)[0]], places) if reports else None

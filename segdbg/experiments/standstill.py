@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from segdbg.analysis.comparison import has_root_cause
 from segdbg.frames.idle_threads import is_idle
-from segdbg.frames.origins import Origin, python_origin, users_frame
+from segdbg.frames.origins import Origin, package_path, python_origin, users_frame
 from segdbg.frames.stacks import python_frames
 from segdbg.model.facts import Thread
 from segdbg.model.report import Report
@@ -14,6 +14,11 @@ from segdbg.model.report import Report
 WITH_A_DEADLOCK, WITHOUT_PROOF = 5.0, 30.0
 """Seconds without progress, for a job in which something may still wake up."""
 _ENDED_FROM_OUTSIDE = ("flock", "fcntl", "ioctl", "connect", "io_getevents", "io_uring_enter")
+_RUNS_A_TASK = {
+    ("concurrent/futures/thread.py", "run"),
+    ("multiprocessing/pool.py", "mapstar"),
+    ("multiprocessing/pool.py", "starmapstar"),
+}
 
 
 class Place(NamedTuple):
@@ -53,8 +58,15 @@ class Standstill(NamedTuple):
             return WITH_A_DEADLOCK if all(map(self._is_housekeeping, waking)) else WITHOUT_PROOF
         return WITHOUT_PROOF if all(map(self._is_housekeeping, waking)) else math.inf
 
+    @property
+    def blocked(self) -> set[int]:
+        """The job's own threads that only another thread can wake. If one wakes, the job has made progress."""
+        return {
+            each.tid for each in self._threads if each.tid and each.wait and not each.wait.timed and _is_users(each)
+        }
+
     def is_like(self, known: frozenset[Place]) -> bool:
-        """Whether it waits just where a run that hung did, and nothing but Python's threads of that run will wake."""
+        """Whether its Python threads wait where those of a run that hung did, and no native thread will go on."""
         others = (thread for thread in self._threads if not python_frames(thread))
         is_waking = any(not each.wait or (self._may_wake(each) and not self._is_in_background(each)) for each in others)
         return bool(known) and self.places == known and not is_waking
@@ -87,11 +99,15 @@ class Standstill(NamedTuple):
 
 
 def _is_users(thread: Thread) -> bool:
-    return any(python_origin(frame.file) is Origin.USER for frame in python_frames(thread))
+    """A pool's task is the user's too, though it may be a library's function."""
+    return any(
+        python_origin(frame.file) is Origin.USER or (package_path(frame.file), frame.function) in _RUNS_A_TASK
+        for frame in python_frames(thread)
+    )
 
 
 def _is_stuck(thread: Thread) -> bool:
-    """At a lock, or inside a package. One that waits for work does so in the standard library."""
+    """Whether it waits at a lock or inside a package. A thread that only waits for work is in the standard library."""
     wait = thread.wait
     if not (wait and not wait.timed and wait.on in ("futex", "mutex") and _is_users(thread)):
         return False

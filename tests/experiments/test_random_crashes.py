@@ -9,11 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from segdbg.experiments import provocations
+from segdbg.experiments import hang_watch, provocations, standstill
+from segdbg.experiments.patches import collecting, exits, lifetimes
+from segdbg.experiments.patches.project import Project
 from segdbg.experiments.running import RealRunner
 from segdbg.experiments.trial import Limits, Provocation, Trial
 from segdbg.isolation.scratch import scratch_folder
-from segdbg.model.options import Launcher
+from segdbg.model.options import Guard, Launcher
 from tests.harness import findings
 
 
@@ -21,7 +23,8 @@ from tests.harness import findings
 def faults_library(tmp_path_factory):
     library = tmp_path_factory.mktemp("native") / "libthreads.so"
     source = Path(__file__).with_name("programs") / "threads.c"
-    subprocess.run(["gcc", "-O1", "-shared", "-fPIC", "-pthread", source, "-o", library], check=True)
+    options = ["-O1", "-D_FORTIFY_SOURCE=2", "-shared", "-fPIC", "-pthread"]
+    subprocess.run(["gcc", *options, source, "-o", library], check=True)
     return library
 
 
@@ -38,6 +41,22 @@ def output_once_cured(segdbg, command, name):
     assert (cure["kind"], cure["name"], command[1].read_bytes()) == ("code", name, before)
     subprocess.run(cure["command"], shell=True, cwd=segdbg.folder, check=True)
     return report, subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.fixture(params=["one run", pytest.param("investigate", marks=pytest.mark.heavy)])
+def output_once_patched(request, segdbg):
+    """The cheap way applies the first patch that one crash leads to."""
+
+    def output(command, maker, name, **fields):
+        if request.param == "investigate":
+            return output_once_cured(segdbg, command, name)[1]
+        report = one_run(command, Limits(60, 0, 1), **fields).report
+        change = next(maker(Project(str(segdbg.folder), [report], [])))
+        assert change.name == name
+        subprocess.run(["patch", "-p1"], input=change.patch.encode(), cwd=segdbg.folder, check=True)
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    return output
 
 
 def one_run(command, limits, **fields):
@@ -92,6 +111,7 @@ def test_a_correct_job_does_not_mind_a_provocation(job, provocation):
             return sum(lib.wait_briefly() for _ in range(5))
         with ThreadPoolExecutor(3) as pool:
             cut_short = sum(pool.map(work, range(30)))
+        signal.signal(signal.SIGURG, signal.signal(signal.SIGURG, signal.SIG_IGN))
         child = os.fork() or os._exit(lib.wait_briefly())
         print(cut_short, done.qsize(), os.waitpid(child, 0)[1], subprocess.getoutput("echo well"))
     """)
@@ -99,7 +119,7 @@ def test_a_correct_job_does_not_mind_a_provocation(job, provocation):
     assert (run.status, run.output[-1]) == (0, "0 30 0 well")
 
 
-def test_a_daemon_thread_is_waited_for(segdbg, job):
+def test_a_daemon_thread_is_waited_for(output_once_patched, job):
     command = job("""
         def report():
             lib.work_for(100_000)
@@ -108,10 +128,10 @@ def test_a_daemon_thread_is_waited_for(segdbg, job):
         while not lib.is_at_work():
             pass
     """)
-    assert output_once_cured(segdbg, command, "wait at exit")[1] == "sent\n"
+    assert output_once_patched(command, exits.waiting_for_threads, "wait at exit") == "sent\n"
 
 
-def test_garbage_is_collected_in_the_main_thread(segdbg, job):
+def test_garbage_is_collected_in_the_main_thread(output_once_patched, job):
     command = job("""
         class Widget:
             def __init__(self):
@@ -127,11 +147,10 @@ def test_garbage_is_collected_in_the_main_thread(segdbg, job):
                 print(pool.submit(load).result())
                 Widget()
     """)
-    report, output = output_once_cured(segdbg, command, "collect in the main thread")
-    assert output == "5000\n" * 3 and "gc.collect()" in report["investigation"]["cures"][0]["patch"]
+    assert output_once_patched(command, collecting.in_the_main_thread, "collect in the main thread") == "5000\n" * 3
 
 
-def test_an_owner_is_kept_alive(segdbg, job):
+def test_an_owner_is_kept_alive(output_once_patched, job):
     command = job("""
         lib.make_table.restype = ctypes.c_void_p
         class Table:
@@ -143,7 +162,7 @@ def test_an_owner_is_kept_alive(segdbg, job):
             return Table().address
         print(lib.first_of(first_row()))
     """)
-    assert output_once_cured(segdbg, command, "keep alive")[1] == "0\n"
+    assert output_once_patched(command, lifetimes.keeping_alive, "keep alive", guard=Guard.NATIVE) == "0\n"
 
 
 DEADLOCK = """
@@ -193,6 +212,21 @@ def test_a_job_that_is_asleep_has_not_hung(job):
         signal.pause()
     """)
     assert one_run(command, Limits(60, 0, 1, known_hang=frozenset([None]))).status == 0
+
+
+def test_a_job_that_a_librarys_thread_keeps_waking_has_not_hung(job, monkeypatch):
+    for module in (standstill, hang_watch):
+        monkeypatch.setattr(module, "WITHOUT_PROOF", 5.0)
+    command = job("""
+        import queue, sched
+        ticks, timetable = queue.SimpleQueue(), sched.scheduler()
+        for tick in range(28):
+            timetable.enter(tick / 4, 0, ticks.put, [tick])
+        threading.Thread(target=timetable.run).start()
+        while ticks.get() < 27:
+            pass
+    """)
+    assert one_run(command, Limits(60, 0, 1)).status == 0
 
 
 def test_a_hang_is_noticed_without_ptrace(job):

@@ -11,6 +11,7 @@ from tests.analysis.builders import EXT, PID, SITE, called_from, conclude, found
 FOR_GOOD, FOR_A_WHILE, SLEEP = Wait(on="futex"), Wait(on="futex", timed=True), Wait(on="sleep", timed=True)
 USERS, IN_QUEUE = [python("main")], [python("get", "/usr/lib/python3.12/queue.py"), python("main")]
 MONITOR, IN_LIBRARY = [python("run", f"{SITE}/bar/monitor.py")], [python("poll", f"{SITE}/pool.py"), python("main")]
+TASK = [python("run", "/usr/lib/python3.12/concurrent/futures/thread.py")]
 NATIVE = [native("background")]
 
 
@@ -40,6 +41,7 @@ CYCLE = [(USERS, Wait(on="mutex", owner=PID + 2)), (USERS, Wait(on="mutex", owne
         (standstill((USERS, Wait(on="io", call="flock"))), math.inf),
         (standstill((USERS, Wait(on="signal")), has_alarm=True), math.inf),
         (polling((USERS, SLEEP)), math.inf),
+        (polling((IN_QUEUE, FOR_GOOD), (TASK, SLEEP)), math.inf),
         (polling((USERS, FOR_GOOD), (USERS, SLEEP)), math.inf),
         (polling((IN_LIBRARY, SLEEP), (IN_QUEUE, FOR_GOOD)), math.inf),
         (standstill((USERS, FOR_GOOD), has_alarm=True), WITHOUT_PROOF),
