@@ -27,7 +27,9 @@ def is_alike(first: Report, other: Report) -> bool:
     if first.kind == "hang":
         return is_same_function or not (ours and theirs)
     library = _faulting_library(first)
-    if not (ours and theirs) or suggests_misuse(first) or involves_threads(first):
+    # What threads have damaged may be noticed only at the exit.
+    may_be_a_race = involves_threads(first) or (is_at_exit(first) and involves_threads(other))
+    if not (ours and theirs) or suggests_misuse(first) or may_be_a_race:
         return is_same_function or (library == _faulting_library(other) and (bool(library) or not (ours and theirs)))
     functions = {_faulting_function(first), _faulting_function(other)} - {None}
     is_same_fault = library == _faulting_library(other) and _signal(first) == _signal(other) and len(functions) <= 1
@@ -38,6 +40,10 @@ def involves_threads(report: Report) -> bool:
     thread = report.crashed_thread
     is_in_main_thread = thread is None or thread.tid == report.process.pid
     return not is_in_main_thread or has_finding(report, Cause.CONCURRENT_ENTRY)
+
+
+def is_at_exit(report: Report) -> bool:
+    return has_finding(report, Cause.DURING_SHUTDOWN) or bool(report.interpreter and report.interpreter.finalizing)
 
 
 def line_of(report: Report) -> int | None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from segdbg.analysis.conclude import analyse
 from segdbg.errors import SegdbgError
+from segdbg.experiments.likeness import involves_threads
 from segdbg.experiments.probe.notes import Probe
 from segdbg.experiments.suspicions import Suspicion, raised_by
 from segdbg.experiments.trial import Provocation, Trial
@@ -33,8 +34,9 @@ BLIND = (STALL, SLOW_MALLOC, COLLECTING, SLOW_EXIT, QUICK_EXIT)
 
 def worth_trying(crashes: Sequence[Report], command: list[str]) -> list[Provocation]:
     """Those that the reports point to. If they point to none, all that could matter."""
-    crash, stall = crashes[0], _stall_in_suspects(crashes[0])
-    meeting = [each for report in crashes for each in _meeting(report, stall)][:1]
+    with_threads = sorted(crashes, key=lambda report: not involves_threads(report))
+    crash, stall = with_threads[0], _stall_in_suspects(with_threads[0])
+    meeting = [each for report in with_threads for each in _meeting(report, stall)][:1]
     by_suspicion = {
         Suspicion.EXIT: [SLOW_EXIT, QUICK_EXIT],
         Suspicion.COLLECTOR: [COLLECTING],

@@ -28,10 +28,10 @@ def make_frequent(lab: Lab) -> None:
     best = max(_compete(lab, found_it, until), key=_promise, default=None)
     if best and best.has_the_crash and best.rate > 2 * plain.rate:
         for _ in range(_RUNS_TO_TELL):  # the time may have run out just as it took the lead
-            if decisions.chance_of_lead(best, plain) >= _LUCK:
+            if _chance_of_lead(best, plain) >= _LUCK:
                 best()
     # The load alone moves the rate, so the unchanged job has run in each round too.
-    if best and best.has_the_crash and (found_it or decisions.chance_of_lead(best, plain) < _LUCK):
+    if best and best.has_the_crash and (found_it or _chance_of_lead(best, plain) < _LUCK):
         lab.adopt(best)
 
 
@@ -64,6 +64,14 @@ def _compete(lab: Lab, found_it: list[Provocation], until: float) -> list[Series
             if not each[Ending.TIMED_OUT] and (each.total() < _RUNS_TO_TELL or each.rate >= best / 2)
         ]
     return contenders
+
+
+def _chance_of_lead(provoked: Series, plain: Series) -> float:
+    """Other failures count as crashes under a provocation, so they must count without it too."""
+    bad = plain[Ending.CRASHED] + plain[Ending.FAILED]
+    baseline = decisions.Tally(plain)
+    baseline.update({Ending.CRASHED: bad, Ending.WELL: plain.total() - bad})
+    return decisions.chance_of_lead(provoked, baseline)
 
 
 def _promise(series: Series) -> float:

@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from segdbg.experiments.likeness import has_finding, suggests_misuse
+from segdbg.experiments.likeness import has_finding, is_at_exit, suggests_misuse
 from segdbg.frames.idle_threads import is_idle
 from segdbg.frames.stacks import main_thread, python_frames, was_freed_by_another_thread
 from segdbg.model.causes import Cause
@@ -39,24 +39,24 @@ def _evidence(report: Report) -> dict[Suspicion, object]:
     crashed, main = report.crashed_thread, main_thread(report)
     in_python = [thread for thread in report.threads if python_frames(thread)]
     in_worker = crashed is not None and crashed is not main
-    is_at_exit = has(Cause.DURING_SHUTDOWN) or bool(report.interpreter and report.interpreter.finalizing)
+    at_exit = is_at_exit(report)
     has_rival = in_worker or any(thread is not crashed and not is_idle(thread) for thread in in_python)
     may_be_damage = suggests_misuse(report)
     return {
         Suspicion.STACK: has(Cause.STACK_OVERFLOW),
         Suspicion.FORK: has(Cause.AFTER_FORK) or report.process.forked or was_spawned(report),
-        Suspicion.EXIT: is_at_exit,
+        Suspicion.EXIT: at_exit,
         Suspicion.COLLECTOR: has(Cause.DURING_GC),
         Suspicion.DEADLOCK: report.kind == "hang" and not has(Cause.AFTER_FORK),
         Suspicion.RACE: has(Cause.CONCURRENT_ENTRY)
         or was_freed_by_another_thread(report)
-        or (len(in_python) > 1 and (has_rival or may_be_damage) and not is_at_exit),
+        or (len(in_python) > 1 and (has_rival or may_be_damage) and not at_exit),
         Suspicion.LIFETIME: has(Cause.USE_AFTER_FREE, Cause.DOUBLE_FREE) or may_be_damage,
         Suspicion.LIBRARY_THREADS: (in_worker and not python_frames(crashed))
         or has(Cause.AFTER_FORK)
         or any(thread is not main and not python_frames(thread) and not is_idle(thread) for thread in report.threads),
         Suspicion.SURROUNDINGS: has(Cause.PRELOADED_LIBRARY, Cause.ILLEGAL_INSTRUCTION),
-        Suspicion.IMPORTS: has(Cause.DURING_IMPORT, Cause.DUPLICATE_RUNTIME, Cause.SYMBOL_CLASH) or is_at_exit,
+        Suspicion.IMPORTS: has(Cause.DURING_IMPORT, Cause.DUPLICATE_RUNTIME, Cause.SYMBOL_CLASH) or at_exit,
     }
 
 

@@ -7,10 +7,24 @@ from msgspec.structs import replace
 
 from segdbg.experiments.changes import Change
 from segdbg.experiments.cures.judging import Judge
+from segdbg.experiments.likeness import is_alike
+from segdbg.experiments.provocations import worth_trying
+from segdbg.experiments.provoking import make_frequent
 from segdbg.experiments.suspicions import Suspicion, raised_by
 from segdbg.experiments.trial import Run
 from segdbg.model.facts import Interpreter, MemoryMisuse, PastStack, Process, Thread, Wait
-from tests.analysis.builders import IN_EXTENSION, PID, called_from, conclude, crash, hang, interpreter, native, segv
+from tests.analysis.builders import (
+    IN_EXTENSION,
+    PID,
+    called_from,
+    conclude,
+    crash,
+    hang,
+    interpreter,
+    native,
+    python,
+    segv,
+)
 from tests.experiments.simulation import CRASHES, ENDS_WELL, SEGV, investigate, is_changed, lab_for
 
 UNSET = "-u PYTHONASYNCIODEBUG"
@@ -74,6 +88,24 @@ def test_a_change_that_crashes_while_its_line_is_checked_is_not_confirmed():
     lab = lab_for(lambda trial, _: ENDS_WELL if is_changed(trial, UNSET) and not trial.probe else CRASHES)
     (tried,) = [each for each in investigate(lab).experiments if each.kind == "variable"]
     assert (tried.verdict, tried.runs) == ("no-help", 1)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_setting_gets_no_credit_for_failures_that_the_job_has_anyway(seed):
+    dice = random.Random(seed)
+    lab = lab_for(lambda *_: dice.choices([RACE, RAISES, WELL], [1, 4, 5])[0])
+    assert lab.find_crash() and not lab.provocation
+    make_frequent(lab)
+    assert not lab.provocation
+
+
+def test_a_race_whose_first_crash_is_at_exit_is_known_in_the_workers_too():
+    def in_library(function, **fields):
+        return conclude(crash(segv(8), [native(function), *called_from(python(function))], **fields))
+
+    at_exit, in_worker = in_library("end", interpreter=Interpreter(finalizing=True)), in_library("read", tid=PID + 1)
+    assert is_alike(at_exit, in_worker)
+    assert "threads meet at read" in [each.words for each in worth_trying([at_exit, in_worker, RACE.report], ["job"])]
 
 
 def judge_of(job):
