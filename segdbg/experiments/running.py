@@ -25,7 +25,7 @@ from segdbg.experiments.hang_watch import Hang, HangWatch
 from segdbg.experiments.probe.notes import Notes
 from segdbg.experiments.trial import Handle, Limits, Run, Trial
 from segdbg.isolation import choice, kernel, processes, refusals
-from segdbg.isolation.keeper import Inside, Work
+from segdbg.isolation.keeper import OWN_FOLDER, Inside, Work
 from segdbg.isolation.means import IN_PLACE, Kind, Means
 from segdbg.isolation.refusals import Refusal
 from segdbg.isolation.sandboxes import Sandboxes
@@ -38,6 +38,7 @@ from segdbg.launch.job.tail import TAIL_BYTES, as_lines, file_tail
 from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.report_setup import ReportSetup
 from segdbg.launch.reporting.reporter import Reporter
+from segdbg.linux.job_files import is_under
 from segdbg.linux.memory_file import memory_descriptor
 from segdbg.model.options import ReportOptions, RunOptions
 from segdbg.model.report import Report
@@ -75,6 +76,7 @@ class RealRunner:
         self._choose = partial(choice.best_means, self._scratch, job.folder, job.variables, reaches_out=reaches_out)
         self.sandboxes = self.sandboxes_of(IN_PLACE if in_place else self._choose())
         self._others: Sandboxes | None = None
+        self._cut_off: Sandboxes | None = None
         self._is_warm = False
         _import_for_followers()
 
@@ -112,8 +114,14 @@ class RealRunner:
             headline(analyse(report))
 
     def close(self) -> None:
-        for sandboxes in filter(None, (self.sandboxes, self._others)):
+        for sandboxes in filter(None, (self.sandboxes, self._others, self._cut_off)):
             sandboxes.close()
+
+    def sandboxes_for(self, trial: Trial) -> Sandboxes:
+        if not (trial.is_cut_off and self.means.reaches_out):
+            return self.sandboxes
+        self._cut_off = self._cut_off or self.sandboxes_of(self._choose(reaches_out=False))
+        return self._cut_off
 
     def sandboxes_of(self, means: Means) -> Sandboxes:
         return Sandboxes(means, self._scratch, self.job.folder, self.job.variables, self._kept_open)
@@ -123,7 +131,7 @@ class _Running:
     """What the follower has to tell comes through files in memory, which neither the job nor a full disk can spoil."""
 
     def __init__(self, trial: Trial, limits: Limits, owner: RealRunner) -> None:
-        self._trial, self._limits, self._owner, self._sandboxes = trial, limits, owner, owner.sandboxes
+        self._trial, self._limits, self._owner, self._sandboxes = trial, limits, owner, owner.sandboxes_for(trial)
         self._output, self._news, self._stacks = files = [*map(memory_descriptor, ("output", "news", "stacks"))]
         self._stacks_taken = 0
         self._probe = provocations.probe_for(trial)
@@ -136,6 +144,7 @@ class _Running:
             kept_open=files,
             at_once=limits.at_once,
             care=max(trial.care, limits.least_care),
+            base=trial.base,
         )
 
     def end(self) -> Run:
@@ -192,6 +201,8 @@ class _Running:
     def _follow(self, inside: Inside) -> None:
         trial, sandboxes = self._trial, self._sandboxes
         resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+        if is_under(trial.folder, OWN_FOLDER):
+            os.chdir(inside.root + trial.folder)
         command = [sandboxes.translated(word, inside.root) for word in trial.command]
         variables = sandboxes.variables_under(inside.root, trial.variables)
         variables |= self._probe.variables(variables, inside.root) if self._probe else {}

@@ -22,7 +22,9 @@ class TimeLimits:
         self.after_a_crash = _TO_END_AFTER_A_CRASH
 
     def of(self, trial: Trial) -> float:
-        seconds, timeout = _for(trial, self._usual(trial.is_for_a_crash)), self.timeout_of(trial)
+        own = trial.usual_seconds
+        usual = self._usual(trial.is_for_a_crash) if own is None else _KNOWN_FACTOR * own + _KNOWN_MARGIN
+        seconds, timeout = _for(trial, usual), self.timeout_of(trial)
         return max(seconds, timeout + _TO_READ_STACKS) if timeout and not trial.is_for_a_crash else seconds
 
     def timeout_of(self, trial: Trial) -> float | None:

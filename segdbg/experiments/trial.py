@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from segdbg.experiments.probe.notes import Notes, Probe
 from segdbg.experiments.standstill import Place
 from segdbg.isolation.keeper import Usage
+from segdbg.isolation.kept import Base
 from segdbg.isolation.means import Care, Means
 from segdbg.isolation.refusals import Need, Refusal
 from segdbg.model.options import Guard, Launcher
@@ -28,9 +29,12 @@ class Trial(NamedTuple):
     command: list[str]
     variables: Mapping[str, str]
     folder: str
+    """The job's own, or one under `OWN_FOLDER` that has nothing but some of the `files`."""
     launcher: Launcher = Launcher.watch
     files: Mapping[str, str] = {}
     """Texts that stand in the place of these files."""
+    base: Base = Base()
+    """What was installed for it."""
     guard: Guard | None = None
     probe: Probe | None = None
     provocation: Provocation | None = None
@@ -41,6 +45,10 @@ class Trial(NamedTuple):
     """Their first import is slow."""
     is_for_a_crash: bool = False
     """Whether it matters only if it crashes. Deleting lines makes many an endless loop and a wild write."""
+    is_cut_off: bool = False
+    """Whether it is isolated in full, whatever `--network` and `--in-place` allow."""
+    usual_seconds: float | None = None
+    """How long it takes to crash, where the unchanged job is no measure of that."""
 
     def guarded(self, guard: Guard) -> "Trial":
         return self._replace(guard=guard, with_gdb=True)
