@@ -102,8 +102,9 @@ def investigate(
         else:
             print_text(join(result_lines(report, investigation), colour=wants_colour(sys.stdout)))
         print(where, end="", file=sys.stderr)
-    is_input = report is not None and any(finding.id == "invalid-input" for finding in report.findings)
-    has_found = report is not None and (dry_run or investigation.cures or report.memory_error or is_input)
+    has_found = report is not None and (
+        dry_run or investigation.cures or report.memory_error or report.has_invalid_input
+    )
     raise typer.Exit(0 if has_found else FAILED)
 
 

@@ -56,7 +56,7 @@ class Standstill(NamedTuple):
             return 0
         if any(map(has_root_cause, self.reports)):
             return WITH_A_DEADLOCK if all(map(self._is_housekeeping, waking)) else WITHOUT_PROOF
-        return WITHOUT_PROOF if all(map(self._is_housekeeping, waking)) else math.inf
+        return WITHOUT_PROOF if all(map(self._is_housekeeping, waking)) and not self.has_alarm else math.inf
 
     @property
     def blocked(self) -> set[int]:
@@ -107,8 +107,8 @@ def _is_users(thread: Thread) -> bool:
 
 
 def _is_stuck(thread: Thread) -> bool:
-    """Whether it waits at a lock or inside a package. A thread that only waits for work is in the standard library."""
+    """Whether it waits inside a package. Python's own lock may be held by the thread that polls."""
     wait = thread.wait
-    if not (wait and not wait.timed and wait.on in ("futex", "mutex") and _is_users(thread)):
+    if not (wait and not wait.timed and wait.on in ("futex", "mutex") and not wait.lock and _is_users(thread)):
         return False
     return not is_idle(thread) or python_origin(python_frames(thread)[0].file) is not Origin.STDLIB

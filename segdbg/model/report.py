@@ -8,6 +8,8 @@ from segdbg.model.investigation import Investigation
 
 INSTRUCTION_WAS = "the instruction was "
 """How a finding's evidence quotes it."""
+INVALID_INPUT = "invalid-input"
+"""The id of a finding that only `investigate` makes."""
 
 
 class PythonLocation(Struct, frozen=True, kw_only=True):
@@ -50,6 +52,10 @@ class Report(Facts, frozen=True, kw_only=True):
     """Best first."""
     signature: str | None = None
     investigation: Investigation | None = None
+
+    @property
+    def has_invalid_input(self) -> bool:
+        return any(finding.id == INVALID_INPUT for finding in self.findings)
 
 
 class Group(Struct):

@@ -64,7 +64,8 @@ def result_lines(report: Report | None, investigation: Investigation) -> list[Li
     lines = _title_lines(investigation)
     if report:
         lines += map(fit, cause_lines(report))
-    lines += _cure_lines(investigation, _PATCH_LINES)
+    if investigation.cures or not (report and report.has_invalid_input):
+        lines += _cure_lines(investigation, _PATCH_LINES)
     if report:
         lines += map(fit, advice_lines(report))
     return lines + _row_lines(investigation, everything=False)
@@ -128,6 +129,8 @@ def _row_lines(investigation: Investigation, *, everything: bool) -> list[Line]:
 def brief_lines(report: Report) -> list[Line]:
     """For the end of a report's short view: its cures, or how to look for some."""
     if investigation := report.investigation:
+        if report.has_invalid_input and not investigation.cures:
+            return []
         found = [_evidence(cure, investigation) for cure in investigation.cures] or [
             f"none {'proven' if investigation.refused else 'found'}"
         ]

@@ -13,7 +13,8 @@ from segdbg.experiments.trial import Run
 from segdbg.isolation.means import IN_PLACE, Care
 from segdbg.isolation.refusals import OUT_OF_SPACE, Need, Refusal, write_to
 from segdbg.model.facts import Module
-from segdbg.render.investigation_lines import investigation_lines
+from segdbg.model.report import Finding
+from segdbg.render.investigation_lines import investigation_lines, result_lines
 from segdbg.render.lines import join
 from tests.analysis import builders
 from tests.analysis.builders import ABORT, called_from, libc, native, python, segv, sigabrt
@@ -166,6 +167,13 @@ def test_a_job_that_never_crashes_is_told_that_isolation_may_be_why():
 def test_at_the_end_of_the_budget_nothing_is_offered_unconfirmed():
     investigation = investigate(lab_for(cured_with(ENDS_WELL), budget=8))
     assert not investigation.cures and verdicts(investigation)["PYTHONASYNCIODEBUG unset"][0] == "unconfirmed"
+
+
+def test_invalid_input_is_an_answer_and_not_no_cure():
+    investigation = investigate(lab_for(lambda *_: CRASHES))
+    refusal = Finding(id="invalid-input", confidence="likely", summary="1.2 refuses this input")
+    text = join(result_lines(replace(SEGV, findings=[refusal]), investigation))
+    assert "refuses this input" in text and "No cure" not in text
 
 
 def report(signal, frames, line, file="/app/job.py", **fields):

@@ -9,9 +9,8 @@ from segdbg.experiments.decisions import Ending
 from segdbg.experiments.likeness import has_finding
 from segdbg.experiments.trial import Run
 from segdbg.model.causes import LIKELY, Cause
-from segdbg.model.report import Finding, PythonLocation
+from segdbg.model.report import INVALID_INPUT, Finding, PythonLocation
 
-ID = "invalid-input"
 _EXCEPTION = re.compile(r"(?:E\s+)?(?:[\w.]+\.)?(?P<kind>[A-Z]\w*): (?P<message>.+)")
 _NOT_ABOUT_INPUT = re.compile(
     r"(Import|ModuleNotFound|Attribute|Name|UnboundLocal|NotImplemented|Syntax|System|Memory|Recursion)Error"
@@ -43,7 +42,7 @@ def refusal_by(case: Case, change: Change, first: Run) -> Finding | None:
         return None
     line, release = f"{os.path.basename(place.file)}:{place.line}", f"{change.name} {change.value}"
     return Finding(
-        id=ID,
+        id=INVALID_INPUT,
         confidence=str(LIKELY),
         summary=f"{release} refuses this input: {kind}" + (f": {message[:200]}" if message else ""),
         evidence=[f"it raises that at {line}, where the installed release crashes"],
