@@ -47,13 +47,13 @@ def note_private(facts: F, environ: Mapping[str, str], uid: int | None, relative
 def secrets_in(text: str, environ: Mapping[str, str], others: Iterable[str] = ()) -> list[str]:
     """The secrets in `environ` and `others` that occur in `text`, as they are spelled there."""
     found: set[str] = set()
-    for value in (*_secrets_of(environ), *others):
+    for value in (*secrets_of(environ), *others):
         found.update(spelling for spelling in spellings(value) if spelling in text)
         found.update(_starts_cut_short(value, text))
     return sorted(map(storable, found))
 
 
-def _secrets_of(environ: Mapping[str, str]) -> Iterator[str]:
+def secrets_of(environ: Mapping[str, str]) -> Iterator[str]:
     for name, value in environ.items():
         if is_secret_name(name, bare_key=True):
             yield value
