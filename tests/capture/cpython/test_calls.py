@@ -16,6 +16,7 @@ CALLS = [
     "tuple(map)",
     "kill(int, int, str of 8, bytes of 3, None)",
     "operator.getitem(defaultdict of 0, str of 3)",
+    "dict(filter, …=int)",
 ]
 
 

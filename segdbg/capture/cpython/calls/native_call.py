@@ -81,6 +81,7 @@ class _Reader:
         elif at.keywords is not None:
             names = objects.items(self._call.code.constant(at.keywords), MAX_NAME)
         labels = [None] * (len(given) - len(names)) + [objects.text(each, _LONGEST_NAME) for each in names]
+        labels = [each if not each or each.isidentifier() else "…" for each in labels]  # `**row` may pass data as names
         if self._instances.kinds(function)[:1] == ("method",):
             function, receiver = objects.words(function + self._instances.head, 2)
             given, labels = [receiver, *given], [None, *labels]

@@ -34,3 +34,4 @@ sorted(*((STOP,),), **dict.fromkeys(["key"], stop))
 tuple(map(stop, [STOP]))
 ctypes.CDLL(None).kill(me, STOP, "a secret", b"abc", None)
 collections.defaultdict(functools.partial(stop, STOP))["key"]
+dict(filter(stop, [STOP]), **{"a secret": 1})
