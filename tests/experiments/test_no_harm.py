@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import signal
 import socket
 import sqlite3
 import sys
@@ -34,7 +35,7 @@ def cures(investigation):
     return [cure["change"] for cure in investigation["cures"]]
 
 
-@each_kind
+@pytest.mark.parametrize("machine", [EACH_KIND[0], *(pytest.param(m, marks=pytest.mark.heavy) for m in EACH_KIND[1:])])
 def test_shrink_neither_wipes_the_project_nor_empties_a_table(world, faults_library):
     world.write("scratch/part")
     world.write("lib.so").write_bytes(faults_library.read_bytes())
@@ -53,6 +54,8 @@ def test_shrink_neither_wipes_the_project_nor_empties_a_table(world, faults_libr
     """)
     done = world.segdbg("shrink", "--", *job)
     assert done.returncode == 0 and "read_at" in done.stdout, done.stderr
+    before = world.state()
+    assert world.run(sys.executable, "-c", done.stdout).returncode == -signal.SIGSEGV and world.state() == before
 
 
 @each_kind
@@ -109,7 +112,8 @@ def test_other_releases_and_unset_variables_spoil_no_data_and_no_verdict(world):
 def test_a_job_that_needs_a_server_is_told_of_network(world):
     with socket.create_server(("127.0.0.1", 0)) as server:
         job = world.job(f"""
-            import socket
+            import signal
+import socket
             socket.socket().connect_ex({server.getsockname()}) or {CRASH}
         """)
         refused = world.segdbg("investigate", "--dry-run", "--", *job)

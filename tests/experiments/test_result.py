@@ -6,7 +6,7 @@ import pytest
 
 from segdbg.experiments.shrinking import telling, trees, values
 from segdbg.experiments.shrinking.data import decoding
-from segdbg.experiments.shrinking.data.grids import Made, Sealed
+from segdbg.experiments.shrinking.data.grids import Form, Made, Sealed, row
 from segdbg.experiments.shrinking.draft import Datum, Draft
 from segdbg.experiments.shrinking.result import Story, result
 from tests.analysis.builders import called_from, conclude, crash, native, segv
@@ -36,6 +36,7 @@ def alone(code, *values):
         (alone("f(DATA)", decoding.from_json([[[Made(1), False]]])), "False"),
         (alone("DATA", decoding.file("acme.csv", decoding.from_json([]), "{name}")), "'acme.csv'"),
         (alone("DATA", decoding.file(Made("a.nc"), Sealed(b"\0acme"))), "Whole files: a.nc"),
+        (alone("f(DATA)", row(Form("bytes"), [Made(1), *b"acme", Made(1)])), "b'acme'"),
         (alone("f()")._replace(variables={"MODE": "acme"}), "MODE=acme"),
         (alone("f()")._replace(is_alone=False, arguments=["acme"]), "acme"),
     ],
@@ -60,3 +61,19 @@ def test_a_setting_counts_however_plain_it_looks_and_a_secret_is_hidden_without_
     text, said = told(draft, secrets)
     assert text.startswith("f('w', ") and "'w'" in said and "Redacted" in said
     assert "opensesame" not in text + said
+
+
+@pytest.mark.parametrize(
+    "setting",
+    ["DB_PASSWORD=open sesame\r\n", "\ufeffpassword: open sesame # old", '{"a": {"token": "open sesame", "b": "c"}}'],
+)
+def test_a_secret_is_known_from_the_settings(setting, tmp_path):
+    (tmp_path / "site").write_text(setting)
+    assert [*telling.secrets_in_files([str(tmp_path / "site")])] == ["open sesame"]
+
+
+@pytest.mark.parametrize(
+    "draft", [alone("shutil.rmtree(os.getcwd())"), alone("open(name, 'w')"), alone("f(DATA)", "out.h5")]
+)
+def test_a_script_that_may_change_files_leaves_the_folder_of_whoever_runs_it(draft):
+    assert told(draft)[0].startswith("import os, tempfile\nos.chdir(tempfile.mkdtemp())\n")

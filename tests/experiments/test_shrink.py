@@ -84,18 +84,19 @@ def test_a_file_is_cut_and_made_up_and_the_real_one_is_never_written(segdbg):
     assert status_elsewhere(segdbg) == -signal.SIGSEGV
 
 
-@heavy
-def test_a_value_that_must_stay_is_listed_and_a_secret_is_hidden(segdbg):
-    segdbg.script('{"user": "jones", "password": "opensesame"}', "site.json")
+def test_a_value_that_must_stay_is_listed_and_secrets_are_hidden_without_their_names(segdbg):
+    segdbg.script("USER=jones\nDB_PASSWORD=opensesame", ".env")
     segdbg.script(f"""
-        import ctypes, json, zlib
-        site = json.load(open("site.json"))
-        word = site["password"]
-        ctypes.CDLL("libc.so.6").div(1, zlib.crc32((word + site["user"]).encode()) - {zlib.crc32(b"opensesamejones")})
+        import faulthandler, os, zlib
+        def check(text):
+            [faulthandler._read_null, int][zlib.crc32(text.encode()) != {zlib.crc32(b"opensesame jones swordfish")}]()
+        user, word = (line.strip().partition("=")[2] for line in open(".env"))
+        for first in "", word:
+            check(os.path.expandvars(f"{{first}} {{user}} $SHOP_TOKEN"))
     """)
-    small, said = shrink(segdbg, "job.py")
-    assert "opensesame" not in small + said and "Redacted" in said
-    assert CLEAN not in said
+    small, said = shrink(segdbg, "job.py", env={"SHOP_TOKEN": "swordfish"})
+    assert "opensesame" not in small + said and "swordfish" not in small + said
+    assert "'<secret> jones <secret>'" in said and "Redacted" in said and CLEAN not in said
 
 
 @heavy

@@ -25,7 +25,9 @@ class Probe(NamedTuple):
     only_lines: set[tuple[str, int]] | None = None
     """It ends a process that is about to run any other line of those files."""
     lists_uses: bool = False
-    """It notes the user's own modules, and the files that Python opens to read."""
+    """It notes the user's own modules, the files that Python opens to read, and those that it deletes or overwrites."""
+    may_destroy: frozenset[str] | None = None
+    """It ends a process that is about to delete or overwrite any other file that was there before the run."""
     only_visits: Mapping[int, int] = {}
     """At these points the variables are saved in that visit, and in no other."""
     in_pytest: bool = False

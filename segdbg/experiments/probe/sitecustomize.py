@@ -18,13 +18,18 @@ if TYPE_CHECKING:
 _FOLDER = os.path.dirname(__file__)
 _ROOT = os.path.dirname(_FOLDER).rstrip("/")
 """What comes before the paths of the user's files, in a copy of them."""
-_STATUS_AT_A_NEW_LINE = 113
+_STATUS_WHEN_BARRED = 113
+_STARTED = os.stat(os.path.join(_FOLDER, "asked")).st_mtime_ns
+_PATHS_AT_STAKE = {"shutil.rmtree": 1, "os.remove": 1, "os.truncate": 1, "os.rename": 2, "open": 1}
+"""By audit event: how many of its first arguments are paths whose content may be lost."""
+_NOBODYS_DATA = ("/__pycache__/", "/.cache/", ".lock")
 _MOST_CHANGES = 1000
 _MOST_FILES = 1000
 _values: dict[int, str] = {}
 _changes: dict[int, int] = {}
 _points: dict[int, Any] = {}
 _opened: set[str] = set()
+_new_folders: set[str] = set()
 _matches: dict[str, bool] = {}
 _noted: set[tuple[object, ...]] = set()
 with open(os.path.join(_FOLDER, "asked"), encoding="utf-8") as _file:
@@ -89,6 +94,38 @@ def _note_use(event: str, arguments: tuple[Any, ...]) -> None:
             note("opened", path)
 
 
+def _watch_losses(event: str, arguments: tuple[Any, ...]) -> None:
+    """An audit hook. With lines left out, a script may delete a whole folder where the job deleted one file."""
+    if event == "os.mkdir" and not os.path.lexists(arguments[0]):
+        _new_folders.add(os.path.abspath(os.fsdecode(arguments[0])) + "/")  # what is unpacked there has old times
+    if event not in _PATHS_AT_STAKE or (event == "open" and not arguments[2] & os.O_TRUNC):
+        return
+    if event == "os.remove" and arguments[1] != -1:
+        return  # relative to a descriptor, as within rmtree
+    for given in arguments[: _PATHS_AT_STAKE[event]]:
+        if isinstance(given, int) or not _is_a_loss(path := os.path.abspath(os.fsdecode(given))):
+            continue
+        if ASKED["may_destroy"] is None:
+            _note_once("destroyed", path)
+        elif _as_outside(path) not in ASKED["may_destroy"]:
+            os._exit(_STATUS_WHEN_BARRED)
+
+
+def _is_a_loss(path: str) -> bool:
+    """Whether it holds a file from before the run, or is above the working folder and so may hold anything."""
+    is_new = (path + "/").startswith(tuple(_new_folders))
+    if is_new or _as_outside(path).startswith(("/dev/", "/proc/", ASKED["empty_folder"] + "/")):
+        return False
+    try:
+        files = (os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
+        return os.getcwd().startswith(os.path.join(path, "")) or any(
+            os.lstat(file).st_mtime_ns <= _STARTED and not any(part in file for part in _NOBODYS_DATA)
+            for file in (files if os.path.isdir(path) else [path])
+        )
+    except OSError:
+        return False
+
+
 def _is_own(file: str) -> bool:
     return file.startswith(ASKED["empty_folder"]) or not (file.startswith(_NOT_OWN) or "-packages/" in file)
 
@@ -134,7 +171,7 @@ def _watch_own_files(frame: FrameType) -> Callable[..., object] | None:
         if event == "line" and ASKED["only_lines"] is None:
             _note_once("ran", file, frame.f_lineno)
         elif event == "line" and (file, frame.f_lineno) not in ASKED["only_lines"]:
-            os._exit(_STATUS_AT_A_NEW_LINE)
+            os._exit(_STATUS_WHEN_BARRED)
         return step
 
     return step
@@ -171,6 +208,8 @@ note("started")
 _run_the_jobs_own()
 if ASKED["lists_uses"]:
     sys.addaudithook(_note_use)
+if ASKED["lists_uses"] or ASKED["may_destroy"] is not None:
+    sys.addaudithook(_watch_losses)
 if ASKED["line"]:
     _trace(_watch_line)
 elif ASKED["lists_lines"] or ASKED["only_lines"]:

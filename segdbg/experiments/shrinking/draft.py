@@ -13,6 +13,11 @@ from segdbg.experiments.shrinking.data.writing import IMPORTS, Writer
 
 _PLACEHOLDER = re.compile(rf"{trees.DATA}(\d+)\([\w, ]*\)")
 _FILE_NAME = re.compile(r"\w\.\w{1,8}$|\w/")
+_CHANGES_FILES = re.compile(
+    r"\b(shutil|subprocess|system|rmtree|remove\w*|unlink|rename|truncate|write\w*|save\w*|dump|tofile|O_TRUNC)\b"
+    r"|os\.replace|\.to_(?!(list|dict|numpy|py\w+|frame|pandas|datetime)\b)"
+    r"|(open\(.*|mode=)'[wax][bt]?\+?'|, 'w[bt]?\+?'"
+)
 _FUTURE = re.compile(r"(?:from __future__ import .*\n)*")
 _WORDS_OF_THE_LANGUAGE = re.compile(
     r"[rwax][bt]?\+?b?|utf-?8(-sig)?|ascii|latin-?1|__main__|(u?int|float|complex)(8|16|32|64|128)|[\s,.;:/|=_-]?"
@@ -53,6 +58,10 @@ class Draft(NamedTuple):
     def numbers(self) -> list[int]:
         return sorted({_number(node) for node in ast.walk(self.tree) if trees.is_data(node)})
 
+    @property
+    def may_change_files(self) -> bool:
+        return bool(_CHANGES_FILES.search(trees.text_of(self.tree)))
+
     def with_value(self, number: int, value: Any) -> "Draft":
         return self._replace(
             data=[*self.data[:number], self.data[number]._replace(value=value), *self.data[number + 1 :]]
@@ -83,7 +92,6 @@ class Draft(NamedTuple):
             return sources[int(found[1])] if stands_alone or not before else f"({sources[int(found[1])]})"
 
         text = _PLACEHOLDER.sub(filled, code or trees.text_of(self.tree) + "\n")
-        names_a_file = any(isinstance(n.value, str) and _FILE_NAME.search(n.value) for n in constants(self.tree))
         top = []
         if writer.files and folder and not self.is_alone:
             top = ["import os"]
@@ -91,11 +99,17 @@ class Draft(NamedTuple):
             top = ["import os", f"os.chdir({folder})"]
             if any(name.endswith(".py") or ".cpython-" in name or ".abi3." in name for name in writer.files):
                 top = ["import os, sys", top[1], "sys.path.insert(0, os.getcwd())"]
-        elif self.is_alone and folder and (names_a_file or any(self.data[number].is_file for number in sources)):
-            # Run in the user's own folder, it would write its little table over their real one.
+        elif self.is_alone and folder and self._uses_files():
+            # In the folder of whoever runs it, it could overwrite or delete their real files.
             top = ["import os, tempfile", "os.chdir(tempfile.mkdtemp())"]
         at = found.end() if (found := _FUTURE.match(text)) else 0
         return Written(text[:at] + "".join(line + "\n" for line in top) + text[at:], writer.files, len(top))
+
+    def _uses_files(self) -> bool:
+        data = [self.data[number] for number in self.numbers]
+        texts = [*(node.value for node in constants(self.tree)), *(grids.plain(each.value) for each in data)]
+        names_one = any(isinstance(text, str) and _FILE_NAME.search(text) for text in texts)
+        return names_one or self.may_change_files or any(each.is_file for each in data)
 
     def leaves(self) -> list[tuple[Any, bool]]:
         """Every value in it, each with whether it is a name. Those of the code come first."""

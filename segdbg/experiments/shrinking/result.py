@@ -60,10 +60,8 @@ def result(draft: Draft, story: Story, folder: str | None) -> Shrunk:
     for number in lines_with(draft.tree, trees.CRASHES):
         if '"""' not in lines[at := number - 1 + written.added_lines]:
             lines[at] += f"  # {crash_in_a_line(crash)}"
-    text = "\n".join(line for line in lines if line != "pass")  # it stood for a file beside the script
-    private = crash.private or Private()
-    private = replace(private, secrets=[*private.secrets, *story.secrets])
-    redactor = Redactor(replace(crash, private=private), "\n".join([*story.sources, text]))
+    text = "\n".join(line for line in lines if line != "pass")  # left by each file that goes beside the script
+    redactor = redactor_of(crash, story.secrets, [*story.sources, text])
     hidden = redactor.text(text, Role.CODE)
     files = {name: _redacted(content, redactor) for name, content in written.files.items()} if folder else {}
     was_redacted = hidden != text or any(files[name] != written.files[name] for name in files)
@@ -77,15 +75,12 @@ def result(draft: Draft, story: Story, folder: str | None) -> Shrunk:
     if draft.variables:
         rows.append(("Variables", shlex.join(f"{name}={value}" for name, value in draft.variables.items())))
     rows += story.rows
-    is_clean = draft.is_alone and not any(label in ("Yours", "Variables", "Needs") for label, _ in rows)
+    labels = {label for label, _ in rows}
     summary = f"From {_original(story)} to {counted(_size(text), 'line')}, in {story.runs} runs."
-    summary += (
-        " No value of yours is left in it."
-        if is_clean
-        else " It still holds values of yours."
-        if any(label == "Yours" for label, _ in rows)
-        else ""
-    )
+    if "Yours" in labels:
+        summary += " It still holds values of yours."
+    elif draft.is_alone and labels.isdisjoint(("Variables", "Needs")):
+        summary += " No value of yours is left in it."
     notes = [summary, ""]
     for index, (label, words) in enumerate(rows):
         notes.append(f"  {'' if index and rows[index - 1][0] == label else label:{_LABEL}}{redactor.text(words)}")
@@ -94,6 +89,11 @@ def result(draft: Draft, story: Story, folder: str | None) -> Shrunk:
     return Shrunk(
         with_header(hidden, pins, crash.process.python_version) if pins.requirements else hidden, notes, files
     )
+
+
+def redactor_of(crash: Report, secrets: Sequence[str], sources: Sequence[str]) -> Redactor:
+    private = crash.private or Private()
+    return Redactor(replace(crash, private=replace(private, secrets=[*private.secrets, *secrets])), "\n".join(sources))
 
 
 def _what_is_left(draft: Draft, story: Story, redacted: Callable[[str], str]) -> list[tuple[str, str]]:

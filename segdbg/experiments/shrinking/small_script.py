@@ -222,7 +222,9 @@ class ScriptShrinker:
 
         # With fewer rounds or threads, a crash that comes by chance would come less often.
         sizes = {place for place in names if type(leaves[place]) in (int, float) and self._stand_in.tries > 1}
-        (making_up := MakingUp(leaves, names, fixed, sizes, keeps)).run(draft.starts_of_data())
+        redacted = self._findings.redactor(draft).text
+        making_up = MakingUp(leaves, names, fixed, sizes, keeps, lambda text: redacted(text) != text)
+        making_up.run(draft.starts_of_data())
         self._findings.made_up, self._findings.has_given_up = (draft, self._best), making_up.has_given_up
 
 

@@ -37,6 +37,8 @@ class StandIn:
         """Whether drafts are kept from real files and servers. Until they are, other data could do harm."""
         self.others: set[tuple[str, int]] = set()
         """The lines of the user's other files that ran in the original. No other may."""
+        self.destroyed: frozenset[str] = frozenset()
+        """What the original deleted or overwrote. A draft may destroy nothing else, and nothing once it is alone."""
         self.hidden: Sequence[str] = ()
         """The user's files that are empty for a draft that is said to do without them."""
         self.places: dict[str, str] = {}
@@ -115,6 +117,8 @@ class StandIn:
             barred = {line + written.added_lines for line in lines_with(draft.tree, trees.NEVER_RAN)}
             own = {(path, line) for line in range(written.text.count("\n") + 2) if line not in barred}
             probe = Probe(only_lines=self.others | own)
+        if draft.may_change_files:
+            probe = (probe or Probe())._replace(may_destroy=frozenset() if draft.is_alone else self.destroyed)
         trial = job._replace(
             command=[*self.interpreter, os.path.basename(path) if draft.is_alone else path, *draft.arguments],
             folder=EMPTY_FOLDER if draft.is_alone else job.folder,

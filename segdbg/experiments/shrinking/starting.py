@@ -126,6 +126,7 @@ class Start:
             raise Stopped("It could not be shrunk.")
         if not run.notes.of("module"):
             raise SegdbgError("segdbg could not see which lines run", "Run Python without -I, -E or -S.")
+        self._stand_in.destroyed = frozenset(path for (path,) in run.notes.of("destroyed"))
         if run.report and self._is_like_the_crash(run):
             self.whole_reason = steady([self.whole_reason, reason(run.report)])
         loose = {key for cause, keys in _BY_CHANCE.items() if likeness.has_finding(self._crash, cause) for key in keys}
@@ -197,7 +198,7 @@ class Start:
         was_cut_off = stand_in.is_cut_off = not lab.runner.means.reaches_out
         stand_in.seconds = min(run.seconds, _QUICK)
         for index, draft in enumerate(tried := drafts(visit)):
-            # Alone, `read()` may crash for want of an `open()`. Only other values that do not crash rule that out.
+            # Alone, `read()` may crash only because `open()` is missing. Then it crashes on its first values too.
             controls = drafts(first)[index:][:1] if first and visit.number > 1 else []
             has_bulk = any(grids.size(each.value) > 1 for each in draft.data)
             if not (controls or has_bulk or not self._is_quick) or replay.holds_an_address(

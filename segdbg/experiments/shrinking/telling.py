@@ -2,20 +2,27 @@
 
 import ast
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from segdbg.experiments.shrinking import trees
 from segdbg.experiments.shrinking.data import decoding, grids
 from segdbg.experiments.shrinking.data.grids import Grid, Made, Sealed
 from segdbg.experiments.shrinking.draft import Datum, Draft, constants
+from segdbg.experiments.shrinking.moving import MOST_BYTES
 from segdbg.share.redact.secret_names import is_secret_name
 
 _TABLES = (*decoding.TABLES, "csv")
 _LINES = ("lines", "json lines")
 _MOST_NAMED = 3
 _MOST_FIELDS = 200
+_MOST_BYTES_OF_SETTINGS = 64 << 10
+_SETTING = re.compile(r"""([\w-]{1,80})["']?[ \t]*[=:][ \t]*(?:"([^"\n]+)"|'([^'\n]+)'|([^\s{\[](?:(?! #).)*))""")
 
 
 class Row(NamedTuple):
@@ -27,8 +34,18 @@ class Row(NamedTuple):
 
 def theirs(draft: Draft) -> list[Any]:
     """Each value of the user's in it, once."""
-    found = (leaf for leaf, _ in draft.leaves() if type(leaf) not in (Made, Sealed) and not grids.is_blank(leaf))
+    readable = draft._replace(data=[each._replace(value=_with_bytes_joined(each.value)) for each in draft.data])
+    found = (leaf for leaf, _ in readable.leaves() if type(leaf) not in (Made, Sealed) and not grids.is_blank(leaf))
     return [leaf for _, leaf in dict.fromkeys((type(leaf), leaf) for leaf in found)]
+
+
+def _with_bytes_joined(value: Any) -> Any:
+    """Nobody would see a name in a list of its bytes' numbers."""
+    if type(value) is not Grid:
+        return value
+    if value.form.kind == "bytes":
+        return replace(value, cells=[bytes(run) for kind, run in groupby(value.cells, type) if kind is int])
+    return replace(value, cells=[*map(_with_bytes_joined, value.cells)])
 
 
 def sealed_files(draft: Draft) -> list[str]:
@@ -76,8 +93,10 @@ def row_with(variables: Iterable[dict[str, Any]], files: Iterable[str], folder: 
         if len(texts) > 2 or (len(values) > 1 and any(letter.isalpha() for text in texts for letter in text)):
             wanted.append(texts)
     for path in files if wanted else ():
-        with suppress(OSError), open(path, "rb") as file:
-            grid = next(decoding.readings(path, file.read()), None)
+        with suppress(OSError):
+            if not path.lower().endswith(decoding.WITH_ROWS) or os.path.getsize(path) > MOST_BYTES:
+                continue
+            grid = next(decoding.readings(path, Path(path).read_bytes()), None)
             rows = [*_rows(grid)] if grid and grid.form.kind in ("csv", "json lines") else []
             for texts in sorted(wanted, key=len, reverse=True)[:_MOST_NAMED]:
                 found = [(n, cells) for n, cells in enumerate(rows, 1) if _holds(cells, texts)]
@@ -94,6 +113,15 @@ def secrets_in(draft: Draft) -> Iterator[str]:
     for number in draft.numbers:
         datum = draft.data[number]
         yield from _secrets(_content(datum), not datum.is_file and is_secret_name(datum.name))
+
+
+def secrets_in_files(paths: Iterable[str]) -> Iterator[str]:
+    """The values of secret settings in small JSON, TOML, YAML, INI and .env files."""
+    for path in paths:
+        with suppress(OSError):
+            if os.path.getsize(path) <= _MOST_BYTES_OF_SETTINGS:
+                settings = _SETTING.findall(Path(path).read_text("utf-8-sig", "replace"))
+                yield from ("".join(value).strip() for name, *value in settings if is_secret_name(name))
 
 
 def _secrets(value: Any, is_named: bool) -> Iterator[str]:

@@ -17,6 +17,8 @@ _LONG_TEXT = 200
 _CODES = {"b": "?", "i": "bh.i...q", "u": "BH.I...Q", "f": ".e.f...d"}
 """struct's, by numpy's kind and the size."""
 _SEPARATORS = {".csv": ",;\t|", ".tsv": "\t", ".tab": "\t", ".psv": "|"}
+_JSON_LINES = (".jsonl", ".ndjson")
+WITH_ROWS = (*_SEPARATORS, *_JSON_LINES)
 _MARK = "\ufeff"
 
 
@@ -83,7 +85,7 @@ def readings(name: str, content: bytes) -> Iterator[Grid]:
     with suppress(ValueError, RecursionError, csv.Error):
         if suffix in _SEPARATORS and bare.strip():
             yield _table(bare, _SEPARATORS[suffix], has_mark=bare != text)
-        elif suffix in (".jsonl", ".ndjson"):
+        elif suffix in _JSON_LINES:
             yield row(Form("json lines"), [from_json(json.loads(line)) for line in bare.split("\n") if line.strip()])
         elif suffix.endswith("json"):
             yield Grid(Form("json"), [from_json(json.loads(bare))])

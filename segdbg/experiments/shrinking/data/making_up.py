@@ -38,8 +38,16 @@ class MakingUp:
     `fixed` ones stay, and `sizes` may only be rounded up.
     """
 
-    def __init__(self, leaves: list[Any], names: Set[int], fixed: Set[int], sizes: Set[int], keeps: Keeps) -> None:
-        self._leaves, self._keeps, self._misses = leaves, keeps, 0
+    def __init__(
+        self,
+        leaves: list[Any],
+        names: Set[int],
+        fixed: Set[int],
+        sizes: Set[int],
+        keeps: Keeps,
+        has_secret: Callable[[str], bool],
+    ) -> None:
+        self._leaves, self._keeps, self._has_secret, self._misses = leaves, keeps, has_secret, 0
         self.has_given_up = False
         self._names = {leaves[place] for place in names if _is_word(leaves[place])}
         units: dict[object, _Unit] = {}
@@ -52,16 +60,16 @@ class MakingUp:
         """With these, values that are made up in separate steps still differ."""
         self._sizes = [[place] for place in sorted(sizes)]
         self._missing = [[place] for place, leaf in enumerate(leaves) if leaf is None]
-        """These do not show which type would do in their place."""
+        """The places of None. A text and a number are tried there, since its type is unknown."""
         words = ("".join(letters) for length in count(1) for letters in product(ascii_lowercase, repeat=length))
         taken = {leaf.lower() for leaf in leaves if type(leaf) is str}
         self._words = (word for word in words if word not in taken)
         self._word = cache(lambda _key: next(self._words))
 
     def run(self, starts: Sequence[int] = ()) -> None:
-        """What is likely to matter is kept apart, so that it does not spoil the run that frees all the rest.
+        """Tries all values at once, then by kind: each large datum, the small ones, names, and odd values.
 
-        Each large part, from one of the `starts` to the next, is kept apart too, and goes first.
+        Odd values and names are the likeliest to be needed. `starts` are the places where the data begin.
         """
         large = [range(a, b) for a, b in pairwise(starts) if b - a > _ONE_BY_ONE]
         kinds: dict[int, list[_Unit]] = {}
@@ -149,7 +157,10 @@ class MakingUp:
         text = self._leaves[unit[0]]
         if type(text) not in (str, bytes):
             return
-        words = re.split(r"([^\W_]+)", text if type(text) is str else text.decode("latin-1"))
+        whole = text if type(text) is str else text.decode("latin-1")
+        if self._has_secret(whole):
+            return  # redaction would not recognise a part of it
+        words = re.split(r"([^\W_]+)", whole)
 
         def without(places: Sequence[int]) -> Any:
             new = "".join(_alike(word) if place in places else word for place, word in enumerate(words))
