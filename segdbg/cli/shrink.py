@@ -117,7 +117,7 @@ def _write_beside(folder: Path, files: dict[str, bytes], notes: list[str]) -> No
     except OSError as error:
         notes.append(f"It needs other files, but they could not be written to {folder}: {error.strerror}.")
     else:
-        notes.insert(0, f"One file was not enough. Post the folder {folder} with it: {', '.join(files)}")
+        notes.insert(0, f"One file was not enough. It also needs the folder {folder}: {', '.join(files)}")
 
 
 def _write(output: Path, text: str, notes: list[str]) -> bool:
