@@ -36,7 +36,7 @@ def cures(investigation):
     return [cure["change"] for cure in investigation["cures"]]
 
 
-@pytest.mark.parametrize("machine", [EACH_KIND[0], *(pytest.param(m, marks=pytest.mark.heavy) for m in EACH_KIND[1:])])
+@each_kind
 def test_shrink_neither_wipes_the_project_nor_empties_a_table(world, faults_library):
     world.write("scratch/part")
     world.write("lib.so").write_bytes(faults_library.read_bytes())
@@ -114,8 +114,7 @@ def test_other_releases_and_unset_variables_spoil_no_data_and_no_verdict(world, 
 def test_a_job_that_needs_a_server_is_told_of_network(world):
     with socket.create_server(("127.0.0.1", 0)) as server:
         job = world.job(f"""
-            import signal
-import socket
+            import socket
             socket.socket().connect_ex({server.getsockname()}) or {CRASH}
         """)
         refused = world.segdbg("investigate", "--dry-run", "--", *job)
@@ -130,6 +129,11 @@ def test_without_ptrace(world):
     world.also_refused = "ptrace"
     job = world.job(f"open('out', 'w')\nif not os.fork():\n    {CRASH_IF_DEBUG}\n    os._exit(0)\nos.wait()")
     assert cures(world.investigate(*job, env=DEBUG)) == ["PYTHONASYNCIODEBUG unset"]
+
+
+@pytest.mark.parametrize("machine", ["container"])
+def test_shrink_without_ptrace(world):
+    world.also_refused = "ptrace"
     assert "string_at" in world.segdbg("shrink", "--", *world.job(f"print(1)\n{CRASH}")).stdout
 
 
