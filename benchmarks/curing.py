@@ -18,10 +18,10 @@ LIBRARY = Path(__file__).resolve().parent.parent / "tests/experiments/programs/t
 START = 'import ctypes\nfrom concurrent.futures import ThreadPoolExecutor\n\nlib = ctypes.CDLL("./libthreads.so")\n'
 RACE = """
 def total(steps):
-    return lib.checksum(steps, {})
+    return lib.checksum(steps, 160)
 
 with ThreadPoolExecutor(2) as pool:
-    print(sum(pool.map(total, [200_000] * {})))
+    print(sum(pool.map(total, [2000] * {})))
 """
 HANG = """
 def move(source):
@@ -46,22 +46,29 @@ def measure() -> None:
 
 
 def _plant_race() -> int:
-    """The rate depends on the machine, so the race is narrowed until it is rare enough here."""
-    unsafe_steps = 4000
-    while True:
-        Path("job.py").write_text(START + RACE.format(unsafe_steps, 40))
-        crashes = sum(
-            bool(subprocess.run([sys.executable, "job.py"], capture_output=True).returncode)
-            for _ in range(RUNS_FOR_A_RATE)
-        )
-        if crashes <= 1.5 * RATE * RUNS_FOR_A_RATE:
-            return crashes
-        unsafe_steps = round(unsafe_steps * max(RATE * RUNS_FOR_A_RATE / crashes, 0.2))
+    """The rate depends on the machine, so the job is lengthened until it crashes often enough here."""
+    job, calls, crashes = [sys.executable, "job.py"], 50, 0
+    while crashes < RATE * RUNS_FOR_A_RATE / 2:
+        calls *= 2
+        Path("job.py").write_text(START + RACE.format(calls))
+        crashes = sum(bool(subprocess.run(job, capture_output=True).returncode) for _ in range(RUNS_FOR_A_RATE))
+    return crashes
 
 
 def _investigate(name: str, segdbg: list[str]) -> None:
     started, cured_after = time.perf_counter(), None
-    command = [*segdbg, "investigate", "--offline", "--format", "json", "--", sys.executable, "job.py"]
+    command = [
+        *segdbg,
+        "investigate",
+        "--offline",
+        "--budget",
+        "240",
+        "--format",
+        "json",
+        "--",
+        sys.executable,
+        "job.py",
+    ]
     with (
         open("result.json", "w") as output,
         subprocess.Popen(command, stdout=output, stderr=subprocess.PIPE, text=True) as running,

@@ -16,7 +16,7 @@ RARE_MISS = 0.02
 """The same, where a miss would spoil the rest of a search."""
 CRASHES_TO_MEASURE = 4
 MOST_RUNS_TO_MEASURE = 60
-_MOST_TURNS = 1000
+_MOST_TURNS = 5000
 _RUNS_FOR_A_RANDOM_CRASH = 40
 """A change may only make a race rarer. These many runs show that, unless it leaves under about one crash in 15."""
 

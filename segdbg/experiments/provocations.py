@@ -23,12 +23,13 @@ from segdbg.model.options import Guard
 from segdbg.model.report import Report
 
 STALL = Provocation("threads are stalled", delays="stall,")
+MEETING = Provocation("threads meet", delays="meet,")
 SLOW_MALLOC = Provocation("malloc is delayed", delays="malloc")
 COLLECTING = Provocation("garbage is collected at every chance", call="collect_often()")
 SLOW_EXIT = Provocation("the exit is slowed", delays="exit", call="linger_at_exit()")
 QUICK_EXIT = Provocation("the exit comes early for other threads", delays="others", call="hold_threads_back()")
 GUARDED = Provocation("the guard is on", guard=Guard.NATIVE)
-BLIND = (STALL, SLOW_MALLOC, COLLECTING, SLOW_EXIT, QUICK_EXIT)
+BLIND = (STALL, MEETING, SLOW_MALLOC, COLLECTING, SLOW_EXIT, QUICK_EXIT)
 """For a job that has not yet been seen to crash."""
 
 
@@ -40,9 +41,9 @@ def worth_trying(crashes: Sequence[Report], command: list[str]) -> list[Provocat
     by_suspicion = {
         Suspicion.EXIT: [SLOW_EXIT, QUICK_EXIT],
         Suspicion.COLLECTOR: [COLLECTING],
-        Suspicion.DEADLOCK: [stall, SLOW_MALLOC, *meeting],
+        Suspicion.DEADLOCK: [stall, *meeting, SLOW_MALLOC],
         Suspicion.FORK: [stall, SLOW_MALLOC],
-        Suspicion.RACE: [stall, SLOW_MALLOC, *meeting, COLLECTING, GUARDED],
+        Suspicion.RACE: [stall, *meeting, SLOW_MALLOC, COLLECTING, GUARDED],
         Suspicion.LIFETIME: [COLLECTING, GUARDED],
         Suspicion.LIBRARY_THREADS: [SLOW_MALLOC, stall],
     }
@@ -109,4 +110,5 @@ def _meeting(crash: Report, stall: Provocation) -> list[Provocation]:
     frames = [frame for thread in crash.threads if place and thread.tid == place.tid for frame in python_frames(thread)]
     named = [frame for frame in frames if not (frame.function or "<").startswith("<")]
     function = users_frame(named).function if named else None
-    return [Provocation(f"threads meet at {function}", stall.delays, f"meet_at({function!r})")] if function else []
+    delays = stall.delays.replace(STALL.delays, MEETING.delays, 1)
+    return [Provocation(f"{MEETING.words} at {function}", delays, f"meet_at({function!r})")] if function else []

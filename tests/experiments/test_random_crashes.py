@@ -95,7 +95,7 @@ def test_stalls_bring_a_narrow_race_about(job):
     assert not any("provoker" in (frame.module or "") for frame in run.report.all_frames)
 
 
-MEETING = Provocation("threads meet", "stall,", "meet_at('work')")
+MEETING = Provocation("threads meet at work", "meet,", "meet_at('work')")
 
 
 @pytest.mark.parametrize("provocation", [*provocations.BLIND, MEETING], ids=lambda each: each.words)

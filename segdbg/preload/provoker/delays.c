@@ -3,6 +3,7 @@
 //   others          the same, but not in the main thread
 //   exit            the very end of the process
 //   stall,NAME,…,   threads that have released the GIL in one of these libraries
+//   meet,NAME,…,    the same threads, until a second one comes
 #include "provoker.h"
 
 #include <errno.h>
@@ -80,7 +81,8 @@ __attribute__((constructor)) static void start(void) {
     is_spared = !strcmp(asked, "others");
     delays_malloc = is_spared || !strcmp(asked, "malloc");
     delays_exit = !strcmp(asked, "exit");
-    if (!strncmp(asked, "stall,", strlen("stall,"))) start_stalling(strdup(asked + strlen("stall")));
+    const char* names = strchr(asked, ',');
+    if (names) start_stalling(strdup(names), !strncmp(asked, "meet,", strlen("meet,")));
 }
 
 // By now the destructors of the libraries' static objects have run, while their threads go on.

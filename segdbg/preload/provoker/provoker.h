@@ -22,4 +22,7 @@ uint32_t random_below(uint32_t limit);
 // Sleeps for up to that long, or returns false if the process has been slowed down enough. Safe in a handler.
 bool delay(uint32_t most_microseconds);
 // `names` are those of the libraries in which to stall threads, each between commas. None means every library.
-void start_stalling(const char* names);
+// With `meets`, they wait for each other there instead.
+void start_stalling(const char* names, bool meets);
+// Waits a moment for a second thread to call it too.
+void meet(void);

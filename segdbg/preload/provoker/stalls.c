@@ -31,6 +31,7 @@ struct call {
 };
 
 static const char* libraries;
+static bool threads_meet;
 static void* (*release_gil)(void);
 static void (*take_gil)(void*);
 static pthread_key_t at_thread_exit;
@@ -114,7 +115,9 @@ static void* release_gil_and_set_timer(void) {
     void* thread_state = release_gil();  // first, since dladdr may wait for a thread that needs the GIL
     struct call* call = has_threads ? call_at(__builtin_return_address(0)) : NULL;
     if (!call || !call->is_suspect) return thread_state;
-    if (random_below(2)) {
+    if (threads_meet) {
+        meet();
+    } else if (random_below(2)) {
         timed_call = call;
         timed_since = now();
     } else if (owns_signal() && (has_timer || make_timer())) {
@@ -146,8 +149,9 @@ static int redirect_in_python(struct dl_phdr_info* library, size_t size, void* u
     return 1;
 }
 
-void start_stalling(const char* names) {
+void start_stalling(const char* names, bool meets) {
     libraries = names;
+    threads_meet = meets;
     if (!names || pthread_key_create(&at_thread_exit, delete_timer) != 0) return;
     if (dl_iterate_phdr(redirect_in_python, NULL)) pthread_atfork(NULL, NULL, forget_timer);
 }
