@@ -192,6 +192,11 @@ def test_a_pools_hang_is_noticed_though_a_look_interrupts_its_threads(job):
     assert (run.report.kind, run.report.python_location.function) == ("hang", "work")
 
 
+def test_no_patch_is_judged_in_place_where_it_could_not_reach_the_job(segdbg, job):
+    found = investigate(segdbg, job(DEADLOCK), "--dry-run", "--in-place")["investigation"]
+    assert "code" not in [each["kind"] for each in found["experiments"]] and "--in-place" in found["notes"][0]
+
+
 def test_a_busy_hang_takes_a_timeout(segdbg, job):
     report = investigate(segdbg, job("while True:\n    pass"), "--dry-run", "--timeout", "0.5")
     assert (report["kind"], report["python_location"]["file"].endswith("job.py")) == ("hang", True)

@@ -11,6 +11,7 @@ from segdbg.experiments.tools import Tools
 from segdbg.experiments.versions.installed import Installed, Package
 from segdbg.experiments.versions.installer import Installer
 from segdbg.experiments.versions.locks import Good
+from segdbg.isolation.means import Kind
 from segdbg.model.report import Finding, Report
 
 if TYPE_CHECKING:
@@ -48,4 +49,6 @@ class Case:
     def project(self) -> "Project":
         from segdbg.experiments.patches.project import Project
 
-        return Project(self.lab.job.folder, self.reports, self.notes)
+        return Project(
+            self.lab.job.folder, self.reports, self.notes, is_in_place=self.lab.runner.means.kind is Kind.NONE
+        )

@@ -40,7 +40,8 @@ class Site(NamedTuple):
 class Project:
     """`reports` are of the unchanged job, the most telling first. `notes` gets why a file could not be patched."""
 
-    def __init__(self, folder: str, reports: Sequence[Report], notes: list[str]) -> None:
+    def __init__(self, folder: str, reports: Sequence[Report], notes: list[str], *, is_in_place: bool = False) -> None:
+        self._is_in_place = is_in_place
         self._folder, self.reports, self._notes = os.path.realpath(folder), reports, notes
         self._sources: dict[str, Source | None] = {}
 
@@ -95,6 +96,8 @@ class Project:
 
     def _read(self, path: str) -> str | None:
         """Returns why it could not."""
+        if self._is_in_place:
+            return "with --in-place, the job runs your real file"
         if not is_under(path, self._folder):
             return "it is not under the working folder, so run segdbg from a folder above it"
         try:
