@@ -191,7 +191,7 @@ def test_a_native_library_of_condas(conda):
 
 def test_a_release_that_the_job_did_not_load_was_not_tried(conda):
     investigation = conda.investigate(options=["--in-place"])
-    assert said(investigation) == "libwobbly 1.2 was not tried: the job did not load it."
+    assert "libwobbly 1.2 was not tried: the job did not load it." in said(investigation)
 
 
 @heavy

@@ -44,7 +44,8 @@ def has_user_namespaces():
 
 class World:
     def __init__(self, folder, machine, shim):
-        self.folder, self.machine, self._shim = folder.resolve(), MACHINES[machine], shim
+        self.folder, self.machine = folder.resolve(), MACHINES[machine]
+        self._shim = functools.cache(shim)  # a second copy would overwrite it under a process that has it loaded
         self.project, self.home, self.data, self.tmp, self.shm = parts = [
             self.folder / name for name in ("project", "home", "data", "tmp", "shm")
         ]
