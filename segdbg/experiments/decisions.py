@@ -95,16 +95,15 @@ def confirm(changed: Job, unchanged: Tally, *, is_race: bool = False) -> bool | 
 
 
 def chance_of_luck(turns: int, crashes: int) -> float:
-    """That all crashes fall to the unchanged job's turns, if the change makes no difference (Fisher's exact test)."""
-    return math.comb(turns, crashes) / math.comb(2 * turns, crashes)
+    """That all crashes fall to the unchanged job's turns, if the change makes no difference."""
+    return chance_of_lead(crashes, turns, 0, turns)
 
 
-def chance_of_lead(leader: Tally, other: Tally) -> float:
-    """That so many of their crashes, or more, fall to the leader's runs by luck."""
-    its, runs = leader[Ending.CRASHED], leader.total()
-    crashes = its + other[Ending.CRASHED]
-    ways = (math.comb(runs, each) * math.comb(other.total(), crashes - each) for each in range(its, crashes + 1))
-    return sum(ways) / math.comb(runs + other.total(), crashes)
+def chance_of_lead(its: int, runs: int, others: int, other_runs: int) -> float:
+    """That so many of two jobs' crashes, or more, fall to the first one's runs by luck (Fisher's exact test)."""
+    crashes = its + others
+    ways = (math.comb(runs, each) * math.comb(other_runs, crashes - each) for each in range(its, crashes + 1))
+    return sum(ways) / math.comb(runs + other_runs, crashes)
 
 
 def helpful_groups(changes: Sequence[T], try_together: Callable[[Sequence[T]], Ending]) -> Iterator[Sequence[T]]:

@@ -147,8 +147,7 @@ class Lab:
         with debug_log.step("a run"):
             run = self._fair.run(trial)
         self._time_limits.note(trial, run)
-        has_own_files = bool(trial.files)
-        if not (trial.is_for_a_crash or has_own_files) and (run.has_crashed or run.status == 0):
+        if not (trial.is_for_a_crash or trial.files) and (run.has_crashed or run.status == 0):
             self.files_written = max(self.files_written, run.usage.files_written)
         return run
 

@@ -106,9 +106,7 @@ def _stall_in_suspects(crash: Report) -> Provocation:
 
 
 def _meeting(crash: Report, stall: Provocation) -> list[Provocation]:
-    place = crash.python_location
-    frames = [frame for thread in crash.threads if place and thread.tid == place.tid for frame in python_frames(thread)]
-    named = [frame for frame in frames if not (frame.function or "<").startswith("<")]
+    named = [frame for frame in python_frames(crash.located_thread) if not (frame.function or "<").startswith("<")]
     function = users_frame(named).function if named else None
     delays = stall.delays.replace(STALL.delays, MEETING.delays, 1)
     return [Provocation(f"{MEETING.words} at {function}", delays, f"meet_at({function!r})")] if function else []

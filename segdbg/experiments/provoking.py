@@ -69,9 +69,7 @@ def _compete(lab: Lab, found_it: list[Provocation], until: float) -> list[Series
 def _chance_of_lead(provoked: Series, plain: Series) -> float:
     """Other failures count as crashes under a provocation, so they must count without it too."""
     bad = plain[Ending.CRASHED] + plain[Ending.FAILED]
-    baseline = decisions.Tally(plain)
-    baseline.update({Ending.CRASHED: bad, Ending.WELL: plain.total() - bad})
-    return decisions.chance_of_lead(provoked, baseline)
+    return decisions.chance_of_lead(provoked[Ending.CRASHED], provoked.total(), bad, plain.total())
 
 
 def _promise(series: Series) -> float:

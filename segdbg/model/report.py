@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from segdbg.model.causes import Confidence
-from segdbg.model.facts import Facts, Hex
+from segdbg.model.facts import Facts, Hex, Thread
 from segdbg.model.investigation import Investigation
 
 INSTRUCTION_WAS = "the instruction was "
@@ -52,6 +52,12 @@ class Report(Facts, frozen=True, kw_only=True):
     """Best first."""
     signature: str | None = None
     investigation: Investigation | None = None
+
+    @property
+    def located_thread(self) -> Thread | None:
+        """The one that `python_location` is on."""
+        place = self.python_location
+        return next((thread for thread in self.threads if place and thread.tid == place.tid), None)
 
     @property
     def has_invalid_input(self) -> bool:

@@ -52,8 +52,7 @@ def crash_in_a_line(report: Report) -> str:
 def _where_it_waits(report: Report) -> Culprit | None:
     """In a package's native code, or else in a Python function."""
     place = report.python_location
-    thread = next((each for each in report.threads if place and each.tid == place.tid), None)
-    for frame in own_frames(current_call(thread, report), report):
+    for frame in own_frames(current_call(report.located_thread, report), report):
         if (module := report.module_at(frame.module)) and module.installer in ("pip", "conda") and frame.function:
             return Culprit(function=frame.function, package=module.package, version=module.version)
     return Culprit(function=place.function) if place else None

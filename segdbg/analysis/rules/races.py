@@ -63,9 +63,8 @@ def _side_by_side(thread: Thread, facts: Facts) -> Diagnosis | None:
     caller = users_frame(python_frames(thread))
     for other in facts.threads:
         frames = python_frames(other)
-        is_in_caller = any((frame.file, frame.function) == (caller.file, caller.function) for frame in frames)
         is_running = bool(frames) and other is not thread and (other.wait is None or other.wait.on == "gil")
-        if is_running and not is_idle(other) and (is_in_caller or is_free_threaded):
+        if is_running and not is_idle(other) and (_is_in(caller, other) or is_free_threaded):
             without = "this Python has no GIL" if is_free_threaded else "the GIL was released"
             evidence = [f"{wording.thread_name(other)} was running {users_frame(frames).function}"]
             advice = (
@@ -97,7 +96,7 @@ def _shared_unsafely(module: str, facts: Facts) -> Diagnosis | None:
     nearby = [
         (POSSIBLE, f"{wording.thread_name(other)} was running {caller.function} too")
         for other in others
-        if any((frame.file, frame.function) == (caller.file, caller.function) for frame in python_frames(other))
+        if _is_in(caller, other)
     ]
     # A pool starts a second worker only while the first is busy. h5py makes its callers take turns.
     in_pool = [
@@ -113,6 +112,10 @@ def _shared_unsafely(module: str, facts: Facts) -> Diagnosis | None:
     were = "were" if inside else "may have been"
     summary = f"two threads {were} using {base_name(module)} at once, which its usual builds do not allow"
     return Diagnosis(confidence, summary, [evidence], f"Let one thread in at a time: {_TAKE_TURNS}", advises_first=True)
+
+
+def _is_in(caller: Frame, thread: Thread) -> bool:
+    return any((frame.file, frame.function) == (caller.file, caller.function) for frame in python_frames(thread))
 
 
 def _is_pool_worker(thread: Thread) -> bool:

@@ -88,8 +88,10 @@ class Findings:
     def _more_to_say(self, draft: Draft) -> Iterator[tuple[str, str]]:
         if self._start.replayed:
             point, visit = self._start.replayed
-            what = f"{point.function}()" if point.is_entry else f"line {point.line} of {os.path.basename(point.file)}"
-            yield "Replays", what + (f", as it ran the last of {visit.number:,} times" if visit.number > 1 else "")
+            yield (
+                "Replays",
+                point.words + (f", as it ran the last of {visit.number:,} times" if visit.number > 1 else ""),
+            )
         if provocation := self._lab.provocation:
             yield "Rare", f"It has only been tried when {provocation.words}. By itself it may seldom crash."
         elif self._stand_in.tries > 1:

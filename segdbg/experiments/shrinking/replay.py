@@ -14,6 +14,7 @@ from segdbg.experiments.shrinking.data import decoding, grids
 from segdbg.experiments.shrinking.draft import Datum, Draft, placeholder
 from segdbg.experiments.shrinking.flattening import MAIN, Module, flattened
 from segdbg.experiments.shrinking.trees import DEFINITIONS, FUNCTIONS
+from segdbg.frames.stacks import python_frames
 from segdbg.model.facts import Frame
 from segdbg.model.report import Report
 
@@ -30,6 +31,10 @@ class Point(NamedTuple):
     """Whether it is the start of the function around that line, and not the statement there."""
     function: str
 
+    @property
+    def words(self) -> str:
+        return f"{self.function}()" if self.is_entry else f"line {self.line} of {os.path.basename(self.file)}"
+
 
 class Visit(NamedTuple):
     number: int
@@ -39,9 +44,7 @@ class Visit(NamedTuple):
 
 def frames_of(report: Report) -> list[Frame]:
     """The Python frames of the thread whose line the report gives, innermost first, with whole paths."""
-    place = report.python_location
-    frames = (frame for thread in report.threads if place and thread.tid == place.tid for frame in thread.frames)
-    return [frame for frame in frames if frame.kind == "python" and frame.file and frame.line]
+    return [frame for frame in python_frames(report.located_thread) if frame.file and frame.line]
 
 
 def path_of(frame: Frame, folder: str) -> str:

@@ -192,8 +192,7 @@ class Start:
                 return [each for text, each in texts.items() if trees.undefined_names(text) is not None]
             return []
 
-        what = f"{point.function}()" if point.is_entry else f"line {point.line} of {os.path.basename(point.file)}"
-        lab.display.begin(f"{what} alone")
+        lab.display.begin(f"{point.words} alone")
         with_gdb, stand_in.reasons[None], stand_in.tries = stand_in.with_gdb, self.whole_reason, 1
         was_cut_off = stand_in.is_cut_off = not lab.runner.means.reaches_out
         stand_in.seconds = min(run.seconds, _QUICK)

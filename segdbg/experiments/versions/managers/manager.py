@@ -71,8 +71,7 @@ class Manager:
         raise Unavailable(f"{names[0]} installed it, and is not on the path")
 
     def _with_extras(self, package: Package, version: Version) -> str:
-        extras = self._installed.extras_in_use(package)
-        return f"{package.name}[{','.join(extras)}]=={version}" if extras else f"{package.name}=={version}"
+        return pin_of(package, self._installed.extras_in_use(package), version)
 
     def _files(self, *patterns: str) -> list[Path]:
         """In the working folder, where a patch can reach them."""
@@ -80,6 +79,10 @@ class Manager:
         return [
             path for path in dict.fromkeys(found) if is_under(str(path), str(self._folder)) and not path.is_symlink()
         ]
+
+
+def pin_of(package: Package, extras: list[str], version: Version) -> str:
+    return f"{package.name}[{','.join(extras)}]=={version}" if extras else f"{package.name}=={version}"
 
 
 def repinned_files(files: Iterable[Path], pins: Mapping[str, Version], equals: str = "==") -> dict[str, str]:

@@ -15,7 +15,7 @@ from segdbg.experiments.changes import python_command
 from segdbg.experiments.tools import Shell, Tools, Unavailable
 from segdbg.experiments.versions import declared
 from segdbg.experiments.versions.installed import Installed
-from segdbg.experiments.versions.managers.manager import Listing, Manager, Pins, versions_in
+from segdbg.experiments.versions.managers.manager import Listing, Manager, Pins, pin_of, versions_in
 from segdbg.experiments.versions.packages import Package
 from segdbg.linux.job_files import is_under
 from segdbg.model.environment import normalised
@@ -68,7 +68,7 @@ class Poetry(Manager):
         for package, version in pins.items():
             for extras, options in list(self._declarations(package)) or [([], {"source": self._source(package)})]:
                 words = tuple(word for name, value in options.items() if value for word in (f"--{name}", value))
-                by_options.setdefault(words, []).append(_pin(package, extras, version))
+                by_options.setdefault(words, []).append(pin_of(package, extras, version))
         return [[self._poetry, *where, "add", *options, *wanted] for options, wanted in by_options.items()]
 
     def install(self, shell: Shell, pins: Pins, stand_in: str | None) -> None:
@@ -113,7 +113,3 @@ class Poetry(Manager):
         name = f"cp{version[0]}{version[1]}"
         yield from tags.cpython_tags(version, [name + self._installed.abi_flags])
         yield from tags.compatible_tags(version, name)
-
-
-def _pin(package: Package, extras: list[str], version: Version) -> str:
-    return f"{package.name}[{','.join(extras)}]=={version}" if extras else f"{package.name}=={version}"
