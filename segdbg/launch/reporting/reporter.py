@@ -46,6 +46,9 @@ _NEEDED_AFTER_UNWINDING = (
 class Reporter:
     """For one run. `stream` is where the notices will be printed."""
 
+    reads_every_crash = False
+    """Even one that is known, and would only be counted."""
+
     def __init__(self, setup: ReportSetup, output: JobOutput, stream: TextIO | None) -> None:
         self._setup, self.output, self._stream = setup, output, stream
         self.options, self.gdb, self.debug = setup.options, setup.gdb, setup.debug
@@ -99,7 +102,7 @@ class Reporter:
             wait_for_turn(capture.copy_everything())
         with self._setup.ledger.locked():
             may_be_known = stop.fatal and not stop.is_echo and self._setup.known_crashes.get()
-        if may_be_known:
+        if may_be_known and not self.reads_every_crash:
             from segdbg.launch.reporting.known_crashes import counted_if_known
 
             capture = capture or self._capture(stop, memory, tail)
