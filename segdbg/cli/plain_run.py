@@ -6,7 +6,7 @@ Any other arguments go to typer, so it still explains every mistake.
 from segdbg.cli.exit_status import CANNOT_START, explained, require_linux
 from segdbg.model.options import Launcher, ReportOptions, RunOptions
 
-_SWITCHES = {"--no-capture", "--fail-on-crash", "--best-effort", "--bundle"}
+_SWITCHES = {"--no-capture", "--fail-on-crash", "--best-effort", "--bundle", "--keep-going"}
 _INTERRUPTED = 130
 
 
@@ -23,6 +23,7 @@ def parse_plain_run(arguments: list[str]) -> tuple[list[str], RunOptions, Report
         relay_output="--no-capture" not in options,
         fail_on_crash="--fail-on-crash" in options,
         best_effort="--best-effort" in options,
+        keep_going="--keep-going" in options,
     )
     reporting = ReportOptions(out, bundle="--bundle" in options)
     return arguments[end + 1 :], running, reporting

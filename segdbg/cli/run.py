@@ -61,6 +61,9 @@ def run(
             metavar="SECONDS", callback=_positive, help="Report on a job that writes nothing that long; it runs on."
         ),
     ] = None,
+    keep_going: Annotated[
+        bool, typer.Option("--keep-going", help="For pytest: a test that crashes fails, and the later ones still run.")
+    ] = False,
     debug: Annotated[bool, typer.Option("--debug", help="At the crash, open a gdb prompt on the process.")] = False,
     fail_on_crash: Annotated[
         bool, typer.Option("--fail-on-crash", help="Exit 128 + the signal if a child crashed and the job exited 0.")
@@ -95,5 +98,7 @@ def run(
         out, python_frames, with_locals, bundle, symbols, gdb, debuginfod, save_core, on_report, keep
     )
     guarding = Guard.ALL if guard_all else Guard.NATIVE if guard else None
-    running = RunOptions(launcher, not no_capture, repeat, timeout, debug, fail_on_crash, best_effort, guarding, stall)
+    running = RunOptions(
+        launcher, not no_capture, repeat, timeout, debug, fail_on_crash, best_effort, guarding, stall, keep_going
+    )
     raise typer.Exit(run_job(command, running, reporting))

@@ -77,7 +77,12 @@ def _choose_launcher(runner: Runner, announcer: Announcer, options: RunOptions) 
 
 def _repeat(runner: Runner, job: Job, announcer: Announcer, options: RunOptions) -> Outcome:
     for attempt in range(1, options.repeat + 1):
-        outcome = runner.run(job, announcer, gives_streams_away=options.repeat == 1)
+        if options.keep_going:
+            from segdbg.launch.keep_going.sessions import run_to_the_end
+
+            outcome = run_to_the_end(runner, job, announcer)
+        else:
+            outcome = runner.run(job, announcer, gives_streams_away=options.repeat == 1)
         if outcome.crash_signal and options.repeat > 1:
             announcer.say(f"it crashed in run {attempt} of {options.repeat}")
         if outcome.crash_signal or outcome.timed_out or runner.signals.was_told_to_end:

@@ -20,7 +20,7 @@ from segdbg.launch.watch.seize import check_tracing, fork_traced
 from segdbg.linux import forking, proc, seizing
 from segdbg.linux.cgroup import OomCounter
 from segdbg.linux.signals import send_to_all
-from segdbg.model.light_typing import TYPE_CHECKING, NamedTuple
+from segdbg.model.light_typing import TYPE_CHECKING, NamedTuple, TextIO
 from segdbg.model.options import Launcher, RunOptions
 from segdbg.native.arch import machines
 
@@ -47,6 +47,10 @@ class Job(NamedTuple):
     """Called in the job's first process. `--launcher gdb` cannot do that."""
     has_hung: "Callable[[Supervisor], bool] | None" = None
     """Asked a few times a second. If it says so, the job is killed."""
+    reporter: "Callable[[ReportSetup, JobOutput, TextIO | None], Reporter] | None" = None
+    """Makes its reports, in the place of a plain `Reporter`."""
+    time_used: float = 0.0
+    """Seconds of the timeout that earlier parts of the job have taken."""
 
 
 class Outcome(NamedTuple):
@@ -112,7 +116,8 @@ class Runner:
             while job.has_hung and not launcher.run_until(lambda: launcher.status is not None, _BETWEEN_LOOKS):
                 if job.has_hung(launcher):
                     _end_job(launcher, 0)
-            timed_out = not launcher.run_until(lambda: launcher.status is not None, timeout or float("inf"))
+            time_left = (timeout or float("inf")) - job.time_used
+            timed_out = not launcher.run_until(lambda: launcher.status is not None, time_left)
             if timed_out:
                 launcher.onlooker.report_on_all()
                 announcer.say(f"the job was still running after {timeout:g} s, and is being ended")
@@ -181,7 +186,7 @@ class Runner:
     def _reporter(self, job: Job, announcer: Announcer) -> "Reporter":
         from segdbg.launch.reporting.reporter import Reporter
 
-        return Reporter(self._reporting, job.output, announcer.stream)
+        return (job.reporter or Reporter)(self._reporting, job.output, announcer.stream)
 
 
 def _end_job(launcher: "Supervisor", grace: float) -> None:

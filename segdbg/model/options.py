@@ -54,3 +54,4 @@ class RunOptions(NamedTuple):
     best_effort: bool = False
     guard: Guard | None = None
     stall: float | None = None
+    keep_going: bool = False

@@ -16,7 +16,7 @@ from segdbg.cli.plain_run import parse_plain_run
 from tests.harness import ROOT
 
 WORDS = ["--", "--out", "--no-capture", "--fail-on-crash", "--best-effort", "--bundle", "--locals", "dir", "--help"]
-WORDS += ["--launcher", "preload"]
+WORDS += ["--launcher", "preload", "--keep-going"]
 
 
 @settings(max_examples=400)
