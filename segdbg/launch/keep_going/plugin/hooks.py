@@ -70,8 +70,8 @@ class Process:
         self._recorder = Recorder(config, self._journal, keeps_reports=not _as_worker)
         if xml := getattr(options, "xmlpath", None):
             self._journal.note("xml", os.path.abspath(os.path.expanduser(os.path.expandvars(xml))))
-        if self._history.processes:
-            options.cov_append = True
+        if self._history.processes or _as_worker:
+            options.cov_append = True  # or pytest-cov would erase what the other processes have saved
         config.pluginmanager.register(self)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -105,7 +105,8 @@ class Process:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> Generator[None, Any, None]:
-        if self._history.plan is None and not _as_worker:
+        has_items = hasattr(session, "items")  # an older xdist's controller has none
+        if has_items and self._history.plan is None and not _as_worker:
             self._journal.note("plan", [item.nodeid for item in session.items])
             self._recorder.positions.update((id(item), position) for position, item in enumerate(session.items))
         yield

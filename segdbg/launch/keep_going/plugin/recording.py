@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import sys
-import threading
 from collections.abc import Generator
 from typing import Any
 
@@ -50,8 +49,9 @@ class Recorder:
         self._journal.note("phase", "teardown")
         yield
 
-    @pytest.hookimpl(tryfirst=True)
+    @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
+        """Last, since a test whose subtest has failed is only marked as failed on its way to the terminal."""
         if not self._is_in_test:
             return
         phase = report.when if type(report).__name__ == "TestReport" else None  # a subtest's ends no phase
@@ -95,7 +95,20 @@ class CrashedCollectors:
 
 
 def _save_coverage() -> None:
-    """coverage.py holds what it has measured in memory. Saving it loses the lines that other threads run meanwhile."""
-    if "coverage" in sys.modules and threading.active_count() == 1:
+    """coverage.py holds what it has measured in memory. Its own `save` is slow, and warns of what is not imported yet."""
+
+    def forget_saved() -> None:
+        """Older releases forget everything after a flush, even what other threads have run meanwhile."""
+        for lines, saved in measured:
+            lines -= saved
+
+    if "coverage" in sys.modules:
         with contextlib.suppress(Exception):  # it is not measuring, or is another release
-            sys.modules["coverage"].Coverage.current()._collector.flush_data()
+            collector = sys.modules["coverage"].Coverage.current()._collector
+            measured = [(lines, lines.copy()) for lines in list(collector.data.values()) if lines]
+            collector._clear_data = forget_saved
+            try:
+                if measured:
+                    collector.flush_data()
+            finally:
+                del collector._clear_data
