@@ -36,7 +36,7 @@ class VerdictReporter(Reporter):
 
 
 def _without_plugin(report: Report, folder: str) -> Report:
-    """Its folder will be gone when somebody investigates the report."""
+    """The plugin is no part of the environment that somebody would set up to see the crash."""
     own, packages = dict(report.environment.variables), dict(report.environment.packages)
     variables.remove(own, folder)
     packages.pop(variables.DISTRIBUTION, None)
