@@ -67,6 +67,7 @@ $(VENV)/.ready: $(BUILD_INPUTS) | tools
 
 $(VENV)/.dev-ready: $(VENV)/.ready
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/python .ci/lighten_finder.py
 	touch $@
 
 $(JOBS_VENV)/.ready: $(BUILD_INPUTS) tests/heavy/requirements.txt | tools
