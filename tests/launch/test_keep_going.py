@@ -274,6 +274,17 @@ def test_every_test_may_crash_and_has_its_own_stack(suite, arguments):
 
 
 @heavy
+@pytest.mark.parametrize("arguments", [[], ["-n2"]])
+def test_coverage_lacks_only_the_crashed_tests_lines(suite, arguments):
+    if not (venv := os.environ.get("SEGDBG_TEST_JOBS_VENV")):
+        pytest.skip("SEGDBG_TEST_JOBS_VENV is not set; `make test-all` sets it")
+    suite.segdbg.script("".join(f"def {name}():\n    pass\n" for name in "abc"), "measured.py")
+    suite.write("import measured\ndef test_a(): measured.a()\ndef test_b(): leave()\ndef test_c(): measured.c()")
+    command = [f"{venv}/bin/python", "-m", "pytest", "--cov=measured", "--cov-report=term-missing", *arguments]
+    assert re.search(r"measured.py +6 +1 +83% +4\n", suite.segdbg("run", "--keep-going", "--", *command).stdout)
+
+
+@heavy
 @pytest.mark.parametrize("method", ["signal", "thread"])
 def test_pytest_timeout_fails_one_test(suite, method):
     suite.write("@pytest.mark.timeout(0.2)\ndef test_a(): time.sleep(60)\ndef test_b(): pass")
