@@ -1,5 +1,6 @@
 """Fixtures for tests that run the real command."""
 
+import functools
 import os
 import resource
 import shutil
@@ -83,9 +84,23 @@ def refused_mounts(tmp_path_factory):
     return lambda folder: shutil.copy(library, folder)
 
 
+@pytest.fixture(scope="session")
+def warm_cache(tmp_path_factory):
+    """Gives a home the cache of a user who has had a crash before. Without it, gdb indexes libc anew in each trial."""
+
+    @functools.cache
+    def made():
+        folder = tmp_path_factory.mktemp("cache")
+        crash = [sys.executable, "-c", "import os; os.abort()"]
+        Segdbg(folder)("run", "--", *crash, env={"XDG_CACHE_HOME": str(folder)})
+        return folder / "segdbg"
+
+    return lambda home: (home / ".cache/segdbg").exists() or shutil.copytree(made(), home / ".cache/segdbg")
+
+
 @pytest.fixture
-def world(tmp_path, machine, refused_mounts):
+def world(tmp_path, machine, refused_mounts, warm_cache):
     """A test that uses it is parametrized by `machine`."""
     if not machines.has_user_namespaces():
         pytest.skip("without user namespaces, a job that destroys files cannot be confined")
-    return machines.World(tmp_path, machine, refused_mounts)
+    return machines.World(tmp_path, machine, refused_mounts, warm_cache)

@@ -36,8 +36,15 @@ def cures(investigation):
     return [cure["change"] for cure in investigation["cures"]]
 
 
-@each_kind
-def test_shrink_neither_wipes_the_project_nor_empties_a_table(world, faults_library):
+def in_ci_only(*kinds):
+    """For the dearest jobs. The cheaper ones cover the other kinds, as do test_shrink.py and test_versions.py."""
+    marks = {kind: [] if kind in kinds else [pytest.mark.heavy] for kind in EACH_KIND}
+    return pytest.mark.parametrize("machine", [pytest.param(kind, marks=marks[kind]) for kind in EACH_KIND])
+
+
+@in_ci_only("container")
+def test_shrink_neither_wipes_the_project_nor_empties_a_table(world, machine, faults_library):
+    world.also_refused = "ptrace" if machine == "container" else ""
     world.write("scratch/part")
     world.write("lib.so").write_bytes(faults_library.read_bytes())
     with contextlib.closing(sqlite3.connect(world.project / "db")) as database:
@@ -90,7 +97,7 @@ def test_a_run_that_is_ended_in_mid_write_harms_nothing(world):
     assert not world.investigate(*job, options=["--offline", "--budget", "3"], env=DEBUG)["cures"]
 
 
-@each_kind
+@in_ci_only("container")
 def test_other_releases_and_unset_variables_spoil_no_data_and_no_verdict(world, machine):
     (wheels := world.folder / "wheels").mkdir()
     for version, data_format, is_bad in (("1.4", 1, True), ("1.7", 2, False)):
@@ -110,7 +117,7 @@ def test_other_releases_and_unset_variables_spoil_no_data_and_no_verdict(world, 
     assert (window["last_bad"], window["first_fixed"]) == ("1.4", "1.7")
 
 
-@each_kind
+@in_ci_only("layer", "container")
 def test_a_job_that_needs_a_server_is_told_of_network(world):
     with socket.create_server(("127.0.0.1", 0)) as server:
         job = world.job(f"""
@@ -124,17 +131,11 @@ def test_a_job_that_needs_a_server_is_told_of_network(world):
     assert allowed["crash"]
 
 
-@pytest.mark.parametrize("machine", ["layer", "container"])
+@pytest.mark.parametrize("machine", ["layer", pytest.param("container", marks=pytest.mark.heavy)])
 def test_without_ptrace(world):
     world.also_refused = "ptrace"
     job = world.job(f"open('out', 'w')\nif not os.fork():\n    {CRASH_IF_DEBUG}\n    os._exit(0)\nos.wait()")
     assert cures(world.investigate(*job, env=DEBUG)) == ["PYTHONASYNCIODEBUG unset"]
-
-
-@pytest.mark.parametrize("machine", ["container"])
-def test_shrink_without_ptrace(world):
-    world.also_refused = "ptrace"
-    assert "string_at" in world.segdbg("shrink", "--", *world.job(f"print(1)\n{CRASH}")).stdout
 
 
 @pytest.mark.parametrize("machine", ["layer"])

@@ -43,7 +43,7 @@ def has_user_namespaces():
 
 
 class World:
-    def __init__(self, folder, machine, shim):
+    def __init__(self, folder, machine, shim, warm_cache):
         self.folder, self.machine = folder.resolve(), MACHINES[machine]
         self._shim = functools.cache(shim)  # a second copy would overwrite it under a process that has it loaded
         self.project, self.home, self.data, self.tmp, self.shm = parts = [
@@ -54,7 +54,7 @@ class World:
         self.folder.chmod(0o755)
         self.variables = {"PATH": os.environ["PATH"], "HOME": str(self.home), "PYTHONDONTWRITEBYTECODE": "1"}
         self.variables |= {name: value for name, value in os.environ.items() if name == "SEGDBG_GDB"}
-        self.also_refused = ""
+        self.also_refused, self._warm_cache = "", warm_cache
 
     def write(self, name, text=""):
         path = self.project / name
@@ -88,6 +88,7 @@ class World:
 
     def segdbg(self, *arguments, **options):
         """It must leave everything as it was."""
+        self._warm_cache(self.home)
         before = self.state()
         done = self.run(SEGDBG, *arguments, **options)
         assert (after := self.state()) == before, {path for path, _ in after.items() ^ before.items()}
