@@ -123,7 +123,7 @@ def test_a_python_handler_that_returns_to_the_fault_for_ever(segdbg, job):
 )
 @pytest.mark.each_launcher
 def test_a_handler_that_recovers_causes_no_report(segdbg, job, launcher, source):
-    if launcher == "gdb":  # each fault is dear there, and only the others count them to find a loop
+    if launcher == "gdb":  # each fault is dear there, and only `watch` counts them to find a loop
         source = source.replace("2100", "50")
     done = segdbg("run", "--launcher", launcher, "--", *job(source))
     assert (done.returncode, done.stderr, segdbg.out.exists()) == (0, "", False)

@@ -24,8 +24,8 @@ _PYTHON = re.compile(r"python[\d.]*t?")
 _IGNORES_PYTHONPATH = re.compile(r"-[a-zA-VYZ]*[IE]")
 _NO_PYTEST = (
     "--keep-going had no effect: it is for pytest, and this command started none that segdbg could reach.\n"
-    "  If it did run pytest, that lost PYTHONPATH (as under python -I or in a container), or loads no plugins\n"
-    "  by itself. Then put segdbg right before it: segdbg run --keep-going -- python -m pytest"
+    "  If it did run pytest, put segdbg right before it, with Python 3.8 or later and without -I or -E:\n"
+    "  segdbg run --keep-going -- python -m pytest"
 )
 _UNFINISHED = "pytest could not go on after that crash, so some tests may not have run"
 
@@ -117,8 +117,10 @@ def _restart(runner: Runner, job: Job, announcer: Announcer, folder: Path) -> Ou
 def _sum_up(outcome: Outcome, sessions: list[str], announcer: Announcer) -> Outcome:
     if not sessions:
         announcer.say(_NO_PYTEST)
-        return outcome._replace(status=outcome.status or (128 + outcome.crash_signal if outcome.crash_signal else 0))
     status = outcome.status
+    # Without a journal, as on a full disk, nothing tells whether the process that crashed was pytest's.
+    if outcome.crash_signal and not (sessions and all(History(session).processes for session in sessions)):
+        status = status or 128 + outcome.crash_signal
     for session in sessions:
         settle(session)
         own, *workers = map(History, with_workers(session))

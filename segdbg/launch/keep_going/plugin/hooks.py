@@ -1,4 +1,4 @@
-"""The plugin's entry: it opens the journal, and registers the hooks that this process needs. PYTEST_DONT_REWRITE"""
+"""Opens the journal, and registers the hooks that this process needs."""
 
 from __future__ import annotations
 

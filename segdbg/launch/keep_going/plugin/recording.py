@@ -95,7 +95,7 @@ class CrashedCollectors:
 
 
 def _save_coverage() -> None:
-    """coverage.py holds what it has measured in memory. Its own `save` is slow, and warns of what is not imported yet."""
+    """coverage.py keeps its data in memory. Its own `save` is slow, and warns of what is not imported yet."""
 
     def forget_saved() -> None:
         """Older releases forget everything after a flush, even what other threads have run meanwhile."""

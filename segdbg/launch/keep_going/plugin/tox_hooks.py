@@ -9,11 +9,10 @@ from pluggy import HookimplMarker
 
 from . import variables
 
+_hook = HookimplMarker("tox")
 _FOLDER = os.path.dirname(os.path.dirname(__file__))
-# Installs and builds are to get the user's own variables.
-variables.remove(os.environ, _FOLDER)
 
 
-@HookimplMarker("tox")
+@_hook(optionalhook=True)  # tox 3 has no such hook
 def tox_before_run_commands(tox_env: Any) -> None:
     variables.add(tox_env.environment_variables, _FOLDER, by_name=False)

@@ -12,7 +12,7 @@ from collections.abc import MutableMapping
 
 PACKAGE = "segdbg_keep_going"
 DISTRIBUTION = "segdbg-keep-going"
-PLUGIN = f"{PACKAGE}.hooks"
+PLUGIN = f"{PACKAGE}.entry"
 OWN_HASH_SEED = "own-hash-seed"
 """A file in the folder, if segdbg has set PYTHONHASHSEED."""
 

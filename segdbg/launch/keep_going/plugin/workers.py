@@ -14,9 +14,9 @@ from .journal import Death, History
 _LOAD_PLUGIN = """
 import importlib, os, sys
 sys.path.insert(0, {folder!r})
-hooks = importlib.import_module({package!r} + ".hooks")
+importlib.import_module({package!r} + ".entry")
 sys.path.remove({folder!r})
-hooks.become_worker({session!r}, {crashed!r})
+sys.modules[{package!r} + ".hooks"].become_worker({session!r}, {crashed!r})
 channel.send(os.getpid())
 """
 
