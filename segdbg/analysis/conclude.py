@@ -39,6 +39,8 @@ def analyse(facts: Facts) -> Report:
     tried = {cause: attempt(RULES[cause].__name__.replace("_", " "), RULES[cause]) for cause in Cause}
     tried |= attempt("told causes", partial(told_causes, tried=tried)) or {}
     found = _with_one_fault({cause: diagnosis for cause, diagnosis in tried.items() if diagnosis})
+    if Cause.REFERENCE_COUNT in found and found[Cause.REFERENCE_COUNT].leads:
+        found = _after_a_lost_reference(found, was_caught=facts.caught_misuse is not None)
     if any(gap.what == GUESSED_STACK for gap in gaps):
         found = {cause: each._replace(confidence=min(each.confidence, LIKELY)) for cause, each in found.items()}
     confident = {cause for cause in found if found[cause].confidence >= LIKELY}
@@ -56,6 +58,12 @@ def _with_one_fault(found: dict[Cause, Diagnosis]) -> dict[Cause, Diagnosis]:
     faults = [cause for cause in found if Trait.FAULT in cause.traits]
     kept = [cause for cause in faults if found[cause].confidence >= LIKELY][:1] or faults
     return {cause: found[cause] for cause in found if cause in kept or cause not in faults}
+
+
+def _after_a_lost_reference(found: dict[Cause, Diagnosis], *, was_caught: bool) -> dict[Cause, Diagnosis]:
+    """Where and when it crashed is chance, and gives no advice. Under the guard, the fault is the guard's doing."""
+    kept = {cause: each for cause, each in found.items() if not (was_caught and Trait.FAULT in cause.traits)}
+    return {cause: each if each.leads else each._replace(advice=None) for cause, each in kept.items()}
 
 
 def _findings(found: dict[Cause, Diagnosis], *, is_explained: bool) -> list[Finding]:

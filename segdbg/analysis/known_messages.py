@@ -116,12 +116,6 @@ TERMINATIONS = (
 BROKEN_INTERPRETER = "the interpreter met a state that it cannot go on from"
 FATAL_PYTHON_ERRORS = (
     Known(
-        "a reference count fell to zero too soon. An extension may be releasing references that it does not own",
-        "The damage builds up, so this line may be innocent. Watch sys.getrefcount(None) around calls into "
-        "extensions: the one that lowers it has the bug.",
-        r"(?:none|bool|notimplemented)_dealloc|deallocating (?:None|True|False)|negative ref count",
-    ),
-    Known(
         "the lock of a file was held when the interpreter shut down. Its holder may be a daemon thread",
         "Stop and join daemon threads that read or write files, sys.stdout too, before the program ends.",
         "daemon threads",

@@ -18,7 +18,7 @@ from segdbg.capture.after_death import CodeFromFiles, files_outlive_it
 from segdbg.capture.first_fault import original_fault
 from segdbg.capture.gdb.unwinder import FrameKind, StackEnd, Unwinder
 from segdbg.capture.guard.guard_records import Records
-from segdbg.capture.guard.history import with_history
+from segdbg.capture.lost_references import dead_object
 from segdbg.capture.sanitizer_history import ReadMisuse, placed_in_process
 from segdbg.capture.sanitizer_text import report_under_way
 from segdbg.capture.signal_facts import describe_signal
@@ -32,7 +32,7 @@ from segdbg.frames.functions import plain_name
 from segdbg.frames.stacks import native_frames
 from segdbg.linux.signals import signal_name
 from segdbg.model.environment import Environment
-from segdbg.model.facts import NO_NATIVE_STACK, Facts, Gap, Mapping, Signal
+from segdbg.model.facts import NO_NATIVE_STACK, Facts, Gap, Mapping, MemoryMisuse, Signal
 from segdbg.model.options import ReportOptions
 from segdbg.model.stop import FatalSignal, Fault, Reason, Tail
 from segdbg.native.memory import SMALLEST_PAGE, CachedMemory, read_available
@@ -88,6 +88,7 @@ class Capture:
             self._sanitizer_report(fault)
             for pointer in fault.context.registers.values():  # what the faulting instruction may have read
                 read_available(target.memory, pointer, SMALLEST_PAGE)
+        _ = self._dead_object
         self._read_what_dies_with_it()
         return True
 
@@ -126,9 +127,12 @@ class Capture:
             if fault and has_signal:
                 with self._step("the signal's details"):
                     facts = replace(facts, signal=describe_signal(fault, target, self._unwinder))
+            facts = replace(facts, memory_error=self._dead_object)
             with self._step("the guard's records"):
                 if self._guard:
-                    facts = with_history(facts, self._guard, target, self._threads, self._unwinder)
+                    from segdbg.capture.guard.history import with_history
+
+                    facts = with_history(facts, self._guard, target, self._threads, self._unwinder, self.python, fault)
             sanitizer_said = self._sanitizer_report(fault) if fault else None
             with self._step("the sanitizer's report"):
                 if sanitizer_said and read_misuse and (error := read_misuse(sanitizer_said)):
@@ -171,6 +175,15 @@ class Capture:
             if self.python.state:
                 waits = self._threads.waits
                 return PythonWaits(self.target, self.python, waits, with_locals=self._options.with_locals)
+        return None
+
+    @cached_property
+    def _dead_object(self) -> MemoryMisuse | None:
+        stop = self.target.stop
+        with debug_log.sparing("the search for a dead object"):
+            # A handler such as faulthandler's raises the signal again, with other registers.
+            for fault in filter(None, (*stop.suspects[-1:], stop.fatal) if stop.reason.is_crash else ()):
+                return dead_object(self.target, self.python, fault)
         return None
 
     @cached_property

@@ -71,7 +71,7 @@ def investigate(
 
     It makes a rare crash frequent, and tries small patches to your code, the guard, variables, the order of imports
     and tests, the start method, the stack's size and other versions. No run changes your files or reaches a server.
-    It exits 0 if it found a cure, a misuse of memory or invalid input.
+    It exits 0 if it found a cure, a misuse of memory, a lost reference or invalid input.
 
     \b
     Example:
@@ -102,9 +102,7 @@ def investigate(
         else:
             print_text(join(result_lines(report, investigation), colour=wants_colour(sys.stdout)))
         print(where, end="", file=sys.stderr)
-    has_found = report is not None and (
-        dry_run or investigation.cures or report.memory_error or report.has_invalid_input
-    )
+    has_found = report and (dry_run or investigation.cures or report.memory_error or report.has_invalid_input)
     raise typer.Exit(0 if has_found else FAILED)
 
 

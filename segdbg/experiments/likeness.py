@@ -52,7 +52,7 @@ def line_of(report: Report) -> int | None:
 
 def reason(report: Report) -> dict[str, object]:
     """All that tells one crash from another in the same installation. Addresses that vary between runs are left out."""
-    signal, address, error = report.signal, report.fault_address, report.memory_error
+    signal, address, error = report.signal, report.fault_address, report.caught_misuse
     frames = [frame for frame in native_frames(report.crashed_thread) if not is_python_library(frame.module)]
     culprit = report.culprit
     return {
@@ -75,7 +75,20 @@ def is_in_own_library(report: Report) -> bool:
 
 
 def suggests_misuse(report: Report) -> bool:
-    return has_finding(report, Cause.HEAP_CORRUPTION, Cause.WILD_ADDRESS, Cause.DURING_GC, Cause.BAD_JUMP)
+    causes = Cause.HEAP_CORRUPTION, Cause.WILD_ADDRESS, Cause.DURING_GC, Cause.BAD_JUMP, Cause.REFERENCE_COUNT
+    return has_finding(report, *causes)
+
+
+def may_have_used_dead_object(report: Report) -> bool:
+    """A stale pointer to an object can end in almost any fault, but only in code that works with objects."""
+    thread = report.crashed_thread
+    is_in_interpreter = bool(report.culprit and is_python_library(report.culprit.module))
+    has_bad_pointer = has_finding(report, Cause.NULL_DEREFERENCE, Cause.FATAL_PYTHON_ERROR, Cause.WRITE_TO_READ_ONLY)
+    return bool(thread and thread.gil == "held") and (is_in_interpreter or has_bad_pointer)
+
+
+def has_lost_reference(report: Report) -> bool:
+    return any(each.id == Cause.REFERENCE_COUNT.id and each.level is not POSSIBLE for each in report.findings)
 
 
 def has_finding(report: Report, *causes: Cause) -> bool:

@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from segdbg.experiments.likeness import has_finding, is_at_exit, suggests_misuse
+from segdbg.experiments.likeness import has_finding, has_lost_reference, is_at_exit, suggests_misuse
 from segdbg.frames.idle_threads import is_idle
 from segdbg.frames.stacks import main_thread, python_frames, was_freed_by_another_thread
 from segdbg.model.causes import Cause
@@ -53,7 +53,8 @@ def _evidence(report: Report) -> dict[Suspicion, object]:
         Suspicion.RACE: has(Cause.CONCURRENT_ENTRY)
         or was_freed_by_another_thread(report)
         or (len(in_python) > 1 and (has_rival or may_be_damage) and not at_exit),
-        Suspicion.LIFETIME: has(Cause.USE_AFTER_FREE, Cause.DOUBLE_FREE) or may_be_damage,
+        Suspicion.LIFETIME: (has(Cause.USE_AFTER_FREE, Cause.DOUBLE_FREE) or may_be_damage)
+        and not has_lost_reference(report),
         Suspicion.LIBRARY_THREADS: (in_worker and not python_frames(crashed))
         or has(Cause.AFTER_FORK)
         or any(thread is not main and not python_frames(thread) and not is_idle(thread) for thread in report.threads),

@@ -9,13 +9,14 @@ from segdbg.launch.job.preloading import own_library, preloaded, with_library
 from segdbg.linux import cgroup
 from segdbg.model.options import Guard
 
-# In the order of `at` in preload/guard/python_stack.c.
+# In the order of `struct layout` in preload/guard/python.h.
 FIELDS = (
     *("minor", "runtime_finalizing", "thread_frame", "thread_cframe", "cframe_frame", "frame_previous", "frame_code"),
     *("frame_position", "frame_state", "frame_copy_index", "code_name", "code_file", "code_first_line"),
     *("code_line_table", "code_instructions", "code_first_traceable", "code_copies", "copies_entries", "object_type"),
     *("object_size", "bytes_data", "str_length", "str_state", "str_kind_bit", "str_compact_bit", "str_ascii_bit"),
-    *("str_ascii_data", "str_compact_data"),
+    *("str_ascii_data", "str_compact_data", "frame_locals", "frame_stack", "frame_stack_top"),
+    *("frame_object_frame", "code_local_count"),
 )
 _MOST_PAGES = 512 << 20
 """Bytes, in each process, for giving small blocks a page each."""

@@ -215,11 +215,25 @@ class PastStack(Struct, frozen=True, kw_only=True):
     """Innermost first, with native and Python frames merged like a thread's."""
 
 
+class Loss(PastStack, frozen=True, kw_only=True):
+    """The call of native code in which an object's count fell behind the references to it."""
+
+    how: str
+    """`released`: the first frame's line lowered the count. `handed-over`: the object got a new owner and no higher
+    count. `kept`: the extension stored a pointer to it. For those two, the line is the function's first."""
+    count: int | None = None
+    """After the call. Null if the object has owners that could not be found."""
+    references: int | None = None
+
+
+REFERENCE_COUNT = "reference-count"
+
+
 class MemoryMisuse(Struct, frozen=True, kw_only=True):
     """What a memory checker caught, and the history of the block of memory."""
 
     kind: str
-    """`use-after-free`, `double-free`, `invalid-free`, `overflow` or `underflow`."""
+    """`use-after-free`, `double-free`, `invalid-free`, `overflow`, `underflow` or `reference-count`."""
     address: Hex | None = None
     """Null if only a pointer that was read from the block is known."""
     size: int | None = None
@@ -230,11 +244,23 @@ class MemoryMisuse(Struct, frozen=True, kw_only=True):
     freed: PastStack | None = None
     found_later: bool = False
     """Whether only the damage was seen, so that the crashed thread's stack is not that of the bad write."""
+    object_type: str | None = None
+    """If the memory is a Python object's: the name of its type, or `type[NAME]` for a class."""
+    held_by: str | None = None
+    """For `reference-count`: the type of a live object that still holds it, or `frame`."""
+    dropped: Loss | None = None
+    """For `reference-count`, once `investigate` has found it. `freed` is then only the last release."""
+
+    @property
+    def was_caught(self) -> bool:
+        """Whether a checker saw it happen. Otherwise a dead object was only found after the crash."""
+        return self.kind != REFERENCE_COUNT or self.size is not None
 
     @property
     def stacks(self) -> dict[str, PastStack]:
         """Those that are known, by their fields' names."""
-        return {name: stack for name, stack in (("freed", self.freed), ("allocated", self.allocated)) if stack}
+        stacks = {"dropped": self.dropped, "freed": self.freed, "allocated": self.allocated}
+        return {name: stack for name, stack in stacks.items() if stack}
 
 
 class Interpreter(Struct, frozen=True, kw_only=True):
@@ -378,6 +404,10 @@ class Facts(Struct, frozen=True, kw_only=True):
     @property
     def is_of_live_process(self) -> bool:
         return self.kind in ("hang", "snapshot")
+
+    @property
+    def caught_misuse(self) -> MemoryMisuse | None:
+        return self.memory_error if self.memory_error and self.memory_error.was_caught else None
 
     @property
     def stacks(self) -> list[Thread | PastStack]:

@@ -12,6 +12,7 @@ enum { CLASS_SHIFT = 26, CLASS_MASK = 0x3F, DATA_ABORT = 0x24, WAS_WRITE = 1 << 
 
 #define PC(context) ((uintptr_t)(context)->uc_mcontext.pc)
 #define SP(context) ((uintptr_t)(context)->uc_mcontext.sp)
+#define FP(context) ((uintptr_t)(context)->uc_mcontext.regs[29])
 #define RECORDS(context) ((uintptr_t)(context)->uc_mcontext.__reserved)
 #define FLOATS(context) (RECORDS(context) + sizeof(struct frame_record))
 #define TRAP_REPEATS true

@@ -1,6 +1,6 @@
 // All that the guard and the handler know of a CPU is in a file of its own, which defines:
 //
-//   PC, SP               of a ucontext
+//   PC, SP, FP           of a ucontext
 //   failed_access        what a thread was doing, valid only for a SIGSEGV or SIGBUS that the CPU raised
 //   plain_address        a pointer without its tag
 //   plain_return_address a saved return address without its signature
@@ -10,6 +10,8 @@
 //   frame_of             where the kernel's frame for a handler starts
 //   enter_moved_frame    calls a function as that frame's handler, once the frame has been copied `shift` bytes away
 //   save_position        the registers that unwinding from here needs, as getcontext would give, which musl lacks
+//   set_stepping         whether the thread gets a SIGTRAP after each instruction, where a program may ask for that.
+//                        CAN_STEP tells so, and REGISTERS and FIRST_ARGUMENT are then defined too
 //   DWARF_*              DWARF's numbers for registers, and SMALLEST_INSTRUCTION
 #pragma once
 #include <signal.h>
@@ -28,6 +30,9 @@ typedef void delivery(const struct wish* wish, int number, siginfo_t* info, ucon
 #else
 // The guard works on any CPU, with stacks of one frame.
 #define UNKNOWN_CPU
+#define PC(context) ((void)(context), (uintptr_t)0)
+#define SP PC
+#define FP PC
 #define failed_access(context) ((void)(context), UNKNOWN_ACCESS)
 #define plain_return_address(address) (address)
 #endif

@@ -58,6 +58,20 @@ const ElfW(Sym)* definition_in(const struct dl_phdr_info* library, const char* n
     return at ? (const ElfW(Sym)*)table_of(library, DT_SYMTAB) + at : NULL;
 }
 
+bool imports_any(const struct dl_phdr_info* library, const char* start) {
+    const uint32_t *hashed = table_of(library, DT_GNU_HASH), *old_hashed = table_of(library, DT_HASH);
+    const ElfW(Sym)* symbols = table_of(library, DT_SYMTAB);
+    const char* names = table_of(library, DT_STRTAB);
+    // The old table tells how many symbols there are, and the new one how many come before the definitions.
+    uint32_t count = !symbols || !names ? 0 : old_hashed ? old_hashed[1] : hashed ? hashed[1] : 0;
+    for (uint32_t at = 1; at < count; at++) {
+        const char *letter = start, *name = names + symbols[at].st_name;
+        while (*letter && *letter == *name) letter++, name++;
+        if (!*letter && symbols[at].st_shndx == SHN_UNDEF) return true;
+    }
+    return false;
+}
+
 static void overwrite(const struct dl_phdr_info* library, ElfW(Addr)* word, uintptr_t value) {
     size_t page_size = (size_t)getpagesize();
     uintptr_t page = (uintptr_t)word & ~(page_size - 1);

@@ -3,6 +3,7 @@
 
 #define PC(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RIP])
 #define SP(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RSP])
+#define FP(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RBP])
 #define FLOATS(context) ((uintptr_t)(context)->uc_mcontext.fpregs)
 #define TRAP_REPEATS false
 #define RED_ZONE 128
@@ -10,6 +11,16 @@ enum { DWARF_FRAME_POINTER = 6, DWARF_STACK_POINTER = 7, DWARF_RETURN_ADDRESS = 
 
 static inline uintptr_t plain_address(uintptr_t address) { return address; }
 static inline uintptr_t plain_return_address(uintptr_t address) { return address; }
+
+#define CAN_STEP
+#define REGISTERS(context) ((const uintptr_t*)(context)->uc_mcontext.gregs)
+#define FIRST_ARGUMENT(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RDI])
+enum { REGISTER_COUNT = REG_RSP, TRAP_FLAG = 0x100 };
+
+static inline void set_stepping(ucontext_t* context, bool is_on) {
+    greg_t* flags = &context->uc_mcontext.gregs[REG_EFL];
+    *flags = is_on ? *flags | TRAP_FLAG : *flags & ~TRAP_FLAG;
+}
 
 static inline enum access failed_access(const ucontext_t* context) {
     return context->uc_mcontext.gregs[REG_ERR] & 2 ? WRITE_ACCESS : READ_ACCESS;

@@ -14,7 +14,12 @@ from segdbg.render.stack.folding import all_rows
 from segdbg.render.stack.frame_lines import row_lines
 
 _NAME_WIDTH = 18
-PAST_TITLES = {"Freed at": "Where the memory was freed", "Made at": "Where the memory was made"}
+PAST_TITLES = {
+    "Lost at": "Where the reference was lost",
+    "Died at": "Where the last reference was released",
+    "Freed at": "Where the memory was freed",
+    "Made at": "Where the memory was made",
+}
 
 
 def sections(report: Report) -> dict[str, list[str]]:

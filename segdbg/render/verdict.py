@@ -84,7 +84,7 @@ def no_known_cause(report: Report) -> str:
 
 
 def culprit_label(report: Report) -> str:
-    error, signal = report.memory_error, report.signal
+    error, signal = report.caught_misuse, report.signal
     if error and error.found_later:
         return "Noticed in"
     if error and (signal is None or report.kind != "log" or signal.address == error.address):
@@ -147,7 +147,7 @@ def _culprit(report: Report, everything: bool) -> list[Line]:
 def _memory_history(report: Report, everything: bool) -> Iterator[Line]:
     for moment in moments(report):
         yield from _pair(moment.label, moment.place, moment.detail, "bold cyan", everything)
-        yield from labelled("", wrap(moment.agent, ROOM, None if everything else 1), "dim")
+        yield from labelled("", wrap(moment.agent, ROOM, None if everything else 2), "dim")
 
 
 def _message(report: Report, everything: bool) -> list[Line]:

@@ -10,10 +10,10 @@ from segdbg.capture.target import Target
 from segdbg.frames.libraries import GUARD, belongs_to
 from segdbg.model.facts import Frame
 from segdbg.model.printable import storable
-from segdbg.native.memory import WORD, Memory, read_words
+from segdbg.native.memory import WORD, Memory, read_word, read_words
 
-_FORMAT = 1
-_GUARD, _CHUNK, _BLOCK = struct.Struct("<4I5Q2I2Q"), struct.Struct("<4Q2I48x"), struct.Struct("<2Q8x4IB7x")
+_FORMAT = 2
+_GUARD, _CHUNK, _BLOCK = struct.Struct("<4I5Q2I3Q"), struct.Struct("<4Q2I56x"), struct.Struct("<2Q8x4IB2xBIQ")
 _STACK, _CODE = struct.Struct("<4x2H"), struct.Struct("<i4x5I4x")
 _ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}  # by the width of a character
 _END_OF_RUN, _MORE_FRAMES = 0, (1 << 64) - 1
@@ -44,6 +44,7 @@ class Header(NamedTuple):
     misuse_tid: int
     misused_address: int
     misused_block: int
+    ledger: int
 
 
 class Chunk(NamedTuple):
@@ -63,6 +64,14 @@ class Block(NamedTuple):
     freed_stack: int
     freed_tid: int
     state: int
+    object_offset: int
+    account: int
+    type: int
+    """Of the Python object in it, once that is freed."""
+
+    @property
+    def object(self) -> int:
+        return self.address + self.object_offset
 
     def distance_to(self, address: int) -> int:
         """0 inside it."""
@@ -106,6 +115,19 @@ class Records:
             return None
         block = self._block_in(chunk, rest >> _SLOT_SHIFT)
         return block if block and block.state == State.FREED else None
+
+    def was_used_as_object(self, block: Block, address: int | None, pointers: list[int]) -> bool:
+        """Whether the count or the type of the freed object was used. See poison_at() in preload/guard/blocks.c."""
+        if not block.type or block.state != State.FREED:
+            return False
+        if address is not None:
+            return 0 <= address - block.object < 2 * WORD
+        count, type_poison = read_words(self._memory, block.object, 2)
+        return count != 1 or type_poison in pointers
+
+    def innermost_address(self, position: int) -> int:
+        """Of a stack."""
+        return read_word(self._memory, self.header.depot + (position + 1) * WORD)
 
     def stack(self, position: int) -> tuple[list[int], list[FrameGroup]]:
         """Its return addresses, and its Python frames by the run of the eval loop that they were in."""

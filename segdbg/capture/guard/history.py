@@ -6,11 +6,15 @@ from msgspec.structs import replace
 
 from segdbg.capture.gdb.unwinder import Unwinder
 from segdbg.capture.guard.guard_records import Records, Shortfall, State
-from segdbg.capture.guard.misuse import find_misuse
+from segdbg.capture.guard.ledger import Ledger, Past
+from segdbg.capture.guard.misuse import Misuse, find_misuse
+from segdbg.capture.lost_references import with_object
 from segdbg.capture.target import Target
+from segdbg.capture.threads.python_frames import Python
 from segdbg.capture.threads.thread_facts import Threads
 from segdbg.frames.libraries import GUARD, belongs_to
 from segdbg.model.facts import Facts, Frame, Gap, MemoryMisuse, PastStack
+from segdbg.model.stop import Fault
 
 _ONLY_CANARIES = "had no pages of their own, so a bad access to one is found late or not at all"
 _SHORTFALLS = {
@@ -45,7 +49,15 @@ _SHORTFALLS = {
 }
 
 
-def with_history(facts: Facts, records: Records, target: Target, threads: Threads, unwinder: Unwinder) -> Facts:
+def with_history(
+    facts: Facts,
+    records: Records,
+    target: Target,
+    threads: Threads,
+    unwinder: Unwinder,
+    python: Python,
+    fault: Fault | None,
+) -> Facts:
     def past(position: int, own_tid: int) -> PastStack | None:
         if not position:
             return None
@@ -60,11 +72,23 @@ def with_history(facts: Facts, records: Records, target: Target, threads: Thread
     # Nearly every job has some pooled blocks. That matters only if the guard did not see the access itself.
     if misuse and not misuse.found_later:
         shortfalls &= ~(Shortfall.IMPORTS_POOLED | Shortfall.COMMON_POOLED)
-    target.gaps += [gap for shortfall, gap in _SHORTFALLS.items() if shortfall in shortfalls]
-    if misuse is None:
-        return facts
+    if not records.header.ledger:
+        target.gaps += [gap for shortfall, gap in _SHORTFALLS.items() if shortfall in shortfalls]
+    error = facts.memory_error
+    victim = int(error.address, 16) if error and error.address else None
+    # Freeing a static class is a bad free, which only follows from its lost references.
+    if misuse and not (error and misuse.block is None):
+        error, victim, block = _error(misuse, past), None, misuse.block
+        if block and block.type and block.state == State.FREED and fault and python.state:
+            error, victim = with_object(error, block, target, python, fault), block.object
+    if error and victim and records.header.ledger:
+        error = Ledger(records, target).audited(error, victim, past)
+    return replace(facts, memory_error=error)
+
+
+def _error(misuse: Misuse, past: Past) -> MemoryMisuse:
     kind, address, block, found_later = misuse
-    error = MemoryMisuse(
+    return MemoryMisuse(
         kind=kind,
         address=None if address is None else hex(address),
         size=block and block.size,
@@ -73,7 +97,6 @@ def with_history(facts: Facts, records: Records, target: Target, threads: Thread
         freed=past(block.freed_stack, block.freed_tid) if block and block.state == State.FREED else None,
         found_later=found_later,
     )
-    return replace(facts, memory_error=error)
 
 
 def _without_insides(frames: list[Frame]) -> list[Frame]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from segdbg.capture.guard.guard_records import Block, Records, State
 from segdbg.capture.target import Target
 from segdbg.frames.libraries import GUARD, belongs_to
-from segdbg.model.facts import Signal, Thread
+from segdbg.model.facts import REFERENCE_COUNT, Signal, Thread
 
 _KINDS = (None, "use-after-free", "double-free", "invalid-free", "overflow", "underflow")  # enum misuse in guard.h
 _WIDEST_ACCESS = 64
@@ -20,6 +20,14 @@ class Misuse(NamedTuple):
 
 
 def find_misuse(records: Records, signal: Signal, thread: Thread, target: Target) -> Misuse | None:
+    misuse = _misuse(records, signal, thread, target)
+    if not (misuse and misuse.block and misuse.kind == "use-after-free"):
+        return misuse
+    is_object = records.was_used_as_object(misuse.block, misuse.address, list(signal.register_values.values()))
+    return misuse._replace(kind=REFERENCE_COUNT) if is_object else misuse
+
+
+def _misuse(records: Records, signal: Signal, thread: Thread, target: Target) -> Misuse | None:
     header = records.header
     if header.misuse and target.tid_known_as(header.misuse_tid) == thread.tid:
         kind = str(_KINDS[header.misuse])

@@ -15,14 +15,16 @@ from segdbg.experiments.cures.steps import steps_for
 from segdbg.experiments.cures.suspects import suspects
 from segdbg.experiments.decisions import Ending
 from segdbg.experiments.lab import Lab
-from segdbg.experiments.likeness import suggests_misuse
+from segdbg.experiments.likeness import has_finding, has_lost_reference, may_have_used_dead_object, suggests_misuse
 from segdbg.experiments.provoking import make_frequent
+from segdbg.experiments.references.hunt import WORDS, Hunt
 from segdbg.experiments.series import Series
 from segdbg.experiments.tools import Tools
 from segdbg.experiments.trial import Run
 from segdbg.experiments.versions.installed import Installed
 from segdbg.experiments.versions.locks import Good
 from segdbg.isolation.means import Kind
+from segdbg.model.causes import Cause
 from segdbg.model.facts import Private
 from segdbg.model.investigation import Cure, Investigation
 from segdbg.model.options import Guard
@@ -54,7 +56,9 @@ class Search:
             else:
                 self._notes.append(hindrances.why_no_crash(lab))
                 if not self._only_plans and lab.unchanged[Ending.WELL]:
-                    self._look_for_misuse(Guard.NATIVE)
+                    if not self._look_for_misuse(Guard.NATIVE):
+                        self._look_for_misuse(Guard.ALL)
+                    self._find_lost_reference()
         except Stopped as stop:
             self._notes += [str(stop)] if lab.crash or self._notes else [hindrances.why_no_crash(lab), str(stop)]
         except SegdbgError as error:
@@ -105,12 +109,14 @@ class Search:
         )
         steps = steps_for(case)
         early = [change.applied_to(lab.job) for step in steps for change in step.first_changes]
-        with lab.pool.expecting([*([] if crash.kind == "hang" else [lab.job.guarded(Guard.NATIVE)]), *early]):
+        guards = [] if crash.kind == "hang" else _guards_for(crash, is_random_race=False)
+        with lab.pool.expecting([*map(lab.job.guarded, guards[:1]), *early]):
             if not self._only_plans:
                 lab.measure()
             if crash.kind != "hang":
                 self._try_guards()
-            if self._misuse and self.judge.guard:
+                self._find_lost_reference()
+            if self._misuse and (self.judge.guard or has_lost_reference(self._misuse)):
                 named = list(dict.fromkeys([*suspects(self._misuse, installed), *case.suspects]))
                 steps = steps_for(dataclasses.replace(case, reports=[self._misuse, *lab.crashes], suspects=named))
             for step in steps:
@@ -122,23 +128,51 @@ class Search:
         crash = self._crash
         is_damaged = suggests_misuse(crash)
         is_random_race = self._lab.is_race and not self._lab.plain.always_crashes
-        for guard in (Guard.NATIVE, Guard.ALL) if is_damaged and not is_random_race else (Guard.NATIVE,):
-            if misuse := self._look_for_misuse(guard):
-                # The guard also finds harmless misuses, in code that has nothing to do with the crash.
-                involved = {frame.module for frame in crash.all_frames}
-                if is_damaged or (misuse.culprit and misuse.culprit.module in involved):
-                    self.judge.guard = guard
-                else:
-                    self._notes.append(
-                        "The misuse of memory is in other code than the crash, and may not be its cause."
-                    )
-                return
+        found = None
+        for guard in _guards_for(crash, is_random_race=is_random_race):
+            found = (misuse, guard) if (misuse := self._look_for_misuse(guard)) else found
+            # What the interpreter misuses may belong to an object that died too soon, which only --guard-all sees.
+            if misuse and not may_have_used_dead_object(misuse):
+                break
+        if not found:
+            return
+        misuse, guard = found
+        self._misuse = misuse
+        # The guard also finds harmless misuses, in code that has nothing to do with the crash.
+        involved = {frame.module for frame in crash.all_frames}
+        if is_damaged or has_lost_reference(misuse) or (misuse.culprit and misuse.culprit.module in involved):
+            self.judge.guard = guard
+        else:
+            self._notes.append("The misuse of memory is in other code than the crash, and may not be its cause.")
+
+    def _find_lost_reference(self) -> None:
+        report = self._misuse or self._lab.crash
+        if not (report and has_finding(report, Cause.REFERENCE_COUNT)):
+            return
+        if report.interpreter and report.interpreter.free_threaded:
+            self._notes.append("The call that lost the reference cannot be found on a free-threaded Python.")
+            return
+        hunt = Hunt(self._lab)
+        record = Record(Change("guard", WORDS), hunt.tally, "planned" if self._only_plans else "unconfirmed")
+        self._records.append(record)
+        if self._only_plans:
+            return
+        try:
+            found = hunt.find_call()
+        except SegdbgError as error:
+            found, hunt.why_not = None, error.cause
+        if found:
+            self._misuse, record.verdict = found, "misuse"
+            return
+        self._records.remove(record)
+        if has_lost_reference(report):
+            self._notes.append(f"The call that lost the reference was not found: {hunt.why_not}.")
 
     def _look_for_misuse(self, guard: Guard) -> Report | None:
         lab = self._lab
 
         def judge(run: Run) -> Ending:
-            self._misuse = run.report if run.report and run.report.memory_error else None
+            self._misuse = run.report if run.report and run.report.caught_misuse else None
             return Ending.CRASHED if self._misuse else lab.ending(run)
 
         series = Series(lab.job.guarded(guard), lab.run, judge)
@@ -169,6 +203,14 @@ class Search:
         cures = [self.judge.cure(record) for record in self._records if record.verdict == "cures"]
         cures.sort(key=lambda cure: (bool(cure.note), _RANK.index(cure.kind)))
         return conclusions.with_blame(cures, self._crash) if cures else []
+
+
+def _guards_for(crash: Report, *, is_random_race: bool) -> list[Guard]:
+    if has_lost_reference(crash):
+        # A constant such as None is never freed, so the guard has nothing to add.
+        return [Guard.ALL] if crash.memory_error and crash.memory_error.held_by else []
+    needs_all = (suggests_misuse(crash) or may_have_used_dead_object(crash)) and not is_random_race
+    return [Guard.NATIVE, Guard.ALL] if needs_all else [Guard.NATIVE]
 
 
 def _with_investigation(report: Report, investigation: Investigation, variables: dict[str, str]) -> Report:

@@ -28,6 +28,9 @@ Steps = Callable[[Case], list[Step]]
 
 def steps_for(case: Case) -> list[Step]:
     """Those that the reports point to come first. Downloads are slow, so quick guesses go before other versions."""
+    error = case.reports[0].memory_error
+    if error and error.dropped:  # any other change could only hide it
+        return [*_last_good(case), *_versions(case)]
     raised = raised_by(*case.reports)
     pointed_to = [_advised] + [steps for suspicion in raised for steps in _BY_SUSPICION[suspicion]]
     pointed_to += [_test_order, _read_on_the_stack]

@@ -14,7 +14,8 @@ _FOUNDATIONS = {"python", "libpython", "libffi", "libgcc", "libgcc-ng", "libstdc
 def suspects(crash: Report, installed: Installed) -> list[Package]:
     """Those on the stack, those that clash with them or that they need, and other native ones, last installed first."""
     native = {normalised(module.package) for module in crash.modules if module.package} & installed.packages.keys()
-    stacks = sorted(crash.stacks, key=lambda stack: stack is not crash.crashed_thread)
+    first = (crash.memory_error and crash.memory_error.dropped) or crash.crashed_thread
+    stacks = sorted(crash.stacks, key=lambda stack: stack is not first)
     on_stack, *elsewhere = [_packages_on(crash, installed, stack.frames) for stack in stacks] or [[]]
     needed = [normalised(need.name) for name in on_stack for need in installed.packages[name].requirements]
     accused = [crash.package_at(each.provider) or "" for each in crash.bindings] + [m.needs for m in crash.mismatches]

@@ -108,7 +108,7 @@ class Start:
         lab.display.begin("the job under --guard")
         trial = self._stand_in.trial(draft) if draft else lab.job
         with suppress(SegdbgError):  # segdbg may have been installed without the guard
-            if (guarded := lab.run(trial.guarded(Guard.NATIVE)).report) and guarded.memory_error:
+            if (guarded := lab.run(trial.guarded(Guard.NATIVE)).report) and guarded.caught_misuse:
                 self._stand_in.reasons[Guard.NATIVE] = reason(guarded)
 
     def _sources_on_the_stack(self) -> dict[str, ast.Module]:

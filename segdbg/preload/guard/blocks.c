@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { CANARY = 0xAB, CANARY_SIZE = 16, MOST_CANARY = 64, LARGEST_SMALL_OBJECT = 512 };
+enum { CANARY = 0xAB, CANARY_SIZE = 16, MOST_CANARY = 64, LARGEST_SMALL_OBJECT = 512, FIELD_ROOM = 0x400 };
 // Vector code may read this far past a block and never use what it read.
 enum { TOLERATED_READ = 128 };
 // Each page that is opened for such a read is a mapping of its own.
@@ -49,7 +49,14 @@ static size_t canary_after(const struct block* block) {
 // An address in the kernel's half, made of the chunk's number, the slot's number, and room for a field's offset.
 static uint64_t poison_of(const struct block* block) {
     const struct chunk* chunk = chunk_of(block->address);
-    return 0xFFFFC00000000400 | (uint64_t)(chunk - segdbg_guard.chunks) << 31 | (uint64_t)(block - chunk->blocks) << 12;
+    uint64_t slot = (uint64_t)(chunk - segdbg_guard.chunks) << 31 | (uint64_t)(block - chunk->blocks) << 12;
+    return 0xFFFFC00000000000 | slot | FIELD_ROOM;
+}
+
+// A freed object is left with one reference, and a type that faults. So whoever releases it next is stopped there.
+static uint64_t poison_at(const struct block* block, uint64_t poison, size_t word) {
+    size_t count_at = block->object_offset / 8U;
+    return !block->type ? poison : word == count_at ? 1 : word == count_at + 1 ? poison - FIELD_ROOM : poison;
 }
 
 static void expect(struct block* block, const char* start, size_t size, int byte, enum misuse misuse) {
@@ -79,7 +86,7 @@ static void check_live(struct block* block) {
 static void check_poison(struct block* block) {
     const uint64_t *words = (const uint64_t*)block->address, poison = poison_of(block);
     for (size_t at = 0; at < (block->size + 7) / 8; at++) {
-        if (words[at] != poison) note_misuse(USE_AFTER_FREE, (const char*)&words[at], block);
+        if (words[at] != poison_at(block, poison, at)) note_misuse(USE_AFTER_FREE, (const char*)&words[at], block);
     }
 }
 
@@ -109,6 +116,7 @@ static bool is_small_object(size_t size, enum content content) {
 }
 
 static uint32_t depth_for(size_t size, enum content content) {
+    if (segdbg_guard.ledger) return ONLY_THE_CALLER;  // an audit needs no more, and is slow enough
     return is_small_object(size, content) ? FEW_FRAMES : MOST_NATIVE_FRAMES;
 }
 
@@ -131,7 +139,10 @@ static void* checked(size_t size, size_t alignment, enum content content, const 
         bool is_paged = !is_small_object(size, content) && gets_pages(size, made.stack, stack.is_in_package_import);
         block = is_paged ? new_block(size, alignment, true) : NULL;
         block = block ? block : new_block(size, alignment, false);
-        if (block) block->made = made;
+        if (block) {
+            block->made = made;
+            block->is_for_objects = content == PYTHON_OBJECT;
+        }
         leave();
     }
     errno = error;
@@ -181,7 +192,7 @@ static void retire(struct block* block, const struct stack* stack) {
         hold(&paged, block);
     } else {
         uint64_t *words = (uint64_t*)block->address, poison = poison_of(block);
-        for (size_t at = 0; at < (block->size + 7) / 8; at++) words[at] = poison;
+        for (size_t at = 0; at < (block->size + 7) / 8; at++) words[at] = poison_at(block, poison, at);
         hold(stack->is_in_package_import ? &pooled_in_imports : &pooled, block);
     }
 }
@@ -218,6 +229,7 @@ void release(void* address, enum content content, const struct caller* caller) {
     struct block* block = live_block(address);
     if (block && enter(&stack, caller, depth_for(block->size, content))) {
         if (block->state == LIVE) {
+            if (block->is_for_objects) find_object(block);
             retire(block, &stack);
         } else {  // another thread has freed it in this very moment
             note_misuse(DOUBLE_FREE, address, block);

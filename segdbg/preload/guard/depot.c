@@ -3,7 +3,6 @@
 #include "guard.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 enum { DEPOT_WORDS = 1 << 25, BUCKET_BITS = 20 };
 
@@ -17,9 +16,7 @@ static size_t used = 1;
 
 // Where the words of the next entry would go. NULL once the depot is full.
 uint64_t* depot_room(size_t count) {
-    if (!segdbg_guard.depot) {
-        segdbg_guard.depot = map(NULL, DEPOT_WORDS * sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_NORESERVE);
-    }
+    if (!segdbg_guard.depot) segdbg_guard.depot = table(DEPOT_WORDS * sizeof(uint64_t));
     if (segdbg_guard.depot && used + 1 + count <= DEPOT_WORDS) return segdbg_guard.depot + used + 1;
     segdbg_guard.shortfalls |= OUT_OF_STACKS;
     return NULL;

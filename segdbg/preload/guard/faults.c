@@ -3,7 +3,6 @@
 
 #include <errno.h>
 
-int __sigaction(int number, const struct sigaction* action, struct sigaction* old);
 sighandler_t bsd_signal(int number, sighandler_t handler);
 
 static struct sigaction jobs_action;
@@ -13,10 +12,12 @@ static void on_fault(int number, siginfo_t* info, void* context) {
     int error = errno;
     bool was_sent = info->si_code <= 0;
     enum access access = was_sent ? UNKNOWN_ACCESS : failed_access(context);
-    bool is_tolerated = !was_sent && access != WRITE_ACCESS && tolerate_read(info->si_addr, access == READ_ACCESS);
+    bool is_tolerated = !was_sent && (follow_call(info->si_addr, context) ||
+                                      (access != WRITE_ACCESS && tolerate_read(info->si_addr, access == READ_ACCESS)));
     errno = error;
     struct sigaction action = jobs_action;
     if (is_tolerated || (was_sent && action.sa_handler == SIG_IGN)) return;
+    watch_calls(false);  // a report names only code that is executable
     if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
         __sigaction(number, &action, NULL);  // the instruction runs again, and now ends the process
         if (was_sent) (void)raise(number);

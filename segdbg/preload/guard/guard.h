@@ -48,7 +48,11 @@ struct block {
     size_t size;
     struct block* next;
     struct event made, freed;
-    uint8_t state, resizes, was_read_past;
+    uint8_t state, resizes, was_read_past : 1, is_for_objects : 1;
+    // For a Python object that was freed or audited: where it starts in the block, and its type.
+    uint8_t object_offset;
+    uint32_t account;
+    struct type* type;
 };
 
 // A row of slots of one size. A paged slot ends in two closed pages. A pooled one has only canaries and poison.
@@ -71,11 +75,12 @@ struct guard {
     uint32_t misuse, misuse_tid;
     char* misused_address;
     struct block* misused_block;
+    struct ledger* ledger;  // see audit.h
 };
 extern EXPORT struct guard segdbg_guard;
 
 // Python's small objects, and what packages make as they load, are too many for long native stacks.
-enum { MOST_NATIVE_FRAMES = 32, FEW_FRAMES = 6, MOST_PYTHON_WORDS = 96 };
+enum { MOST_NATIVE_FRAMES = 32, FEW_FRAMES = 6, ONLY_THE_CALLER = 1, MOST_PYTHON_WORDS = 96 };
 struct stack {
     uint32_t native_count, python_count;
     bool is_in_package_import;
@@ -92,10 +97,12 @@ bool may_take_addresses(void);
 bool is_vfork_child(void);
 bool enter(struct stack* stack, const struct caller* caller, uint32_t depth);
 void leave(void);
+uint32_t own_tid(void);
 struct event event_of(const struct stack* stack);
 void note_misuse(enum misuse misuse, const char* address, struct block* block);
 // pages.c
 void* map(void* address, size_t length, int protection, int flags);
+void* table(size_t size);
 bool open_pages(char* start, size_t length, bool is_own_mapping);
 void close_pages(char* start, size_t length, bool is_own_mapping);
 bool is_readable(uintptr_t address, size_t size);
@@ -124,15 +131,29 @@ size_t usable_size_in_glibc(void* address);
 // depot.c
 uint64_t* depot_room(size_t count);
 uint32_t keep(const uint64_t* words, size_t count, uint32_t shape);
-// native_stack.c, python_stack.c, python_allocators.c
+// native_stack.c, python_stack.c, python_allocators.c, python_objects.c
 void record_native_stack(struct stack* stack, const struct caller* caller, uint32_t depth);
 void find_python(const char* layouts);
 void record_python_stack(struct stack* stack);
 void guard_python_allocators(void);
 bool is_free_threaded(void);
+void empty_free_lists(void);
+bool find_object(struct block* block);
+// audit_clock.c, audit_calls.c
+void prepare_audits(const char* windows);
+void watch_calls(bool is_on);
+bool follow_call(const char* address, ucontext_t* context);
 // faults.c
 void catch_faults(void);
 
+// libgcc's way to a function's entry in .eh_frame.
+struct bases {
+    void *text, *data;
+    uintptr_t function;
+};
+const uint8_t* _Unwind_Find_FDE(uintptr_t address, struct bases* bases);
+
+int __sigaction(int number, const struct sigaction* action, struct sigaction* old);
 // glibc's own allocator, for the blocks that the guard does not check.
 void* __libc_memalign(size_t alignment, size_t size);
 void* __libc_calloc(size_t count, size_t size);

@@ -32,12 +32,6 @@ struct steps {
     uint64_t code, depth;
 };
 
-struct bases {
-    void *text, *data;
-    uintptr_t function;
-};
-const uint8_t* _Unwind_Find_FDE(uintptr_t address, struct bases* bases);
-
 static volatile uint64_t rules[1 << INDEX_BITS][2];
 
 static uint64_t leb128(const uint8_t** at) {

@@ -21,6 +21,9 @@ void* map(void* address, size_t length, int protection, int flags) {
     return mapped == -1 ? NULL : (void*)mapped;
 }
 
+// Only the pages that are used take memory.
+void* table(size_t size) { return map(NULL, size, PROT_READ | PROT_WRITE, MAP_NORESERVE); }
+
 // They read as zeros. A large block is mapped as glibc would map it, so that the kernel refuses the same sizes.
 bool open_pages(char* start, size_t length, bool is_own_mapping) {
     if (is_own_mapping) return map(start, length, PROT_READ | PROT_WRITE, MAP_FIXED) != NULL;

@@ -35,6 +35,9 @@ void guard_python_allocators(void) {
     if (set_allocator) set_allocator(MEM_DOMAIN, &allocator);
     allocator.context = PYTHON_OBJECT;
     // A free-threaded build finds its objects by walking mimalloc's heaps, so they must stay there.
-    if (set_allocator && !is_free_threaded()) set_allocator(OBJECT_DOMAIN, &allocator);
+    if (set_allocator && !is_free_threaded()) {
+        set_allocator(OBJECT_DOMAIN, &allocator);
+        empty_free_lists();
+    }
     dlerror();
 }

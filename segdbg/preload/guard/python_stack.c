@@ -2,20 +2,14 @@
 //
 // A frame is one word: where its code's description is in the depot, and then its position in that code. A word of 0
 // ends the frames of one run of the eval loop. Code is copied, because it may be freed long before any report.
-#include "guard.h"
+#include "python.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
-// In the order of FIELDS in launch/guarding.py.
-static struct {
-    long minor, runtime_finalizing, thread_frame, thread_cframe, cframe_frame, frame_previous, frame_code;
-    long frame_position, frame_state, frame_copy_index, code_name, code_file, code_first_line, code_line_table;
-    long code_instructions, code_first_traceable, code_copies, copies_entries, object_type, object_size, bytes_data;
-    long str_length, str_state, str_kind_bit, str_compact_bit, str_ascii_bit, str_ascii_data, str_compact_data;
-} at;
-enum { ABSENT = -1, OWNED_BY_GENERATOR = 1, FIRST_ENTRY_OWNER = 3, LONGEST_TEXT = 1024, LONGEST_TABLE = 1 << 22 };
+struct layout at;
+enum { LONGEST_TEXT = 1024, LONGEST_TABLE = 1 << 22 };
 enum { FEW_PYTHON_WORDS = 2 };
 enum origin { INSTALLED, USERS_OWN, IMPORTLIB };
 
@@ -33,18 +27,9 @@ struct known_code {
     uint32_t position;
 };
 
-struct text {
-    uintptr_t start;
-    uint32_t size, width;
-};
-
 static uintptr_t (*this_thread_state)(void);
 static uintptr_t runtime, code_type;
 static struct known_code known_codes[1 << 15];
-
-static uintptr_t word(uintptr_t address) { return is_readable(address, 8) ? *(uintptr_t*)address : 0; }
-
-static int32_t integer(uintptr_t address) { return is_readable(address, 4) ? *(int32_t*)address : 0; }
 
 bool is_free_threaded(void) { return dlsym(RTLD_DEFAULT, "_Py_MergeZeroLocalRefcount") != NULL; }
 
@@ -73,7 +58,7 @@ void find_python(const char* layouts) {
     dlerror();  // a symbol that was not found must not become the job's error
 }
 
-static struct text text_of(uintptr_t object) {
+struct text text_of(uintptr_t object) {
     int32_t state = integer(object + at.str_state);
     uint32_t width = state >> at.str_kind_bit & 7;
     uintptr_t length = word(object + at.str_length);
@@ -122,7 +107,7 @@ static uint32_t describe_code(uintptr_t address) {
 }
 
 // The offset of its current instruction, in bytes.
-static long position_in(uintptr_t frame, uintptr_t code) {
+long position_in(uintptr_t frame, uintptr_t code) {
     if (at.minor <= 10) return (long)integer(frame + at.frame_position) * (at.minor == 10 ? 2 : 1);
     // Each thread of a free-threaded build may run its own copy of the bytecode.
     long copy = at.frame_copy_index == ABSENT ? 0 : integer(frame + at.frame_copy_index);
@@ -130,9 +115,10 @@ static long position_in(uintptr_t frame, uintptr_t code) {
     return (long)(*(uintptr_t*)(frame + at.frame_position) - first);
 }
 
-static uintptr_t innermost_frame(void) {
-    // At shutdown, Python frees the states of threads that are still running.
-    uintptr_t thread = this_thread_state && !word(runtime + at.runtime_finalizing) ? this_thread_state() : 0;
+// At shutdown, Python frees the states of threads that are still running.
+uintptr_t own_thread(void) { return this_thread_state && !word(runtime + at.runtime_finalizing) ? this_thread_state() : 0; }
+
+uintptr_t innermost_frame(uintptr_t thread) {
     if (!thread) return 0;
     return at.thread_frame != ABSENT ? word(thread + at.thread_frame) : word(word(thread + at.thread_cframe) + at.cframe_frame);
 }
@@ -141,13 +127,13 @@ void record_python_stack(struct stack* stack) {
     uint64_t *words = stack->words + stack->native_count, *next = words;
     bool has_users_code = false;
     stack->is_in_package_import = false;
-    uintptr_t frame = innermost_frame();
+    uintptr_t frame = innermost_frame(own_thread());
     for (int step = 0; step < MOST_PYTHON_WORDS && next + 3 <= words + MOST_PYTHON_WORDS; step++) {
         if (!is_readable(frame, at.frame_state + 1)) break;
         const char* fields = (const char*)frame;
         int owner = at.minor >= 11 ? fields[at.frame_state] : OWNED_BY_GENERATOR;
         if (owner < FIRST_ENTRY_OWNER) {
-            uintptr_t code = *(uintptr_t*)(fields + at.frame_code) & ~(uintptr_t)3;  // from 3.14 it has flags
+            uintptr_t code = code_of(frame);
             uint32_t described = describe_code(code);
             int origin = described ? ((struct code*)&segdbg_guard.depot[described + 1])->origin : INSTALLED;
             has_users_code |= origin == USERS_OWN;

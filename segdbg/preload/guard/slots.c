@@ -40,8 +40,6 @@ static void number_addresses(const struct chunk* chunk, uint16_t number) {
     }
 }
 
-static void* table(size_t size) { return map(NULL, size, PROT_READ | PROT_WRITE, MAP_NORESERVE); }
-
 // Each starts at a multiple of CHUNK_SIZE, so that no two share an entry of `chunk_numbers`.
 static bool place(struct chunk* chunk, size_t length, int protection) {
     if (!chunk_numbers) chunk_numbers = table(sizeof(uint16_t) << (ADDRESS_BITS - CHUNK_BITS));

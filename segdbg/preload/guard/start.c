@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-struct guard segdbg_guard = {.format = 1};
+struct guard segdbg_guard = {.format = 2};
 size_t page_size;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -52,7 +52,10 @@ bool enter(struct stack* stack, const struct caller* caller, uint32_t depth) {
     if (was_in_package_import && depth > FEW_FRAMES) depth = FEW_FRAMES;
     if (caller) record_native_stack(stack, caller, depth);
     pthread_mutex_lock(&lock);
-    if (stack) {
+    if (stack && depth == ONLY_THE_CALLER) {
+        stack->python_count = 0;
+        stack->is_in_package_import = false;
+    } else if (stack) {
         record_python_stack(stack);
         was_in_package_import = stack->is_in_package_import;
     }
@@ -64,10 +67,12 @@ void leave(void) {
     must_stop = false;
     pthread_mutex_unlock(&lock);
     is_inside = false;
-    if (stops) abort();
+    if (!stops) return;
+    watch_calls(false);
+    abort();
 }
 
-static uint32_t own_tid(void) { return tid ? tid : (tid = (uint32_t)syscall(SYS_gettid)); }
+uint32_t own_tid(void) { return tid ? tid : (tid = (uint32_t)syscall(SYS_gettid)); }
 
 struct event event_of(const struct stack* stack) {
     uint32_t shape = stack->native_count | stack->python_count << 16;
@@ -128,6 +133,7 @@ EXPORT int __register_atfork(fork_handler* before, fork_handler* in_parent, fork
 
 __attribute__((constructor)) static void start(void) {
     const char *pages = getenv("SEGDBG_GUARD_PAGES"), *layouts = getenv("SEGDBG_GUARD_LAYOUTS");
+    const char* windows = getenv("SEGDBG_GUARD_AUDIT");
     if (!is_on()) return;
     if (pages) most_paged_blocks = strtoul(pages, NULL, 10);
     pid = getpid();
@@ -136,4 +142,5 @@ __attribute__((constructor)) static void start(void) {
     catch_faults();
     if (layouts) find_python(layouts);
     if (getenv("SEGDBG_GUARD_ALL")) guard_python_allocators();
+    if (windows) prepare_audits(windows);
 }

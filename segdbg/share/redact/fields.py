@@ -13,6 +13,7 @@ from segdbg.model.facts import (
     Binding,
     Frame,
     Gap,
+    Loss,
     Mapping,
     MemoryMisuse,
     Mismatch,
@@ -47,6 +48,7 @@ _FIELDS: dict[Role, dict[type, str]] = {
         Task: "kind",
         Peers: "call",
         MemoryMisuse: "kind",
+        Loss: "how",
         Frame: "kind",
         Module: "build_id installer",
         Mismatch: "source",
@@ -61,6 +63,7 @@ _FIELDS: dict[Role, dict[type, str]] = {
     Role.NAME: {
         Argument: "name type dtype",
         NativeCall: "function",
+        MemoryMisuse: "object_type held_by",
         Binding: "function",
         Frame: "function symbol",
         Culprit: "function",

@@ -1,0 +1,78 @@
+// Audits of reference counts, for `investigate`. An audit compares every object's count with the references to it that
+// can be found, and notes what has changed. segdbg reads the notes on one object after the crash, in
+// capture/guard/ledger.py, which must agree with the structs here.
+#pragma once
+#include "python.h"
+
+// An object's `owners` are the references that Python knows of. Its `pointers` are in memory that only an extension
+// understands, or on the stack of a frame that is in a call. Those may own it or not.
+struct account {
+    struct object* object;
+    uint32_t first_audit, latest_change;
+    int32_t unpaid, pointers;  // as of that change. `unpaid` is the owners less the count
+    int32_t owners_found, pointers_found;
+    const struct block* last_holder;
+    uint32_t is_running, next_unused;
+};
+
+struct change {
+    uint32_t previous, audit;
+    int32_t count, owners, pointers;
+};
+
+// It was made just before an instruction, which `site` and `visit` name in a way that holds for another run too.
+struct audit {
+    uint64_t tick, nanoseconds;
+    uint32_t site, visit, tid, depth, is_in_window, sees_calls;
+};
+
+// What an extension did after an audit. Without an object, it was called. With one, it lowered that object's count.
+struct deed {
+    const struct object* object;
+    uint32_t audit, depth;
+    struct event event;
+};
+
+enum { MOST_ACCOUNTS = 1 << 25, STATIC_ACCOUNTS = 1 << 15, MOST_CHANGES = 1 << 24 };
+enum { MOST_AUDITS = 1 << 16, MOST_DEEDS = 1 << 18 };
+
+// The first account and the first change stand for none. Objects outside the guard's blocks have the next accounts.
+struct ledger {
+    struct account* accounts;
+    struct change* changes;
+    struct audit* audits;
+    struct deed* deeds;
+    uint32_t account_count, change_count, audit_count, deed_count;
+    uint64_t ticks;
+};
+extern struct ledger ledger;
+
+#define PYTHON_FUNCTIONS(EACH)                                         \
+    EACH(PyErr_Clear, void, void)                                      \
+    EACH(PyEval_SetTrace, void, int (*)(void*, void*, int, void*), void*) \
+    EACH(PyInterpreterState_Main, void*, void)                         \
+    EACH(PyInterpreterState_ThreadHead, void*, void*)                  \
+    EACH(PyLong_AsLong, long, void*)                                   \
+    EACH(PyObject_CallFunction, void*, void*, const char*, ...)        \
+    EACH(PyObject_SetAttr, int, void*, void*, void*)                   \
+    EACH(PyThreadState_Next, void*, void*)                             \
+    EACH(PyTuple_GetItem, void*, void*, long)                          \
+    EACH(PyType_ClearCache, unsigned, void)                            \
+    EACH(Py_DecRef, void, void*)
+#define DECLARE(name, result, ...) result (*name)(__VA_ARGS__);
+extern struct python {
+    PYTHON_FUNCTIONS(DECLARE)
+    void* stack_depth;  // of experiments/references/auditor.py
+} python;
+
+// audit_counts.c
+struct account* known_account(const void* address);
+void count_references(void);
+// audit_frames.c
+void learn_stack_depths(void);
+void visit_frames(void (*visit)(uintptr_t frame, const uintptr_t* start, const uintptr_t* end, bool are_owners));
+uint32_t python_depth(void);
+// audit_calls.c
+void find_extensions(void);
+bool is_in_interpreter(uintptr_t address);
+void visit_extensions_data(void (*visit)(const uintptr_t* start, const uintptr_t* end));
