@@ -18,6 +18,8 @@ def is_alike(first: Report, other: Report) -> bool:
     """Loose enough for another build of the library. Looser where chance decides the place, as in a race."""
     if (first.kind == "hang") != (other.kind == "hang"):
         return False
+    if has_lost_reference(first) and has_lost_reference(other):  # where that shows is chance
+        return True
     ours, theirs = first.python_location, other.python_location
     is_same_function = bool(ours and theirs and _function(ours) == _function(theirs))
     # A patch moves the lines, and another release of a package has others.

@@ -24,7 +24,8 @@ _IMMORTAL = 1 << 29
 _LOWEST_COUNT = -1000
 """Each stale reference that is released takes one more off."""
 _POOL_BITS = 14
-_CONSTANTS = ("NoneType", "bool", "NotImplementedType", "ellipsis")
+_CONSTANTS = {"_Py_NoneStruct": 9, "_Py_TrueStruct": 9, "_Py_FalseStruct": 9, "_Py_NotImplementedStruct": 0}
+"""The count at which each has run out. Python needs hundreds of the first three, and takes a few as it dies."""
 
 
 class DeadObject(NamedTuple):
@@ -41,16 +42,19 @@ class DeadObjects:
         build = identify(memory, lookup)
         self._objects = objects = Objects(memory, layout_of(build.name, memory, build.runtime))
         self._layout, self._instances, self._at_hand = objects.layout, Instances(objects), at_hand
-        self._runtime = Runtime(objects, build.runtime)
+        self._runtime, self._lookup = Runtime(objects, build.runtime), lookup
 
     def find(self, most_objects: int) -> DeadObject | None:
+        for symbol, fewest in _CONSTANTS.items():
+            address = self._lookup(symbol)
+            if address and _LOWEST_COUNT < self._count(address) <= (0 if self._runtime.is_finalizing() else fewest):
+                return DeadObject(address, self._name(address), None)
         for address in self._at_hand:
-            if self._is_static(address) and self._looks_freed(address):
+            if self._is_static_class(address) and self._looks_freed(address):
                 return DeadObject(address, self._name(address), None)
         for address, holder in self._held(most_objects):
-            if self._instances.kinds(address) and self._looks_freed(address):
-                is_shared = self._is_static(address) or "type" in self._instances.kinds(address)
-                return DeadObject(address, self._name(address), None if is_shared else holder)
+            if (kinds := self._instances.kinds(address)) and self._looks_freed(address):
+                return DeadObject(address, self._name(address), None if "type" in kinds else holder)
         return None
 
     def describe(self, freed: int, its_type: int, most_objects: int) -> DeadObject:
@@ -108,12 +112,10 @@ class DeadObjects:
         own = self._instances.lineage(address) if "type" in kinds else ()
         return storable(f"type[{own[0]}]" if own else kinds[0])
 
-    def _is_static(self, address: int) -> bool:
-        kinds = self._instances.kinds(address)
+    def _is_static_class(self, address: int) -> bool:
         with suppress(*DAMAGE):
-            if "type" in kinds:
-                return self._objects.type_at(address).builtin is not None
-        return bool(kinds) and kinds[0] in _CONSTANTS
+            return "type" in self._instances.kinds(address) and self._objects.type_at(address).builtin is not None
+        return False
 
     def _is_alive(self, address: int) -> bool:
         return bool(self._instances.kinds(address)) and 0 < self._count(address) < _IMMORTAL

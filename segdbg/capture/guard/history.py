@@ -74,13 +74,13 @@ def with_history(
         shortfalls &= ~(Shortfall.IMPORTS_POOLED | Shortfall.COMMON_POOLED)
     if not records.header.ledger:
         target.gaps += [gap for shortfall, gap in _SHORTFALLS.items() if shortfall in shortfalls]
-    error = facts.memory_error
-    victim = int(error.address, 16) if error and error.address else None
+    error, block = facts.memory_error, misuse and misuse.block
     # Freeing a static class is a bad free, which only follows from its lost references.
-    if misuse and not (error and misuse.block is None):
-        error, victim, block = _error(misuse, past), None, misuse.block
-        if block and block.type and block.state == State.FREED and fault and python.state:
-            error, victim = with_object(error, block, target, python, fault), block.object
+    if misuse and (block or not error):
+        error = _error(misuse, past)
+    victim = int(error.address, 16) if error and error.address and not error.was_caught else None
+    if error and block and block.type and block.state == State.FREED and fault and python.state:
+        error, victim = with_object(error, block, target, python, fault), block.object
     if error and victim and records.header.ledger:
         error = Ledger(records, target).audited(error, victim, past)
     return replace(facts, memory_error=error)

@@ -7,7 +7,9 @@ from segdbg.capture.target import Target
 from segdbg.frames.libraries import GUARD, belongs_to
 from segdbg.model.facts import REFERENCE_COUNT, Signal, Thread
 
-_KINDS = (None, "use-after-free", "double-free", "invalid-free", "overflow", "underflow")  # enum misuse in guard.h
+# As enum misuse in guard.h.
+_KINDS = (None, "use-after-free", "double-free", "invalid-free", "overflow", "underflow", REFERENCE_COUNT)
+_DAMAGE = ("use-after-free", "overflow", "underflow")
 _WIDEST_ACCESS = 64
 
 
@@ -34,7 +36,7 @@ def _misuse(records: Records, signal: Signal, thread: Thread, target: Target) ->
         block = records.block(header.misused_block) if header.misused_block else None
         if kind == "invalid-free" and (poisoned := records.source_of_poison(header.misused_address)):
             return Misuse("use-after-free", None, poisoned)
-        return Misuse(kind, header.misused_address, block, found_later=kind not in ("double-free", "invalid-free"))
+        return Misuse(kind, header.misused_address, block, found_later=kind in _DAMAGE)
     if signal.name != "SIGSEGV" or signal.address is None or _is_guards_own_fault(thread):
         return None
     address = int(signal.address, 16)

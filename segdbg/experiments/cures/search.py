@@ -158,7 +158,7 @@ class Search:
         if self._only_plans:
             return
         try:
-            found = hunt.find_call()
+            found = hunt.find_call(report)
         except SegdbgError as error:
             found, hunt.why_not = None, error.cause
         if found:

@@ -12,7 +12,7 @@ from segdbg.experiments.lab import Lab
 from segdbg.experiments.probe.notes import Probe
 from segdbg.experiments.series import Series
 from segdbg.experiments.trial import Run, Trial
-from segdbg.model.facts import REFERENCE_COUNT, MemoryMisuse
+from segdbg.model.facts import REFERENCE_COUNT, MemoryMisuse, Private
 from segdbg.model.options import Guard
 from segdbg.model.report import Report
 
@@ -35,8 +35,8 @@ class Hunt:
         self._seed = 0
         self.why_not = "the time for it ran out. Raise it with --budget"
 
-    def find_call(self) -> Report | None:
-        """The report of a run in which the call was seen, and the crash that followed."""
+    def find_call(self, crash: Report) -> Report | None:
+        """The crash with the call, once that has been seen."""
         lab, tally = self._lab, self.tally
         most_misses = min(lab.unchanged.runs_to_see_a_crash() + 1, _MOST_MISSES)
         while lab.budget.elapsed < self._until:
@@ -44,7 +44,7 @@ class Hunt:
             ending, report = tally(), tally.last.report
             if report and isinstance(error := report.memory_error, AuditedMisuse):
                 if error.dropped:
-                    return _as_a_finding(report, error)
+                    return _with_loss(crash, report, error)
                 self._windows = error.windows
                 if not error.windows or tally[Ending.CRASHED] >= _MOST_RUNS_THAT_CRASH:
                     self.why_not = _NOT_SEEN if not error.windows else _NOT_STEADY
@@ -91,8 +91,14 @@ def _why_no_victim(run: Run) -> str:
     return f"under the audits no object was seen to die too soon ({ending})"
 
 
-def _as_a_finding(report: Report, error: AuditedMisuse) -> Report:
-    """An audited run records no stacks of where memory was made or freed."""
+def _with_loss(crash: Report, audited: Report, error: AuditedMisuse) -> Report:
+    """The audited run may have been stopped before its crash, and has no stacks of where memory was made or freed."""
+    seen = crash.memory_error
     known = {name: getattr(error, name) for name in MemoryMisuse.__struct_fields__}
     found = replace(MemoryMisuse(**known), kind=REFERENCE_COUNT, allocated=None, freed=None)
-    return analyse(replace(report, memory_error=found))
+    found = replace(found, object_type=error.object_type or (seen and seen.object_type))
+    involved = {frame.module for frame in audited.all_frames}
+    modules = {each.path: each for each in [*crash.modules, *(e for e in audited.modules if e.path in involved)]}
+    secrets = {secret for each in (crash.private, audited.private) if each for secret in each.secrets}
+    private = replace(crash.private or Private(), secrets=sorted(secrets))
+    return analyse(replace(crash, memory_error=found, modules=list(modules.values()), private=private))

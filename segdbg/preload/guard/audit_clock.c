@@ -27,6 +27,7 @@ static bool is_auditing, was_close;
 struct python python;
 // The arguments of the audit event in experiments/references/auditor.py.
 static void *frame_settings[3][2], *keep_the_gil;
+static struct object* none;
 
 static uint64_t now(clockid_t clock) {
     struct timespec time;
@@ -49,15 +50,30 @@ static uint32_t site_of(uintptr_t frame, bool is_new_frame) {
     return (uint32_t)(hash + (uint64_t)position_in(frame, code) / 2) % COUNT(visits);
 }
 
-static void audit(uint32_t site, bool is_in_window, bool is_close) {
-    if (is_auditing || ledger.audit_count == MOST_AUDITS || ledger.change_count == MOST_CHANGES || !own_thread()) return;
-    is_auditing = true;
-    watch_calls(false);
+static void prepare_python(bool is_close) {
+    // None may be about to run out, and must not do so in here.
+    int32_t loan = at.minor <= 11 ? 1 << 20 : 0;
+    none->count += loan;
     // Another thread's instructions would blur what each of this one's has done.
     if (is_close != was_close) python.Py_DecRef(python.PyObject_CallFunction(keep_the_gil, "i", was_close = is_close));
     python.PyErr_Clear();
     learn_stack_depths();
     python.PyType_ClearCache();  // it owns names, and None for each empty entry
+    none->count -= loan;
+}
+
+static bool are_windows_over(void) {
+    for (const struct window* each = windows; each < windows + window_count; each++) {
+        if (!each->opens || ledger.ticks < each->opens + each->ticks) return false;
+    }
+    return true;
+}
+
+static void audit(uint32_t site, bool is_in_window, bool is_close) {
+    if (is_auditing || ledger.audit_count == MOST_AUDITS || ledger.change_count == MOST_CHANGES || !own_thread()) return;
+    is_auditing = true;
+    watch_calls(false);
+    prepare_python(is_close);
     find_extensions();
     if (enter(NULL, NULL, 0)) {
         uint64_t started = now(CLOCK_THREAD_CPUTIME_ID);
@@ -66,6 +82,9 @@ static void audit(uint32_t site, bool is_in_window, bool is_close) {
         ledger.audits[ledger.audit_count++] = (struct audit){
             ledger.ticks, cost, site, visits[site], own_tid(), python_depth(), is_in_window, is_close};
         next_audit = now(CLOCK_MONOTONIC) + cost * (window_count ? PAUSE_BESIDE_WINDOWS : PAUSE);
+        // The audits' own imports hold None too, so the job might come to its end without the crash.
+        const struct object* constant = are_windows_over() ? overdrawn_constant() : NULL;
+        if (constant) note_misuse(LOST_REFERENCES, (const char*)constant, NULL);
         leave();
     }
     watch_calls(is_close);
@@ -105,6 +124,7 @@ static bool open_ledger(void* arguments) {
 #define FIND(name, result, ...) if (!(python.name = dlsym(RTLD_DEFAULT, #name))) return false;
     PYTHON_FUNCTIONS(FIND)
     python.stack_depth = python.PyTuple_GetItem(arguments, 0);
+    none = dlsym(RTLD_DEFAULT, "_Py_NoneStruct");
     keep_the_gil = python.PyTuple_GetItem(arguments, 1);
     for (long index = 0; index < 2 * (long)COUNT(frame_settings); index++) {
         frame_settings[index / 2][index % 2] = python.PyTuple_GetItem(arguments, 2 + index);
@@ -115,7 +135,7 @@ static bool open_ledger(void* arguments) {
     ledger.deeds = table(MOST_DEEDS * sizeof(struct deed));
     ledger.account_count = 1 + STATIC_ACCOUNTS;
     ledger.change_count = 1;
-    return ledger.accounts && ledger.changes && ledger.audits && ledger.deeds;
+    return none && ledger.accounts && ledger.changes && ledger.audits && ledger.deeds;
 }
 
 // Each thread that is to be audited raises this event.

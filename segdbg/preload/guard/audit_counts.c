@@ -2,7 +2,7 @@
 #include "audit.h"
 
 // Tables of objects are small, and arrays of numbers are not.
-enum { MOST_SCANNED = 1 << 20, IMMORTAL = 1 << 29, MOST_BASES = 100 };
+enum { MOST_SCANNED = 1 << 20, IMMORTAL = 1 << 29, MOST_BASES = 100, MOST_UNPAID = 100 };
 
 static uint32_t first_unused, static_count;
 
@@ -147,6 +147,14 @@ static void settle_all(void) {
             first_unused = number;
         }
     }
+}
+
+// One such as None. A class is left out, since some objects declare theirs without owning it, and no harm comes of it.
+const struct object* overdrawn_constant(void) {
+    for (const struct account* each = ledger.accounts + 1; each <= ledger.accounts + STATIC_ACCOUNTS; each++) {
+        if (each->unpaid > MOST_UNPAID && !IS_METACLASS(each->object->type)) return each->object;
+    }
+    return NULL;
 }
 
 // The guard's lock must be held, so that no other thread frees a block meanwhile.

@@ -24,7 +24,7 @@ struct caller {
                       *(uintptr_t*)__builtin_frame_address(0)})
 
 enum state { UNUSED, LIVE, FREED };
-enum misuse { NO_MISUSE, USE_AFTER_FREE, DOUBLE_FREE, INVALID_FREE, OVERFLOW, UNDERFLOW };
+enum misuse { NO_MISUSE, USE_AFTER_FREE, DOUBLE_FREE, INVALID_FREE, OVERFLOW, UNDERFLOW, LOST_REFERENCES };
 // The ways in which the guard has checked less than it would like to.
 enum shortfall {
     OUT_OF_PAGES = 1,

@@ -33,6 +33,7 @@ struct type {
     void* rest[19];
 };
 enum { MANAGED_WEAKREF = 1 << 3, MANAGED_DICT = 1 << 4, HEAP_TYPE = 1 << 9, HAS_GC = 1 << 14 };
+#define IS_METACLASS(type) ((type)->flags >> 31 & 1)
 
 struct text {
     uintptr_t start;

@@ -11,7 +11,7 @@ bool is_type(const struct type* type) {
     for (int step = 0; step < MOST_METACLASSES; step++) {
         uintptr_t address = (uintptr_t)type;
         if (address % 8 || address >> ADDRESS_BITS || !is_readable(address, offsetof(struct type, rest))) return false;
-        if (step && !(type->flags >> 31 & 1)) return false;  // Py_TPFLAGS_TYPE_SUBCLASS
+        if (step && !IS_METACLASS(type)) return false;
         if ((type = type->head.type) == type_of_types) return type_of_types != NULL;
     }
     return false;
