@@ -17,6 +17,7 @@ from pathlib import Path
 import curing
 import hung_jobs
 import jobs
+import references
 import trials
 
 BIN = Path(sys.executable).parent
@@ -215,6 +216,10 @@ def cures() -> None:
     curing.measure()
 
 
+def counts() -> None:
+    references.measure(ROUNDS)
+
+
 def experiments() -> None:
     trials.isolation()
     trials.side_by_side(ROUNDS)
@@ -236,7 +241,7 @@ def install_packages(count: int) -> None:
 
 
 HEALTHY, CRASHING = (start, added, healthy, busy, guard, relay), (crashes, repeats, threads, burst, cores)
-PARTS = {part.__name__: part for part in (*HEALTHY, *CRASHING, attach, hangs, kills, experiments, cures)}
+PARTS = {part.__name__: part for part in (*HEALTHY, *CRASHING, attach, hangs, kills, experiments, cures, counts)}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:

@@ -82,6 +82,14 @@ class Call(NamedTuple):
     """Its audits. The last is past the end if the job crashed in it."""
     deeds: list[Deed]
 
+    @property
+    def function(self) -> int:
+        return self.deeds[0].address
+
+    @property
+    def library(self) -> str:
+        return self.deeds[0].library
+
 
 class Verdict(Struct, frozen=True):
     call: Call
@@ -92,7 +100,10 @@ class Verdict(Struct, frozen=True):
 
 class History:
     def __init__(self, audits: Sequence[Audit], deeds: Sequence[Deed], last_tick: int) -> None:
-        self._audits, self._deeds, self._last_tick = audits, deeds, last_tick
+        # Healthy code that is handed the dead object seems to lose references too.
+        death = next((index for index, each in enumerate(audits) if each.count == 0), len(audits))
+        self._audits = audits = audits[: death + 1]
+        self._deeds, self._last_tick = [each for each in deeds if each.audit < death], last_tick
         self._born = next((index for index, each in enumerate(audits) if each.count is not None), len(audits))
         balances = [each.balance for each in audits]
         self._highest_so_far = balances[: self._born] + list(accumulate(balances[self._born :], max))
@@ -103,6 +114,8 @@ class History:
         """An extension may point to what it does not own, so that is blamed only when nothing else is left."""
         rises = self._rising_calls
         if sure := [call for call in rises if self._has_unpaid_owner(call)]:
+            if not self._is_shared and self._highest_so_far[sure[0].start] > 0 and self.next_windows():
+                return None  # an earlier rise has not been seen from close by
             call = self._only_explanation(sure)
             is_released = call and any(deed.is_release for deed in call.deeds)
             return call and self._verdict(call, "released" if is_released else "handed-over")
@@ -111,8 +124,9 @@ class History:
         if not rises:
             return self._fatal_release()
         # A wrapper's C++ half points back to it from its birth, and rightly so unless that outlives it.
-        later = [call for call in rises if call.start >= self._born]
         last = self._audits[-1]
+        rises = [call for call in rises if last.balance > self._audits[call.start].balance]
+        later = [call for call in rises if call.start >= self._born]
         call = self._only_explanation(later or (rises if last.count == 0 and last.pointers else []), may_choose=False)
         return call and self._verdict(call, "kept")
 
@@ -169,7 +183,7 @@ class History:
                     end += 1
                 calls[start] = Call(start, end, [])
             calls[start].deeds.append(deed)
-        return [call for call in calls.values() if self._is_whole(call)]
+        return sorted(call for call in calls.values() if self._is_whole(call))
 
     @cached_property
     def _rising_calls(self) -> list[Call]:
@@ -198,18 +212,14 @@ class History:
 
     def _only_explanation(self, suspects: list[Call], *, may_choose: bool = True) -> Call | None:
         """None if a suspect may only have given back what its library took, or if one loss is too little to go by."""
-        net, has_taken = Counter[str](), set()
-        for call in self._calls:
-            net[call.deeds[0].library] += self._rise(call)
-            has_taken |= {call.deeds[0].library} if self._rise(call) < 0 else set()
-        suspects = [call for call in suspects if net[call.deeds[0].library] > 0]
-        functions = Counter(call.deeds[0].address for call in suspects)
-        if not functions or (len(functions) > 1 and not (may_choose and not has_taken)):
+        if self._is_shared or len({call.function for call in suspects}) > 1:
+            taken = Counter((call.library, -self._rise(call)) for call in self._calls)
+            lost = Counter(call.function for call in suspects)
+            suspects = [call for call in suspects if 2 * taken[call.library, self._rise(call)] < lost[call.function]]
+        functions = Counter(call.function for call in suspects).most_common()
+        if not functions or (functions[1:] and not may_choose) or (self._is_shared and functions[0][1] < 2):
             return None
-        function, times = functions.most_common(1)[0]
-        if self._is_shared and times < 2:
-            return None
-        return next(call for call in suspects if call.deeds[0].address == function)
+        return next(call for call in suspects if call.function == functions[0][0])
 
     def _fatal_release(self) -> Verdict | None:
         """The object was sound when the last instruction began, and that released it and crashed."""

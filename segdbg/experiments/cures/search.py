@@ -127,7 +127,8 @@ class Search:
     def _try_guards(self) -> None:
         crash = self._crash
         is_damaged = suggests_misuse(crash)
-        is_random_race = self._lab.is_race and not self._lab.plain.always_crashes
+        has_threads = any(each.threads[1:] for each in self._lab.crashes)
+        is_random_race = has_threads and self._lab.is_race and not self._lab.plain.always_crashes
         found = None
         for guard in _guards_for(crash, is_random_race=is_random_race):
             found = (misuse, guard) if (misuse := self._look_for_misuse(guard)) else found

@@ -12,7 +12,8 @@ struct account {
     int32_t unpaid, pointers;  // as of that change. `unpaid` is the owners less the count
     int32_t owners_found, pointers_found;
     const struct block* last_holder;
-    uint32_t is_running, next_unused;
+    bool is_running, is_freed;
+    uint32_t next_unused;
 };
 
 struct change {

@@ -121,6 +121,8 @@ static void count_in_block(struct block* block) {
 static void settle(struct account* account, bool is_freed) {
     int32_t count = is_freed ? 0 : account->object->count, unpaid = account->owners_found - count;
     bool has_changed = unpaid != account->unpaid || account->pointers_found != account->pointers;
+    has_changed |= is_freed != account->is_freed;
+    account->is_freed = is_freed;
     if (has_changed && (uint32_t)count < IMMORTAL && ledger.change_count < MOST_CHANGES) {
         ledger.changes[ledger.change_count] = (struct change){
             account->latest_change, ledger.audit_count, count, account->owners_found, account->pointers_found};

@@ -1,0 +1,143 @@
+"""Lost references in real jobs: what `run` and the guard say, and the call that `investigate` finds."""
+
+import json
+import sys
+import zipfile
+
+import pytest
+
+from tests.harness import findings, frames
+from tests.interpreters import build_of, found_interpreters
+from tests.references.mistakes import MISTAKES, SOURCE, Mistake, build
+
+heavy = pytest.mark.heavy
+ONE_OF_EACH = {build_of(each): each for each in found_interpreters()}
+WITH_MORTAL_NONE = [python for name, python in ONE_OF_EACH.items() if name in ("3.8", "3.9", "3.10", "3.11")]
+IN_CI = ("method", "operator")
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    folders = {}
+
+    def folder(python):
+        if python not in folders:
+            folders[python] = tmp_path_factory.mktemp("careless")
+            build(python, folders[python])
+        return {"PYTHONPATH": str(folders[python])}
+
+    return folder
+
+
+@pytest.fixture
+def investigate(segdbg, built):
+    def run(mistake, python=sys.executable):
+        script = segdbg.script(mistake.script)
+        done = segdbg("investigate", "--offline", "--format", "json", "--", python, script, env=built(python))
+        assert "Traceback" not in done.stderr
+        return done.returncode, json.loads(done.stdout)
+
+    return run
+
+
+def assert_found(mistake, status, report):
+    error = report["memory_error"]
+    dropped, finding = error["dropped"], report["findings"][0]
+    assert dropped, report["investigation"]["notes"]
+    native = dropped["frames"][0]
+    assert (status, error["kind"], error["object_type"]) == (0, "reference-count", mistake.object_type)
+    assert (native["function"], native["file"].rpartition("/")[2]) == (mistake.function, SOURCE.name)
+    assert frames(dropped, "python")[0]["source"].endswith("# lost")
+    assert finding["id"] == "reference-count" and mistake.function in finding["summary"]
+    assert mistake.function in SOURCE.read_text().splitlines()[native["line"] - 1] or dropped["how"] != "released"
+    assert dropped["how"] == (mistake.how if report["environment"]["machine"] == "x86_64" else dropped["how"])
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[] if name in IN_CI else heavy) for name in MISTAKES])
+def test_the_call_is_found(investigate, segdbg, name):
+    if name == "None" and sys.version_info >= (3, 12):
+        pytest.skip("None is immortal")
+    assert_found(MISTAKES[name], *investigate(MISTAKES[name]))
+    assert "Lost at" in segdbg("show").stdout and "Where the reference was lost" in segdbg("show", "--all").stdout
+    segdbg("bundle")
+    with zipfile.ZipFile(next(segdbg.folder.glob("*.zip"))) as bundle:
+        assert json.loads(bundle.read("report.json"))["memory_error"]["dropped"]["how"]
+
+
+@heavy
+@pytest.mark.parametrize("name", ["attribute", "after a callback", "in a thread", "kept and released"])
+@pytest.mark.parametrize("python", [each for name, each in ONE_OF_EACH.items() if "t" not in name], ids=build_of)
+def test_on_every_interpreter(investigate, name, python):
+    assert_found(MISTAKES[name], *investigate(MISTAKES[name], python))
+
+
+@heavy
+@pytest.mark.parametrize("python", [each for name, each in ONE_OF_EACH.items() if "t" in name], ids=build_of)
+def test_a_free_threaded_python_is_said_to_be_out_of_reach(investigate, python):
+    _, report = investigate(MISTAKES["borrowed"], python)
+    assert any("free-threaded" in note for note in report["investigation"]["notes"])
+
+
+@heavy
+def test_nobody_is_accused_where_two_calls_could_be_it(investigate):
+    job = """
+    box = careless.Box(0)
+    held = [careless.Box] * 200
+    for _ in range(400):
+        careless.hide(careless.Box)
+        careless.kind_of(box)
+        careless.unhide()
+    del held
+    """
+    _, report = investigate(Mistake("", "", "", job))
+    assert report["memory_error"]["dropped"] is None
+    assert any("was not found" in note for note in report["investigation"]["notes"])
+    assert "segdbg investigate" not in report["findings"][0]["advice"]
+
+
+@pytest.mark.parametrize(("name", "held_by"), [("subscript", "list"), ("attribute", "tuple")])
+def test_the_guard_sees_through_free_lists_and_blames_no_release(segdbg, built, name, held_by):
+    script = segdbg.script(MISTAKES[name].script)
+    report = segdbg.crash(sys.executable, script, options=["--guard-all"], env=built(sys.executable))
+    error, first = report["memory_error"], report["findings"][0]
+    assert (error["kind"], error["object_type"]) == ("reference-count", MISTAKES[name].object_type)
+    assert (error["held_by"], error["dropped"]) == (held_by, None)
+    assert (first["id"], first["confidence"]) == ("reference-count", "certain")
+    assert "segdbg investigate" in first["advice"] and "use-after-free" not in findings(report)
+    shown = segdbg("show").stdout
+    assert "Died at" in shown and "Freed at" not in shown and "alive" not in shown
+
+
+def test_run_sees_a_live_container_hold_a_freed_object(segdbg, built):
+    job = "table = {'rows': [Row(1)]}\ncareless.first(table['rows'])\nctypes.pythonapi.PyObject_Repr(8)"
+    script = segdbg.script(Mistake("", "", "", "import ctypes\n" + job).script)
+    report = segdbg.crash(sys.executable, script, env=built(sys.executable))
+    error = report["memory_error"]
+    assert (error["kind"], error["object_type"], error["held_by"]) == ("reference-count", "Row", "list")
+    assert (report["findings"][0]["id"], report["findings"][0]["confidence"]) == ("reference-count", "likely")
+
+
+@pytest.mark.parametrize(
+    ("name", "summary", "python"),
+    [
+        ("static class", "the class careless.Box has run out of references", sys.executable),
+        *(("None", "None has run out of references", python) for python in WITH_MORTAL_NONE[-1:]),
+    ],
+)
+def test_run_sees_a_constant_or_a_class_run_out(segdbg, built, name, summary, python):
+    report = segdbg.crash(python, segdbg.script(MISTAKES[name].script), env=built(python))
+    assert (report["findings"][0]["summary"], report["findings"][0]["confidence"]) == (summary, "certain")
+    assert [bool(each["advice"]) for each in report["findings"]].count(True) == 1
+
+
+def test_a_crash_in_a_dying_object_is_no_lost_reference(segdbg):
+    script = segdbg.script("""
+        import ctypes, weakref
+        class Row: pass
+        def work():
+            first, second = Row(), Row()
+            work.watch = weakref.ref(second, lambda _: ctypes.pythonapi.PyObject_Repr(8))
+        work()
+    """)
+    report = segdbg.crash(sys.executable, script)
+    assert report["memory_error"] is None and "reference-count" not in findings(report)
