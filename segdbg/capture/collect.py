@@ -70,7 +70,7 @@ class Capture:
     def copy_everything(self) -> bool:
         """Returns whether the process may now die or run on, because all that the report needs has been read."""
         target, stop = self.target, self.target.stop
-        if stop.reason is Reason.KILLED:
+        if stop.reason in (Reason.KILLED, Reason.SIGNALLED):
             self.copy_stacks()
             self._read_what_dies_with_it()
             return True

@@ -187,6 +187,15 @@ def descendants(pid: int) -> list[int]:
     return found[1:]
 
 
+def child_known_as(pid: int, number: int) -> int | None:
+    """The child to which `pid` gives that id, which differs inside a container."""
+    level = len(status(pid).get("NSpid", "").split()) - 1
+    if level <= 0:
+        return number
+    children = ((child, state) for child, state in _all_statuses() if state["PPid"] == str(pid))
+    return next((child for child, state in children if state["NSpid"].split()[level] == str(number)), None)
+
+
 def regions(tid: int) -> list[Region]:
     found = []
     for line in read(tid, "maps").split(b"\n")[:-1]:

@@ -54,6 +54,10 @@ class Process(Struct, frozen=True, kw_only=True):
     resident_bytes: int | None = None
     silent_for: float | None = None
     """For a report that `--stall` made: its limit, in seconds."""
+    worker_signal: str | None = None
+    """For the `hang` report of a worker: the signal that was about to end or interrupt it."""
+    supervisor: str | None = None
+    """With that signal: `gunicorn`, `Celery` or `uWSGI`, if its parent's command line says so."""
 
 
 class Signal(Struct, frozen=True, kw_only=True):
@@ -362,6 +366,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     python_frames_from: str | None = None
     interpreter: Interpreter | None = None
     repeats: Repeats | None = None
+    last_repeat: str | None = None
+    """The time of the latest of those."""
     private: Private | None = None
     modules: list[Module] = []
     mismatches: list[Mismatch] = []
@@ -378,6 +384,11 @@ class Facts(Struct, frozen=True, kw_only=True):
     @property
     def is_of_live_process(self) -> bool:
         return self.kind in ("hang", "snapshot")
+
+    @property
+    def is_redacted(self) -> bool:
+        """As in a bundle. Every capture notes what is private, and redaction drops that note."""
+        return self.private is None
 
     @property
     def stacks(self) -> list[Thread | PastStack]:

@@ -68,7 +68,7 @@ class Group(Struct):
     """The reports with one signature."""
 
     first: Report
-    """The earliest, without its threads."""
+    """The earliest, without its threads. An idle one only if all are."""
     reports: list[str] = []
     count: int = 0
     """With the repeats that have no report of their own."""
@@ -80,3 +80,7 @@ class Group(Struct):
     locations: dict[tuple[str | None, int | None], PythonLocation] = {}
     """Each Python line, by its function and number: the file's path may differ between machines."""
     last_time: str | None = None
+    is_idle: bool = True
+    """Whether all are of processes that were only looked at, and in which nothing was found."""
+    counts_earlier: bool = False
+    """Whether `count` may include repeats from before the time that was asked for."""

@@ -71,10 +71,14 @@ class Reason(Enum):
     SNAPSHOT = "snapshot"
     KILLED = "killed"
     """SIGKILL is ending the process, which has stopped on its way out."""
+    SIGNALLED = "signalled"
+    """Its parent has sent it a signal with which supervisors end a stuck worker."""
+    WAITS_FOR_WORKER = "supervisor"
+    """It is that parent, and gets no report."""
 
     @property
     def is_crash(self) -> bool:
-        return self not in (Reason.TIMED_OUT, Reason.SNAPSHOT, Reason.KILLED)
+        return self not in (Reason.TIMED_OUT, Reason.SNAPSHOT, Reason.KILLED, Reason.SIGNALLED, Reason.WAITS_FOR_WORKER)
 
 
 class Stop(NamedTuple):

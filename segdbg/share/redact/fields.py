@@ -19,6 +19,7 @@ from segdbg.model.facts import (
     Module,
     NativeCall,
     Peers,
+    Process,
     Signal,
     Task,
     Thread,
@@ -40,8 +41,9 @@ class Role(Enum):
 
 _FIELDS: dict[Role, dict[type, str]] = {
     Role.KEYWORD: {
-        Report: "kind time segdbg_version guard python_frames_from signature",
+        Report: "kind time last_repeat segdbg_version guard python_frames_from signature",
         Signal: "name code access handler registers instruction",
+        Process: "worker_signal supervisor",
         Thread: "gil",
         Wait: "on call lock",
         Task: "kind",
