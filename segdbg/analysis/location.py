@@ -42,7 +42,9 @@ def python_thread(facts: Facts) -> Thread | None:
         if facts.kind == "log":
             # The dump marks no thread, so a native one crashed. Its caller is known only if just one thread is busy.
             return _only([thread for thread in facts.threads if python_frames(thread) and not is_idle(thread)])
-        return next(filter(python_frames, [*find_cycle(facts), main_thread(facts), *facts.threads]), None)
+        # A worker's main thread may only hand out requests, and then stalls because another keeps the GIL.
+        holders = [thread for thread in facts.threads if facts.process.worker_signal and thread.gil == "held"]
+        return next(filter(python_frames, [*find_cycle(facts), *holders, main_thread(facts), *facts.threads]), None)
     if python_frames(crashed):
         return crashed
     # The main thread has no Python frames once the program is over, and then nothing waits on it.
