@@ -44,7 +44,9 @@ class Onlooker:
         self._is_looking, self._reporter.silent_for = True, silent_for
         try:
             self._job.report_on(self._job.processes(), Reason.TIMED_OUT)
-            self._announcer.announce_stacks(lambda notices: self._reporter.compare(notices, pause))
+            self._announcer.announce_stacks(
+                lambda notices: self._reporter.compare(notices, pause), goes_on=silent_for is not None
+            )
         finally:
             self._is_looking, self._reporter.silent_for = False, None
 

@@ -36,4 +36,4 @@ def report_core(path: Path, options: ReportOptions, *, exe: Path | None, sysroot
             target = core_target(core, path.stat().st_mtime, exe, sysroot)
             notice = reporter.report(Capture(target, options, Tail([], [])), session)
     assert notice is not None  # only a handled fault can turn out to be nothing
-    print_text(notice.text + notice.where)
+    print_text(notice.in_full)

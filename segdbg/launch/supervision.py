@@ -17,6 +17,7 @@ from segdbg.launch.reporting.notice import Notice
 from segdbg.launch.reporting.own_preloads import skip_own_leak_check
 from segdbg.launch.reporting.reporter import Reporter
 from segdbg.launch.reporting.workers import Task, WaitForTurn, Workers
+from segdbg.launch.stuck_workers import StuckWorkers
 from segdbg.linux import proc
 from segdbg.linux.cgroup import SAMPLE_INTERVAL, OomCounter
 from segdbg.linux.process_memory import ProcessMemory
@@ -55,6 +56,7 @@ class Supervisor(ABC):
         self._reporter, self._announcer, self._signals = reporter, announcer, signals
         self._policy = policy
         self._workers = Workers(self._note_report, reporter.prepare, is_interactive=reporter.debug)
+        self._stuck = StuckWorkers(reporter, self._workers)
         self._first_was_reported = False
         self._first_took: int | None = None
         """The fatal signal that the first process took. Another thread's exit or crash may still get ahead of it."""
@@ -84,6 +86,7 @@ class Supervisor(ABC):
     def follow(self, first: FirstProcess) -> None:
         self.first, self._reporter.first_pid = first, first.pid
         debug_log.note(f"{type(self).__name__} follows process {first.pid}")
+        self._stuck.expect(first.argv)
 
     @property
     def crash_signal(self) -> int | None:
@@ -161,6 +164,10 @@ class Supervisor(ABC):
         self._note_held(stop)
         fallback = bare_notice(stop)
         is_only_echo = stop.is_echo and not stop.suspects and fallback is None
+        if self._stuck.has_reported(stop):
+            self._unreported_signal = signal.SIGABRT
+            release(None)
+            return
         if is_only_echo or time.monotonic() > self.ended_at + _CRASH_GRACE:
             release(None)
             return

@@ -52,7 +52,7 @@ def test_keep_removes_this_runs_oldest_but_no_signatures_first(segdbg, job):
     pids = [int(line.split()[0]) for line in done.stdout.splitlines()]
     _earlier_run, *kept = segdbg.reports()
     assert [report["process"]["pid"] for report in kept] == [pids[0], pids[3], pids[5]]
-    assert kept[0]["repeats"]["count"] == 3
+    assert kept[0]["repeats"]["count"] == 3 and kept[1]["time"] < kept[0]["last_repeat"] < kept[2]["time"]
 
 
 def test_keep_loses_no_count_and_no_signature_whose_first_report_has_gone(tmp_path):
@@ -113,3 +113,11 @@ def test_a_crash_that_only_looks_like_a_known_one_is_reported(segdbg, job, untra
     segdbg.start(sys.executable, "-c", one_is_enough, "run", "--", *command).communicate()
     first, second = segdbg.reports()
     assert first["repeats"]["count"] == 1 and first["signature"] != second["signature"]
+
+
+def test_the_command_is_told_which_reports_are_their_signatures_first(segdbg, job):
+    crashes = "[lib.read_at, lib.read_at, lambda _: os.abort(), lib.read_at]"
+    hook = 'printf "$SEGDBG_FIRST" >> firsts'
+    done = segdbg("run", *NO_GDB, "--on-report", hook, *job(CRASHES_IN_TURN.format(crashes)), env={"SEGDBG_FIRST": "1"})
+    assert (segdbg.folder / "firsts").read_text() == "1010"
+    assert done.stderr.splitlines()[-3].startswith("Verdict: SIGSEGV")

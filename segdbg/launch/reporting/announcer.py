@@ -1,4 +1,4 @@
-"""What the user sees of a job's crashes: the first in full, the rest in a line or a count."""
+"""What the user sees of a job's crashes: the first in full, the rest in a line or a count, and a verdict last."""
 
 import os
 import time
@@ -43,17 +43,22 @@ class Announcer:
         self._stacks: list[Notice] = []
         self._unsaved = 0
         self._status_shown = False
-        self._first_printed_at = 0
+        self._first_printed_at = 0, 0
+        """How far the job's output and segdbg's own had come."""
         self._first_crash: Notice | None = None
+        self._first_hang: Notice | None = None
+        self._stuck_workers = 0
 
     def announce(self, notice: Notice) -> None:
-        if notice.signal is None:
+        if notice.signal is None and not notice.is_stuck_worker:
             self._stacks.append(notice)
             return
         self._crashes[notice.place] += 1
         self._only_counted[notice.place] += notice.only_counted
         self._unsaved += not notice.folder
-        if self._first_crash is None:
+        self._stuck_workers += notice.is_stuck_worker
+        # A service's first crash is told in full even if a worker was stuck before it.
+        if self._first_crash is None or (self._first_crash.is_stuck_worker and not notice.is_stuck_worker):
             self._first_crash = notice
             self._print_in_full(notice)
             self._printer.then(self._note_position)
@@ -64,12 +69,16 @@ class Announcer:
         else:
             self._tell_in_a_line(notice)
         if notice.only_counted and self._only_counted[notice.place] == 1:
-            self.say(f"{REPORTS_PER_PLACE} reports are saved of this crash; the rest will only be counted")
+            what = "hang" if notice.is_stuck_worker else "crash"
+            self.say(f"{REPORTS_PER_PLACE} reports are saved of this {what}; the rest will only be counted")
         if self._follow_up:
             self._follow_up.add(notice)
 
-    def announce_stacks(self, compare: Callable[[list[Notice]], list[Notice]]) -> None:
-        """Print the snapshots that have been collected, in `compare`'s order. Idle launchers get only a line."""
+    def announce_stacks(self, compare: Callable[[list[Notice]], list[Notice]], *, goes_on: bool = False) -> None:
+        """Print the snapshots that have been collected, in `compare`'s order. Idle launchers get only a line.
+
+        The first one's verdict is kept for the very end, unless the job `goes_on` and may yet end well.
+        """
         collected, self._stacks = self._stacks, []
         stacks = compare(collected)
         alike = Counter(notice.place for notice in stacks)
@@ -77,13 +86,18 @@ class Announcer:
         distinct = [firsts[place] for place in alike]
         telling = [notice for notice in distinct if notice.is_python][:_STACKS_IN_FULL] or distinct[:1]
         for notice in telling:
-            self._print_in_full(notice)
+            self._print_in_full(notice._replace(closing=""))
             if alike[notice.place] > 1:
                 self.say(f"{alike[notice.place] - 1} more like it")
         for notice in [notice for notice in distinct if notice not in telling][:_PLACES_NAMED]:
             self.say(f"also {notice.in_brief}")
         if len(stacks) > 1:
             self.say(f"{len(stacks)} processes were reported: `segdbg list` shows them")
+        if telling and not telling[0].is_told_elsewhere:
+            if goes_on:
+                self._write(telling[0].closing)
+            else:
+                self._first_hang = telling[0]
         if self._follow_up:  # only now, since comparing may have changed the reports
             for notice in stacks:
                 self._follow_up.add(notice)
@@ -98,19 +112,26 @@ class Announcer:
         self._printer.finish(patience)
 
     def _sum_up(self) -> None:
-        """Repeat the first crash in a line, since later output may have pushed its report off the screen."""
+        """End with the first crash, since later output may have pushed its report off the screen.
+
+        It comes before a hang, which is often only the other processes waiting for the crashed one.
+        """
         first, total = self._first_crash, self._crashes.total()
         if first is None:
-            return
-        if total > 1:
-            alike = "alike" if len(self._crashes) == 1 else f"at {len(self._crashes)} places"
-            counted = f"; {self._only_counted.total()} were only counted" if self._only_counted.total() else ""
-            counted += f"; {self._unsaved} could not be saved" if self._unsaved else ""
-            self._printer.write_now(
-                f"segdbg: {total} processes crashed {alike}{counted}. The first:\n  {first.in_brief}\n"
-            )
-        elif self._output.position > self._first_printed_at and not first.is_told_elsewhere:
-            self._printer.write_now(f"segdbg: {first.in_brief}\n")
+            self._printer.write_now(self._first_hang.closing if self._first_hang else "")
+        elif total > 1:
+            self._printer.write_now(f"segdbg: {self._count()}:\n  {first.in_brief}\n{first.closing}")
+        elif self._position != self._first_printed_at and not first.is_told_elsewhere:
+            self._printer.write_now(f"segdbg: {first.in_brief}\n{first.closing}")
+
+    def _count(self) -> str:
+        stuck, crashed = self._stuck_workers, self._crashes.total() - self._stuck_workers
+        events = [f"{crashed} process{'es' if crashed > 1 else ''} crashed"] if crashed else []
+        events += [f"{stuck} worker{'s' if stuck > 1 else ''} got a supervisor's signal"] if stuck else []
+        alike = "alike" if len(self._crashes) == 1 else f"at {len(self._crashes)} places"
+        counted = f"; {self._only_counted.total()} were only counted" if self._only_counted.total() else ""
+        counted += f"; {self._unsaved} could not be saved" if self._unsaved else ""
+        return f"{' and '.join(events)} {alike}{counted}. The first{' crash' if stuck and crashed else ''}"
 
     @property
     def bytes_printed(self) -> int:
@@ -133,7 +154,11 @@ class Announcer:
             self._write("")
 
     def _note_position(self) -> None:
-        self._first_printed_at = self._output.position
+        self._first_printed_at = self._position
+
+    @property
+    def _position(self) -> tuple[int, int]:
+        return self._output.position, self.bytes_printed
 
     def _tell_in_a_line(self, notice: Notice) -> None:
         """A service that crashes in a loop must not flood its log."""
@@ -158,7 +183,7 @@ class Announcer:
         if notice.is_told_elsewhere:
             self._write(notice.text)
         elif notice.text:
-            self._write(("\n" if self._descriptor == _STDERR else "") + notice.text + notice.where)
+            self._write(("\n" if self._descriptor == _STDERR else "") + notice.in_full)
 
     def _write(self, text: str) -> None:
         self._printer.then(self._output.flush)

@@ -75,16 +75,19 @@ def _each_in(stream: BinaryIO) -> Iterator[_Saved]:
 
 def _follow_up(reports: Iterator[_Saved], setup: ReportSetup, parent: int) -> None:
     kept: list[_Saved] = []
+    signatures: set[str] = set()
     for saved in reports:
+        folder, signature = saved
         if setup.options.on_report:
-            _run(setup.options.on_report, saved[0], parent)
+            _run(setup.options.on_report, folder, parent, is_first=signature not in signatures)
+        signatures.add(signature or folder)  # reports with no signature are not known to be alike
         if setup.options.keep:
             from segdbg.launch.reporting.keeping import thinned_out
 
             kept = thinned_out([*kept, saved], setup.options.keep, setup.ledger)
 
 
-def _run(command: str, folder: str, parent: int) -> None:
+def _run(command: str, folder: str, parent: int, *, is_first: bool) -> None:
     """Its output goes through a file, so that it cannot keep segdbg's stderr open once segdbg has gone."""
     import tempfile
 
@@ -95,7 +98,7 @@ def _run(command: str, folder: str, parent: int) -> None:
             process = subprocess.Popen(
                 command,
                 shell=True,
-                env=os.environ | {"SEGDBG_REPORT": folder},
+                env=os.environ | {"SEGDBG_REPORT": folder, "SEGDBG_FIRST": str(int(is_first))},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

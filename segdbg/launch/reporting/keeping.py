@@ -26,6 +26,6 @@ def thinned_out(reports: list[tuple[str, str]], most: int, ledger: SharedValue) 
             # The first counts it, so that `segdbg list` still tells how often that happened.
             with suppress(SegdbgError):
                 report, _ = load(Path(folder, REPORT_FILE))
-                count_repeat(firsts[signature], report.process.rank, report.repeats)
+                count_repeat(firsts[signature], report.process.rank, report.last_repeat or report.time, report.repeats)
             shutil.rmtree(folder, ignore_errors=True)
     return [each for each in present if each not in removed]

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from segdbg.capture.collect import Capture
+from segdbg.capture.collect import Capture, timestamp
 from segdbg.capture.dying_message import dying_message
 from segdbg.capture.environment.process_facts import current_environ
 from segdbg.capture.environment.ranks import job_and_rank
@@ -36,7 +36,8 @@ def counted_if_known(capture: Capture, setup: ReportSetup) -> Notice | None:
         for landmarks, frames, words, place, number, what in setup.known_crashes.get():
             is_known = has_landmarks(target, python, landmarks) and _words(capture, frames) == words
             if is_known and len(saved := saved_at(place, setup)) >= REPORTS_PER_PLACE:
-                count_repeat(saved[0], job_and_rank(target.environ | current_environ(target))[1])
+                _, rank = job_and_rank(target.environ | current_environ(target))
+                count_repeat(saved[0], rank, timestamp(target.stop.time))
                 headline = f"{what}, in process {target.stop.pid}"
                 return Notice("", headline, place, "", saved[0], number, only_counted=True)
     return None

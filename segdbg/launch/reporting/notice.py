@@ -20,6 +20,14 @@ class Notice(NamedTuple):
     is_told_elsewhere: bool = False
     """Another rank has printed the report, so `text` is a line at most."""
     signature: str = ""
+    is_stuck_worker: bool = False
+    """It did not crash, but is told and counted as crashes are, since a service may have any number."""
+    closing: str = ""
+    """The verdict in two or three lines, after a blank one."""
+
+    @property
+    def in_full(self) -> str:
+        return self.text + self.where + self.closing
 
     @property
     def in_brief(self) -> str:

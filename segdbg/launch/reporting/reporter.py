@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from segdbg.launch.reporting.saved_core import SavedCore
     from segdbg.model.facts import Facts, MemoryMisuse
     from segdbg.model.report import Report
+    from segdbg.model.supervisors import Ending
 
 _COPIED_TOGETHER = 64
 # These are imported while gdb is at work. gdb may be waiting for its next command, so each is a short step.
@@ -49,7 +50,7 @@ class Reporter:
     def __init__(self, setup: ReportSetup, output: JobOutput, stream: TextIO | None) -> None:
         self._setup, self.output, self._stream = setup, output, stream
         self.options, self.gdb, self.debug = setup.options, setup.gdb, setup.debug
-        self.first_pid = 0
+        self.first_pid, self.is_for_trial = 0, setup.take is not None
         self.silent_for: float | None = None
         """The limit of `--stall`, while the reports on a stall are made."""
         self.request: tuple[ReportOptions, Callable[[bytes], None]] | None = None
@@ -114,9 +115,9 @@ class Reporter:
             if notice and self.debug and not notice.only_counted and isinstance(self.gdb, str):
                 from segdbg.launch.reporting.debug_prompt import open_prompt
 
-                print(f"\n{notice.text}{notice.where}", file=sys.stderr, flush=True)
+                print(f"\n{notice.in_full}", file=sys.stderr, flush=True)
                 open_prompt(self.gdb, capture)
-                return notice._replace(text="")
+                return notice._replace(text="", closing="")
             return notice
 
     def report_running(
@@ -182,7 +183,7 @@ class Reporter:
         """On a process that has stopped on its way out. It may be let go, or lose its memory, before it is copied."""
         from segdbg.native.memory import read_available
 
-        capture = self._capture(stop, memory, self.output.tail(stop.live_tid))
+        capture = self.capture_of(stop, memory)
         capture.copy_everything()
         was_in_time = any(read_available(memory, context.sp, 1) for context in stop.contexts.values())
         wait_for_turn(True)
@@ -193,6 +194,20 @@ class Reporter:
         if facts is None:
             return self.report_death(death, environ)
         return self.save(self._concluded(with_kill(facts, death), capture.target.environ, capture.target.uid))
+
+    def capture_of(self, stop: Stop, memory: ProcessMemory) -> "Capture":
+        return self._capture(stop, memory, self.output.tail(stop.live_tid))
+
+    def report_on_stuck(self, capture: "Capture", ending: "Ending") -> "Report":
+        """From a copy of a worker that may have gone since. It is not saved yet."""
+        from msgspec.structs import replace
+
+        with self.session() as session:
+            facts = capture.facts(session)
+        assert facts  # only a handled fault can turn out to be nothing
+        process = replace(facts.process, worker_signal=ending.signal, supervisor=ending.supervisor)
+        facts = replace(facts, kind=Reason.TIMED_OUT.value, process=process)
+        return self._concluded(facts, capture.target.environ, capture.target.uid)
 
     def compare(self, notices: list[Notice], pause: Callable[[float], object] | None = None) -> list[Notice]:
         from segdbg.launch.reporting.job_verdict import compared
@@ -240,7 +255,7 @@ class Reporter:
 
         from segdbg.launch.reporting.saved_report import conclude, with_run
 
-        if facts.kind == Reason.TIMED_OUT.value:
+        if facts.kind == Reason.TIMED_OUT.value and not facts.process.worker_signal:
             facts = replace(facts, process=replace(facts.process, silent_for=self.silent_for))
         with debug_log.step("the analysis"):
             return conclude(with_run(facts, self._setup), environ, uid)

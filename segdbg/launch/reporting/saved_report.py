@@ -25,7 +25,7 @@ from segdbg.model.printable import printable, storable
 from segdbg.model.report import Report
 from segdbg.model.strings import map_strings
 from segdbg.render.headline import headline
-from segdbg.render.text import render_text
+from segdbg.render.text import text_and_closing
 from segdbg.share.redact.private_values import Invocation, note_private
 from segdbg.storage import folders, saving
 
@@ -62,24 +62,29 @@ def save_and_describe(report: Report, setup: ReportSetup, *, colour: bool) -> No
     if report.kind == "crash" and not report.signal:
         number = signal.SIGABRT  # a sanitizer's exit counts as it would under abort_on_error
     notice = Notice("", headline(report), place, "", None, number and int(number), location is not None)
-    notice = notice._replace(signature=report.signature or "")
+    notice = notice._replace(signature=report.signature or "", is_stuck_worker=bool(report.process.worker_signal))
+    may_repeat = number or notice.is_stuck_worker
     if setup.take:
         setup.take(report)
         return notice
     with setup.ledger.locked():
         saved = saved_at(place, setup)
-        if number and len(saved) >= REPORTS_PER_PLACE:
-            count_repeat(saved[0], report.process.rank)
+        if may_repeat and len(saved) >= REPORTS_PER_PLACE:
+            count_repeat(saved[0], report.process.rank, report.time)
             return notice._replace(folder=saved[0], only_counted=True)
         folder, where = _save(report, setup.out)
-        if folder and number:
+        if folder and may_repeat:
             setup.ledger.set((setup.ledger.get() or {}) | {place: [*saved, str(folder)]})
     if folder and setup.options.bundle:
         where += _bundle(report, folder)
     remark = said_by_another_rank(report, folder) if folder else None
-    text = _text(report, colour=colour) if remark is None else remark
+    text, closing = _text(report, colour=colour) if remark is None else (remark, "")
     return notice._replace(
-        text=text, where=where, folder=str(folder) if folder else None, is_told_elsewhere=remark is not None
+        text=text,
+        closing=closing,
+        where=where,
+        folder=str(folder) if folder else None,
+        is_told_elsewhere=remark is not None,
     )
 
 
@@ -93,22 +98,24 @@ def saved_again(notice: Notice, report: Report, options: ReportOptions, *, colou
     """For a report whose conclusions have changed."""
     folder = Path(notice.folder or "")
     with suppress(OSError):  # the first version stays
-        saving.rewrite(folder, report, _text(report))
+        saving.rewrite(folder, report, "".join(_text(report)))
         if options.bundle:
             _bundle(report, folder)
-    return notice._replace(text=notice.text and _text(report, colour=colour), headline=headline(report))
+    text, closing = _text(report, colour=colour)
+    return notice._replace(text=notice.text and text, closing=closing, headline=headline(report))
 
 
-def _text(report: Report, *, colour: bool = False) -> str:
+def _text(report: Report, *, colour: bool = False) -> tuple[str, str]:
+    """The report, and its closing lines."""
     try:
-        return render_text(report, colour=colour)
+        return text_and_closing(report, colour=colour)
     except Exception as error:  # a fault in a view must not cost the facts
         debug_log.note_failure("the text view")
-        return f"segdbg could not lay this report out ({error!r}). All of it is in report.json.\n"
+        return f"segdbg could not lay this report out ({error!r}). All of it is in report.json.\n", ""
 
 
 def _save(report: Report, out: Path) -> tuple[Path | None, str]:
-    text = _text(report)
+    text = "".join(_text(report))
     try:
         folder = saving.save(report, text, out)
     except OSError as error:
@@ -140,16 +147,17 @@ def _bundle(report: Report, folder: Path) -> str:
         return f"No bundle: {printable(error.cause)}\n"
 
 
-def count_repeat(first: str, rank: int | None, others: Repeats | None = None) -> None:
-    """`others` are the repeats that the counted report had itself."""
+def count_repeat(first: str, rank: int | None, time: str | None, others: Repeats | None = None) -> None:
+    """`others` are the repeats that the counted report had itself, and `time` is the latest of them all."""
     from segdbg.storage.loading import load
 
     with suppress(OSError, SegdbgError):  # the count is printed at the end in any case
         report, _ = load(Path(first))
         repeats, others = report.repeats or Repeats(), others or Repeats()
         ranks = sorted({*repeats.ranks, *others.ranks, *([] if rank is None else [rank])})
-        report = replace(report, repeats=Repeats(count=repeats.count + others.count + 1, ranks=ranks))
-        saving.rewrite(Path(first), report, _text(report))
+        repeats = Repeats(count=repeats.count + others.count + 1, ranks=ranks)
+        report = replace(report, repeats=repeats, last_repeat=max(report.last_repeat or "", time or "") or None)
+        saving.rewrite(Path(first), report, "".join(_text(report)))
 
 
 def _shown(path: Path) -> str:

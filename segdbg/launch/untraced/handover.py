@@ -14,6 +14,7 @@ from segdbg.native.arch import cpus
 from segdbg.native.arch.cpu import EINTR, SystemCall
 
 _STAY, _GO = b"s", b"g"
+_HEALTHY = (Reason.HANDLER_STUCK, Reason.WAITS_FOR_WORKER)
 _CREDENTIALS, _DESCRIPTOR = struct.Struct("=iII"), struct.Struct("=i")
 _ROOM_FOR_BOTH = socket.CMSG_SPACE(_CREDENTIALS.size) + socket.CMSG_SPACE(_DESCRIPTOR.size)
 
@@ -37,7 +38,7 @@ class Handover:
 
     def take(self, token: bytes | None) -> None:
         """Read all that the handler has to say. `token` is None on a line that nobody else can reach."""
-        if (self.greeting or self._greet(token)).reason is not Reason.HANDLER_STUCK:
+        if (self.greeting or self._greet(token)).reason not in _HEALTHY:
             self._await_threads()
 
     def _greet(self, token: bytes | None) -> Greeting:
@@ -52,11 +53,14 @@ class Handover:
         if greeting is None or token not in (None, greeting.token):
             raise ConnectionError
         self.greeting, self.pid = greeting, self.pid or greeting.pid
-        if greeting.reason is not Reason.HANDLER_STUCK:
+        if greeting.reason not in _HEALTHY:
             self._tids = proc.threads_by_own_id(self.pid)
             self._note_waits()
-            self._line.send(_STAY, socket.MSG_NOSIGNAL)
+            self.keep_waiting()
         return greeting
+
+    def keep_waiting(self) -> None:
+        self._line.send(_STAY, socket.MSG_NOSIGNAL)
 
     def _await_threads(self) -> None:
         while len(data := self._line.recv(MOMENT_SIZE)) == MOMENT_SIZE:

@@ -12,7 +12,7 @@ _HEAD = struct.Struct("=16sIIQ")
 MOMENT_SIZE = _MOMENT.size
 HANDLED_SIZE = 32 * MOMENT_SIZE
 GREETING_SIZE = _HEAD.size + MOMENT_SIZE + HANDLED_SIZE
-_OCCASIONS = (Reason.FATAL, Reason.HANDLER_EXITED, Reason.HANDLER_EXECS, Reason.HANDLER_STUCK)
+_OCCASIONS = (Reason.FATAL, Reason.HANDLER_EXITED, Reason.HANDLER_EXECS, Reason.HANDLER_STUCK, Reason.WAITS_FOR_WORKER)
 
 
 class Moment(NamedTuple):
@@ -33,6 +33,11 @@ class Moment(NamedTuple):
     @property
     def number(self) -> int:
         return fault_from_siginfo(self.tid, self.context, self.siginfo).number
+
+    @property
+    def receiver(self) -> int | None:
+        """For a signal that the process is about to send. It stands where a sender's id would."""
+        return fault_from_siginfo(self.tid, self.context, self.siginfo).sender
 
     def fault(self, tid: int, memory: Memory) -> Fault:
         floats = read_available(memory, self.floats_at, cpus.of_kernel().kernel_floats_size)

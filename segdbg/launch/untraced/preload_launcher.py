@@ -1,7 +1,8 @@
 """`run --launcher preload`: no tracer. A handler in each process calls segdbg at a crash."""
 
 import time
-from contextlib import closing, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 
 from segdbg import debug_log
 from segdbg.errors import SegdbgError, UnreadableMemory
@@ -62,6 +63,12 @@ class PreloadLauncher(PlainLauncher):
         self._held += 1
         if greeting.reason is Reason.HANDLER_STUCK:
             self._handling.setdefault(pid, (time.monotonic() + HANDLER_PATIENCE, greeting.handled_at))
+        elif greeting.reason is Reason.WAITS_FOR_WORKER:
+            try:
+                if self._holds_worker(handover, let_go):
+                    return
+            except (OSError, SegdbgError):  # it has ended, or may not be traced
+                debug_log.note_failure("holding a signalled worker")
         elif pid not in self._policy.dying and (held := handover.held(self._policy)):
             stop, memory = held
             self._handling.pop(pid, None)  # its handler now waits for segdbg, and is not stuck
@@ -71,6 +78,27 @@ class PreloadLauncher(PlainLauncher):
             self._capture_held(stop, memory, let_go, has_rival_waiting=self._has_abort_arriving)
             return
         let_go()
+
+    def _holds_worker(self, parent: Handover, let_go: Callable[[], None]) -> bool:
+        """The parent is about to signal a child, and waits until `let_go`."""
+        assert parent.greeting
+        sent = parent.greeting.own
+        pid = proc.child_known_as(parent.pid, sent.receiver or 0)
+        if not pid or self.is_ending_job or not (ending := self._stuck.ending_of(pid, sent.number)):
+            return False
+        from segdbg.launch.watch.pause import paused
+
+        parent.keep_waiting()
+        with ExitStack() as holding:
+            stop = holding.enter_context(paused(pid, Reason.SIGNALLED))
+            held = holding.pop_all()
+
+        def release() -> None:
+            held.close()
+            let_go()
+
+        self._stuck.capture(stop, ending, release)
+        return True
 
     @property
     def _has_abort_arriving(self) -> bool:

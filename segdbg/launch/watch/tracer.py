@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 
 from segdbg.launch.crash_policy import CrashPolicy, Effect, is_deadly
+from segdbg.launch.stuck_workers import ENDING_SIGNALS
 from segdbg.launch.watch.cut_calls import CutCalls
 from segdbg.launch.watch.fault_loops import Streak
 from segdbg.launch.watch.hold import Hold
@@ -50,6 +51,8 @@ class Tracer:
         """By process that is held in order to be let go for one: the thread that began it, and its helper."""
         self.wants_killed: Callable[[int, int], bool] = lambda pid, tid: False
         """Whether to hold a process that SIGKILL is ending. It is asked once, as the first thread stops."""
+        self.wants_signalled: Callable[[int, int], bool] = lambda tid, number: False
+        """Whether to hold a process before this thread takes one of `ENDING_SIGNALS`."""
         self.last_exit = float("-inf")
         """When a thread last ended."""
         self._killed: set[int] = set()
@@ -116,12 +119,17 @@ class Tracer:
             return 0
         return _DEADLINE_CHECK if self._settling or self.policy.is_timing_handlers else float("inf")
 
-    def hold(self, pid: int, reason: Reason) -> None:
-        if pid not in self._holds:
-            self._begin(Hold(pid, reason))
+    def hold(self, pid: int, reason: Reason) -> bool:
+        """False if it is held already."""
+        if pid in self._holds:
+            return False
+        self._begin(Hold(pid, reason))
+        return True
 
     def release(self, pid: int) -> None:
         hold = self._holds.pop(pid)
+        if hold in self._settling:
+            self._settling.remove(hold)
         if not proc.has_running_thread(pid) and not hold.stopped:
             self.policy.forget(pid)  # its exit has come already
         first = hold.fatal.tid if hold.fatal else None
@@ -199,6 +207,9 @@ class Tracer:
         how = ptrace.resume_for(status)
         # OSError: SIGKILL has taken the thread, and its exit is the next event.
         with suppress(OSError):
+            if status in ENDING_SIGNALS and not just_held and self.wants_signalled(tid, status):
+                self._begin(Hold(proc.process_of(tid), Reason.SIGNALLED), tid, status)
+                return
             if status in FATAL_SIGNALS:
                 if self._takes_over_fault(tid, status):
                     return

@@ -8,11 +8,14 @@ from segdbg.launch.job.forwarding import SignalQueue
 from segdbg.launch.job.job_control import mirror_stop
 from segdbg.launch.reporting.announcer import Announcer
 from segdbg.launch.reporting.reporter import Reporter
+from segdbg.launch.stuck_workers import is_from_parent
 from segdbg.launch.supervision import Supervisor
+from segdbg.launch.watch.supervisor_holds import SupervisorHolds
 from segdbg.launch.watch.tracer import Tracer
 from segdbg.linux import proc, ptrace
 from segdbg.linux.process_memory import ProcessMemory
 from segdbg.model.stop import Death, Reason, Stop
+from segdbg.model.supervisors import Ending
 
 _SENDS_SIGNAL = ("kill", "tkill", "tgkill", "pidfd_send_signal")
 _BEFORE_REAPING = 1.5
@@ -34,6 +37,9 @@ class WatchLauncher(Supervisor):
         self.tracer, tracer.wants_killed = tracer, self._wants_killed
         signals.on_child = tracer.missed.note
         self._deaths: dict[int, Death] = {}
+        tracer.wants_signalled = self._wants_signalled
+        self._endings: dict[int, Ending] = {}
+        self._supervisors = SupervisorHolds(tracer)
 
     def report_on(self, pids: list[int], reason: Reason) -> None:
         self._reporter.prepare()  # before the processes are held, not while they are
@@ -52,13 +58,32 @@ class WatchLauncher(Supervisor):
         return super().is_idle and not self.tracer.is_holding
 
     def _work(self) -> float:
-        sleep = self.tracer.work(self._on_stop, self._on_exit)
+        sleep = min(self.tracer.work(self._on_stop, self._on_exit), self._supervisors.work())
         stopped = self.tracer.job_control_stopped
         if self._is_running_own_job and mirror_stop(
             self.first.pid, stopped.get(self.first.pid), self._signals, self._reporter.output
         ):
             del stopped[self.first.pid]  # or segdbg would stop again after `fg`, before it hears that the job woke
         return sleep
+
+    def _wants_signalled(self, tid: int, number: int) -> bool:
+        pid = proc.process_of(tid)
+        if self.is_ending_job or pid in self._policy.dying or not is_from_parent(pid, ptrace.fault(tid).sender):
+            return False
+        if not (ending := self._stuck.ending_of(pid, number)):
+            return False
+        parent = proc.parent(pid)
+        if ending.grace and proc.status(parent)["TracerPid"] == str(os.getpid()):
+            self._supervisors.begin(parent, pid)
+        self._endings[pid] = ending
+        return True
+
+    def _on_signalled(self, stop: Stop, ending: Ending) -> None:
+        def let_go() -> None:
+            self.tracer.release(stop.pid)
+            self._supervisors.end_after(stop.pid, ending.grace)
+
+        self._stuck.capture(stop, ending, let_go)
 
     def _wants_killed(self, pid: int, tid: int) -> bool:
         """Jobs often kill their own children. Such a death counts only for want of memory, or if it is from outside."""
@@ -72,6 +97,9 @@ class WatchLauncher(Supervisor):
             oom_killed = in_own_group
         may_be_kernels = oom_killed or kills.may_be_out_of_cpu_time(pid)
         from_outside = not may_be_kernels and kills.was_job_asleep(tid, self.tracer.last_exit, self.processes)
+        if not (may_be_kernels or from_outside) and (ending := self._stuck.ending_of(pid, signal.SIGKILL)):
+            self._endings[pid] = ending
+            return True
         if is_child and not (oom_killed or from_outside):
             return False
         death = Death(
@@ -95,6 +123,11 @@ class WatchLauncher(Supervisor):
             self._capture_killed(stop, ProcessMemory(stop.live_tid), death, lambda: self.tracer.release(stop.pid))
 
     def _on_stop(self, stop: Stop) -> None:
+        if stop.reason is Reason.WAITS_FOR_WORKER:
+            return
+        if ending := self._endings.pop(stop.pid, None):
+            self._on_signalled(stop, ending)
+            return
         if stop.reason is Reason.KILLED:
             self._on_killed(stop)
             return

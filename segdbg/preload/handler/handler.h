@@ -29,7 +29,7 @@ struct moment {
     uintptr_t floats;  // the address of the floating-point registers
 };
 
-enum occasion { FATAL, EXITING, EXECING, HANDLING };
+enum occasion { FATAL, EXITING, EXECING, HANDLING, SIGNALLING };
 
 // A connection starts with this, followed by all of `handled`.
 struct greeting {
@@ -42,7 +42,7 @@ struct greeting {
 // libc's own, behind the functions that this library replaces.
 enum original {
     SIGACTION, SIGNAL, SYSV_SIGNAL, PTHREAD_CREATE, EXIT, EXECVE, EXECV, EXECVP,  // in the order of `replacements`
-    KEY_CREATE, SET_SPECIFIC, ABORT
+    KEY_CREATE, SET_SPECIFIC, KILL, ABORT
 };
 #define ORIGINAL(index, name) ((__typeof__(name)*)original(index))
 

@@ -13,6 +13,9 @@
 #define STAY 's'
 // Seconds. A segdbg that is stopped must not keep a crashed process from dying.
 #define FIRST_ANSWER_PATIENCE 30
+// Nor may it hold up a healthy parent that signals its child.
+#define SIGNALLING_PATIENCE 2
+#define COPY_PATIENCE 10
 #define DESCRIPTORS_NEEDED 3
 
 static struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -68,8 +71,10 @@ static bool is_trusted(int line) {
     return peer.uid == 0 || peer.uid == (uid_t)syscall(SYS_geteuid);
 }
 
+static bool is_healthy(enum occasion occasion) { return occasion == HANDLING || occasion == SIGNALLING; }
+
 static int connect_to_segdbg(enum occasion occasion) {
-    int flags = SOCK_SEQPACKET | SOCK_CLOEXEC | (occasion == HANDLING ? SOCK_NONBLOCK : 0);
+    int flags = SOCK_SEQPACKET | SOCK_CLOEXEC | (is_healthy(occasion) ? SOCK_NONBLOCK : 0);
     int line = (int)syscall(SYS_socket, AF_UNIX, flags, 0);
     struct timeval patience = {.tv_sec = FIRST_ANSWER_PATIENCE};
     syscall(SYS_setsockopt, line, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
@@ -90,7 +95,7 @@ static bool greet(int line, enum occasion occasion, const siginfo_t* info, const
         int words[CMSG_SPACE(sizeof(int)) / sizeof(int)];
     } control = {.header = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
     int memory =
-        occasion == HANDLING ? -1 : (int)syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
+        is_healthy(occasion) ? -1 : (int)syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
     if (memory >= 0) {
         *(int*)CMSG_DATA(&control.header) = memory;
         message.msg_control = &control;
@@ -132,7 +137,7 @@ static long start_helper(int line) {
 
 void hand_over(enum occasion occasion, const siginfo_t* info, const ucontext_t* context) {
     bool is_fatal = occasion == FATAL, needs_helper = helper_arguments != NULL;
-    if ((is_fatal && !begin_dying()) || (needs_helper && occasion == HANDLING)) return;
+    if ((is_fatal && !begin_dying()) || (needs_helper && is_healthy(occasion))) return;
     if (is_fatal) make_room_for_descriptors();
     // segdbg first likes to see what the other threads wait for. There is no time for that if one is about to end the
     // process, or if the helper has yet to start.
@@ -147,7 +152,11 @@ void hand_over(enum occasion occasion, const siginfo_t* info, const ucontext_t* 
     int line = ends[0];
     if (line < 0) return;
     long helper = 0;
-    if (greet(line, occasion, info, context) && occasion != HANDLING) {
+    bool has_greeted = greet(line, occasion, info, context);
+    if (has_greeted && occasion == SIGNALLING) {
+        if (answer(line, &(struct timespec){.tv_sec = SIGNALLING_PATIENCE}) == STAY)
+            answer(line, &(struct timespec){.tv_sec = COPY_PATIENCE});
+    } else if (has_greeted && occasion != HANDLING) {
         if (is_fatal) give_line_to_frozen_threads(line);
         if (needs_helper) helper = start_helper(ends[1]);
         if (answer(line, &(struct timespec){.tv_sec = FIRST_ANSWER_PATIENCE}) == STAY) {

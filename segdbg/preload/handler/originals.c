@@ -11,7 +11,7 @@ static const struct replacement replacements[] = {
     OWN(sigaction), OWN(signal), OWN(__sysv_signal), OWN(pthread_create), OWN(_exit),  OWN(execve),
     OWN(execv),     OWN(execvp), OWN(_Exit),         OWN(execl),          OWN(execlp),
 };
-static const char* const only_used[] = {"pthread_key_create", "pthread_setspecific", "abort"};
+static const char* const only_used[] = {"pthread_key_create", "pthread_setspecific", "kill", "abort"};
 static void* originals[ABORT + 1];
 size_t abort_size;
 

@@ -1,0 +1,149 @@
+"""A worker that its supervisor is ending, or interrupting, for taking too long gets a `hang` report first.
+
+A launcher holds the worker before the signal takes effect, and holds the supervisor too. Otherwise the time that the
+copy takes would come out of the worker's grace, and a SIGKILL would cut its clean-up short.
+"""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from segdbg import debug_log
+from segdbg.launch.reporting.notice import Notice
+from segdbg.launch.reporting.reporter import Reporter
+from segdbg.launch.reporting.workers import Task, WaitForTurn, Workers
+from segdbg.linux import proc
+from segdbg.linux.process_memory import ProcessMemory
+from segdbg.linux.shared_value import SharedValue
+from segdbg.model.light_typing import TYPE_CHECKING
+from segdbg.model.stop import Reason, Stop
+from segdbg.model.supervisors import ENDINGS, PROGRAMS, Ending
+
+if TYPE_CHECKING:
+    from segdbg.capture.cpython.state import PythonThread
+
+ENDING_SIGNALS = frozenset(signal.Signals[ending.signal] for ending in ENDINGS)
+_LONGEST_HOLD = 5.0
+"""Seconds, for a busy machine. A worker that has not been copied by then gets no report."""
+_ABORT_TAKES = 10.0
+"""Seconds in which a death by SIGABRT is put down to the parent's signal."""
+_WORDS_OF_A_PROGRAM = 3  # as in `python -m celery`
+_POLL = 0.02
+
+
+class StuckWorkers:
+    def __init__(self, reporter: Reporter, workers: Workers) -> None:
+        self._reporter, self._workers = reporter, workers
+        self._aborted: dict[int, tuple[float, Ending]] = {}
+        """By worker: when its parent sent it SIGABRT."""
+        self._crashed: SharedValue | None = None
+        """Those of them that died of it and have a crash report."""
+
+    def expect(self, command: list[str]) -> None:
+        """Imports take most of a first hold, which comes out of the time between Celery's soft and hard limits."""
+        if _supervisor_named(command) and not self._reporter.is_for_trial:
+            self._reporter.prepare()
+
+    def ending_of(self, pid: int, number: int) -> Ending | None:
+        """What it means if the parent of `pid` sends it that signal. A trial is judged by its own time limit."""
+        if self._reporter.is_for_trial or number not in ENDING_SIGNALS:
+            return None
+        with suppress(OSError):
+            if (parent := proc.parent(pid)) != os.getpid():  # segdbg only passes signals on
+                # What a worker forks has the supervisor's name too.
+                names = None, None if _supervisor_of(parent) else _supervisor_of(pid)
+                name = signal.Signals(number).name
+                return next((each for each in ENDINGS if each.signal == name and each.supervisor in names), None)
+        return None
+
+    def capture(self, stop: Stop, ending: Ending, let_go: Callable[[], None]) -> None:
+        """`let_go` is called once the worker has been copied, which is before gdb starts."""
+
+        def work(wait_for_turn: WaitForTurn | None) -> Notice | None:
+            assert wait_for_turn
+            if ending.sent_from and not _is_in_function(parent, parents_memory, ending.sent_from):
+                return None
+            capture = self._reporter.capture_of(stop, memory)
+            # uWSGI kills its routers at every shutdown.
+            if ending.signal != "SIGABRT" and not _functions_of(capture.python.threads.values()):
+                return None
+            capture.copy_everything()
+            if time.monotonic() > deadline:
+                return fallback
+            wait_for_turn(True)
+            grace_ends = time.monotonic() + (0 if ending.supervisor else ending.grace)
+            report = self._reporter.report_on_stuck(capture, ending)
+            while time.monotonic() < grace_ends and proc.has_running_thread(stop.pid):
+                time.sleep(_POLL)  # it may yet die of the signal
+            with crashed.locked():
+                has_crash_report = stop.pid in (crashed.get() or ())
+            return None if has_crash_report else self._reporter.save(report)
+
+        def release(_: Notice | None) -> None:
+            memory.close()
+            parents_memory.close()
+            debug_log.note(f"worker {stop.pid} was held for {time.time() - stop.time:.3f} s at {ending.signal}")
+            let_go()
+
+        try:
+            parent = proc.parent(stop.pid)
+        except OSError:
+            let_go()
+            return
+        # The memory is opened here because Yama would refuse a capture's process.
+        memory, parents_memory = ProcessMemory(stop.live_tid), ProcessMemory(parent)
+        now, crashed = time.monotonic(), self._crashed or SharedValue()
+        deadline, self._crashed = now + _LONGEST_HOLD, crashed
+        if ending.signal == "SIGABRT":
+            self._aborted = {pid: each for pid, each in self._aborted.items() if each[0] > now - _ABORT_TAKES}
+            self._aborted[stop.pid] = now, ending
+        line = f"worker {stop.pid} got {ending.signal}, and could not be read"
+        fallback = Notice(f"segdbg: {line}\n", line, line, "", None, None, is_stuck_worker=True)
+        self._workers.submit(Task(work, fallback, release, _LONGEST_HOLD))
+
+    def has_reported(self, crash: Stop) -> bool:
+        """A worker that dies of its parent's SIGABRT gets one report: a hang under a known supervisor, else a crash."""
+        when, ending = self._aborted.get(crash.pid, (0.0, None))
+        if not (ending and self._crashed and crash.reason.is_crash and time.monotonic() < when + _ABORT_TAKES):
+            return False
+        faults = [*crash.suspects, *filter(None, [crash.fatal])]
+        if not (faults and is_from_parent(crash.pid, faults[0].sender) and faults[0].number == signal.SIGABRT):
+            return False
+        if not ending.supervisor:
+            with self._crashed.locked():
+                self._crashed.set([pid for pid in self._crashed.get() or () if pid in self._aborted] + [crash.pid])
+        return bool(ending.supervisor)
+
+
+def is_from_parent(pid: int, sender: int | None) -> bool:
+    with suppress(OSError):
+        return sender == proc.own_id(proc.status(proc.parent(pid)), "tgid")
+    return False
+
+
+def _supervisor_of(pid: int) -> str | None:
+    """Their workers are plain forks."""
+    return _supervisor_named(proc.arguments(proc.parent(pid))) if proc.forked_without_exec(pid) else None
+
+
+def _supervisor_named(command: list[str]) -> str | None:
+    """In a command line, or in the title that a supervisor has written over its own."""
+    words = " ".join(command).lower().split()[:_WORDS_OF_A_PROGRAM]
+    programs = {os.path.basename(word).strip("[:") for word in words}
+    return next((PROGRAMS[program] for program in PROGRAMS if program in programs), None)
+
+
+def _is_in_function(pid: int, memory: ProcessMemory, function: str) -> bool:
+    from segdbg.capture.live_target import live_target
+    from segdbg.capture.threads.python_frames import Python
+    from segdbg.model.options import PythonFrames
+
+    target = live_target(Stop(pid, Reason.SNAPSHOT, time.time(), {}), memory, pid)
+    python = Python(target, PythonFrames.memory, with_locals=False)
+    return function in _functions_of([*python.threads.values(), *python.strays])
+
+
+def _functions_of(threads: Iterable["PythonThread"]) -> set[str | None]:
+    return {frame.function for thread in threads for group in thread.groups for frame in group.frames}
