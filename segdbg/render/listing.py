@@ -11,16 +11,31 @@ from segdbg.render.headline import what_happened
 from segdbg.render.lines import Line, Span, clean, counted, fit, join, wrap
 from segdbg.render.verdict import ROOM, culprit_label, labelled
 
+_IDLE_SHOWN = 3
+
 
 def render_listing(groups: list[Group], *, colour: bool = False) -> str:
-    reports = sum(len(group.reports) for group in groups)
-    lines: list[Line] = [[Span(f"{counted(reports, 'report')}, {counted(len(groups), 'signature')}, earliest first")]]
-    for group in groups:
+    bugs, idle = [group for group in groups if not group.is_idle], [group for group in groups if group.is_idle]
+    lines: list[Line] = [[Span(f"{_total(bugs)}, earliest first" if bugs else "No crash or hang was found.")]]
+    for group in bugs:
         lines += [[], fit([Span(f"{group.count:,} × {what_happened(group.first)}", "bold red")])]
         for label, text in _rows(group).items():
             lines += labelled(label, wrap(text, ROOM, 2))
         lines += labelled("First", [clean(group.reports[0])], "dim")  # whole, so that it can be copied
+    if idle:
+        lines += [[], [Span(f"Only looked at, with no cause found: {_total(idle)}", "bold")]]
+    for group in idle[-_IDLE_SHOWN:]:
+        place = group.first.python_location
+        where = f" at {_place(place, group.first)}" if place and place.file else ""
+        lines += [fit([Span(clean(f"  {group.count:,} × {what_happened(group.first)}{where}"))])]
+        lines += [[Span(f"    {clean(group.reports[-1])}", "dim")]]
+    if earlier := idle[:-_IDLE_SHOWN]:
+        lines += [[Span(f"  and {len(earlier):,} earlier: --format json lists all", "dim")]]
     return join(lines, colour=colour)
+
+
+def _total(groups: list[Group]) -> str:
+    return f"{counted(sum(len(group.reports) for group in groups), 'report')}, {counted(len(groups), 'signature')}"
 
 
 def _rows(group: Group) -> dict[str, str]:
@@ -43,6 +58,7 @@ def _rows(group: Group) -> dict[str, str]:
         "Ranks": number_ranges(list(group.ranks)),
         "Hosts": _some(group.hosts),
         "When": f"{' to '.join(times)} UTC" if times else "",
+        "Count": "It may include repeats from before --since." if group.counts_earlier else "",
         "Signature": report.signature or "",
     }
 

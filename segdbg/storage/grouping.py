@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ import msgspec
 
 from segdbg import debug_log
 from segdbg.errors import SegdbgError
+from segdbg.frames.origins import Origin, python_origin
 from segdbg.model.facts import Process, Repeats, Signal, Thread
 from segdbg.model.report import Culprit, Finding, Group, PythonLocation, Report
 from segdbg.storage.decoding import Versioned, decode_part
@@ -32,26 +35,43 @@ class Summary(Versioned, kw_only=True):
     signal: Signal | None = None
     threads: list[Skipped] = []
     repeats: Repeats | None = None
+    last_repeat: str | None = None
     python_location: PythonLocation | None = None
     culprit: Culprit | None = None
     findings: list[Finding] = []
     signature: str | None = None
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether nothing points to a bug: in a snapshot, or in a hung job's launcher, which runs no user's code."""
+        if self.findings or self.process.worker_signal:
+            return False
+        place = self.python_location
+        is_in_own_code = place is not None and python_origin(place.file) is Origin.USER
+        return self.kind == "snapshot" or (self.kind == "hang" and not is_in_own_code)
 
-def group_reports(folders: list[Path], on_skip: Callable[[SegdbgError], None]) -> list[Group]:
-    """The earliest group comes first. `on_skip` is told of each file that cannot be read."""
+
+def group_reports(
+    folders: list[Path], on_skip: Callable[[SegdbgError], None], since: datetime | None = None
+) -> list[Group]:
+    """The earliest group comes first, and the idle ones last. `on_skip` is told of each file that cannot be read."""
     # Only each group's earliest summary is kept, so that memory grows with the paths alone.
     groups: dict[str, Group] = {}
     members: dict[str, list[tuple[str | None, str]]] = {}
     for path, summary in _summaries(folders, on_skip):
+        is_earlier = since is not None and _moment(summary.time, path) < since
+        if since and is_earlier and not (summary.last_repeat and _moment(summary.last_repeat, path) >= since):
+            continue
         key = summary.signature or path  # reports with no signature are not known to be alike
         if key not in groups:
             groups[key], members[key] = Group(_as_report(summary)), []
         group, process, repeats = groups[key], summary.process, summary.repeats or Repeats()
-        if _order(summary.time) < _order(group.first.time):
-            group.first = _as_report(summary)
+        if (summary.is_idle, _order(summary.time)) < (group.is_idle, _order(group.first.time)):
+            group.first, group.is_idle = _as_report(summary), summary.is_idle
         members[key].append((summary.time, path))
-        group.count += 1 + repeats.count
+        group.count += repeats.count + (not is_earlier)
+        group.counts_earlier |= is_earlier and repeats.count > 1
+        group.last_time = max(filter(None, (group.last_time, summary.time, summary.last_repeat)), default=None)
         group.ranks.update(repeats.ranks, [] if process.rank is None else [process.rank])
         group.hosts.update([process.host] if process.host else [])
         group.python_versions.update([process.python_version] if process.python_version else [])
@@ -62,8 +82,16 @@ def group_reports(folders: list[Path], on_skip: Callable[[SegdbgError], None]) -
     for key, group in groups.items():
         saved = sorted(members[key], key=lambda item: _order(item[0]))
         group.reports = [path for _, path in saved]
-        group.last_time = saved[-1][0]
-    return sorted(groups.values(), key=lambda group: _order(group.first.time))
+    return sorted(groups.values(), key=lambda group: (group.is_idle, _order(group.first.time)))
+
+
+def _moment(time: str | None, path: str) -> datetime:
+    """A pasted log has no time, so its report counts from when it was saved."""
+    with suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(time or "").astimezone()
+    with suppress(OSError):
+        return datetime.fromtimestamp(os.path.getmtime(path)).astimezone()
+    return datetime.now().astimezone()
 
 
 def _summaries(folders: list[Path], on_skip: Callable[[SegdbgError], None]) -> Iterator[tuple[str, Summary]]:
