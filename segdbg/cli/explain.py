@@ -42,11 +42,12 @@ def explain(
         if folder or output_format is Format.markdown:
             # The log may be this user's own, so what may be shared must hide their name, home and secrets.
             report = note_private(report, os.environ, os.getuid() if hasattr(os, "getuid") else None)
-        print_report(report, output_format, everything=everything)
         if folder:
             try:
                 saved = save(report, render_text(report), folder)
             except OSError as error:
+                print_report(report, output_format, everything=everything)
                 cause = f"cannot save the report in {folder}: {error.strerror}"
                 raise SegdbgError(cause, "Give --out another folder.") from None
             print(f"Saved in {printable(str(saved))}", file=sys.stderr)
+        print_report(report, output_format, everything=everything)

@@ -9,6 +9,7 @@ from segdbg.frames.stacks import python_frames
 from segdbg.model.causes import Cause
 from segdbg.model.facts import Thread
 from segdbg.model.report import Report
+from segdbg.model.supervisors import ENDINGS
 from segdbg.render.lines import counted
 
 _UNOWNED_LOCK, _CONDITION, _IO = "on a lock with no known holder", "on a condition, queue or lock", "waiting for I/O"
@@ -28,6 +29,11 @@ _STATES = {
 
 def hang_rows(report: Report) -> Iterator[tuple[str, str]]:
     """Each is a label and its text."""
+    process = report.process
+    for ending in ENDINGS:
+        if (ending.supervisor, ending.signal) == (process.supervisor, process.worker_signal):
+            usual = f"{ending.supervisor or 'A supervisor'} sends {ending.signal} when {ending.sent_when}."
+            yield "Signal", usual if ending.sent_from else f"{usual} The signal itself gives no reason."
     if report.peers and not any(finding.id == Cause.COLLECTIVE_MISMATCH.id for finding in report.findings):
         yield "Ranks", where_ranks_are(report.peers) + "; they were seen to go on" * _is_moving(report)
     if report.kind == "killed" and (resident := report.process.resident_bytes):

@@ -43,6 +43,10 @@ def what_happened(report: Report) -> str:
     named = signal.name if signal and signal.name else _KINDS.get(report.kind, report.kind)
     if report.process.silent_for is not None:
         named = f"No output for {report.process.silent_for:g} s"
+    if sent := report.process.worker_signal:
+        # The kernel does not tell who sent a SIGKILL.
+        sender = "" if sent == "SIGKILL" else f" from {report.process.supervisor or 'its parent'}"
+        named = f"Worker got {sent}{sender}"
     confident = (finding for finding in report.findings if finding.level in (CERTAIN, LIKELY))
     titles = _HANG_TITLES if report.is_of_live_process else _TITLES
     if finding := next((finding for finding in confident if finding.id in titles), None):

@@ -98,7 +98,8 @@ def repeats_text(report: Report) -> str:
     if not repeats or not repeats.count:
         return ""
     ranks = f" (rank{'s' * (len(repeats.ranks) > 1)} {number_ranges(repeats.ranks)})" if repeats.ranks else ""
-    return f"{counted(repeats.count, 'more process', 'more processes')} crashed at the same place{ranks}"
+    verb = "got the signal" if report.process.worker_signal else "crashed"
+    return f"{counted(repeats.count, 'more process', 'more processes')} {verb} at the same place{ranks}"
 
 
 def labelled(label: str, texts: Sequence[str], style: str = "") -> list[Line]:

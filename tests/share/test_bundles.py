@@ -72,7 +72,8 @@ def test_a_bundle_says_what_it_holds_and_shows_the_same_crash(segdbg):
         name: hashlib.sha256(data).hexdigest() for name, data in files.items()
     }
     shown = segdbg("show", folder).stdout.replace("orion-17", "<host>")
-    assert segdbg("show", path).stdout == shown.replace("--token=abc123", "'--token=<secret>'")
+    invitation = "\n  Find a cure segdbg investigate -- python train.py --token=abc123\n"
+    assert invitation in shown and segdbg("show", path).stdout == shown.replace(invitation, "")
     assert segdbg("show", "--format", "markdown").stdout == files["report.md"].decode()
     assert load(folder)[0] == report
 

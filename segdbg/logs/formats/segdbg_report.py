@@ -35,6 +35,8 @@ _FOLD = re.compile(r"[…~] (.+)")
 _PLACE = re.compile(rf"(?P<pc>{HEX})|(?P<file>.+):(?P<line>{NUMBER})|(?P<module>.+?)(?:\+(?P<offset>{HEX}))?")
 _LOOKS_LIKE_A_PLACE = re.compile(r"(?::\d+|\+0x[0-9a-f]+|[.…]so[.\d]*|\.dylib)$")
 _FIELD = re.compile(r"(code|address|access|instruction) (.+)")
+_CLOSING, _CLOSING_LINES = "Verdict: ", 3
+_UNDER_CLOSING = re.compile("at |(?:certain|likely|possible): |No cause is known")
 _SOURCE_INDENT = 7
 """How much further than its frame the text view indents a line of code."""
 _SECTIONS: tuple[str, ...] = (
@@ -56,7 +58,15 @@ def parse(lines: Sequence[Line]) -> Clues:
         if found and any(_LABEL.match(after.flat) for after in lines[index + 1 : index + 4]):
             yield line, _death(found)
             end = next((at for at in range(index + 1, len(lines)) if _HEADLINE.match(lines[at].flat)), len(lines))
-            yield from _body(lines[index + 1 : end])
+            closing = next((at for at in range(index + 1, end) if lines[at].flat.startswith(_CLOSING)), end)
+            yield from _body(lines[index + 1 : closing])
+        elif _is_closing(lines[index : index + 2]):
+            # It only repeats a report, and may quote what other formats look for.
+            yield from ((each, Aside()) for each in lines[index : index + _CLOSING_LINES])
+
+
+def _is_closing(lines: Sequence[Line]) -> bool:
+    return len(lines) > 1 and lines[0].flat.startswith(_CLOSING) and bool(_UNDER_CLOSING.match(lines[1].flat))
 
 
 def _death(found: re.Match[str]) -> Death:

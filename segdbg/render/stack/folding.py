@@ -1,4 +1,4 @@
-"""Fold a stack until it fits: the interpreter's plumbing, recursion, long runs in one library, then the middle."""
+"""Fold a stack until it fits: plumbing, recursion, C++ scaffolding, long runs in one library, then the middle."""
 
 from collections.abc import Hashable
 from enum import Enum, auto
@@ -13,6 +13,7 @@ from segdbg.model.report import Report
 from segdbg.render import places
 from segdbg.render.lines import clean, counted
 from segdbg.render.stack.cycles import cycles
+from segdbg.render.stack.scaffolding import is_scaffolding, is_standard
 
 _LOCALS_LINES = 6
 _NATIVE_LOCALS_LINES = 10  # the variable that tells the bug may be any of them
@@ -22,6 +23,7 @@ _NOTE_WIDTH = 69  # what is left of a line for a gap's note, after the indent an
 _ENDS = ((7, 3), (4, 2), (2, 1), (1, 1))
 _NAMELESS_ENDS = (2, 1)
 _PYTHON_ENDS = (4, 1)
+_DEEP_RECURSION = 100  # frames. Even in destructors that is worth seeing, since it may have used up the stack
 _PYTHON_LIBRARIES = "Python libraries"  # installed Python code is folded as if it were one library
 
 
@@ -42,6 +44,7 @@ class Row(NamedTuple):
     """Whether it takes a second line, for its source or for the rest of a gap's note."""
     locals: int = 0
     """How many lines its locals may take."""
+    is_scaffolding: bool = False
     in_cycle: bool = False
     counts_repeats: bool = False
     """Whether it is the note that says how often the rows above it repeat."""
@@ -63,7 +66,10 @@ def folded_rows(thread: Thread, report: Report, room: int) -> list[Row]:
     """Rows of at most `room` lines in all, if that is at least 9."""
     roles = _roles(thread, report)
     shown = sorted({*telling_frames(thread, report), *roles})
-    rows = _fold_recursion([Row(thread.frames[index], role=roles.get(index)) for index in shown])
+    rows = [Row(thread.frames[index], role=roles.get(index)) for index in shown]
+    # The innermost frame is where the thread was, and so is no scaffolding.
+    rows[1:] = (row._replace(is_scaffolding=not row.role and is_scaffolding(row.frame, report)) for row in rows[1:])
+    rows = _fold_scaffolding(_fold_recursion(rows))
     for ends in _ENDS:
         folded = _with_details(_fold_runs(rows, ends), room)
         if _height(folded) <= room:
@@ -97,6 +103,10 @@ def _roles(thread: Thread, report: Report) -> dict[int, Role]:
 def _fold_recursion(rows: list[Row]) -> list[Row]:
     folded, position = [], 0
     for cycle in cycles([row.frame and stack_key(row.frame) for row in rows]):
+        if cycle.end - cycle.start < _DEEP_RECURSION and all(
+            row.is_scaffolding for row in rows[cycle.start : cycle.end]
+        ):
+            continue
         turn_end = cycle.start + cycle.period
         subject = "the frame above repeats" if cycle.period == 1 else f"the {cycle.period} frames above repeat"
         repeats = counted(cycle.turns - 1, "more time")
@@ -105,6 +115,22 @@ def _fold_recursion(rows: list[Row]) -> list[Row]:
         folded += [*rows[position : cycle.start], *turn, note, *(row for row in rows[turn_end : cycle.end] if row.role)]
         position = cycle.end
     return folded + rows[position:]
+
+
+def _fold_scaffolding(rows: list[Row]) -> list[Row]:
+    """A run keeps its ends where they are a package's own, since those tell what was being called or destroyed."""
+    folded: list[Row] = []
+    for is_run, group in groupby(rows, key=lambda row: row.is_scaffolding and not row.in_cycle):
+        run = list(group)
+        start, end = int(_is_named_by_package(run[0])), len(run) - _is_named_by_package(run[-1])
+        if is_run and (count := end - start) > 1:
+            run[start:end] = [Row(note=f"{count:,} frames of C++ templates and destructors", frames=count)]
+        folded += run
+    return folded
+
+
+def _is_named_by_package(row: Row) -> bool:
+    return row.frame is not None and not is_standard(row.frame)
 
 
 def _library(row: Row) -> str | None:
@@ -141,6 +167,11 @@ def _keeping(rows: list[Row], kept: set[int], library: str = "") -> list[Row]:
     return result
 
 
+def _is_users(row: Row) -> bool:
+    frame = row.frame
+    return frame is not None and frame.kind == "python" and origins.python_origin(frame.file) is origins.Origin.USER
+
+
 def _packages(rows: list[Row]) -> str:
     paths = (origins.package_path(row.frame.file) or "" for row in rows if row.frame)
     names = list(dict.fromkeys(clean(path.partition("/")[0]).removesuffix(".py") for path in paths))
@@ -156,9 +187,8 @@ def _with_details(rows: list[Row], room: int) -> list[Row]:
     for row in rows:
         frame = row.frame
         if frame and frame.kind == "python":
-            own = origins.python_origin(frame.file) is origins.Origin.USER
             local_lines = min(len(frame.locals or ()), _LOCALS_LINES, room // 6) if row.role or innermost else 0
-            shows_source = bool(frame.source and (own or innermost or row.role))
+            shows_source = bool(frame.source and (_is_users(row) or innermost or row.role))
             row = row._replace(extra_line=shows_source, locals=local_lines)
             innermost = False
         elif frame and frame.kind == "gap":
@@ -192,7 +222,9 @@ def _cut_middle(rows: list[Row], room: int) -> list[Row]:
         to_anchor = min((2 * abs(index - anchor) for anchor in anchors), default=len(rows))
         return min(index, to_anchor, 4 * (len(rows) - index))
 
-    nearest = sorted(range(len(rows)), key=distance)[:room]
+    # The user's own lines are given up only after all but the innermost of the others.
+    nearest = sorted(range(len(rows)), key=lambda index: (index > 0 and not _is_users(rows[index]), distance(index)))
+    nearest = nearest[:room]
     cut = _keeping(rows, set(nearest))
     while nearest and _height(cut) > room:
         del nearest[-max((_height(cut) - room) // 2, 1) :]
