@@ -63,11 +63,12 @@ class StuckWorkers:
 
         def work(wait_for_turn: WaitForTurn | None) -> Notice | None:
             assert wait_for_turn
-            if ending.sent_from and not _is_in_function(parent, parents_memory, ending.sent_from):
+            parents = _functions_running_in(parent, parents_memory) if is_ambiguous else set()
+            if ending.sent_from and ending.sent_from not in parents:
                 return None
             capture = self._reporter.capture_of(stop, memory)
-            # uWSGI kills its routers at every shutdown.
-            if ending.signal != "SIGABRT" and not _functions_of(capture.python.threads.values()):
+            # uWSGI kills its routers at every reload. They run no Python but what they inherited.
+            if is_ambiguous and _functions_of(capture.python.threads.values()) <= parents:
                 return None
             capture.copy_everything()
             if time.monotonic() > deadline:
@@ -96,7 +97,8 @@ class StuckWorkers:
         memory, parents_memory = ProcessMemory(stop.live_tid), ProcessMemory(parent)
         now, crashed = time.monotonic(), self._crashed or SharedValue()
         deadline, self._crashed = now + _LONGEST_HOLD, crashed
-        if ending.signal == "SIGABRT":
+        is_ambiguous = ending.signal != "SIGABRT"
+        if not is_ambiguous:
             self._aborted = {pid: each for pid, each in self._aborted.items() if each[0] > now - _ABORT_TAKES}
             self._aborted[stop.pid] = now, ending
         line = f"worker {stop.pid} got {ending.signal}, and could not be read"
@@ -135,14 +137,14 @@ def _supervisor_named(command: list[str]) -> str | None:
     return next((PROGRAMS[program] for program in PROGRAMS if program in programs), None)
 
 
-def _is_in_function(pid: int, memory: ProcessMemory, function: str) -> bool:
+def _functions_running_in(pid: int, memory: ProcessMemory) -> set[str | None]:
     from segdbg.capture.live_target import live_target
     from segdbg.capture.threads.python_frames import Python
     from segdbg.model.options import PythonFrames
 
     target = live_target(Stop(pid, Reason.SNAPSHOT, time.time(), {}), memory, pid)
     python = Python(target, PythonFrames.memory, with_locals=False)
-    return function in _functions_of([*python.threads.values(), *python.strays])
+    return _functions_of([*python.threads.values(), *python.strays])
 
 
 def _functions_of(threads: Iterable["PythonThread"]) -> set[str | None]:

@@ -66,7 +66,7 @@ def test_celerys_limits_are_told_from_its_shutdown(segdbg, supervise):
 
 
 @both_launchers
-def test_uwsgis_sigkill_is_not_said_to_be_from_it(segdbg, supervise):
-    done, statuses = supervise("uwsgi", "sleeps:SIGKILL:")
-    assert (statuses, seen(segdbg)) == ([-9], [("hang", "uWSGI", "SIGKILL", "sleeps")])
+def test_uwsgis_sigkill_counts_for_a_worker_but_not_for_a_router(segdbg, supervise):
+    done, statuses = supervise("uwsgi", "sleeps:SIGKILL:", ":SIGKILL:")
+    assert (statuses, seen(segdbg)) == ([-9, -9], [("hang", "uWSGI", "SIGKILL", "sleeps")])
     assert "Worker got SIGKILL, in process" in done.stderr

@@ -55,7 +55,7 @@ for work, name, why in (argument.split(":") for argument in sys.argv[1:]):
         for number in (signal.SIGABRT, signal.SIGTERM, signal.SIGUSR1):
             signal.signal(number, lambda *_: os._exit(3))
         os.write(alive, b".")
-        globals()[work]()
+        globals()[work]() if work else time.sleep(600)
     os.close(alive)
     os.read(gone, 1)
     wait_until_stuck(pid)
