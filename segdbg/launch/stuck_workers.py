@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 ENDING_SIGNALS = frozenset(signal.Signals[ending.signal] for ending in ENDINGS)
 _LONGEST_HOLD = 5.0
 """Seconds, for a busy machine. A worker that has not been copied by then gets no report."""
-_ABORT_TAKES = 10.0
-"""Seconds in which a death by SIGABRT is put down to the parent's signal."""
+_ENDING_TAKES = 10.0
+"""Seconds in which a worker's further signals, and its death by SIGABRT, are part of the same ending."""
 _WORDS_OF_A_PROGRAM = 3  # as in `python -m celery`
 _POLL = 0.02
 
@@ -36,8 +36,8 @@ _POLL = 0.02
 class StuckWorkers:
     def __init__(self, reporter: Reporter, workers: Workers) -> None:
         self._reporter, self._workers = reporter, workers
-        self._aborted: dict[int, tuple[float, Ending]] = {}
-        """By worker: when its parent sent it SIGABRT."""
+        self._ending: dict[int, tuple[float, Ending]] = {}
+        """By worker that has been told to end: when, and how."""
         self._crashed: SharedValue | None = None
         """Those of them that died of it and have a crash report."""
 
@@ -49,6 +49,8 @@ class StuckWorkers:
     def ending_of(self, pid: int, number: int) -> Ending | None:
         """What it means if the parent of `pid` sends it that signal. A trial is judged by its own time limit."""
         if self._reporter.is_for_trial or number not in ENDING_SIGNALS:
+            return None
+        if self._ending_under_way(pid):
             return None
         with suppress(OSError):
             if (parent := proc.parent(pid)) != os.getpid():  # segdbg only passes signals on
@@ -98,25 +100,29 @@ class StuckWorkers:
         now, crashed = time.monotonic(), self._crashed or SharedValue()
         deadline, self._crashed = now + _LONGEST_HOLD, crashed
         is_ambiguous = ending.signal != "SIGABRT"
-        if not is_ambiguous:
-            self._aborted = {pid: each for pid, each in self._aborted.items() if each[0] > now - _ABORT_TAKES}
-            self._aborted[stop.pid] = now, ending
+        if ending.grace:
+            self._ending = {pid: each for pid, each in self._ending.items() if each[0] > now - _ENDING_TAKES}
+            self._ending[stop.pid] = now, ending
         line = f"worker {stop.pid} got {ending.signal}, and could not be read"
         fallback = Notice(f"segdbg: {line}\n", line, line, "", None, None, is_stuck_worker=True)
         self._workers.submit(Task(work, fallback, release, _LONGEST_HOLD))
 
     def has_reported(self, crash: Stop) -> bool:
         """A worker that dies of its parent's SIGABRT gets one report: a hang under a known supervisor, else a crash."""
-        when, ending = self._aborted.get(crash.pid, (0.0, None))
-        if not (ending and self._crashed and crash.reason.is_crash and time.monotonic() < when + _ABORT_TAKES):
+        ending = self._ending_under_way(crash.pid)
+        if not (ending and ending.signal == "SIGABRT" and self._crashed and crash.reason.is_crash):
             return False
         faults = [*crash.suspects, *filter(None, [crash.fatal])]
         if not (faults and is_from_parent(crash.pid, faults[0].sender) and faults[0].number == signal.SIGABRT):
             return False
         if not ending.supervisor:
             with self._crashed.locked():
-                self._crashed.set([pid for pid in self._crashed.get() or () if pid in self._aborted] + [crash.pid])
+                self._crashed.set([pid for pid in self._crashed.get() or () if pid in self._ending] + [crash.pid])
         return bool(ending.supervisor)
+
+    def _ending_under_way(self, pid: int) -> Ending | None:
+        when, ending = self._ending.get(pid, (0.0, None))
+        return ending if time.monotonic() < when + _ENDING_TAKES else None
 
 
 def is_from_parent(pid: int, sender: int | None) -> bool:

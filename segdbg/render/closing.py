@@ -74,7 +74,7 @@ def _place(report: Report) -> str:
 
 def _cause(report: Report) -> str:
     if not report.findings:
-        return no_known_cause(report).replace("None is known", "No cause is known")
+        return no_known_cause(report).replace("None is known", "No cause is known").partition(" segdbg cannot see")[0]
     finding = report.findings[0]
     summary = finding.summary
     if finding.id in _TOLD_BY_MESSAGE and report.message:

@@ -5,6 +5,7 @@ import pytest
 from segdbg.native.symbols.shorten import bare_name
 from segdbg.render.text import render_text
 from tests.logs.pastes import LOGS, OTHERS, PREFIXES, explain
+from tests.render.reports import recorded
 
 NAMES = ["faulthandler", "gdb_threads", "gdb_core", "macos", "omnitrace", "pystack", "ray", "systemd", "torchrun"]
 
@@ -25,6 +26,21 @@ def verdict(report):
 def test_the_short_view_keeps_its_verdict(name, paste):
     report = explain(LOGS[name])
     assert verdict(explain(paste(render_text(report)))) == verdict(report)
+
+
+@pytest.mark.parametrize("paste", [str, PREFIXES["quotation"]])
+@pytest.mark.parametrize("name", NAMES)
+def test_a_verdict_that_is_repeated_is_no_second_crash(name, paste):
+    text = render_text(explain(LOGS[name]))
+    repeated = text + "more output\n" + text[text.index("\nVerdict: ") :]
+    assert verdict(explain(paste(repeated))) == verdict(explain(text))
+
+
+def test_the_last_screen_alone_gives_the_signal_and_the_line_and_no_culprit():
+    report = explain("\n".join(render_text(recorded("pytest_rank")).splitlines()[-12:]))
+    place = report.python_location
+    assert (report.signal.name, report.process.rank, report.culprit) == ("SIGSEGV", 3, None)
+    assert (place.file, place.line, place.function) == ("test_x.py", 4, "test_reads")
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -37,6 +37,8 @@ _LOOKS_LIKE_A_PLACE = re.compile(r"(?::\d+|\+0x[0-9a-f]+|[.…]so[.\d]*|\.dylib)
 _FIELD = re.compile(r"(code|address|access|instruction) (.+)")
 _CLOSING, _CLOSING_LINES = "Verdict: ", 3
 _UNDER_CLOSING = re.compile("at |(?:certain|likely|possible): |No cause is known")
+_CLOSING_TITLE = re.compile(rf"Verdict: (?P<name>SIG[A-Z]+).*?(?: on rank (?P<rank>{NUMBER}))?(?:, (?P<place>at .*))?$")
+_CLOSING_PLACE = re.compile(rf"at (?P<file>.+?):(?P<line>{NUMBER})(?: in (?P<function>[^:]+))?(?:: (?P<source>.*))?$")
 _SOURCE_INDENT = 7
 """How much further than its frame the text view indents a line of code."""
 _SECTIONS: tuple[str, ...] = (
@@ -53,20 +55,36 @@ _SECTIONS += ("Where the memory was freed", "Where the memory was made")
 
 
 def parse(lines: Sequence[Line]) -> Clues:
+    has_report = False
     for index, line in enumerate(lines):
         found = _HEADLINE.match(line.flat)
         if found and any(_LABEL.match(after.flat) for after in lines[index + 1 : index + 4]):
+            has_report = True
             yield line, _death(found)
             end = next((at for at in range(index + 1, len(lines)) if _HEADLINE.match(lines[at].flat)), len(lines))
             closing = next((at for at in range(index + 1, end) if lines[at].flat.startswith(_CLOSING)), end)
             yield from _body(lines[index + 1 : closing])
         elif _is_closing(lines[index : index + 2]):
-            # It only repeats a report, and may quote what other formats look for.
+            if not has_report:
+                yield from ((line, clue) for clue in _closing(line.flat, lines[index + 1].flat))
+            # It may quote what other formats look for.
             yield from ((each, Aside()) for each in lines[index : index + _CLOSING_LINES])
 
 
 def _is_closing(lines: Sequence[Line]) -> bool:
     return len(lines) > 1 and lines[0].flat.startswith(_CLOSING) and bool(_UNDER_CLOSING.match(lines[1].flat))
+
+
+def _closing(title: str, below: str) -> Iterator[Clue]:
+    """For a paste of the last screen alone. Its frames are not read, since the innermost may have scrolled away."""
+    if not (found := _CLOSING_TITLE.match(title)):
+        return
+    process = Process(rank=integer(found["rank"]))
+    yield Death("segdbg", Trait.AFTERWARDS | Trait.OWN_REPORT, Signal(name=found["name"]), process)
+    if place := _CLOSING_PLACE.match(found["place"] or below):
+        yield Heading(crashed=True)
+        yield Entry(lost("the top of the report was not pasted: `segdbg show` prints all of it"))
+        yield Entry(python(place["file"], place["line"], place["function"] or "", place["source"]))
 
 
 def _death(found: re.Match[str]) -> Death:
@@ -173,6 +191,7 @@ def _in_its_library(frame: Frame, culprit: list[str]) -> Frame:
 FORMAT = Format(
     parse=parse,
     shapes=(
+        Shape(r"Verdict: SIG[A-Z]+"),
         Shape(rf"^(?:{_LABELS}|{_TAGS})\s\s|SIG[A-Z]+: [a-z]|Thread (?:\d+ )?\((?:main|crashed)|(?:Py|C\+\+)\s\s"),
     ),
     from_outside=True,
