@@ -78,7 +78,8 @@ def _cause(report: Report) -> str:
     finding = report.findings[0]
     summary = finding.summary
     if finding.id in _TOLD_BY_MESSAGE and report.message:
+        # A C++ exception's own words follow the runtime's.
+        words = " ".join(report.message[:_LONGEST_MESSAGE].split("what():", 1)[-1].split())
         # Cut the middle, because a failed check ends with the values that failed it.
-        words = " ".join(report.message[:_LONGEST_MESSAGE].split())
         summary = f"it stopped with: {cut_middle(words, _ROOM + _ROOM // 2)}"
     return f"{clean(finding.confidence)[:20]}: {summary}"

@@ -191,7 +191,7 @@ def _in_its_library(frame: Frame, culprit: list[str]) -> Frame:
 FORMAT = Format(
     parse=parse,
     shapes=(
-        Shape(r"Verdict: SIG[A-Z]+"),
+        Shape(r"Verdict: SIG[A-Z]+|(?:certain|likely|possible): it stopped with: "),
         Shape(rf"^(?:{_LABELS}|{_TAGS})\s\s|SIG[A-Z]+: [a-z]|Thread (?:\d+ )?\((?:main|crashed)|(?:Py|C\+\+)\s\s"),
     ),
     from_outside=True,
