@@ -52,6 +52,7 @@ _SECTIONS: tuple[str, ...] = (
     "Report",
 )
 _SECTIONS += ("Where the memory was freed", "Where the memory was made")
+_SECTIONS += ("Where the reference was lost", "Where the last reference was released")
 
 
 def parse(lines: Sequence[Line]) -> Clues:
