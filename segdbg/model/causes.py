@@ -39,7 +39,7 @@ class Cause(Enum):
 
     SENT_BY_PROCESS = "sent-by-process", "sent by another process", Trait.FAULT | Trait.FROM_OUTSIDE
     OUT_OF_MEMORY = "out-of-memory", "out of memory", Trait.FAULT | Trait.FROM_OUTSIDE
-    REFERENCE_COUNT = "reference-count", "a reference was lost", Trait.EXPLAINS | Trait.FOUND_LATE
+    REFERENCE_COUNT = "reference-count", "a reference count ran out", Trait.EXPLAINS | Trait.FOUND_LATE
     USE_AFTER_FREE = "use-after-free", "use after free", Trait.FAULT
     DOUBLE_FREE = "double-free", "double free", Trait.FAULT
     INVALID_FREE = "invalid-free", "invalid free", Trait.FAULT

@@ -1,8 +1,10 @@
 """The verdict once more, in two or three lines. On a small screen the top of a report has scrolled away by its end."""
 
+from msgspec.structs import replace
+
 from segdbg.frames import origins
 from segdbg.model.causes import Cause, Trait
-from segdbg.model.report import Report
+from segdbg.model.report import PythonLocation, Report
 from segdbg.render import places
 from segdbg.render.fitted_names import telling_name
 from segdbg.render.headline import what_happened
@@ -18,6 +20,7 @@ _TOLD_BY_MESSAGE = {cause.id for cause in Cause if Trait.HAS_MESSAGE in cause.tr
 
 def closing_lines(report: Report) -> list[Line]:
     """What happened and in which package; the line of Python; the cause, which gets a second line if there is room."""
+    report = _at_the_loss(report)
     cause, place = _cause(report), _place(report)
     title = _title(report, WIDTH - len(_LABEL))
     if place and columns(cause) > _ROOM:
@@ -32,6 +35,17 @@ def closing_lines(report: Report) -> list[Line]:
         lines.append([Span(f"{_INDENT}at "), Span(place + function, "bold cyan" if is_own else ""), Span(source)])
     lines += ([Span(_INDENT + text)] for text in wrap(cause, _ROOM, 3 - len(lines)))
     return list(map(fit, lines))
+
+
+def _at_the_loss(report: Report) -> Report:
+    """Where a lost reference made the job crash is chance, so the call that lost it is shown in its place."""
+    dropped = report.memory_error and report.memory_error.dropped
+    calls = [frame for frame in dropped.frames if frame.kind == "python"] if dropped else []
+    if not calls:
+        return report
+    call = origins.users_frame(calls)
+    place = PythonLocation(file=call.file, line=call.line, function=call.function, source=call.source)
+    return replace(report, python_location=place, culprit=None)
 
 
 def _title(report: Report, room: int) -> str:

@@ -58,9 +58,13 @@ def verdict_lines(report: Report, *, everything: bool) -> list[Line]:
 
 def cause_lines(report: Report) -> list[Line]:
     """The line and the cause in brief, to go above an investigation's cures."""
-    lines = [*_location(report, False), *(_culprit(report, False) if report.memory_error else ())]
+    error = report.memory_error
+    lines = [*_location(report, False), *(_culprit(report, False) if error else ())]
     lines += [*_memory_history(report, False), *_message(report, False)]
-    for index, finding in enumerate(report.findings[:_CAUSES_IN_BRIEF]):
+    findings = report.findings[:_CAUSES_IN_BRIEF]
+    if error and error.dropped:  # where it crashed is chance
+        lines, findings = list(_memory_history(report, False)), findings[:1]
+    for index, finding in enumerate(findings):
         lines += _finding("Also" if index else "Cause", finding, 0 if index else 2, 0)
     return lines
 

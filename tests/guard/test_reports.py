@@ -191,7 +191,7 @@ def test_guard_all_sees_a_freed_object(crash):
     repr(ctypes.cast(address, ctypes.py_object).value)
     """
     error = crash(source, "--guard-all")["memory_error"]
-    assert (error["kind"], lines(error["freed"])) == ("use-after-free", ["del thing"])
+    assert (error["kind"], error["object_type"], lines(error["freed"])) == ("reference-count", "complex", ["del thing"])
 
 
 def test_a_crash_that_the_guard_cannot_explain_says_what_to_run_next(segdbg, crash):

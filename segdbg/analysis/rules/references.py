@@ -34,7 +34,7 @@ _LOSSES = {
     ),
     "kept": ("kept a pointer to {} without owning a reference", "It lacks a Py_INCREF where it stores the pointer."),
 }
-_INNOCENT = "the reference was lost earlier, so the lines of the crash and of the last release may be innocent"
+_INNOCENT = "the lines of the crash and of the last release may be innocent: a missing Py_INCREF shows only later"
 _PACKAGES_NAMED = 6
 
 
