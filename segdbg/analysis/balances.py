@@ -6,8 +6,9 @@ owner that cannot be seen takes the object, and rises when that owner lets go, s
 
 from collections import Counter
 from collections.abc import Sequence
+from enum import IntEnum
 from functools import cached_property
-from itertools import accumulate, groupby, takewhile
+from itertools import accumulate, groupby, pairwise, takewhile
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -45,14 +46,18 @@ class Audit(Struct, frozen=True):
         return self.unpaid + self.pointers
 
 
+class Act(IntEnum):
+    CALL, INNER_CALL, TOUCH, RELEASE = range(4)
+
+
 class Deed(NamedTuple):
-    """An extension's function was called after that audit or, with `is_release`, lowered the object's count."""
+    """After that audit, an extension was called, called itself, took hold of the object or lowered its count."""
 
     audit: int
     depth: int
     library: str
     address: int
-    is_release: bool = False
+    act: Act = Act.CALL
     stack: int = 0
     tid: int = 0
 
@@ -90,9 +95,16 @@ class Call(NamedTuple):
     def library(self) -> str:
         return self.deeds[0].library
 
+    @property
+    def parts(self) -> list[list[Deed]]:
+        """One instruction may call several functions, such as `__new__`, `__init__` and a destructor."""
+        starts = [index for index, deed in enumerate(self.deeds) if not index or deed.act is Act.CALL]
+        return [self.deeds[start:end] for start, end in pairwise([*starts, None])]
+
 
 class Verdict(Struct, frozen=True):
-    call: Call
+    deeds: list[Deed]
+    """Of the function at fault."""
     how: str
     count: int | None = None
     references: int | None = None
@@ -117,8 +129,7 @@ class History:
             if not self._is_shared and self._highest_so_far[sure[0].start] > 0 and self.next_windows():
                 return None  # an earlier rise has not been seen from close by
             call = self._only_explanation(sure)
-            is_released = call and any(deed.is_release for deed in call.deeds)
-            return call and self._verdict(call, "released" if is_released else "handed-over")
+            return call and self._verdict(call, "handed-over")
         if self.next_windows():
             return None
         if not rises:
@@ -225,13 +236,22 @@ class History:
         """The object was sound when the last instruction began, and that released it and crashed."""
         for call in self._calls:
             is_fatal = call.end == len(self._audits) and self._audits[call.start].balance == 0
-            if is_fatal and any(deed.is_release for deed in call.deeds):
-                return Verdict(call, "released")
+            if is_fatal and (releasing := _with(Act.RELEASE, call.parts)):
+                return Verdict(releasing[0], "released")
         return None
 
     def _verdict(self, call: Call, how: str) -> Verdict:
-        after = self._audits[call.end]
-        has_unseen_owners = self._audits[call.start].balance or any(self._rise(each) < 0 for each in self._calls)
-        if after.count is None or has_unseen_owners:
-            return Verdict(call, how)
-        return Verdict(call, how, after.count, after.count + after.balance)
+        """A release is right if one of the extension's pointers went with it."""
+        before, after = self._audits[call.start], self._audits[call.end]
+        suspects = _with(Act.TOUCH, call.parts) or call.parts
+        releases = sum(deed.act is Act.RELEASE for deed in call.deeds)
+        if how != "kept" and releases > max(before.pointers - after.pointers, 0) and _with(Act.RELEASE, suspects[:1]):
+            how, suspects = "released", _with(Act.RELEASE, suspects)
+        has_unseen_owners = before.balance or any(self._rise(each) < 0 for each in self._calls)
+        if after.count is None or has_unseen_owners or suspects[1:]:
+            return Verdict(suspects[0], how)
+        return Verdict(suspects[0], how, after.count, after.count + after.balance)
+
+
+def _with(act: Act, parts: list[list[Deed]]) -> list[list[Deed]]:
+    return [part for part in parts if any(deed.act is act for deed in part)]

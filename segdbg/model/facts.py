@@ -223,8 +223,8 @@ class Loss(PastStack, frozen=True, kw_only=True):
     """The call of native code in which an object's count fell behind the references to it."""
 
     how: str
-    """`released`: the first frame's line lowered the count. `handed-over`: the object got a new owner and no higher
-    count. `kept`: the extension stored a pointer to it. For those two, the line is the function's first."""
+    """`released`: the function lowered the count. `handed-over`: the object got a new owner and no higher count.
+    `kept`: the function stored a pointer to it."""
     count: int | None = None
     """After the call. Null if the object has owners that could not be found."""
     references: int | None = None

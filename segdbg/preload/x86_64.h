@@ -16,6 +16,12 @@ static inline uintptr_t plain_return_address(uintptr_t address) { return address
 #define REGISTERS(context) ((const uintptr_t*)(context)->uc_mcontext.gregs)
 #define FIRST_ARGUMENT(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RDI])
 enum { REGISTER_COUNT = REG_RSP, TRAP_FLAG = 0x100 };
+// Sets of registers, a bit for each.
+enum {
+    RESULT_REGISTER = 1 << REG_RAX,
+    FIRST_TWO_ARGUMENTS = 1 << REG_RDI | 1 << REG_RSI,
+    ARGUMENT_REGISTERS = FIRST_TWO_ARGUMENTS | 1 << REG_RDX | 1 << REG_RCX | 1 << REG_R8 | 1 << REG_R9,
+};
 
 static inline void set_stepping(ucontext_t* context, bool is_on) {
     greg_t* flags = &context->uc_mcontext.gregs[REG_EFL];

@@ -54,6 +54,17 @@ MISTAKES = {
         print(box.get())
         """,
     ),
+    "before a destructor": Mistake(
+        "box_peek",
+        "handed-over",
+        "Row",
+        """
+        row = Row(8)
+        careless.Box(row).peek()  # lost
+        work()
+        print(row.number)
+        """,
+    ),
     "attribute": Mistake(
         "box_content",
         "handed-over",

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from segdbg.analysis.balances import Audit, Deed, History
+from segdbg.analysis.balances import Act, Audit, Deed, History
 
 NOTHING = (None, 0, 0)
 LOSES, KEEPS, FORGETS = (1, 0), (0, 1), (0, -1)
@@ -37,7 +37,7 @@ def accused(job):
     for runs in range(1, 11):
         history = audited(job, windows)
         if verdict := history.verdict():
-            return (verdict.call.deeds[0].address, verdict.how), runs
+            return (verdict.deeds[0].address, verdict.how), runs
         if not (windows := history.next_windows()):
             return None, runs
     pytest.fail("the windows did not close in")
@@ -93,7 +93,7 @@ def close(*states):
 def test_a_loss_in_a_callback_is_not_that_of_its_caller():
     audits = close((1, 1, 0, 1), (2, 1, 0, 1), (2, 1, 1, 1), (1, 1, 1, 1))
     verdict = History(audits, [Deed(0, 1, "a", "outer"), Deed(1, 2, "b", "inner")], 3).verdict()
-    assert (verdict.call.deeds[0].address, verdict.count, verdict.references) == ("inner", 1, 2)
+    assert (verdict.deeds[0].address, verdict.count, verdict.references) == ("inner", 1, 2)
 
 
 def test_a_call_is_not_blamed_for_another_thread_or_for_using_the_dead_object():
@@ -101,3 +101,14 @@ def test_a_call_is_not_blamed_for_another_thread_or_for_using_the_dead_object():
     assert History(with_thread, [Deed(0, 1, "a", "call")], 2).verdict() is None
     after_death = close((1, 1, 0, 1), (1, 1, 0, 0), (1, 1, 1, 0))
     assert History(after_death, [Deed(1, 1, "a", "call")], 2).verdict() is None
+
+
+def test_of_the_functions_that_one_instruction_calls_the_one_that_held_the_object_is_accused():
+    def verdict(*parts):
+        deeds = [Deed(0, 1, "a", name, act) for name, *acts in parts for act in (Act.CALL, *acts)]
+        found = History(close((1, 1, 0, 1), (1, 1, 1, 1)), deeds, 1).verdict()
+        return found.deeds[0].address, found.how, found.count is not None
+
+    assert verdict(["new"], ["init", Act.TOUCH]) == ("init", "handed-over", True)
+    assert verdict(["new"], ["init", Act.TOUCH, Act.RELEASE]) == ("init", "released", True)
+    assert verdict(["peek", Act.TOUCH], ["dealloc", Act.TOUCH, Act.RELEASE]) == ("peek", "handed-over", False)

@@ -109,7 +109,9 @@ def test_the_guard_sees_through_free_lists_and_blames_no_release(segdbg, built, 
 
 
 def test_run_sees_a_live_container_hold_a_freed_object(segdbg, built):
-    job = "table = {'rows': [(1,) * len(work()[:55])]}\ncareless.first(table['rows'])\nctypes.pythonapi.PyObject_Repr(8)"
+    job = (
+        "table = {'rows': [(1,) * len(work()[:55])]}\ncareless.first(table['rows'])\nctypes.pythonapi.PyObject_Repr(8)"
+    )
     script = segdbg.script(Mistake("", "", "", "import ctypes\n" + job).script)
     report = segdbg.crash(sys.executable, script, env=built(sys.executable))
     error = report["memory_error"]

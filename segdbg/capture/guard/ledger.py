@@ -8,17 +8,17 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from segdbg import debug_log
-from segdbg.analysis.balances import Audit, AuditedMisuse, Deed, History, Verdict
+from segdbg.analysis.balances import Act, Audit, AuditedMisuse, Deed, History, Verdict
 from segdbg.capture.guard.guard_records import Records
 from segdbg.capture.target import Target
 from segdbg.frames.libraries import FOREIGN_CALLERS, belongs_to
-from segdbg.frames.plumbing import is_inlined_api, is_library_code
+from segdbg.frames.plumbing import is_library_code
 from segdbg.model.facts import Loss, MemoryMisuse, PastStack
 
 _LEDGER, _ACCOUNT, _CHANGE = struct.Struct("<4Q4IQ"), struct.Struct("<Q2I32x"), struct.Struct("<2I3i")
-_AUDIT, _DEED = struct.Struct("<2Q6I"), struct.Struct("<Q4I")
+_AUDIT, _DEED = struct.Struct("<2Q6I"), struct.Struct("<Q5I4x")
 _STATIC_ACCOUNTS = 1 << 15
-_MOST_FUNCTIONS_NAMED = 60
+_MOST_STACKS_READ = 60
 
 Past = Callable[[int, int], PastStack | None]
 """From a position in the guard's depot, and a thread's id."""
@@ -63,11 +63,14 @@ class Ledger:
         return next(((first, latest) for address, first, latest in accounts if address == victim), (None, 0))
 
     def _deeds_to(self, victim: int) -> Iterator[Deed]:
-        for released, audit, depth, stack, tid in self._rows(_DEED, self._deeds, self._deed_count):
-            if stack and released in (0, victim):
+        for its_object, act, audit, depth, stack, tid in self._rows(_DEED, self._deeds, self._deed_count):
+            if stack and its_object in (0, victim):
                 address = self._records.innermost_address(stack)
                 library = self._target.libraries.at(address)
-                yield Deed(audit, depth, library.path if library else "", address, bool(released), stack, tid)
+                path = library.path if library else ""
+                # ctypes and cffi only do as they are told.
+                if act == Act.CALL or not belongs_to(path, FOREIGN_CALLERS):
+                    yield Deed(audit, depth, path, address, Act(act), stack, tid)
 
     def _row(self, shape: struct.Struct, table: int, index: int) -> tuple[Any, ...]:
         return shape.unpack(self._target.memory.read(table + index * shape.size, shape.size))
@@ -77,12 +80,19 @@ class Ledger:
 
 
 def _loss(verdict: Verdict, past: Past) -> Loss | None:
-    """Its last release of the object, or else the first function that does more than pass the call on."""
-    deeds = verdict.call.deeds
-    if verdict.how == "released":
-        deeds = [deed for deed in deeds if deed.is_release][-1:]
-    deeds = [deed for deed in deeds if not belongs_to(deed.library, FOREIGN_CALLERS)] or deeds[:1]
-    stacks = list(filter(None, (past(deed.stack, deed.tid) for deed in deeds[:_MOST_FUNCTIONS_NAMED])))
-    stack = next((each for each in stacks if not is_library_code(each.frames[0])), stacks[0])
-    frames = list(dropwhile(is_inlined_api, stack.frames))
-    return Loss(tid=stack.tid, frames=frames, how=verdict.how, count=verdict.count, references=verdict.references)
+    """Where it last released or held the object, or else its first function. A binding tool's code is passed over."""
+    act = Act.RELEASE if verdict.how == "released" else Act.TOUCH
+    latest = [deed for deed in reversed(verdict.deeds) if deed.act is act][:_MOST_STACKS_READ]
+    calls = [deed for deed in verdict.deeds if deed.act in (Act.CALL, Act.INNER_CALL)][:_MOST_STACKS_READ]
+    for deed in (each for each in [*latest, *calls] if not belongs_to(each.library, FOREIGN_CALLERS)):
+        stack = past(deed.stack, deed.tid)
+        frames = list(dropwhile(is_library_code, stack.frames)) if stack else []
+        if stack and frames and frames[0].module == stack.frames[0].module:
+            break
+    else:
+        deed = (calls or verdict.deeds)[0]
+        stack = past(deed.stack, deed.tid)
+        frames = stack.frames if stack else []
+    return stack and Loss(
+        tid=stack.tid, frames=frames, how=verdict.how, count=verdict.count, references=verdict.references
+    )

@@ -27,10 +27,12 @@ struct audit {
     uint32_t site, visit, tid, depth, is_in_window, sees_calls;
 };
 
-// What an extension did after an audit. Without an object, it was called. With one, it lowered that object's count.
+// What an extension did after an audit: it was called, called one of its own functions, took hold of an object, or
+// lowered an object's count.
+enum deed_kind { CALL, INNER_CALL, TOUCH, RELEASE };
 struct deed {
     const struct object* object;
-    uint32_t audit, depth;
+    uint32_t kind, audit, depth;
     struct event event;
 };
 
@@ -75,6 +77,20 @@ void learn_stack_depths(void);
 void visit_frames(void (*visit)(uintptr_t frame, const uintptr_t* start, const uintptr_t* end, bool are_owners));
 uint32_t python_depth(void);
 // audit_calls.c
+struct segment {
+    uintptr_t start, end;
+};
+static inline bool holds(const struct segment* segment, uintptr_t address) {
+    return address - segment->start < segment->end - segment->start;
+}
+void set_executable(const struct segment* segment, bool is_executable);
+struct caller place_of(const ucontext_t* context);
+void note_deed(enum deed_kind kind, const struct object* object, struct caller place);
+bool starts_a_function(uintptr_t address);
 void find_extensions(void);
 bool is_in_interpreter(uintptr_t address);
 void visit_extensions_data(void (*visit)(const uintptr_t* start, const uintptr_t* end));
+// audit_steps.c
+bool is_in_a_call(void);
+void step_through(const struct segment* segment, ucontext_t* context, bool is_call);
+void allow_steps(void);
