@@ -83,6 +83,14 @@ struct stack {
     uint64_t words[MOST_NATIVE_FRAMES + MOST_PYTHON_WORDS];
 };
 
+// unwind_tables.c
+void share_loader_with_job(const struct dl_phdr_info* libc);
+// These go around unwind_entry_for. False if it cannot be called now.
+bool begin_search(void);
+void end_search(void);
+// NULL if the address has none. `function` gets where the code that it describes begins.
+const uint8_t* unwind_entry_for(uintptr_t address, uintptr_t* function);
+
 // start.c
 extern size_t page_size;
 extern bool has_guard_regions;

@@ -29,6 +29,7 @@ static int replace_in_libc(struct dl_phdr_info* library, size_t size, void* unus
     (void)size, (void)unused;
     if (!definition_in(library, "gnu_get_libc_version")) return 0;
     for (size_t at = 0; at < COUNT(replacements); at++) redirect_definition(library, &replacements[at]);
+    share_loader_with_job(library);
     return 1;
 }
 

@@ -32,12 +32,6 @@ struct steps {
     uint64_t code, depth;
 };
 
-struct bases {
-    void *text, *data;
-    uintptr_t function;
-};
-const uint8_t* _Unwind_Find_FDE(uintptr_t address, struct bases* bases);
-
 static volatile uint64_t rules[1 << INDEX_BITS][2];
 
 static uint64_t leb128(const uint8_t** at) {
@@ -92,8 +86,8 @@ static bool run(const uint8_t* at, const uint8_t* end, struct steps steps, uint6
 }
 
 static bool find_row(uintptr_t address, struct row* row) {
-    struct bases bases;
-    const uint8_t* entry = _Unwind_Find_FDE(address, &bases);
+    uintptr_t function;
+    const uint8_t* entry = unwind_entry_for(address, &function);
     if (!entry) return false;
     const uint8_t* entry_end = entry + 4 + *(const uint32_t*)entry;
     const uint8_t* common = entry + 4 - *(const uint32_t*)(entry + 4);
@@ -110,7 +104,7 @@ static bool find_row(uintptr_t address, struct row* row) {
     entry += 16;
     skipped = leb128(&entry);
     return run(common, common_end, steps, UINT64_MAX, row) &&
-           run(entry + skipped, entry_end, steps, address - bases.function, row);
+           run(entry + skipped, entry_end, steps, address - function, row);
 }
 
 static union rule rule_from(const struct row* row) {
@@ -134,9 +128,9 @@ static union rule rule_for(uintptr_t address) {
     union rule rule = {{kept[0], kept[1]}};
     if (rule.tag == tag && rule.same_tag == tag) return rule;
     struct row row = {0};
-    if (pthread_rwlock_tryrdlock(&loader_use) != 0) return (union rule){0};
+    if (!begin_search()) return (union rule){0};
     bool is_found = find_row(address, &row);
-    pthread_rwlock_unlock(&loader_use);
+    end_search();
     rule = is_found ? rule_from(&row) : (union rule){0};
     rule.tag = tag;
     rule.same_tag = tag;
