@@ -4,13 +4,14 @@ BIN := $(VENV)/bin
 # The heavy tests and the benchmarks run jobs in an environment of their own.
 JOBS_VENV ?= .venv-jobs
 MUSL ?= .venv-musl
+DIST_VENV ?= .venv-dist
 END_TO_END := -m "" tests/test_samples.py tests/test_api.py tests/capture tests/launch tests/hangs tests/analysis
 # Under PYTHONDONTWRITEBYTECODE an editable install would compile itself again at every start.
 COMPILE := $(BIN)/python -m compileall -q segdbg gdb_scripts
 
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard segdbg/preload/*.[ch] segdbg/preload/*/*.[ch])
 
-.PHONY: demo test test-all test-aarch64 test-musl lint bench tools
+.PHONY: demo test test-all test-aarch64 test-musl lint bench dist tools
 
 demo: tools $(VENV)/.ready
 	@$(COMPILE)
@@ -39,8 +40,8 @@ test-musl: tools $(VENV)/.ready
 
 lint: $(VENV)/.dev-ready
 	@.ci/install-tools cppcheck
-	for compiler in "$(CC)" $$(command -v aarch64-linux-gnu-gcc); do for library in guard handler provoker; do \
-		$$compiler -O2 -Wall -Wextra -Werror -shared -fPIC segdbg/preload/*.c segdbg/preload/$$library/*.c -o /dev/null || exit; \
+	for compiler in "$(CC)" $$(command -v aarch64-linux-gnu-gcc); do for library in $(sort $(dir $(wildcard segdbg/preload/*/*.c))); do \
+		$$compiler -O2 -Wall -Wextra -Werror -shared -fPIC segdbg/preload/*.c $$library*.c -o /dev/null || exit; \
 	done; done
 	for cpu in x86_64 aarch64; do \
 		cppcheck --quiet --error-exitcode=1 --enable=warning,portability,performance --inline-suppr \
@@ -57,6 +58,10 @@ bench: tools $(JOBS_VENV)/.ready
 	$(JOBS_VENV)/bin/python benchmarks/overhead.py $(BENCH)
 	$(if $(BENCH),,$(JOBS_VENV)/bin/python benchmarks/shrinking.py)
 
+dist: $(DIST_VENV)/.ready
+	@.ci/install-tools gcc
+	$(DIST_VENV)/bin/python .ci/make_dist.py dist
+
 tools:
 	@.ci/install-tools gdb g++
 
@@ -72,4 +77,9 @@ $(VENV)/.dev-ready: $(VENV)/.ready
 $(JOBS_VENV)/.ready: $(BUILD_INPUTS) tests/heavy/requirements.txt | tools
 	.ci/make-venv $(PYTHON) $(JOBS_VENV)
 	$(JOBS_VENV)/bin/pip install --quiet . --requirement tests/heavy/requirements.txt
+	touch $@
+
+$(DIST_VENV)/.ready: .ci/dist-requirements.txt
+	.ci/make-venv $(PYTHON) $(DIST_VENV)
+	$(DIST_VENV)/bin/pip install --quiet --requirement $<
 	touch $@

@@ -1,10 +1,12 @@
 """Builds the libraries that run inside a job. All else is in pyproject.toml."""
 
+import os
 import subprocess
 import sys
 from glob import glob
 
 from setuptools import Extension, setup
+from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 FLAGS = ["-O2", "-g", "-flto", "-fvisibility=hidden", "-fno-strict-aliasing", "-Wl,-z,now,-Bsymbolic-functions"]
@@ -44,7 +46,8 @@ def library(name: str, flags: list[str]) -> Extension:
         depends=files("h"),
         extra_compile_args=[flag for flag in FLAGS + flags if not flag.startswith(("-Wl,", "-l"))],
         extra_link_args=FLAGS + flags,
-        optional=True,
+        # An install goes on without a library, and `segdbg doctor` says so. A wheel for others must have them all.
+        optional=not os.environ.get("SEGDBG_REQUIRE_LIBRARIES"),
     )
 
 
@@ -74,6 +77,14 @@ class BuildLibrary(build_ext):
         super().build_extensions()
 
 
+class WheelForAnyPython(bdist_wheel):
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
+
+
 HANDLER_LIBRARY = library("handler", HANDLER)
 LIBRARIES = [library("guard", GUARD), HANDLER_LIBRARY, library("provoker", PROVOKER)]
-setup(ext_modules=LIBRARIES if sys.platform == "linux" else [], cmdclass={"build_ext": BuildLibrary})
+setup(
+    ext_modules=LIBRARIES if sys.platform == "linux" else [],
+    cmdclass={"build_ext": BuildLibrary, "bdist_wheel": WheelForAnyPython},
+)
