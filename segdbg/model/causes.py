@@ -61,6 +61,8 @@ class Cause(Enum):
     DEADLOCK = "deadlock", "deadlock"
     COLLECTIVE_MISMATCH = "collective-mismatch", "the ranks wait in different calls"
     COLLECTIVE_TIMEOUT = "collective-timeout", "timed out waiting for other ranks"
+    PEER_LOST = "peer-lost", "it had lost another rank"
+    LATE_RANK = "late-rank", "ranks wait for another"
     MISSING_GIL = "missing-gil", None, Trait.EXPLAINS
     MIXED_INSTALL = "mixed-install", None, Trait.EXPLAINS
     SYMBOL_CLASH = "symbol-clash", None, Trait.EXPLAINS
