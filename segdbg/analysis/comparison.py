@@ -124,7 +124,13 @@ def _jobs(reports: Sequence[Report], places: list[Peers]) -> list[list[int]]:
             jobs.setdefault(process.job, {}).setdefault(process.rank, at)
         elif places[at].call or (process.parent_pid in spawners and _is_in_own_code(reports[at])):
             jobs.setdefault(process.parent_pid, {})[process.pid] = at  # as torch.multiprocessing.spawn starts them
-    return [list(members.values()) for members in jobs.values() if len(members) > 1]
+
+    def has_others(members: list[int]) -> bool:
+        """A host may run only one of a job's ranks."""
+        first = members[0]
+        return len(members) > 1 or bool(places[first].ranks and (world_size(reports[first]) or 0) > 1)
+
+    return list(filter(has_others, (list(members.values()) for members in jobs.values())))
 
 
 def _joined(members: list[Peers]) -> Peers:

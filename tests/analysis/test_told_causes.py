@@ -1,12 +1,16 @@
 """Where the dying words tell the cause, the report leads with it."""
 
 import pytest
+from msgspec.structs import replace
 
+from segdbg.model.facts import Interpreter, Process
 from tests.analysis.builders import ABORT, IN_EXTENSION, conclude, crash, segv, sigabrt
 from tests.logs.pastes import explain
 
 THROWN = "terminate called after throwing an instance of 'c10::Error'\nwhat(): "
 WATCHDOG = "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE) ran for 9 ms"
+CLOSED = "[/src/gloo/transport/tcp/pair.cc:553] Connection closed by peer [10.1.0.2]:30381"
+NCCL_LOST = "NCCL error: remote process exited or there was a network error, NCCL version 2.21.5"
 NO_PLUGIN = "This application failed to start because no Qt platform plugin could be initialized."
 XCB = 'Could not load the Qt platform plugin "xcb" in "{}" even though it was found.'
 
@@ -20,6 +24,8 @@ def aborted(message, *output):
     [
         (THROWN + WATCHDOG, "", "collective-timeout", "other ranks"),
         (THROWN.partition("\n")[0], WATCHDOG, "collective-timeout", "other ranks"),
+        (THROWN + CLOSED, "", "peer-lost", "not the first failure"),
+        (THROWN + NCCL_LOST, "", "peer-lost", "not the first failure"),
         (THROWN + "CUDA error: an illegal memory access was encountered", "", "gpu-runtime", "CUDA_LAUNCH_BLOCKING"),
         ("Could not load library libcudnn_ops.so.9. Error: undefined symbol: x", "", "toolkit-mismatch", "cuDNN"),
         ("Could not load library libcudnn.so.8. Error: libcuda.so: cannot open it", "", "toolkit-mismatch", "WSL"),
@@ -66,6 +72,13 @@ def test_a_ranks_timeout_explains_the_launchers_notice(prefix):
         f"{prefix}[rank1]:{WATCHDOG}\n{prefix}failed (exitcode: -6) local_rank: 1 (pid: 41) of binary: py\n"
     )
     assert report.findings[0].id == "collective-timeout"
+
+
+@pytest.mark.parametrize(("rank", "finalizing", "follows"), [(1, True, True), (0, True, False), (1, False, False)])
+def test_a_crash_while_a_rank_exits_for_a_lost_peer(rank, finalizing, follows):
+    facts = crash(sigabrt(), [*ABORT, *IN_EXTENSION], output_tail=[f"[rank1]: RuntimeError: {CLOSED}"])
+    facts = replace(facts, process=Process(rank=rank), interpreter=Interpreter(finalizing=finalizing))
+    assert any(finding.id == "peer-lost" for finding in conclude(facts).findings[:1]) == follows
 
 
 def test_a_gunicorn_timeout_is_not_put_down_to_memory():

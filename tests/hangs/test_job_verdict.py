@@ -126,3 +126,28 @@ def test_live_ranks_are_watched_before_a_mismatch_is_claimed(segdbg, seconds, ex
     said = segdbg("attach", running.pid).stdout
     assert [findings(report) for report in segdbg.reports() if report["peers"]] == [expected] * 2
     assert not expected or "in rank 1" in said.splitlines()[0]
+
+
+def on_this_host(*ranks, world=4):
+    return [process(10 + rank, rank, call, 31 if call else 12, world=world) for rank, call in ranks]
+
+
+LATE = {
+    "a rank here is late": (job(None, 12), "likely", "rank 1 did not join the others: ranks 0 and 2 are in"),
+    "all here wait": (on_this_host((0, "barrier"), (1, "barrier")), "likely", "ranks 2 and 3 were not seen"),
+    "the only rank here waits": (on_this_host((0, "barrier"), world=2), "likely", "only wait, and rank 1 was not seen"),
+    "the only rank here is at work": (on_this_host((1, None), world=2), "possible", "may be waiting for that"),
+    "all are in one call": (job("all_reduce", 31), "possible", "the call itself does not end"),
+    "they differ": (job("barrier", 40), None, ""),
+    "one went on": (job("all_reduce", 31, moving=True), None, ""),
+    "a job of one rank": (on_this_host((0, None), world=1), None, ""),
+    "a snapshot": ([replace(each, kind="snapshot") for each in job(None, 12)], None, ""),
+}
+
+
+@pytest.mark.parametrize("case", LATE)
+def test_who_waits_for_whom(case):
+    processes, confidence, said = LATE[case]
+    for report in compared(*processes):
+        assert verdict(report).get("late-rank") == confidence
+        assert not confidence or said in report.findings[0].summary

@@ -1,13 +1,14 @@
-"""The ranks of a distributed job wait in different calls, or one gave up waiting for the others."""
+"""The ranks of a distributed job wait in different calls or for a late one, or a rank ended because of another."""
 
 import re
 
 from segdbg.analysis import faults
 from segdbg.analysis.comparison import world_size
 from segdbg.analysis.diagnosis import Diagnosis, finds
-from segdbg.frames.collective_calls import is_transfer, where_ranks_are
+from segdbg.frames.collective_calls import is_transfer, where_ranks_are, who
+from segdbg.frames.lost_peers import LOST_PEER, lost_peers_in
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
-from segdbg.model.facts import Facts
+from segdbg.model.facts import Facts, Peers
 
 _TIMED_OUT = re.compile(
     r"(?P<said>Watchdog caught collective operation timeout)"
@@ -15,6 +16,7 @@ _TIMED_OUT = re.compile(
     r"|Timed out waiting \d+ms for (?:recv|send) operation"
 )
 _LINES_BEFORE = 20
+_MOST_RANKS = 1 << 20
 _ADVICE = (
     "Look at the other ranks' logs for one that crashed, is stuck or skipped this call, as under `if rank == 0`. "
     "If one is only slow, raise the timeout of init_process_group."
@@ -40,6 +42,59 @@ def collective_mismatch(facts: Facts) -> Diagnosis | None:
     is_one_transfer = not calls and "send" in names and "recv" in names
     confidence = LIKELY if len(calls) > 1 or (seen == size and not is_one_transfer) else POSSIBLE
     return Diagnosis(confidence, where_ranks_are(peers), evidence, advice)
+
+
+@finds(Cause.LATE_RANK)
+def late_rank(facts: Facts) -> Diagnosis | None:
+    """Only once the job has been called hung: at any moment of a healthy one, some ranks wait for others."""
+    peers = facts.peers
+    if facts.kind != "hang" or not peers or any(group.moving for group in peers) or collective_mismatch(facts):
+        return None
+    waiting, late = [group for group in peers if group.call], [group for group in peers if not group.call]
+    unseen, where = _unseen(facts), where_ranks_are(peers)
+    not_seen = f"{who(unseen)} {'was' if len(unseen.ranks) == 1 else 'were'} not seen" if unseen else ""
+    if waiting and late:
+        outside = who(
+            Peers(ranks=[n for each in late for n in each.ranks], pids=[n for each in late for n in each.pids])
+        )
+        advice = f"Read the stack of {outside}, not of those that wait. If it is only slow, allow more time."
+        return Diagnosis(LIKELY, f"{outside} did not join the others: {where}", [not_seen] if unseen else [], advice)
+    if not unseen:
+        advice = "Check the network between the hosts, and that every rank passes tensors of the same size."
+        return Diagnosis(POSSIBLE, f"the call itself does not end: {where}", [], advice) if waiting else None
+    if late:
+        return Diagnosis(POSSIBLE, f"{where}; {not_seen}, and may be waiting for that")
+    advice = (
+        "Read the other hosts' reports, and look for a rank that is in another call or in none. With --out on a shared "
+        "folder, segdbg compares them. If all are in this call, check the network."
+    )
+    return Diagnosis(LIKELY, f"the ranks here only wait, and {not_seen}: {where}", [], advice)
+
+
+def _unseen(facts: Facts) -> Peers | None:
+    seen = {rank for group in facts.peers for rank in group.ranks}
+    ranks = [rank for rank in range(min(world_size(facts) or 0, _MOST_RANKS)) if rank not in seen] if seen else []
+    return Peers(ranks=ranks, pids=[]) if ranks else None
+
+
+@finds(Cause.PEER_LOST)
+def peer_lost(facts: Facts) -> Diagnosis | None:
+    """The error may end the rank from a native thread, or as a Python exception after which its exit crashes."""
+    told = LOST_PEER.search(faults.last_words(facts))
+    rank, is_exiting = facts.process.rank, bool(facts.interpreter and facts.interpreter.finalizing)
+    earlier = lost_peers_in(facts.output_tail, rank) if is_exiting and rank is not None else []
+    found = told or next(iter(earlier), None)
+    if not found:
+        return None
+    peer = f"another rank, at {found['address']}" if found["address"] else "another rank"
+    return Diagnosis(
+        faults.trust_in_words(facts) if told else LIKELY,
+        f"this rank ended after it lost its connection to {peer}",
+        [] if told else ["it was already exiting, with that error"],
+        "This is not the first failure. Look for the rank that ended first, in each host's output and `segdbg list`. "
+        "If none did, check the network.",
+        leads=True,
+    )
 
 
 @finds(Cause.COLLECTIVE_TIMEOUT)
