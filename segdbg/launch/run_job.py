@@ -47,6 +47,11 @@ def run(
             outcome = _repeat(runner, job, announcer, options)
             if options.guard and os.isatty(2) and not (outcome.status or outcome.crash_signal or outcome.timed_out):
                 announcer.say(_saw_nothing(options.guard))
+            if outcome.status and not (outcome.crash_signal or outcome.timed_out):
+                from segdbg.launch.reporting.failed_elsewhere import failed_elsewhere
+
+                if remark := failed_elsewhere(output.tail(None).lines):
+                    announcer.say(remark)
         except SegdbgError:
             announcer.finish(_OUTPUT_PATIENCE)
             raise
