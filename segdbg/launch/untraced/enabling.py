@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+import zlib
 from contextlib import suppress
 from functools import cache
 from itertools import takewhile
@@ -15,11 +16,13 @@ from segdbg.launch.job.preloading import own_library
 from segdbg.launch.job.trampoline import c_strings
 from segdbg.launch.untraced.inheriting import CallInWorker, pass_on
 from segdbg.launch.untraced.last_crash import tell_of_last_crash
+from segdbg.launch.untraced.ray_job import collect_at_exit, current_ray_job
 from segdbg.linux import permission, proc
+from segdbg.storage import destination
 from segdbg.storage.folders import choose_out
 
 # The job's path comes last, so that its modules cannot stand in for the standard library's.
-_HELPER = "import sys; sys.path += sys.argv[4:]; from segdbg.launch.untraced.helper import main; main(*sys.argv[1:4])"
+_HELPER = "import sys; sys.path += sys.argv[5:]; from segdbg.launch.untraced.helper import main; main(*sys.argv[1:5])"
 
 
 class _Family(NamedTuple):
@@ -27,6 +30,8 @@ class _Family(NamedTuple):
 
     first_pid: int
     name: str
+    ray_job: str
+    """For a worker of Ray: its job's name, which is also what makes all of that job's workers one family."""
     path: list[str]
     """The first one's `sys.path`. A worker has not been given that yet when it is enabled."""
 
@@ -38,13 +43,21 @@ _joined: list[_Family] = []
 def enable_handler(out: Path | None) -> GdbError | None:
     """Returns why there is no gdb, if there is none."""
     permission.require_own_proc()
-    if _is_under_segdbg():
-        return None
-    folder = choose_out(out).absolute()  # the job may change its working folder
+    ray, is_watched = current_ray_job(), _is_under_segdbg()
     path = [os.path.abspath(entry) for entry in sys.path if entry and isinstance(entry, str)]
+    if ray and ray.is_driver and _has_own_python():
+        collect_at_exit(ray, path, str(choose_out(out).absolute()))
+    if is_watched:
+        return None
+    family = _Family(os.getpid(), _family_name(), "", path)
+    if ray and not ray.is_driver:
+        family = family._replace(name=f"{zlib.crc32((ray.name + ray.logs).encode()):08x}", ray_job=ray.name)
+        if out is None and not os.environ.get(destination.VARIABLE):
+            out = Path(ray.logs, destination.DEFAULT)  # a worker's own folder may be in a cache that Ray empties
+    folder = choose_out(out).absolute()  # the job may change its working folder
     # A worker imports the main module again, and so may repeat its call.
-    _install(str(folder), _joined[0]._replace(path=path) if _joined else _Family(os.getpid(), _family_name(), path))
-    if not _joined:
+    _install(str(folder), _joined[0]._replace(path=path) if _joined else family)
+    if not (_joined or family.ray_job):
         tell_of_last_crash(folder)
     try:
         find_gdb(None)
@@ -53,15 +66,16 @@ def enable_handler(out: Path | None) -> GdbError | None:
     return None
 
 
-def enable_in_worker(folder: str, first_pid: int, name: str, path: list[str]) -> CallInWorker | None:
-    _joined[:] = [_Family(first_pid, name, path)]
+def enable_in_worker(folder: str, first_pid: int, name: str, ray_job: str, path: list[str]) -> CallInWorker | None:
+    _joined[:] = [_Family(first_pid, name, ray_job, path)]
     return None if _is_under_segdbg() else _install(folder, _joined[0])
 
 
 def _install(folder: str, family: _Family) -> CallInWorker:
     if not _has_own_python():
         raise SegdbgError("sys.executable is no Python that could make reports", "Start the program with `segdbg run`.")
-    arguments = [sys.executable, "-I", "-c", _HELPER, folder, str(family.first_pid), family.name, *family.path]
+    arguments = [sys.executable, "-I", "-c", _HELPER, folder, str(family.first_pid), family.name, family.ray_job]
+    arguments += family.path
     environment = [b"%s=%s" % pair for pair in os.environb.items() if pair[0] != b"LD_PRELOAD"]
     lists = c_strings(list(map(os.fsencode, arguments))), c_strings(environment)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(lists))  # a crash may come after Python has freed every module

@@ -24,14 +24,16 @@ from segdbg.linux.process_memory import ProcessMemory
 from segdbg.linux.shared_value import ValueInFile
 from segdbg.linux.signals import unblock_all
 from segdbg.model.options import ReportOptions
+from segdbg.model.printable import printable
 from segdbg.model.stop import Stop
 from segdbg.storage.destination import private_name
+from segdbg.storage.folders import REPORT_FILE, TEXT_FILE
 
 _OUTPUT_PATIENCE = 1.0
 """Seconds. The reader of stderr may be a thread of the crashed process, as in a notebook's kernel."""
 
 
-def main(out: str, first_pid: str, family: str) -> None:
+def main(out: str, first_pid: str, family: str, ray_job: str) -> None:
     """`first_pid` called enable(), and `family` is the same for all of its forks and workers."""
     debug_log.start(__version__)
     # The crashed process waits for this one, which has the handler's blocked signals and the job's ignored ones.
@@ -43,21 +45,24 @@ def main(out: str, first_pid: str, family: str) -> None:
     with suppress(ConnectionError), closing(Handover(socket.socket(fileno=0))) as handover:
         handover.take(None)
         held = handover.held(CrashPolicy())
-        if held and (notice := _report(*held, Path(out), int(first_pid), family)):
-            if notice.folder and not notice.only_counted:
-                mark_untold(Path(notice.folder))
-            if notice.only_counted:
+        is_alone = bool(held and held[0].pid == int(first_pid) and not ray_job)
+        if held and (notice := _report(*held, Path(out), int(first_pid), None if is_alone else family)):
+            if ray_job and (line := _sent_to_driver(notice, ray_job)):
+                announcer.say(line)
+            elif notice.only_counted:
                 announcer.say(f"again, and only counted: {notice.in_brief}")
             else:
+                if notice.folder and not ray_job:
+                    mark_untold(Path(notice.folder))
                 announcer.announce(notice)
         announcer.finish(_OUTPUT_PATIENCE)
     os._exit(0)
 
 
-def _report(stop: Stop, memory: ProcessMemory, out: Path, first_pid: int, family: str) -> Notice | None:
+def _report(stop: Stop, memory: ProcessMemory, out: Path, first_pid: int, family: str | None) -> Notice | None:
     try:
-        setup = _setup(out)
-        if stop.pid != first_pid:
+        setup = setup_for(out)
+        if family:
             with suppress(OSError):
                 setup.ledger = ValueInFile(setup.out / f".forks-{family}")
         reporter = Reporter(setup, JobOutput(), sys.stderr)
@@ -68,7 +73,26 @@ def _report(stop: Stop, memory: ProcessMemory, out: Path, first_pid: int, family
         return bare_notice(stop)
 
 
-def _setup(out: Path) -> ReportSetup:
+def _sent_to_driver(notice: Notice, ray_job: str) -> str | None:
+    """Returns a line for the worker's own log, or None if the report still has to be printed."""
+    with debug_log.sparing("sending the report to Ray's driver"):
+        import msgspec
+
+        from segdbg.launch.untraced.ray_job import exchange
+        from segdbg.launch.untraced.ray_store import Crash
+
+        if notice.folder:
+            host = printable(socket.gethostname())
+            told = Path(notice.folder, TEXT_FILE).read_text("utf-8") + notice.where
+            text = f"segdbg: a worker crashed on {host}, where its report is saved\n\n{told}"
+            crash = Crash(notice.place, text, Path(notice.folder, REPORT_FILE).read_bytes())
+            if answer := exchange("send", ray_job, sys.path, msgspec.msgpack.encode(crash)):
+                again = f"again on {host}: {printable(notice.headline)}"
+                return again if answer == b"again" else f"on {host}: {notice.in_brief}"
+    return None
+
+
+def setup_for(out: Path) -> ReportSetup:
     try:
         gdb: str | GdbError = find_gdb(None)
     except GdbError as error:
