@@ -39,7 +39,9 @@ WALKS_THE_LIBRARIES = """
 
 
 def checkout(folder):
-    for name in subprocess.check_output(["git", "ls-files"], cwd=ROOT, text=True).splitlines():
+    for name in subprocess.check_output(
+        ["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True
+    ).splitlines():
         if not name.startswith("tests/"):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(ROOT / name, folder / name)
@@ -89,7 +91,9 @@ def python(request, tmp_path_factory):
     old, libc = shutil.copy(prefix / "bin/python", prefix / "bin/old"), prefix / "x86_64-conda-linux-gnu/sysroot/lib64"
     paths = ["--set-interpreter", libc / "ld-2.28.so", "--force-rpath", "--set-rpath", f"{libc}:{prefix}/lib"]
     subprocess.run([prefix / "bin/patchelf", *paths, old], check=True)
-    assert subprocess.check_output([old, "-c", "import os; print(os.confstr('CS_GNU_LIBC_VERSION'))"]) == b"glibc 2.28\n"
+    assert (
+        subprocess.check_output([old, "-c", "import os; print(os.confstr('CS_GNU_LIBC_VERSION'))"]) == b"glibc 2.28\n"
+    )
     return old
 
 
