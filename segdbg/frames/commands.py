@@ -7,6 +7,7 @@ _KERNEL = re.compile(r" -m (?:ipykernel(?:_launcher)?|xpython_launcher)\b.* (?:-
 _WORKER = re.compile(
     r" -c (?:import sys;exec\(eval\(sys\.stdin\.readline|from multiprocessing\.)"  # pytest-xdist, multiprocessing
     r"| -m (?:joblib\.externals\.)?loky\.| --multiprocessing-fork\b"
+    r"|/raylet --|(?:^|/)ray start\b"  # a node of Ray's starts its workers, but is not their job
     r"|^(?:gunicorn: |ray::|\[celeryd: |\[pytest-xdist )"  # these write a title over their arguments
 )
 

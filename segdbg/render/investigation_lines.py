@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from segdbg.frames.commands import is_worker
 from segdbg.frames.stacks import current_call, own_frames
 from segdbg.model.causes import CERTAIN, Cause
 from segdbg.model.investigation import APPLY_PATCH, Cure, Experiment, Investigation
@@ -155,6 +156,10 @@ def investigate_command(report: Report) -> str | None:
     argv = process.job_argv or ([] if process.is_child else process.argv)
     has_remedy = any(finding.id in _REMEDIED and finding.level is CERTAIN for finding in report.findings)
     if report.kind != "crash" or report.investigation or report.memory_error or has_remedy or not argv:
+        return None
+    ranks = report.environment.variables
+    # A trial is one command on one host.
+    if is_worker(argv) or ranks.get("LOCAL_WORLD_SIZE") not in (None, ranks.get("WORLD_SIZE")):
         return None
     return f"segdbg investigate -- {command_line(argv)}"
 

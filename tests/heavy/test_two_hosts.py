@@ -61,6 +61,7 @@ def test_a_crash_is_blamed_on_its_own_host_only(segdbg, hosts, inside):
     innocent, crashed = torchrun(segdbg, hosts, "ctypes.string_at(0)", inside=inside)
     (report,) = [each for each in reports(segdbg.folder) if "peer-lost" not in findings(each)]
     assert (report["process"]["rank"], report["process"]["host"]) == (3, "beta")
+    assert "segdbg investigate" not in crashed
     assert inside or "in rank 3 on beta" in last_screen(crashed)
     said = innocent if inside else last_screen(innocent)
     assert reports(alpha.files) or ("nothing crashed on this host" in said and f"{beta.address}, so read" in said)
@@ -121,6 +122,7 @@ def test_a_ray_cluster_that_is_already_up(segdbg, hosts):
     done = alpha.run("python pipeline.py", env | {"RAY_ADDRESS": "auto"})
     assert done.returncode == 1 and "WorkerCrashedError" in done.stdout
     assert done.stdout.count("Your code") == 2 and "the last crash here" not in done.stdout
+    assert "segdbg investigate" not in done.stdout
     assert "3 Ray workers crashed alike, the first on beta" in last_screen(done.stdout)
     assert [each["python_location"]["function"] for each in reports(alpha.files)] == ["load", "parse"]
     assert len(list(beta.files.glob("ray/session_2*/logs/segdbg-reports/*/report.json"))) == 4

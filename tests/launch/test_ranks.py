@@ -25,13 +25,13 @@ def start_ranks(segdbg, *endings):
 
 
 def variables(rank):
-    return {"RANK": str(rank), "TORCHELASTIC_RUN_ID": "nightly"}
+    return {"RANK": str(rank), "TORCHELASTIC_RUN_ID": "nightly", "WORLD_SIZE": "8", "LOCAL_WORLD_SIZE": "4"}
 
 
 def test_the_first_rank_prints_its_report_and_the_others_a_line_at_most(segdbg):
     ranks = start_ranks(segdbg, SEGFAULT, SEGFAULT, SEGFAULT, ABORT)
     first, second, third, other = (rank.communicate("\n")[1] for rank in ranks)
-    assert "Your code" in first
+    assert "Your code" in first and "segdbg investigate" not in first  # a trial would lack the other hosts
     assert second == "segdbg: 2 ranks have crashed alike so far; `segdbg list` has the full count\n"
     assert third == ""
     assert other.startswith("segdbg: rank 0 crashed first, then SIGABRT") and other.count("\n") == 1
