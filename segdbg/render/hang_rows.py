@@ -17,6 +17,7 @@ _UNSEEN = {
     _CONDITION: "who is to wake a waiting thread",
     _IO: "the other end of a pipe or socket",
 }
+_PLACE_THE_RANKS = (Cause.COLLECTIVE_MISMATCH.id, Cause.LATE_RANK.id)
 _STATES = {
     "sleep": "sleeping",
     "io": _IO,
@@ -28,7 +29,7 @@ _STATES = {
 
 def hang_rows(report: Report) -> Iterator[tuple[str, str]]:
     """Each is a label and its text."""
-    if report.peers and not any(finding.id == Cause.COLLECTIVE_MISMATCH.id for finding in report.findings):
+    if report.peers and not any(finding.id in _PLACE_THE_RANKS for finding in report.findings):
         yield "Ranks", where_ranks_are(report.peers) + "; they were seen to go on" * _is_moving(report)
     if report.kind == "killed" and (resident := report.process.resident_bytes):
         yield "Memory", f"{resident / 2**20:,.0f} MiB resident"
