@@ -33,17 +33,17 @@ def last_screen(output):
 
 
 TRAIN = """
-    import ctypes, sys, time, torch, torch.distributed as dist
+    import ctypes, sys, threading, time, torch, torch.distributed as dist
     dist.init_process_group("gloo")
     dist.all_reduce(torch.ones(3))
-    print("ready", flush=True)
+    sys.argv[2:] and threading.Thread(target=exec, args=[sys.argv[2], globals()], daemon=True).start()
     if dist.get_rank() == dist.get_world_size() - 1:
         eval(sys.argv[1])
     dist.all_reduce(torch.ones(3))
 """
 
 
-def torchrun(segdbg, hosts, last_rank_does, ranks=2, options="", inside=False):
+def torchrun(segdbg, hosts, last_rank_does, ranks=2, options="", inside=False, thread_does=""):
     """Returns each host's output."""
     started = []
     for number, host in enumerate(hosts):
@@ -51,7 +51,7 @@ def torchrun(segdbg, hosts, last_rank_does, ranks=2, options="", inside=False):
         launcher = f"torchrun --nnodes 2 --node-rank {number} --master-addr alpha --nproc-per-node {ranks}"
         watch = f"{SEGDBG} run {options} --"
         line = f"{launcher} --no-python {watch} python" if inside else f"{watch} {launcher}"
-        started.append(host.start(f"{line} train.py '{last_rank_does}'"))
+        started.append(host.start(f"{line} train.py '{last_rank_does}' {thread_does}"))
     return [process.communicate(timeout=300)[0] for process in started]
 
 
@@ -59,12 +59,19 @@ def torchrun(segdbg, hosts, last_rank_does, ranks=2, options="", inside=False):
 def test_a_crash_is_blamed_on_its_own_host_only(segdbg, hosts, inside):
     alpha, beta = hosts
     innocent, crashed = torchrun(segdbg, hosts, "ctypes.string_at(0)", inside=inside)
-    (report,) = [each for each in reports(segdbg.folder) if "peer-lost" not in findings(each)]
+    (report,) = reports(beta.files)
     assert (report["process"]["rank"], report["process"]["host"]) == (3, "beta")
     assert "segdbg investigate" not in crashed
     assert inside or "in rank 3 on beta" in last_screen(crashed)
     said = innocent if inside else last_screen(innocent)
-    assert reports(alpha.files) or ("nothing crashed on this host" in said and f"{beta.address}, so read" in said)
+    assert not reports(alpha.files) and "nothing crashed on this host" in said and f"{beta.address}, so read" in said
+
+
+def test_a_rank_that_aborts_as_it_exits_for_a_lost_peer_is_not_blamed(segdbg, hosts):
+    busy = "'while True: torch.ones(300, 300) @ torch.ones(300, 300)'"
+    innocent, _ = torchrun(segdbg, hosts, "ctypes.string_at(0)", 1, thread_does=busy)
+    (report,) = reports(hosts[0].files)
+    assert report["findings"][0]["id"] == "peer-lost" and "it had lost another rank" in last_screen(innocent)
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
