@@ -12,7 +12,8 @@ struct account {
     int32_t unpaid, pointers;  // as of that change. `unpaid` is the owners less the count
     int32_t owners_found, pointers_found;
     const struct block* last_holder;
-    uint32_t is_running, next_unused;
+    bool is_running, is_freed;
+    uint32_t next_unused;
 };
 
 struct change {
@@ -68,6 +69,7 @@ extern struct python {
 // audit_counts.c
 struct account* known_account(const void* address);
 void count_references(void);
+const struct object* overdrawn_constant(void);
 // audit_frames.c
 void learn_stack_depths(void);
 void visit_frames(void (*visit)(uintptr_t frame, const uintptr_t* start, const uintptr_t* end, bool are_owners));
