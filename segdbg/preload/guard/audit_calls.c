@@ -84,8 +84,8 @@ static struct caller place_of(const ucontext_t* context) {
 
 // An extension's code also runs again when a function that it has called returns.
 static void note_call(const ucontext_t* context) {
-    struct bases bases;
-    if (_Unwind_Find_FDE(PC(context), &bases) && bases.function == PC(context)) note_deed(NULL, place_of(context));
+    uintptr_t function;
+    if (unwind_entry_for(PC(context), &function) && function == PC(context)) note_deed(NULL, place_of(context));
 }
 
 #ifdef CAN_STEP

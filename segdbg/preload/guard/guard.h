@@ -90,7 +90,7 @@ struct stack {
 
 // unwind_tables.c
 void share_loader_with_job(const struct dl_phdr_info* libc);
-// These go around unwind_entry_for. False if it cannot be called now.
+// An allocation puts these around unwind_entry_for. False if it cannot be called now.
 bool begin_search(void);
 void end_search(void);
 // NULL if the address has none. `function` gets where the code that it describes begins.
@@ -153,13 +153,6 @@ void watch_calls(bool is_on);
 bool follow_call(const char* address, ucontext_t* context);
 // faults.c
 void catch_faults(void);
-
-// libgcc's way to a function's entry in .eh_frame.
-struct bases {
-    void *text, *data;
-    uintptr_t function;
-};
-const uint8_t* _Unwind_Find_FDE(uintptr_t address, struct bases* bases);
 
 int __sigaction(int number, const struct sigaction* action, struct sigaction* old);
 // glibc's own allocator, for the blocks that the guard does not check.
