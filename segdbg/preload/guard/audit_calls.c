@@ -72,8 +72,8 @@ void note_deed(enum deed_kind kind, const struct object* object, struct caller p
 }
 
 bool starts_a_function(uintptr_t address) {
-    struct bases bases;
-    return _Unwind_Find_FDE(address, &bases) && bases.function == address;
+    uintptr_t function;
+    return unwind_entry_for(address, &function) && function == address;
 }
 
 void watch_calls(bool is_on) {
