@@ -74,6 +74,6 @@ def test_a_block_without_pages_shows_its_damage_later(heap_user, misuse):
 
 
 def test_the_layouts_are_passed_in_the_order_in_which_they_are_read():
-    source = (Path(own_library("guard")).parent / "guard" / "python_stack.c").read_text()
-    fields = re.search(r"static struct \{(.*?)\} at;", source, re.DOTALL)[1]
+    source = (Path(own_library("guard")).parent / "guard" / "python.h").read_text()
+    fields = re.search(r"struct layout \{(.*?)\} at;", source, re.DOTALL)[1]
     assert tuple(word for word in re.findall(r"\w+", fields) if word != "long") == FIELDS

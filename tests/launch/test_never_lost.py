@@ -329,3 +329,12 @@ for _ in range(4):
         assert "crash" in functions(crashed_thread(report), "python") and report["environment"]["limits"]
         assert ["no such widget", "bent", "", ""][rank % 4] in (report["message"] or "")
         assert report["signal"]["instruction"] or rank % 4 < 2
+
+
+def test_a_gdb_that_dies_on_debug_info_costs_only_source_lines(segdbg, job):
+    # The first gdb's input ends once it has been told to load the library.
+    cut = 'while read -r line; do printf "%s\\n" "$line"; case $line in *libfaults*) break;; esac; done'
+    once = f'[ -e died ] || {{ touch died; {cut} | exec gdb "$@"; exit; }}'
+    report = segdbg.crash(*job("lib.write_at(0)"), options=["--gdb", fake_gdb(segdbg.folder, once)])
+    assert [gap["what"] for gap in report["gaps"]] == ["some source lines"]
+    assert functions(crashed_thread(report), "native")[0] == "write_at"

@@ -9,10 +9,10 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from segdbg import debug_log
-from segdbg.capture.gdb.invocation import RETRY, script_command
+from segdbg.capture.gdb.invocation import RETRY, script_command, start_mi
 from segdbg.errors import CommandFailed, GdbError
 from segdbg.gdb_scripts.calls import REPLY_MARK
 from segdbg.linux import proc
@@ -41,6 +41,7 @@ class Session:
         self._last_words = ""
         self._reply: Any = None
         self._failure: GdbError | None = None
+        self.has_died = False
         self.chores: deque[Callable[[], object]] = deque()
         """Work to do whenever gdb is slow to answer."""
 
@@ -87,6 +88,10 @@ class Session:
             pass
         return (_parsed(self._stops.popleft())["payload"] or {}) if self._stops else None
 
+    def another(self) -> "Session":
+        """A new one with the same gdb."""
+        return Session(start_mi(cast(list[str], self._process.args)[0]), self._patience)
+
     def end(self) -> None:
         """It does not wait. Asked to quit, gdb would first spend a while freeing its symbols."""
         with suppress(ProcessLookupError):
@@ -102,6 +107,7 @@ class Session:
             if not is_ready(self._output, select.POLLIN, timeout):
                 return None
             if not (data := os.read(self._output, _CHUNK)):
+                self.has_died = True
                 raise self._give_up(f"gdb died, saying: {self._last_words}" if self._last_words else "gdb died")
             self._unread += data
         end = self._unread.find(b"\n") + 1  # 0, and so no line, while the rest of it is still to come

@@ -1,6 +1,6 @@
 """Has gdb unwind the threads, loading only the code that their stacks run through."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from enum import Enum
 from functools import cached_property
 from itertools import chain
@@ -29,7 +29,8 @@ if TYPE_CHECKING:  # a killed process is held while this file is imported, and n
 FRAME_LIMIT = 1024
 # A real stack has far fewer places in musl. A damaged one may have hundreds, and each is slower than the last.
 _MOST_MUSL_ROUNDS = 64
-_NEWER_GDB = "Try a newer gdb, with --gdb PATH. Debug info that is packed with zstd needs gdb 13."
+_OTHER_GDB = "Try a newer gdb, with --gdb PATH."
+_NEWER_GDB = f"{_OTHER_GDB} Debug info that is packed with zstd needs gdb 13."
 
 
 class FrameKind(Enum):
@@ -98,6 +99,8 @@ class Unwinder:
         self._stacks: dict[int, RawStack] = {}
         self._calls: list[RawFrame] = []
         self._trimmed: list[tuple[Image, ElfFile]] = []
+        self._loaded_whole: list[tuple[Image, ElfFile]] = []
+        self._has_started_again = False
         self._musl = MuslFrames.of(target, self.ask)
         self.failure = session if isinstance(session, GdbError) else None
 
@@ -161,10 +164,24 @@ class Unwinder:
             return self._session.call(name, **arguments)
         except GdbError as error:
             debug_log.note_failure(f"gdb script {name}")
+            if self._start_again(self._session):
+                return self.ask(name, **arguments)
             self.failure = self.failure or error
             if not (self._is_connected and isinstance(error, CommandFailed)):
                 self._session = error
             return None
+
+    def _start_again(self, dead: "Session") -> bool:
+        """gdb 13 dies on some debug info, such as that of conda's Python 3.14. The next gets those files without."""
+        if not (dead.has_died and self._loaded_whole) or self._is_attached or self._musl or self._has_started_again:
+            return False
+        self._session = self._cleanup.enter_context(closing(dead.another()))
+        self._is_connected, self._has_started_again = False, True
+        for image, file in [*self._trimmed, *self._loaded_whole]:
+            self.ask("libraries.load", path=trimmed_copy(file) or file.path, bias=image.bias)
+        self._trimmed += self._loaded_whole
+        self._target.gaps.append(Gap(what="some source lines", why="gdb died on their debug info", remedy=_OTHER_GDB))
+        return True
 
     def name_trimmed_frames(self) -> None:
         """Call it once all the stacks are unwound: each library's table is then read only once."""
@@ -189,6 +206,8 @@ class Unwinder:
                 self._trimmed.append((image, file))
             if self.ask("libraries.load", path=trimmed or file.path, bias=image.bias) is False:
                 self._load_without_debug_info(image, file)
+            elif not trimmed:
+                self._loaded_whole.append((image, file))
 
     def _load_without_debug_info(self, image: Image, file: ElfFile) -> None:
         """gdb refuses a whole file for one section that it cannot unpack."""
