@@ -1,6 +1,7 @@
 """A short name for a bug that stays the same across runs, addresses, install paths and machines."""
 
 import hashlib
+import os
 import re
 from itertools import takewhile
 
@@ -40,6 +41,8 @@ def _parts(facts: Facts, causes: set[Cause]) -> list[str]:
     if facts.signal is None and facts.is_of_live_process:
         places = [_thread_place(thread, facts) for thread in find_cycle(facts)]
         places = places or [" ".join(_waiting_lines(Thread(frames=task.frames))) for task in find_task_cycle(facts)]
+        if not places and facts.process.worker_signal and (busy := _busy_functions(python_thread(facts))):
+            return ["busy", *busy]
         return ["waiting", *sorted(places or [_thread_place(python_thread(facts), facts)])]
     parts = [(facts.signal and facts.signal.name) or "unknown"]
     if Trait.FROM_OUTSIDE in traits:
@@ -92,9 +95,18 @@ def _thread_place(thread: Thread | None, facts: Facts) -> str:
 
 def _waiting_lines(thread: Thread | None) -> list[str]:
     """By number, since two barriers read alike. Their callers count too: the wait may be in a shared helper."""
+    return list(dict.fromkeys(f"{frame.function}:{frame.line}" for frame in _callers(thread)))[:_DEPTH]
+
+
+def _busy_functions(thread: Thread | None) -> list[str]:
+    """A thread that does not wait is caught on any line of its loop, and in any native code that the loop calls."""
+    frames = _callers(thread) if thread and not thread.wait else []
+    return list(dict.fromkeys(f"{os.path.basename(frame.file or '')} {frame.function}" for frame in frames))[:_DEPTH]
+
+
+def _callers(thread: Thread | None) -> list[Frame]:
     frames = [frame for frame in python_frames(thread) if python_origin(frame.file) is not Origin.STDLIB]
-    users = [frame for frame in frames if python_origin(frame.file) is Origin.USER]
-    return list(dict.fromkeys(f"{frame.function}:{frame.line}" for frame in users or frames))[:_DEPTH]
+    return [frame for frame in frames if python_origin(frame.file) is Origin.USER] or frames
 
 
 def _lasting_words(message: str) -> str:

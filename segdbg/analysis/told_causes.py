@@ -127,6 +127,7 @@ def told_causes(facts: Facts, tried: dict[Cause, Diagnosis | None]) -> dict[Caus
     output = "\n".join([*facts.output_tail[-_LINES_BEFORE:], words])
     sure = [cause for cause, found in tried.items() if found and found.confidence is CERTAIN]
     is_understood = any(cause.traits == Trait.FAULT for cause in sure)
+    is_own_signal = facts.signal and facts.signal.sender_pid and facts.signal.sender_pid == facts.process.pid
     for row in reversed(_TOLD):
         known = tried[row.cause]
         if known and known.confidence >= max(row.confidence, LIKELY):
@@ -135,6 +136,9 @@ def told_causes(facts: Facts, tried: dict[Cause, Diagnosis | None]) -> dict[Caus
         if row.confidence is POSSIBLE and is_understood:
             continue
         if row.cause in _SIGNALS and faults.signal_name(facts) not in _SIGNALS[row.cause]:
+            continue
+        # A worker that has been told to end may go on to call abort() itself.
+        if row.cause is Cause.SENT_BY_PROCESS and is_own_signal:
             continue
         if re.search(row.words, words) and (said := _said_of_it(row.output, output, facts)):
             advice = row.advice.format(find_the_bad_write=wording.find_the_bad_write(facts))

@@ -9,6 +9,8 @@ import signal
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
+from itertools import pairwise
 
 from segdbg import debug_log
 from segdbg.launch.reporting.notice import Notice
@@ -29,7 +31,7 @@ _LONGEST_HOLD = 5.0
 """Seconds, for a busy machine. A worker that has not been copied by then gets no report."""
 _ENDING_TAKES = 10.0
 """Seconds in which a worker's further signals, and its death by SIGABRT, are part of the same ending."""
-_WORDS_OF_A_PROGRAM = 3  # as in `python -m celery`
+_WORDS_OF_A_TITLE = 3  # as in `shop uWSGI master`
 _POLL = 0.02
 
 
@@ -40,10 +42,11 @@ class StuckWorkers:
         """By worker that has been told to end: when, and how."""
         self._crashed: SharedValue | None = None
         """Those of them that died of it and have a crash report."""
+        self._parent: _Parent | None = None
 
     def expect(self, command: list[str]) -> None:
         """Imports take most of a first hold, which comes out of the time between Celery's soft and hard limits."""
-        if _supervisor_named(command) and not self._reporter.is_for_trial:
+        if supervisor_named(command) and not self._reporter.is_for_trial:
             self._reporter.prepare()
 
     def ending_of(self, pid: int, number: int) -> Ending | None:
@@ -60,17 +63,18 @@ class StuckWorkers:
                 return next((each for each in ENDINGS if each.signal == name and each.supervisor in names), None)
         return None
 
+    def is_for_time_limit(self, pid: int, ending: Ending) -> bool:
+        """Celery sends SIGTERM to every worker that it recycles, so this is known before anything is copied."""
+        return not ending.sent_from or ending.sent_from in self._functions_of_parent(pid)
+
     def capture(self, stop: Stop, ending: Ending, let_go: Callable[[], None]) -> None:
         """`let_go` is called once the worker has been copied, which is before gdb starts."""
 
         def work(wait_for_turn: WaitForTurn | None) -> Notice | None:
             assert wait_for_turn
-            parents = _functions_running_in(parent, parents_memory) if is_ambiguous else set()
-            if ending.sent_from and ending.sent_from not in parents:
-                return None
             capture = self._reporter.capture_of(stop, memory)
             # uWSGI kills its routers at every reload. They run no Python but what they inherited.
-            if is_ambiguous and _functions_of(capture.python.threads.values()) <= parents:
+            if may_be_router and _functions_of(capture.python.threads.values()) <= inherited:
                 return None
             capture.copy_everything()
             if time.monotonic() > deadline:
@@ -86,20 +90,14 @@ class StuckWorkers:
 
         def release(_: Notice | None) -> None:
             memory.close()
-            parents_memory.close()
             debug_log.note(f"worker {stop.pid} was held for {time.time() - stop.time:.3f} s at {ending.signal}")
             let_go()
 
-        try:
-            parent = proc.parent(stop.pid)
-        except OSError:
-            let_go()
-            return
-        # The memory is opened here because Yama would refuse a capture's process.
-        memory, parents_memory = ProcessMemory(stop.live_tid), ProcessMemory(parent)
+        may_be_router = ending.signal == "SIGKILL"
+        inherited = self._functions_of_parent(stop.pid) if may_be_router else set()
+        memory = ProcessMemory(stop.live_tid)  # here, because Yama would refuse a capture's process
         now, crashed = time.monotonic(), self._crashed or SharedValue()
         deadline, self._crashed = now + _LONGEST_HOLD, crashed
-        is_ambiguous = ending.signal != "SIGABRT"
         if ending.grace:
             self._ending = {pid: each for pid, each in self._ending.items() if each[0] > now - _ENDING_TAKES}
             self._ending[stop.pid] = now, ending
@@ -124,6 +122,41 @@ class StuckWorkers:
         when, ending = self._ending.get(pid, (0.0, None))
         return ending if time.monotonic() < when + _ENDING_TAKES else None
 
+    def _functions_of_parent(self, worker: int) -> set[str | None]:
+        try:
+            pid = proc.parent(worker)
+        except OSError:
+            return set()
+        if self._parent and self._parent.pid == pid and (functions := self._parent.functions()):
+            return functions
+        if self._parent:  # it is another, or has exec'd
+            self._parent.memory.close()
+        self._parent = _Parent(pid)
+        return self._parent.functions()
+
+
+class _Parent:
+    """It is kept, since finding the interpreter's symbols takes far longer than reading its frames."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid, self.memory = pid, ProcessMemory(pid)
+        self._lookup: Callable[[str], int | None] | None = None
+
+    def functions(self) -> set[str | None]:
+        from segdbg.capture.cpython.state import read_state
+        from segdbg.capture.live_target import live_target
+        from segdbg.capture.threads.python_frames import Python
+        from segdbg.model.options import PythonFrames
+
+        try:
+            if not self._lookup:
+                target = live_target(Stop(self.pid, Reason.SNAPSHOT, time.time(), {}), self.memory, self.pid)
+                self._lookup = cache(Python(target, PythonFrames.memory, with_locals=False).lookup)
+            return _functions_of(read_state(self.memory, self._lookup, with_locals=False).threads)
+        except Exception:  # this runs in the wait loop, which nothing may take down
+            debug_log.note_failure("reading a supervisor's frames")
+            return set()
+
 
 def is_from_parent(pid: int, sender: int | None) -> bool:
     with suppress(OSError):
@@ -133,24 +166,21 @@ def is_from_parent(pid: int, sender: int | None) -> bool:
 
 def _supervisor_of(pid: int) -> str | None:
     """Their workers are plain forks."""
-    return _supervisor_named(proc.arguments(proc.parent(pid))) if proc.forked_without_exec(pid) else None
+    return supervisor_named(proc.arguments(proc.parent(pid))) if proc.forked_without_exec(pid) else None
 
 
-def _supervisor_named(command: list[str]) -> str | None:
-    """In a command line, or in the title that a supervisor has written over its own."""
-    words = " ".join(command).lower().split()[:_WORDS_OF_A_PROGRAM]
-    programs = {os.path.basename(word).strip("[:") for word in words}
-    return next((PROGRAMS[program] for program in PROGRAMS if program in programs), None)
-
-
-def _functions_running_in(pid: int, memory: ProcessMemory) -> set[str | None]:
-    from segdbg.capture.live_target import live_target
-    from segdbg.capture.threads.python_frames import Python
-    from segdbg.model.options import PythonFrames
-
-    target = live_target(Stop(pid, Reason.SNAPSHOT, time.time(), {}), memory, pid)
-    python = Python(target, PythonFrames.memory, with_locals=False)
-    return _functions_of([*python.threads.values(), *python.strays])
+def supervisor_named(command: list[str]) -> str | None:
+    """In a command line, or in the title that a supervisor has written over its own. `pytest tests/uwsgi` is none."""
+    words = [word for word in command if word]
+    if len(words) == 1:
+        programs = words[0].split()[:_WORDS_OF_A_TITLE]
+    elif ("celery", "worker") in pairwise(words):  # as in `airflow celery worker`
+        programs = ["celery"]
+    elif words and os.path.basename(words[0]).startswith("python"):
+        programs = [word for before, word in pairwise(words) if word[0] != "-" and before not in ("-X", "-W")][:1]
+    else:
+        programs = words[:1]
+    return next(filter(None, (PROGRAMS.get(os.path.basename(each).strip("[:").lower()) for each in programs)), None)
 
 
 def _functions_of(threads: Iterable["PythonThread"]) -> set[str | None]:

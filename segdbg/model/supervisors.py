@@ -23,4 +23,4 @@ ENDINGS = (
     Ending("uWSGI", "SIGKILL", "a request passes its harakiri limit, or a worker will not stop"),
     Ending(None, "SIGABRT", "a time limit has passed", grace=1),
 )
-"""The handler, in preload/handler/supervising.c, must list each of these signals too."""
+"""The handler, in preload/handler/supervising.c, must know of each too."""

@@ -58,6 +58,7 @@ def group_reports(
     # Only each group's earliest summary is kept, so that memory grows with the paths alone.
     groups: dict[str, Group] = {}
     members: dict[str, list[tuple[str | None, str]]] = {}
+    hangs: dict[tuple[str, ...], set[str]] = {}  # by the job's command
     for path, summary in _summaries(folders, on_skip):
         is_earlier = since is not None and _moment(summary.time, path) < since
         if since and is_earlier and not (summary.last_repeat and _moment(summary.last_repeat, path) >= since):
@@ -69,6 +70,8 @@ def group_reports(
         if (summary.is_idle, _order(summary.time)) < (group.is_idle, _order(group.first.time)):
             group.first, group.is_idle = _as_report(summary), summary.is_idle
         members[key].append((summary.time, path))
+        if summary.kind == "hang" and not process.worker_signal:
+            hangs.setdefault(tuple(process.job_argv or ()), set()).add(key)
         group.count += repeats.count + (not is_earlier)
         group.counts_earlier |= is_earlier and repeats.count > 1
         group.last_time = max(filter(None, (group.last_time, summary.time, summary.last_repeat)), default=None)
@@ -79,6 +82,9 @@ def group_reports(
             group.versions.setdefault(culprit.package, set()).update([culprit.version] if culprit.version else [])
         if (location := summary.python_location) and location.file:
             group.locations.setdefault((location.function, location.line), location)
+    # A job that is installed as a package hangs in no code of the user's, and then it is not only its launcher.
+    for key in [key for keys in hangs.values() if all(groups[each].is_idle for each in keys) for key in keys]:
+        groups[key].is_idle = False
     for key, group in groups.items():
         saved = sorted(members[key], key=lambda item: _order(item[0]))
         group.reports = [path for _, path in saved]

@@ -1,6 +1,6 @@
 import pytest
 
-from segdbg.model.facts import Thread, Wait
+from segdbg.model.facts import Process, Thread, Wait
 from tests.analysis.builders import called_from, conclude, found, hang, native, python
 
 
@@ -53,6 +53,15 @@ def test_the_verdict_names_only_the_threads_in_the_cycle():
 def test_a_deadlock_has_one_signature_whichever_thread_is_listed_first():
     threads = [waits(1, "mutex", 2), waits(2, "mutex", 1)]
     assert conclude(hang(*threads)).signature == conclude(hang(*threads[::-1])).signature
+
+
+def test_a_worker_in_an_endless_loop_has_one_signature_wherever_it_is_caught():
+    def signature(called, function, line, wait=None):
+        thread = Thread(tid=1, wait=wait, frames=[native(called), *called_from(python(function, line=line))])
+        return conclude(hang(thread, process=Process(pid=1, worker_signal="SIGABRT"))).signature
+
+    assert signature("sort", "resize", 5) == signature("encode", "resize", 6) != signature("sort", "search", 5)
+    assert signature("read", "resize", 5, Wait(on="io")) != signature("read", "resize", 6, Wait(on="io"))
 
 
 def test_hangs_at_different_lines_have_different_signatures():

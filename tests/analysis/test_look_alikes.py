@@ -79,10 +79,13 @@ def test_a_checkout_has_no_other_version_and_no_other_authors():
     assert "what your checkout of mine passes" in advice and "version of fast," in advice
 
 
-@pytest.mark.parametrize(("named", "expected"), [(PID, "sent-by-process"), (PID + 1, "failed-check")])
-def test_another_workers_timeout_is_not_this_ones(named, expected):
+@pytest.mark.parametrize(
+    ("named", "sender", "expected"),
+    [(PID, None, "sent-by-process"), (PID + 1, None, "failed-check"), (PID, PID, "failed-check")],
+)
+def test_a_timeout_explains_neither_another_workers_abort_nor_a_workers_own(named, sender, expected):
     frames, output = [*ABORT, native("__assert_fail", LIBC), *IN_EXTENSION], [f"WORKER TIMEOUT (pid:{named})"]
-    assert list(found(crash(sigabrt(), frames, output_tail=output))) == [expected]
+    assert list(found(crash(sigabrt(sender), frames, output_tail=output))) == [expected]
 
 
 def test_a_second_openssl_does_not_explain_a_fault_in_the_first():

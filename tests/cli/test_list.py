@@ -95,3 +95,11 @@ def test_idle_reports_come_after_the_bugs_and_in_brief(tmp_path, capsys):
     list_reports(tmp_path)
     bugs, idle = capsys.readouterr().out.split("Only looked at, with no cause found: 2 reports, 2 signatures\n")
     assert bugs.startswith("3 reports, 3 signatures") and len(idle.splitlines()) == 4
+
+
+def test_a_job_that_hangs_wholly_in_installed_code_is_not_idle(tmp_path, capsys):
+    place = PythonLocation(file=f"{SITE}/shop/main.py", line=1, function="main")
+    save(crash(kind="hang", signal=None, python_location=place, process=Process(job_argv=["shop"])), "", tmp_path)
+    save(crash(kind="hang", signal=None, signature="other", process=Process(job_argv=["other"])), "", tmp_path)
+    list_reports(tmp_path)
+    assert capsys.readouterr().out.startswith("2 reports, 2 signatures")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from segdbg.launch.stuck_workers import supervisor_named
 from tests.harness import findings
 
 both_launchers = pytest.mark.parametrize("launcher", ["watch", "preload"])
@@ -70,3 +71,40 @@ def test_uwsgis_sigkill_counts_for_a_worker_but_not_for_a_router(segdbg, supervi
     done, statuses = supervise("uwsgi", "sleeps:SIGKILL:", ":SIGKILL:")
     assert (statuses, seen(segdbg)) == ([-9, -9], [("hang", "uWSGI", "SIGKILL", "sleeps")])
     assert "Worker got SIGKILL, in process" in done.stderr
+
+
+@pytest.mark.parametrize("launcher", ["preload"])
+def test_a_worker_that_is_held_for_its_crash_is_not_also_stuck(segdbg, supervise):
+    _, statuses = supervise("gunicorn", "crashes:SIGABRT:")
+    assert (statuses, [each["kind"] for each in segdbg.reports()]) == ([-11], ["crash"])
+
+
+def test_an_ordinary_parent_does_not_wait_for_segdbg_to_signal_its_child(segdbg):
+    job = """
+        import resource, signal, subprocess
+        def waits_to_send(number):
+            with subprocess.Popen(["sleep", "600"]) as child:
+                before = resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
+                child.send_signal(number)
+                return resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw - before
+        print([min(map(waits_to_send, [number] * 3)) for number in (signal.SIGTERM, signal.SIGKILL, signal.SIGUSR1)])
+    """
+    assert segdbg("run", "--launcher", "preload", "--", sys.executable, segdbg.script(job)).stdout == "[0, 0, 0]\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        (["/my env/bin/python3.12", "/my env/bin/gunicorn", "app:app"], "gunicorn"),
+        (["python", "-u", "-X", "faulthandler", "-m", "celery", "-A", "shop", "worker"], "Celery"),
+        (["python", "/bin/airflow", "celery", "worker"], "Celery"),
+        (["[celeryd: celery@host:MainProcess] -active- (-A shop worker)", "", ""], "Celery"),
+        (["/usr/bin/uwsgi", "app.ini"], "uWSGI"),
+        (["shop uWSGI master"], "uWSGI"),
+        (["python", "/bin/pytest", "tests/uwsgi"], None),
+        (["python", "bench.py", "gunicorn"], None),
+        ([], None),
+    ],
+)
+def test_a_supervisor_is_the_program_and_not_an_argument(command, expected):
+    assert supervisor_named(command) == expected

@@ -86,3 +86,9 @@ def test_the_users_lines_outlast_the_libraries_in_a_stack_that_must_be_cut():
         frames += [native(f"call{level}_{at}", f"{SITE}/lib{at}.so") for at in range(9)] + [python(f"own{level}_")]
     text = render_text(crash(frames))
     assert all(f"own{level}_" in text for level in range(12))
+
+
+def test_the_crashing_function_outlasts_more_of_the_users_lines_than_fit():
+    inner = [native(f"helper{at}", f"{SITE}/lib{at}.so") for at in range(3)]
+    stack = render_text(crash([*inner, CULPRIT, *(python(f"own{at}_") for at in range(90))])).partition("first\n")[2]
+    assert all(name in stack.partition("Verdict")[0] for name in ("helper2", "refine", "own0_", "own89_"))

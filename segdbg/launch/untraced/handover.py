@@ -59,6 +59,10 @@ class Handover:
             self.keep_waiting()
         return greeting
 
+    @property
+    def is_of_crash(self) -> bool:
+        return self.greeting is not None and self.greeting.reason not in _HEALTHY
+
     def keep_waiting(self) -> None:
         self._line.send(_STAY, socket.MSG_NOSIGNAL)
 

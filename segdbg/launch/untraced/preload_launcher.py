@@ -25,7 +25,7 @@ class PreloadLauncher(PlainLauncher):
     def __init__(self, reporter: Reporter, announcer: Announcer, signals: SignalQueue, listener: Listener) -> None:
         super().__init__(reporter, announcer, signals, CrashPolicy())
         self._listener = listener
-        self._held = 0
+        self._held: list[Handover] = []
         self._handling: dict[int, tuple[float, int]] = {}
         """By process in which a handler of the job's has run: when to look at its handled faults, and where."""
 
@@ -39,7 +39,7 @@ class PreloadLauncher(PlainLauncher):
 
     def _work(self) -> float:
         sleep = super()._work()
-        for handover in self._listener.handovers(self._held):
+        for handover in self._listener.handovers(len(self._held)):
             self._take(handover)
         arriving = {handover.pid for handover in self._listener.arriving}
         for pid, (deadline, handled_at) in list(self._handling.items()):
@@ -53,14 +53,14 @@ class PreloadLauncher(PlainLauncher):
 
     def _take(self, handover: Handover) -> None:
         def let_go() -> None:
-            self._held -= 1
+            self._held.remove(handover)
             handover.close()
             for tid in handover.threads if pid != self.first.pid else []:
                 self._policy.forget(tid)  # segdbg will not hear of its end
 
         greeting, pid = handover.greeting, handover.pid
         assert greeting
-        self._held += 1
+        self._held.append(handover)
         if greeting.reason is Reason.HANDLER_STUCK:
             self._handling.setdefault(pid, (time.monotonic() + HANDLER_PATIENCE, greeting.handled_at))
         elif greeting.reason is Reason.WAITS_FOR_WORKER:
@@ -84,7 +84,9 @@ class PreloadLauncher(PlainLauncher):
         assert parent.greeting
         sent = parent.greeting.own
         pid = proc.child_known_as(parent.pid, sent.receiver or 0)
-        if not pid or self.is_ending_job or not (ending := self._stuck.ending_of(pid, sent.number)):
+        if not pid or self.is_ending_job or self._is_crashing(pid):
+            return False
+        if not ((ending := self._stuck.ending_of(pid, sent.number)) and self._stuck.is_for_time_limit(pid, ending)):
             return False
         from segdbg.launch.watch.pause import paused
 
@@ -99,6 +101,10 @@ class PreloadLauncher(PlainLauncher):
 
         self._stuck.capture(stop, ending, release)
         return True
+
+    def _is_crashing(self, pid: int) -> bool:
+        """It then waits for segdbg, and only looks stuck."""
+        return any(each.pid == pid and each.is_of_crash for each in (*self._held, *self._listener.arriving))
 
     @property
     def _has_abort_arriving(self) -> bool:

@@ -79,11 +79,14 @@ class WatchLauncher(Supervisor):
         return True
 
     def _on_signalled(self, stop: Stop, ending: Ending) -> None:
-        def let_go() -> None:
+        def let_go(grace: float) -> None:
             self.tracer.release(stop.pid)
-            self._supervisors.end_after(stop.pid, ending.grace)
+            self._supervisors.end_after(stop.pid, grace)
 
-        self._stuck.capture(stop, ending, let_go)
+        if self._stuck.is_for_time_limit(stop.pid, ending):
+            self._stuck.capture(stop, ending, lambda: let_go(ending.grace))
+        else:
+            let_go(0)
 
     def _wants_killed(self, pid: int, tid: int) -> bool:
         """Jobs often kill their own children. Such a death counts only for want of memory, or if it is from outside."""

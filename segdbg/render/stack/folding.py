@@ -222,9 +222,11 @@ def _cut_middle(rows: list[Row], room: int) -> list[Row]:
         to_anchor = min((2 * abs(index - anchor) for anchor in anchors), default=len(rows))
         return min(index, to_anchor, 4 * (len(rows) - index))
 
-    # The user's own lines are given up only after all but the innermost of the others.
-    nearest = sorted(range(len(rows)), key=lambda index: (index > 0 and not _is_users(rows[index]), distance(index)))
-    nearest = nearest[:room]
+    def is_minor(index: int) -> bool:
+        """These go before any of the user's own lines do."""
+        return index > room // 4 and not (rows[index].role or _is_users(rows[index]))
+
+    nearest = sorted(range(len(rows)), key=lambda index: (is_minor(index), distance(index)))[:room]
     cut = _keeping(rows, set(nearest))
     while nearest and _height(cut) > room:
         del nearest[-max((_height(cut) - room) // 2, 1) :]

@@ -34,6 +34,11 @@ def has_faulthandler():
     sleeps()
 
 
+def crashes():
+    """Under `preload` it then sleeps, for as long as its capture takes."""
+    ctypes.string_at(0)
+
+
 def end(pid, number, gone):
     os.kill(pid, number)
     if not select.select([gone], [], [], 1 if work == "locks" else 600)[0]:
@@ -45,7 +50,7 @@ def on_hard_timeout(*arguments):
 
 
 def wait_until_stuck(pid):
-    while "S (sleeping)" not in open(f"/proc/{pid}/status").read():  # noqa: SIM115
+    while open(f"/proc/{pid}/stat").read().split()[2] not in "SZ":  # noqa: SIM115
         time.sleep(0.005)
 
 
