@@ -11,6 +11,7 @@ _COMMAND = re.compile(
     r"|(?:celery|rq)(?: \S+)* worker|(?:flask|streamlit|fastapi)(?: \S+)* (?:run|dev)|runserver|vllm serve"
     r"|jupyter[ -](?:lab|notebook|server))(?: |$)"
 )
+_LONGEST_COMMAND = 2000
 _LOOP = re.compile(
     r"(?:gunicorn/arbiter|uvicorn/server|waitress/task|celery/worker/worker|rq/worker\w*|streamlit/web/bootstrap)\.py$"
     r"|(?:socketserver|asyncio/base_events)\.py serve_forever$|aiohttp/web\.py run_app$"
@@ -27,4 +28,4 @@ def is_of_server(facts: Facts) -> bool:
     frames = main.frames if main and not (process.is_child and process.job_argv != process.argv) else []
     files = ((package_path(frame.file), frame.function) for frame in frames if frame.kind == "python")
     in_loop = any(_LOOP.match(file) or _LOOP.match(f"{file} {function}") for file, function in files if file)
-    return in_loop or bool(_COMMAND.search(" ".join(process.job_argv or process.argv)))
+    return in_loop or bool(_COMMAND.search(" ".join(process.job_argv or process.argv), 0, _LONGEST_COMMAND))

@@ -126,16 +126,15 @@ def _row_lines(investigation: Investigation, *, everything: bool) -> list[Line]:
 
 
 def brief_lines(report: Report) -> list[Line]:
-    """For the end of a report's short view: its cures, or how to look for some."""
-    if investigation := report.investigation:
-        if report.has_invalid_input and not investigation.cures:
-            return []
-        found = [_evidence(cure, investigation) for cure in investigation.cures] or [
-            f"none {'proven' if investigation.refused else 'found'}"
-        ]
-        texts = wrap(f"{'; '.join(found)}. The commands and experiments are shown with --all", ROOM, _BRIEF_LINES)
-        return [[], *labelled("Cure", texts)]
-    return invitation_lines(report)
+    """For the end of a report's short view: its cures."""
+    investigation = report.investigation
+    if not investigation or (report.has_invalid_input and not investigation.cures):
+        return []
+    found = [_evidence(cure, investigation) for cure in investigation.cures] or [
+        f"none {'proven' if investigation.refused else 'found'}"
+    ]
+    texts = wrap(f"{'; '.join(found)}. The commands and experiments are shown with --all", ROOM, _BRIEF_LINES)
+    return [[], *labelled("Cure", texts)]
 
 
 def invitation_lines(report: Report) -> list[Line]:

@@ -30,7 +30,7 @@ def text_and_closing(report: Report, *, everything: bool = False, colour: bool =
             lines += [[], [Span(title, "bold")], *([Span(f"  {text}")] for text in texts)]
         lines += _invitation(report)
     else:
-        ending = brief_lines(report) if report.investigation else _invitation(report)
+        ending = brief_lines(report) + _invitation(report)
         lines += stack_lines(report, MAX_LINES - len(lines) - len(ending) - len(closing)) + ending
         lines = list(map(fit, lines))
     return join(lines, colour=colour), join(closing, colour=colour)

@@ -36,6 +36,11 @@ def test_a_verdict_that_is_repeated_is_no_second_crash(name, paste):
     assert verdict(explain(paste(repeated))) == verdict(explain(text))
 
 
+def test_a_crash_straight_after_a_verdict_of_two_lines_is_read():
+    hang = "Verdict: Timed out\n  No cause is known: 1 thread waiting for I/O.\n"
+    assert explain(f"{hang}Segmentation fault (core dumped)\n").signal.name == "SIGSEGV"
+
+
 def test_the_last_screen_alone_gives_the_signal_and_the_line_and_no_culprit():
     report = explain("\n".join(render_text(recorded("pytest_rank")).splitlines()[-12:]))
     place = report.python_location

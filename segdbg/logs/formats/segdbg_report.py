@@ -35,7 +35,7 @@ _FOLD = re.compile(r"[…~] (.+)")
 _PLACE = re.compile(rf"(?P<pc>{HEX})|(?P<file>.+):(?P<line>{NUMBER})|(?P<module>.+?)(?:\+(?P<offset>{HEX}))?")
 _LOOKS_LIKE_A_PLACE = re.compile(r"(?::\d+|\+0x[0-9a-f]+|[.…]so[.\d]*|\.dylib)$")
 _FIELD = re.compile(r"(code|address|access|instruction) (.+)")
-_CLOSING, _CLOSING_LINES = "Verdict: ", 3
+_CLOSING = "Verdict: "
 _UNDER_CLOSING = re.compile("at |(?:certain|likely|possible): |No cause is known")
 _CLOSING_TITLE = re.compile(rf"Verdict: (?P<name>SIG[A-Z]+).*?(?: on rank (?P<rank>{NUMBER}))?(?:, (?P<place>at .*))?$")
 _CLOSING_PLACE = re.compile(rf"at (?P<file>.+?):(?P<line>{NUMBER})(?: in (?P<function>[^:]+))?(?:: (?P<source>.*))?$")
@@ -68,8 +68,10 @@ def parse(lines: Sequence[Line]) -> Clues:
         elif _is_closing(lines[index : index + 2]):
             if not has_report:
                 yield from ((line, clue) for clue in _closing(line.flat, lines[index + 1].flat))
-            # It may quote what other formats look for.
-            yield from ((each, Aside()) for each in lines[index : index + _CLOSING_LINES])
+            # It may quote what other formats look for. A third line is its own only if it lines up with the second.
+            second, *third = lines[index + 1 : index + 3]
+            own = [line, second, *(each for each in third if each.indent == second.indent)]
+            yield from ((each, Aside()) for each in own)
 
 
 def _is_closing(lines: Sequence[Line]) -> bool:
