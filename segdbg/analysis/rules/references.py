@@ -6,6 +6,7 @@ from segdbg.analysis import faults, wording
 from segdbg.analysis.diagnosis import Diagnosis, finds
 from segdbg.frames.libraries import may_be_extension
 from segdbg.frames.origins import package_path
+from segdbg.frames.servers import is_of_server
 from segdbg.model.causes import CERTAIN, LIKELY, POSSIBLE, Cause
 from segdbg.model.facts import REFERENCE_COUNT, Facts, Loss, MemoryMisuse
 
@@ -44,6 +45,8 @@ def reference_count(facts: Facts) -> Diagnosis | None:
     if error and error.dropped and error.dropped.frames:
         return _found_call(facts, error, error.dropped)
     advice = f"This finds the call that lost the reference: `segdbg investigate -- {wording.job_command(facts)}`"
+    if is_of_server(facts):
+        advice = "To find the call that lost the reference, investigate a script that does the same work and ends."
     if facts.interpreter and facts.interpreter.free_threaded:
         advice = "`segdbg investigate` finds the call that lost the reference, but only on a Python with a GIL."
     evidence = [_INNOCENT, *_extensions(facts)]

@@ -93,6 +93,6 @@ def _loss(verdict: Verdict, past: Past) -> Loss | None:
         deed = (calls or verdict.deeds)[0]
         stack = past(deed.stack, deed.tid)
         frames = stack.frames if stack else []
-    return stack and Loss(
-        tid=stack.tid, frames=frames, how=verdict.how, count=verdict.count, references=verdict.references
-    )
+    if not (stack and frames):
+        return None
+    return Loss(tid=stack.tid, frames=frames, how=verdict.how, count=verdict.count, references=verdict.references)

@@ -109,8 +109,8 @@ class Search:
         )
         steps = steps_for(case)
         early = [change.applied_to(lab.job) for step in steps for change in step.first_changes]
-        guards = [] if crash.kind == "hang" else _guards_for(crash, is_random_race=False)
-        with lab.pool.expecting([*map(lab.job.guarded, guards[:1]), *early]):
+        guards = [] if crash.kind == "hang" else _guards_for(crash, is_random_race=lab.is_race)
+        with lab.pool.expecting([*map(lab.job.guarded, guards), *early]):
             if not self._only_plans:
                 lab.measure()
             if crash.kind != "hang":
@@ -147,11 +147,14 @@ class Search:
             self._notes.append("The misuse of memory is in other code than the crash, and may not be its cause.")
 
     def _find_lost_reference(self) -> None:
+        """The guard alone misses an object that died so long before its use that the memory has been used again."""
         report = self._misuse or self._lab.crash
-        if not (report and has_finding(report, Cause.REFERENCE_COUNT)):
+        has_tried_all = any(record.change.words == Guard.ALL.value for record in self._records)
+        is_unexplained = report and has_tried_all and not self._only_plans and may_have_used_dead_object(report)
+        if not (report and (is_unexplained or has_finding(report, Cause.REFERENCE_COUNT))):
             return
         if report.interpreter and report.interpreter.free_threaded:
-            self._notes.append("The call that lost the reference cannot be found on a free-threaded Python.")
+            self._notes.append("Lost references cannot be traced on a free-threaded Python. Try one with a GIL.")
             return
         hunt = Hunt(self._lab)
         record = Record(Change("guard", WORDS), hunt.tally, "planned" if self._only_plans else "unconfirmed")

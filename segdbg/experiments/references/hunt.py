@@ -9,6 +9,7 @@ from segdbg.analysis.balances import AuditedMisuse, Window
 from segdbg.analysis.conclude import analyse
 from segdbg.experiments.decisions import Ending
 from segdbg.experiments.lab import Lab
+from segdbg.experiments.likeness import has_lost_reference
 from segdbg.experiments.probe.notes import Probe
 from segdbg.experiments.series import Series
 from segdbg.experiments.trial import Run, Trial
@@ -38,7 +39,7 @@ class Hunt:
     def find_call(self, crash: Report) -> Report | None:
         """The crash with the call, once that has been seen."""
         lab, tally = self._lab, self.tally
-        most_misses = min(lab.unchanged.runs_to_see_a_crash() + 1, _MOST_MISSES)
+        most_misses = min(lab.unchanged.runs_to_see_a_crash() + 1, _MOST_MISSES) if has_lost_reference(crash) else 1
         while lab.budget.elapsed < self._until:
             lab.display.begin(f"{WORDS}, run {tally.total() + 1}")
             ending, report = tally(), tally.last.report
@@ -51,7 +52,7 @@ class Hunt:
                     break
             elif ending is Ending.TIMED_OUT:
                 break
-            elif tally.total() - tally[Ending.CRASHED] >= most_misses:
+            elif tally.total() - tally[Ending.CRASHED] >= most_misses + tally[Ending.CRASHED]:
                 self.why_not = _why_no_victim(tally.last)
                 break
             elif not self._windows:
@@ -85,8 +86,8 @@ _NOT_STEADY = "the job took another path in each run. Fix its random seeds, and 
 def _why_no_victim(run: Run) -> str:
     if not run.notes.of("started"):
         return "the audits start through PYTHONPATH, which tox and Python's -I, -E and -S keep from the job"
-    if run.report and run.report.memory_error:
-        return "the audits did not start. They cannot run under -X dev"
+    if run.report and run.report.guard == "native":
+        return "the audits need the guard in the place of Python's allocator, which -X dev puts back"
     ending = run.failure if run.status or run.has_crashed else "the job ended well"
     return f"under the audits no object was seen to die too soon ({ending})"
 

@@ -70,8 +70,7 @@ extern struct python {
 
 // audit_counts.c
 struct account* known_account(const void* address);
-void count_references(void);
-const struct object* overdrawn_constant(void);
+const struct object* count_references(void);
 // audit_frames.c
 void learn_stack_depths(void);
 void visit_frames(void (*visit)(uintptr_t frame, const uintptr_t* start, const uintptr_t* end, bool are_owners));

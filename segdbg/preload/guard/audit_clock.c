@@ -11,8 +11,8 @@
 #include <time.h>
 
 enum { TRACE_CALL = 0, TRACE_OPCODE = 7, SITE_BITS = 22, MOST_WINDOWS = 8, TICKS_BETWEEN_LOOKS = 16 };
-// How many times as long as an audit the job runs before the next one.
-enum { PAUSE = 1, PAUSE_BESIDE_WINDOWS = 8, MOST_SWITCHES_AUDITED = 100 };
+// How many times as long as an audit the job runs before the next one. A long job is audited less and less often.
+enum { PAUSE = 1, PAUSE_BESIDE_WINDOWS = 8, AUDITS_TO_DOUBLE_IT = 20, MOST_SWITCHES_AUDITED = 100 };
 
 struct ledger ledger;
 static struct window {
@@ -77,14 +77,14 @@ static void audit(uint32_t site, bool is_in_window, bool is_close) {
     find_extensions();
     if (enter(NULL, NULL, 0)) {
         uint64_t started = now(CLOCK_THREAD_CPUTIME_ID);
-        count_references();
+        const char* victim = (const char*)count_references();
         uint64_t cost = now(CLOCK_THREAD_CPUTIME_ID) - started;
         ledger.audits[ledger.audit_count++] = (struct audit){
             ledger.ticks, cost, site, visits[site], own_tid(), python_depth(), is_in_window, is_close};
-        next_audit = now(CLOCK_MONOTONIC) + cost * (window_count ? PAUSE_BESIDE_WINDOWS : PAUSE);
-        // The audits' own imports hold None too, so the job might come to its end without the crash.
-        const struct object* constant = are_windows_over() ? overdrawn_constant() : NULL;
-        if (constant) note_misuse(LOST_REFERENCES, (const char*)constant, NULL);
+        uint64_t pause = cost * (window_count ? PAUSE_BESIDE_WINDOWS : PAUSE);
+        next_audit = now(CLOCK_MONOTONIC) + pause + pause * ledger.audit_count / AUDITS_TO_DOUBLE_IT;
+        // The crash may be far off, or never come: the audits' own imports hold None too.
+        if (victim && are_windows_over()) note_misuse(LOST_REFERENCES, victim, block_at(victim));
         leave();
     }
     watch_calls(is_close);

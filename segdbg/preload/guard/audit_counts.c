@@ -5,6 +5,7 @@
 enum { MOST_SCANNED = 1 << 20, IMMORTAL = 1 << 29, MOST_BASES = 100, MOST_UNPAID = 100 };
 
 static uint32_t first_unused, static_count;
+static const struct object* victim;
 
 static bool is_mortal(const struct object* object) { return (uint32_t)object->count < IMMORTAL; }
 
@@ -118,7 +119,14 @@ static void count_in_block(struct block* block) {
     }
 }
 
-static void settle(struct account* account, bool is_freed) {
+// Some objects declare their class without owning it, and no harm comes of that.
+static bool is_overdrawn(const struct account* account, bool is_freed, bool is_static) {
+    if (is_static) return account->unpaid > MOST_UNPAID && !IS_METACLASS(account->object->type);
+    return is_freed && account->is_freed && account->unpaid > 0 && account->owners_found;
+}
+
+static void settle(struct account* account, bool is_freed, bool is_static) {
+    if (!victim && is_overdrawn(account, is_freed, is_static)) victim = account->object;
     int32_t count = is_freed ? 0 : account->object->count, unpaid = account->owners_found - count;
     bool has_changed = unpaid != account->unpaid || account->pointers_found != account->pointers;
     has_changed |= is_freed != account->is_freed;
@@ -141,9 +149,9 @@ static void settle_all(void) {
         if (!account->object) continue;
         const struct block* block = block_at((char*)account->object);
         if (number <= STATIC_ACCOUNTS) {
-            if (is_readable((uintptr_t)account->object, sizeof(struct object))) settle(account, false);
+            if (is_readable((uintptr_t)account->object, sizeof(struct object))) settle(account, false, true);
         } else if (block && block->account == number) {
-            settle(account, block->state == FREED);
+            settle(account, block->state == FREED, false);
         } else {  // its block has been used again
             *account = (struct account){.next_unused = first_unused};
             first_unused = number;
@@ -151,16 +159,14 @@ static void settle_all(void) {
     }
 }
 
-// One such as None. A class is left out, since some objects declare theirs without owning it, and no harm comes of it.
-const struct object* overdrawn_constant(void) {
-    for (const struct account* each = ledger.accounts + 1; each <= ledger.accounts + STATIC_ACCOUNTS; each++) {
-        if (each->unpaid > MOST_UNPAID && !IS_METACLASS(each->object->type)) return each->object;
-    }
-    return NULL;
+bool is_still_referred_to(const struct block* block) {
+    return block->account && ledger.accounts[block->account].unpaid + ledger.accounts[block->account].pointers > 0;
 }
 
 // The guard's lock must be held, so that no other thread frees a block meanwhile.
-void count_references(void) {
+// Returns an object that has plainly lost references, if this audit and the last have seen one.
+const struct object* count_references(void) {
+    victim = NULL;
     visit_frames(count_in_frame);
     for (size_t number = 1; number <= segdbg_guard.chunk_count; number++) {
         struct chunk* chunk = &segdbg_guard.chunks[number];
@@ -170,4 +176,5 @@ void count_references(void) {
     }
     visit_extensions_data(count_pointers);
     settle_all();
+    return victim;
 }

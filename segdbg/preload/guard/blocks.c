@@ -174,7 +174,7 @@ static void hold(struct quarantine* held, struct block* block) {
         held->count--;
         held->bytes -= oldest->size;
         if (held != &paged) check_poison(oldest);
-        if (!segdbg_guard.misuse) give_slot_back(oldest);
+        if (!segdbg_guard.misuse && !is_still_referred_to(oldest)) give_slot_back(oldest);
     }
 }
 

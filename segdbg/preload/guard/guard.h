@@ -147,7 +147,8 @@ void guard_python_allocators(void);
 bool is_free_threaded(void);
 void empty_free_lists(void);
 bool find_object(struct block* block);
-// audit_clock.c, audit_calls.c
+// audit_clock.c, audit_calls.c, audit_counts.c
+bool is_still_referred_to(const struct block* block);
 void prepare_audits(const char* windows);
 void watch_calls(bool is_on);
 bool follow_call(const char* address, ucontext_t* context);
