@@ -11,7 +11,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from segdbg.launch.keep_going.plugin.journal import History, Journal
+from segdbg.launch.keep_going.plugin.journal import Death, History, Journal
+from segdbg.launch.keep_going.plugin.junit import add_errors
 from segdbg.launch.keep_going.plugin.resuming import matched
 from segdbg.launch.keep_going.sessions import is_pytest
 from tests.harness import SEGDBG, is_alive, wait_until
@@ -216,10 +217,106 @@ def test_a_healthy_suite_sees_nothing_of_it(suite, wrapper):
     assert not list(suite.folder.glob("segdbg-pytest-*"))
 
 
-@pytest.mark.parametrize(("options", "status"), [([], 0), pytest.param(["--fail-on-crash"], 134, marks=heavy)])
-def test_a_child_may_crash_on_purpose(suite, options, status):
+def test_a_crash_in_a_passing_tests_child_fails_the_run(suite):
     suite.write("def test_it(): assert subprocess.run(['sh', '-c', 'kill -ABRT $$']).returncode == -6")
-    assert (suite.run(options=options).returncode, suite.results) == (status, {"test_it": "passed"})
+    done = suite.run()
+    assert (done.returncode, suite.results) == (134, {"test_it": "passed"})
+    assert "one of its processes crashed, so the exit status is 134" in done.stderr
+
+
+@pytest.mark.parametrize("arguments", [[], pytest.param([*XDIST, "-n1"], marks=heavy)])
+def test_a_shared_fixture_is_given_up_after_two_crashes_with_the_same_inputs(suite, arguments):
+    suite.write("""
+        @pytest.fixture(scope="session", params=["bad", "good"])
+        def backend(request): return request.param
+        @pytest.fixture(scope="session")
+        def database(backend):
+            with open("tries", "a") as file:
+                print(backend, file=file)
+            if backend == "bad":
+                leave()
+        @pytest.mark.parametrize("number", range(20))
+        def test_it(database, number): pass
+    """)
+    assert summary(suite.run(*arguments)) == ["20 passed, 20 errors"]
+    assert (suite.folder / "tries").read_text().count("bad") == 2
+    assert sum("fixture 'database' crashed for earlier tests" in result for result in suite.results.values()) == 18
+
+
+def test_an_item_that_is_planned_twice_runs_twice(suite):
+    suite.configure("def pytest_collection_modifyitems(items): items *= 2")
+    suite.write("def test_a(): leave()\ndef test_b(): pass")
+    assert (summary(suite.run()), suite.begun) == (["2 failed, 2 passed"], ["test_a", "test_b"] * 2)
+
+
+@heavy
+def test_an_item_that_is_in_no_plan_is_not_run_again(suite):
+    suite.configure("""
+        def pytest_runtestloop(session):
+            made_up = pytest.Function.from_parent(session.items[0].parent, name="test_a")
+            return session.config.hook.pytest_runtest_protocol(item=made_up, nextitem=None)
+        import pytest
+    """)
+    suite.write("def test_a(): leave()")
+    assert (suite.run().returncode, suite.begun) == (1, ["test_a"])
+    assert "pytest crashed in test_a.py::test_a" in suite.results["crash"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "name"),
+    [
+        ([], "crash"),
+        pytest.param([*XDIST, "-n1"], "test_a", marks=heavy),
+        pytest.param([*XDIST, "-n1", "--max-worker-restart=0"], "test_a", marks=heavy),
+    ],
+)
+def test_a_crash_in_collection_that_cannot_be_avoided_ends_the_session_and_is_in_the_xml(suite, arguments, name):
+    suite.configure("""
+        import pytest
+        @pytest.hookimpl(hookwrapper=True)
+        def pytest_make_collect_report(collector):
+            if collector.nodeid == "test_a.py":
+                os._exit(0)
+            yield
+    """)
+    suite.write("def test_a(): pass")
+    assert (suite.run(*arguments).returncode, suite.outcomes) == (1, {name: "error"})
+
+
+@heavy
+def test_one_workers_crash_in_collection_costs_no_test(suite):
+    suite.write("if os.environ['PYTEST_XDIST_WORKER'] == 'gw0': leave()\ndef test_it(): pass")
+    assert (suite.run(*XDIST, "-n2").returncode, suite.outcomes) == (1, {"test_it": "passed", "test_a": "error"})
+
+
+def test_a_crash_in_a_plugins_import_is_in_the_xml(suite):
+    suite.write("os.abort()", "native_plugin.py")
+    done = suite.run(env=QUICK | {"PYTEST_PLUGINS": "native_plugin"})
+    assert (done.returncode, suite.outcomes) == (134, {"crash": "error"})
+
+
+@heavy
+def test_an_xml_on_stdout_is_written_once(suite):
+    suite.write("def test_a(): pass")
+    assert suite.run("--junitxml=/dev/stdout").stdout.count("<testsuites") == 1
+
+
+def test_characters_that_xml_forbids_are_spelled_out(tmp_path):
+    odd = "\x00\x1b\udcff\uffff ]]> é"
+    add_errors(str(tmp_path / "junit.xml"), [Death(odd, odd, 1)], is_written=False)
+    (error,) = ElementTree.parse(tmp_path / "junit.xml").iter("error")
+    assert error.get("message") == error.text.splitlines()[0] == r"\x00\x1b\udcff\uffff ]]> é"
+
+
+def test_the_journal_stays_out_of_a_file_that_has_taken_its_descriptor(tmp_path):
+    journal = Journal(str(tmp_path / "journal"))
+    taken = journal._descriptor
+    with open(tmp_path / "data", "wb") as data:
+        os.dup2(data.fileno(), taken)
+    journal.note("process", 5)
+    journal.close()
+    os.close(taken)
+    assert ((tmp_path / "data").read_bytes(), History(journal.path).pid) == (b"", 5)
 
 
 @pytest.mark.parametrize("arguments", [[], pytest.param([*XDIST, "-n1"], marks=heavy)])

@@ -31,14 +31,14 @@ _UNFINISHED = "pytest could not go on after that crash, so some tests may not ha
 
 
 def run_to_the_end(runner: Runner, job: Job, announcer: Announcer) -> Outcome:
-    """Like `Runner.run`. The status is not 0 if a process of pytest's own has died."""
+    """Like `Runner.run`. The status is not 0 if any process has crashed, or one of pytest's own has died."""
     is_direct = is_pytest(job.command)
     folder = _lay_out()
     try:
         environment = _with_plugin(job.environment, folder, is_direct=is_direct)
         job = job._replace(environment=environment, reporter=partial(VerdictReporter, str(folder)))
         outcome = _restart(runner, job, announcer, folder) if is_direct else runner.run(job, announcer)
-        return _sum_up(outcome, _sessions(folder), announcer)
+        return _sum_up(outcome, _sessions(folder), announcer, is_direct=is_direct)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -114,13 +114,10 @@ def _restart(runner: Runner, job: Job, announcer: Announcer, folder: Path) -> Ou
     return outcome
 
 
-def _sum_up(outcome: Outcome, sessions: list[str], announcer: Announcer) -> Outcome:
-    if not sessions:
-        announcer.say(_NO_PYTEST)
+def _sum_up(outcome: Outcome, sessions: list[str], announcer: Announcer, *, is_direct: bool) -> Outcome:
+    if not sessions:  # pytest itself may have crashed before it loaded the plugin
+        announcer.say(_UNFINISHED if is_direct and outcome.crash_signal else _NO_PYTEST)
     status = outcome.status
-    # Without a journal, as on a full disk, nothing tells whether the process that crashed was pytest's.
-    if outcome.crash_signal and not (sessions and all(History(session).processes for session in sessions)):
-        status = status or 128 + outcome.crash_signal
     for session in sessions:
         settle(session)
         own, *workers = map(History, with_workers(session))
@@ -130,4 +127,7 @@ def _sum_up(outcome: Outcome, sessions: list[str], announcer: Announcer) -> Outc
             announcer.say(_UNFINISHED)
         elif own.outside_nodes or any(history.outside_nodes for history in workers):
             announcer.say("pytest crashed outside its tests, so its summary does not count that crash")
+    if outcome.crash_signal and not status:
+        status = 128 + outcome.crash_signal
+        announcer.say(f"the command ended well, but one of its processes crashed, so the exit status is {status}")
     return outcome._replace(status=status)

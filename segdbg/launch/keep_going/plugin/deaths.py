@@ -29,11 +29,13 @@ def note_end(journal: str, status: int | None, *, was_asked_for: bool = False) -
     was_asked_for = was_asked_for or number in ENDING_SIGNALS
     death = _verdict(os.path.dirname(journal), history.pid)
     # An exit in the middle of a test, as by pytest-timeout or Fortran's STOP, would lose the later ones too.
-    if not death and (number in _CRASHES or (history.is_in_a_node and not was_asked_for)):
+    was_cut_short = not history.is_ending and (history.test or history.is_in_a_node)
+    if not death and (number in _CRASHES or (was_cut_short and not was_asked_for)):
         how = f"died of {Signals(number).name}" if number else f"exited with status {status}" if status else "exited"
         death = Death(f"pytest's process {how}", f"pytest's process {how}. segdbg has no stack of it.", status or 1)
     if death and not history.is_in_a_node:
-        when = "after its tests had ended" if history.is_ending else "outside any test"
+        where = f"in {history.test.nodeid}" if history.test else "outside any test"
+        when = "after its tests had ended" if history.is_ending else where
         death = death._replace(headline=f"pytest crashed {when}: {death.headline}")
     elif death and history.test and "teardown" in history.test.reported:
         death = death._replace(headline=f"after this test had ended: {death.headline}")
@@ -56,13 +58,18 @@ def with_workers(session: str) -> list[str]:
     return [session, *sorted(glob.glob(worker_journal(glob.escape(session), "*")))]
 
 
+def can_be_rewritten(xml: str) -> bool:
+    """A pipe or /dev/stdout would get two documents."""
+    return not xml.startswith(("/dev/std", "/dev/fd/")) and (os.path.isfile(xml) or not os.path.exists(xml))
+
+
 def settle(session: str) -> None:
     """Once no process of the session is left: put into the XML the deaths that pytest could not."""
     for journal in with_workers(session):
         note_end(journal, None, was_asked_for=True)
     own, *workers = map(History, with_workers(session))
     deaths = [death for each in (own, *workers) for death in (each.outside_nodes if own.is_ending else each.deaths)]
-    if deaths and own.xml and not own.is_settled:
+    if deaths and own.xml and can_be_rewritten(own.xml) and not own.is_settled:
         from .junit import add_errors
 
         with contextlib.suppress(OSError):

@@ -10,25 +10,26 @@ from typing import Any
 import pytest
 
 from . import keeper, variables
-from .deaths import verdict_file, worker_journal
+from .deaths import can_be_rewritten, verdict_file, worker_journal
+from .fixtures import SharedFixtures
 from .journal import RESTARTED_BY_SEGDBG, SESSION, TO_RESUME, Death, History, Journal
 from .recording import CrashedCollectors, Recorder
 from .resuming import Resumption, keep_options
 from .workers import Workers
 
 _FOLDER = os.path.dirname(os.path.dirname(__file__))
-_as_worker: tuple[str, dict[str, Any]] | None = None
+_as_worker: tuple[str, dict[str, Any], dict[str, list[str]]] | None = None
 _has_begun = False
 _process: Process | None = None
 
 
-def become_worker(session: str, crashed_collectors: dict[str, Any]) -> None:
+def become_worker(session: str, crashed_collectors: dict[str, Any], crashed_fixtures: dict[str, list[str]]) -> None:
     global _as_worker
-    _as_worker = session, crashed_collectors
+    _as_worker = session, crashed_collectors, crashed_fixtures
     variables.name_plugin(os.environ)
 
 
-def pytest_addoption(parser: Any) -> None:
+def pytest_addoption(pluginmanager: Any) -> None:
     """The earliest hook: the other plugins have not been imported yet, and have started no threads."""
     global _has_begun, _process
     if _has_begun:
@@ -44,7 +45,7 @@ def pytest_addoption(parser: Any) -> None:
     elif keeper.can_fork():
         keeper.fork_sessions(path)
     with contextlib.suppress(OSError):  # a sandbox may let it read the folder, but not write there
-        _process = Process(path)
+        _process = Process(path, pluginmanager.get_plugin("pytestconfig"))
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -58,18 +59,18 @@ def pytest_load_initial_conftests(early_config: Any) -> Generator[None, Any, Non
 
 
 class Process:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, config: Any) -> None:
         self._history, self._journal = History(path), Journal(path)
         self._resumption: Resumption | None = None
         with contextlib.suppress(FileNotFoundError):  # an earlier process had this id
             os.remove(verdict_file(_FOLDER, os.getpid()))
         self._journal.note("process", os.getpid())
+        if xml := getattr(getattr(config, "known_args_namespace", None), "xmlpath", None):
+            self._journal.note("xml", os.path.abspath(os.path.expanduser(os.path.expandvars(xml))))
 
     def join(self, config: Any) -> None:
         self._config, options = config, config.known_args_namespace
         self._recorder = Recorder(config, self._journal, keeps_reports=not _as_worker)
-        if xml := getattr(options, "xmlpath", None):
-            self._journal.note("xml", os.path.abspath(os.path.expanduser(os.path.expandvars(xml))))
         if self._history.processes or _as_worker:
             options.cov_append = True  # or pytest-cov would erase what the other processes have saved
         config.pluginmanager.register(self)
@@ -86,10 +87,11 @@ class Process:
         history, register = self._history, config.pluginmanager.register
         crashed = _as_worker[1] if _as_worker else history.crashed_collectors
         register(self._recorder)
+        register(SharedFixtures(self._journal, _as_worker[2] if _as_worker else history.crashed_fixtures))
         if crashed:
             register(CrashedCollectors({nodeid: Death(*death) for nodeid, death in crashed.items()}))
         if history.plan is not None:
-            self._resumption = Resumption(config, history, self._recorder.positions)
+            self._resumption = Resumption(config, history, self._recorder)
             register(self._resumption)
         if not _as_worker:
             register(Workers(config, _FOLDER, self._journal.path))
@@ -108,7 +110,7 @@ class Process:
         has_items = hasattr(session, "items")  # an older xdist's controller has none
         if has_items and self._history.plan is None and not _as_worker:
             self._journal.note("plan", [item.nodeid for item in session.items])
-            self._recorder.positions.update((id(item), position) for position, item in enumerate(session.items))
+            self._recorder.expect(enumerate(session.items))
         yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -116,7 +118,7 @@ class Process:
         """The XML is written first as well as in its turn, in case the session's last hooks crash."""
         if self._resumption:
             self._resumption.finish()
-        if xml := self._xml_writer():
+        if (xml := self._xml_writer()) and can_be_rewritten(xml.logfile):
             with contextlib.suppress(Exception):  # pytest will say why
                 xml.pytest_sessionfinish()
         self._journal.note("is_ending", True)

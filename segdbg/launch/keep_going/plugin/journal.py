@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import time
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 SESSION, WORKER = "session-", "worker-"
@@ -14,6 +15,7 @@ RESTARTED_BY_SEGDBG = "restarted-by-segdbg"
 """A file in the folder, if pytest is the job's own command."""
 TO_RESUME = "to-resume"
 """A link to the journal that the next pytest is to take up."""
+_APPEND = os.O_WRONLY | os.O_APPEND
 
 
 class Death(NamedTuple):
@@ -28,24 +30,34 @@ class Journal:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._file = open(path, "ab", buffering=0)  # noqa: SIM115
-        self._encode, self._getpid, self._now = json.JSONEncoder().encode, os.getpid, time.time
+        self._encode, self._os, self._now = json.JSONEncoder().encode, SimpleNamespace(**vars(os)), time.time
         self._owner = os.getpid()
+        self._descriptor: int | None = os.open(path, _APPEND | os.O_CREAT, 0o600)
+        self._file = self._file_at(self._descriptor)
 
     def note(self, event: str, *facts: object) -> None:
-        if self._file.closed or self._getpid() != self._owner:
+        if self._descriptor is None or self._os.getpid() != self._owner:
             return
         # The newline comes first, to end a line that a crash cut short.
         line = ("\n" + self._encode([event, self._now(), *map(_plain, facts)])).encode()
         with contextlib.suppress(OSError):
-            if self._file.write(line) == len(line):
+            if self._file_at(self._descriptor) != self._file:  # a test has closed it, and may have reused its number
+                self._descriptor = self._os.open(self.path, _APPEND)
+            if self._os.write(self._descriptor, line) == len(line):
                 return
+        self._descriptor = None
         with contextlib.suppress(OSError):  # the disk is full, and going on from half a journal would repeat tests
-            self._file.truncate(0)
-            self._file.close()
+            self._os.truncate(self.path, 0)
+
+    def _file_at(self, descriptor: int) -> tuple[int, int] | None:
+        with contextlib.suppress(OSError):
+            about = self._os.fstat(descriptor)
+            return about.st_dev, about.st_ino
+        return None
 
     def close(self) -> None:
-        self._file.close()
+        if self._descriptor is not None:
+            os.close(self._descriptor)
 
 
 def note(path: str, event: str, *facts: object) -> None:
@@ -89,6 +101,8 @@ class History:
         self.tests: list[Test] = []
         self.warnings: list[Any] = []
         self.crashed_collectors: dict[str, Death] = {}
+        self.crashed_fixtures: dict[str, list[str]] = {}
+        """The headline of each crash in a shared fixture's setup."""
         self.deaths: list[Death] = []
         self.outside_nodes: list[Death] = []
         """Those outside any test or collector, which pytest cannot report."""
@@ -105,6 +119,7 @@ class History:
         self.test: Test | None = None
         """The last that this process began."""
         self.collectors: list[str] = []
+        self.fixtures: list[str] = []
         self.is_ending = False
         """The tests are over, and the XML is written."""
 
@@ -119,6 +134,10 @@ class History:
             self.collectors.append(facts[0])
         elif event == "collected":
             self.collectors.pop()
+        elif event == "fixture":
+            self.fixtures.append(facts[0])
+        elif event == "fixture_ended":
+            self.fixtures.pop()
         elif event == "test":
             self.test = Test(facts[0], facts[1], facts[2], when)
             self.tests.append(self.test)
@@ -138,7 +157,11 @@ class History:
     @property
     def is_in_a_node(self) -> bool:
         """Whether a death now is a test's or a collector's, so that a new process would get further."""
-        return not self.is_ending and bool(self.test or self.collectors)
+        if self.is_ending:
+            return False
+        if self.test:  # one that a plugin made up could not be left out next time
+            return self.plan is None or self.test.position is not None
+        return bool(self.collectors) and self.collectors[-1] not in self.crashed_collectors
 
     def _place(self, death: Death, when: float) -> None:
         self.deaths.append(death)
@@ -146,5 +169,7 @@ class History:
             self.outside_nodes.append(death)
         elif self.test:
             self.test.death, self.test.phase_ended = death, when
+            if self.fixtures:
+                self.crashed_fixtures.setdefault(self.fixtures[-1], []).append(death.headline)
         else:
             self.crashed_collectors[self.collectors[-1]] = death

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from typing import Any
 
 import pytest
@@ -16,9 +16,13 @@ from .journal import Death, Journal
 class Recorder:
     def __init__(self, config: Any, journal: Journal, *, keeps_reports: bool) -> None:
         self._config, self._journal, self._keeps_reports = config, journal, keeps_reports
-        self.positions: dict[int, int] = {}
-        """Each item's place in the session's plan, by its `id`."""
+        self._positions: dict[int, list[int]] = {}
         self._is_in_test = False
+
+    def expect(self, items: Iterable[tuple[int, Any]]) -> None:
+        """Each item with its place in the session's plan, where a plugin may have put it more than once."""
+        for position, item in items:
+            self._positions.setdefault(id(item), []).append(position)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
@@ -29,7 +33,9 @@ class Recorder:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> Generator[None, Any, None]:
         _save_coverage()
-        self._journal.note("test", self.positions.get(id(item)), item.nodeid, item.location)
+        positions = self._positions.get(id(item))
+        position = None if not positions else positions.pop(0) if len(positions) > 1 else positions[0]
+        self._journal.note("test", position, item.nodeid, item.location)
         self._is_in_test = True
         yield
         self._is_in_test = False

@@ -15,6 +15,7 @@ import pytest
 
 from . import failures
 from .journal import Death, History, Test
+from .recording import Recorder
 
 _GONE = Death("not run: pytest did not collect this test again after a crash", "", 1)
 _CLOCKS = ("_sessionstarttime", "_session_start", "suite_start_time", "suite_start")
@@ -55,8 +56,8 @@ def _without_parameters(nodeid: str) -> str:
 class Resumption:
     """The terminal is silent up to the test that crashed, since it has shown all that comes before."""
 
-    def __init__(self, config: Any, history: History, positions: dict[int, int]) -> None:
-        self._config, self._history, self._positions = config, history, positions
+    def __init__(self, config: Any, history: History, recorder: Recorder) -> None:
+        self._config, self._history, self._recorder = config, history, recorder
         self._silence = contextlib.ExitStack()
         self._has_replayed = False
 
@@ -76,8 +77,9 @@ class Resumption:
         plan = self._history.plan or []
         items, begun = matched(plan, session.items), {test.position for test in self._history.tests}
         remaining = [position for position in range(len(plan)) if position not in begun]
-        self._positions.update((id(item), position) for position, item in items.items())
-        session.items[:] = [items[position] for position in remaining if position in items]
+        to_run = {position: items[position] for position in remaining if position in items}
+        self._recorder.expect(to_run.items())
+        session.items[:] = to_run.values()
         session.testscollected = len(plan)
         self._replay([_gone(plan[position]) for position in remaining if position not in items])
         # pytest's own loop looks at these only after a test.

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
+from collections.abc import Generator
 from typing import Any
 
 import pytest
@@ -16,7 +18,7 @@ import importlib, os, sys
 sys.path.insert(0, {folder!r})
 importlib.import_module({package!r} + ".entry")
 sys.path.remove({folder!r})
-sys.modules[{package!r} + ".hooks"].become_worker({session!r}, {crashed!r})
+sys.modules[{package!r} + ".hooks"].become_worker({session!r}, {collectors!r}, {fixtures!r})
 channel.send(os.getpid())
 """
 
@@ -26,13 +28,25 @@ class Workers:
         self._config, self._folder, self._session = config, folder, session
         self._journals: dict[Any, str] = {}
         """By gateway."""
+        self._told_to_skip: dict[Any, set[str]] = {}
+        self._reported_collectors: set[str] = set()
         self._crashed_collectors: dict[str, Death] = {}
+        self._crashes_by_collector: Counter[str] = Counter()
+        self._crashed_fixtures: dict[str, list[str]] = {}
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_newgateway(self, gateway: Any) -> None:
         if gateway.spec.popen and not gateway.spec.via:
-            crashed = {nodeid: tuple(death) for nodeid, death in self._crashed_collectors.items()}
-            code = _LOAD_PLUGIN.format(folder=self._folder, package=__package__, session=self._session, crashed=crashed)
+            # After one crash it is tried again: xdist runs nothing if another worker has collected more tests.
+            skip = {nodeid for nodeid, crashes in self._crashes_by_collector.items() if crashes > 1}
+            code = _LOAD_PLUGIN.format(
+                folder=self._folder,
+                package=__package__,
+                session=self._session,
+                collectors={nodeid: tuple(self._crashed_collectors[nodeid]) for nodeid in skip},
+                fixtures=self._crashed_fixtures,
+            )
+            self._told_to_skip[gateway] = skip
             channel = gateway.remote_exec(code)
             self._journals[gateway] = worker_journal(self._session, channel.receive())
             channel.waitclose()
@@ -47,9 +61,19 @@ class Workers:
         history = History(journal)
         if not history.deaths:
             return
+        # It was told to skip that collector and died there all the same, as each replacement would.
+        is_stuck = bool(self._told_to_skip[node.gateway] & history.crashed_collectors.keys())
+        self._crashes_by_collector.update(history.crashed_collectors.keys())
+        for fixture, headlines in history.crashed_fixtures.items():
+            self._crashed_fixtures.setdefault(fixture, []).extend(headlines)
         # Workers that collect different reports are taken to have collected different tests.
         self._crashed_collectors = {**history.crashed_collectors, **self._crashed_collectors}
-        if can_go_on and self._config.option.maxworkerrestart is None and controller._max_worker_restart is not None:
+        if (
+            can_go_on
+            and not is_stuck
+            and self._config.option.maxworkerrestart is None
+            and controller._max_worker_restart is not None
+        ):
             controller._max_worker_restart += 1
         test = history.test
         for report in failures.of_test(test) if test else ():
@@ -57,6 +81,17 @@ class Workers:
             self._config.hook.pytest_runtest_logreport(report=report)
             controller._handlefailures(report)
         _hand_on(controller, node, test.nodeid if test else None)
+
+    def pytest_collectreport(self, report: Any) -> None:
+        self._reported_collectors.add(report.nodeid)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, Any, None]:
+        """A crash in collection is reported by a worker that skips it, and there may have been none."""
+        yield
+        for nodeid, death in self._crashed_collectors.items():
+            if nodeid not in self._reported_collectors:
+                self._config.hook.pytest_collectreport(report=failures.of_collector(nodeid, death))
 
     def pytest_unconfigure(self) -> None:
         """xdist does not look at how a worker that has finished exits."""
