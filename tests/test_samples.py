@@ -37,6 +37,7 @@ CAUSES = {
     "sent_by_process": ("wait_for_peers", None),
     "during_import": ("load_codecs", "PyInit_codecs_fast"),
     "during_gc": ("end_epoch", None),
+    "lost_reference": ("count_chapters", None),
     "during_shutdown": (None, "uploader::Queue::~Queue"),
     "missing_gil": ("validate", "require_positive"),
     "concurrent_entry": ("count_words", "tokenizer::scan"),

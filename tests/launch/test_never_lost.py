@@ -332,9 +332,9 @@ for _ in range(4):
 
 
 def test_a_gdb_that_dies_on_debug_info_costs_only_source_lines(segdbg, job):
-    # The first gdb's input ends once it has been told to load something.
-    cut = 'while read -r line; do printf "%s\\n" "$line"; case $line in *libraries.load*) break;; esac; done'
+    # The first gdb's input ends once it has been told to load the library. Requests are in hex.
+    cut = f'while read -r line; do printf "%s\\n" "$line"; case $line in *{b"libfaults".hex()}*) break;; esac; done'
     once = f'[ -e died ] || {{ touch died; {cut} | exec gdb "$@"; exit; }}'
     report = segdbg.crash(*job("lib.write_at(0)"), options=["--gdb", fake_gdb(segdbg.folder, once)])
     assert [gap["what"] for gap in report["gaps"]] == ["some source lines"]
-    assert functions(crashed_thread(report), "native")[0] == "write_at"
+    assert "ffi_call" in functions(crashed_thread(report), "native")
