@@ -243,7 +243,7 @@ void release(void* address, enum content content, const struct caller* caller) {
 void* resize(void* address, size_t size, enum content content, const struct caller* caller) {
     if (!address) return allocate(size, 16, content, caller);
     if (may_be_from_glibc(address) || !is_on()) return __libc_realloc(address, size ? size : 1);
-    const struct block* old = live_block(address);
+    struct block* old = live_block(address);
     if (!old) return NULL;
     size_t change = size > old->size ? size - old->size : old->size - size;
     bool creeps = size > LARGEST_POOLED && change < old->size / SMALL_CHANGE && old->resizes >= MANY_RESIZES;
@@ -252,6 +252,8 @@ void* resize(void* address, size_t size, enum content content, const struct call
     memcpy(moved, address, least(size, old->size));
     struct block* block = block_at(moved);
     if (block) block->resizes = (uint8_t)least(old->resizes + 1U, MANY_RESIZES);
+    old->is_for_objects = false;  // an object that has moved has not died
+    old->type = NULL;
     release(address, content, caller);
     return moved;
 }

@@ -49,8 +49,12 @@ static struct recycled {
     {.name = "PyFloat_Type"}, {.name = "PyLong_Type"},
 };
 
-static void dealloc_as(struct recycled* kind, struct object* object) {
-    if (object->type == kind->type && segdbg_guard.covers_python && chunk_of((char*)object)) {
+// Python frees deeply nested containers in turns, but only if their type has its original destructor. So each one must
+// get either a twin or that destructor back. Small ints and the empty tuple never die, and must keep their type.
+static void dealloc_as(struct recycled* kind, struct object* object, void (*own)(struct object*)) {
+    if (object->type != kind->type || !segdbg_guard.covers_python) {
+        if (object->type->dealloc == own) object->type->dealloc = kind->dealloc;  // a subclass in C may inherit it
+    } else if (chunk_of((char*)object) || (kind->type->flags & HAS_GC && word((uintptr_t)object + at.object_size))) {
         if (!kind->twin.dealloc) {
             kind->twin = *kind->type;  // only now, when Python has filled it in
             kind->twin.dealloc = kind->dealloc;
@@ -61,7 +65,7 @@ static void dealloc_as(struct recycled* kind, struct object* object) {
 }
 
 #define DEALLOC(number) \
-    static void dealloc_##number(struct object* object) { dealloc_as(&recycled[number], object); }
+    static void dealloc_##number(struct object* object) { dealloc_as(&recycled[number], object, dealloc_##number); }
 DEALLOC(0) DEALLOC(1) DEALLOC(2) DEALLOC(3) DEALLOC(4)
 
 void empty_free_lists(void) {
