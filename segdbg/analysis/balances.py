@@ -6,13 +6,13 @@ owner that cannot be seen takes the object, and rises when that owner lets go, s
 
 from collections import Counter
 from collections.abc import Sequence
-from enum import IntEnum
 from functools import cached_property
-from itertools import accumulate, groupby, pairwise, takewhile
+from itertools import accumulate, groupby, takewhile
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from segdbg.analysis.suspects import Act, Deed, Entry, does, suspects
 from segdbg.model.facts import MemoryMisuse
 
 _SHARED_FROM = 20
@@ -21,6 +21,7 @@ _MOST_WINDOWS, _WINDOWS_IF_SHARED = 4, 2
 _SECONDS_OF_AUDITS = 1.0
 _FEWEST_AUDITS, _MOST_AUDITS = 48, 600
 """In one window."""
+_STEPS_IN_A_LONG_CALL = 100_000
 
 
 class Audit(Struct, frozen=True):
@@ -46,22 +47,6 @@ class Audit(Struct, frozen=True):
         return self.unpaid + self.pointers
 
 
-class Act(IntEnum):
-    CALL, INNER_CALL, TOUCH, RELEASE = range(4)
-
-
-class Deed(NamedTuple):
-    """After that audit, an extension was called, called itself, took hold of the object or lowered its count."""
-
-    audit: int
-    depth: int
-    library: str
-    address: int
-    act: Act = Act.CALL
-    stack: int = 0
-    tid: int = 0
-
-
 class Window(Struct, frozen=True):
     """See preload/guard/audit_clock.c."""
 
@@ -70,6 +55,7 @@ class Window(Struct, frozen=True):
     delay: int
     ticks: int
     step: int
+    effort: int = 0
 
 
 class AuditedMisuse(MemoryMisuse, frozen=True, kw_only=True):
@@ -77,15 +63,20 @@ class AuditedMisuse(MemoryMisuse, frozen=True, kw_only=True):
 
     windows: list[Window] = []
     """Where the next run must look closer."""
+    long_call: Window | None = None
+    """The call at fault, if it was not followed to its end."""
+    doubt: str | None = None
+    """The calls that may have lost the reference, if there are several."""
 
 
 class Call(NamedTuple):
-    """One instruction that ran an extension's code."""
+    """One instruction that ran an extension's code, or the part of it before or after a long callback."""
 
     start: int
     end: int
     """Its audits. The last is past the end if the job crashed in it."""
     deeds: list[Deed]
+    is_part: bool = False
 
     @property
     def function(self) -> int:
@@ -95,19 +86,13 @@ class Call(NamedTuple):
     def library(self) -> str:
         return self.deeds[0].library
 
-    @property
-    def parts(self) -> list[list[Deed]]:
-        """One instruction may call several functions, such as `__new__`, `__init__` and a destructor."""
-        starts = [index for index, deed in enumerate(self.deeds) if not index or deed.act is Act.CALL]
-        return [self.deeds[start:end] for start, end in pairwise([*starts, None])]
-
 
 class Verdict(Struct, frozen=True):
-    deeds: list[Deed]
-    """Of the function at fault."""
+    suspects: list[Entry]
     how: str
     count: int | None = None
     references: int | None = None
+    long_call: Window | None = None
 
 
 class History:
@@ -126,8 +111,8 @@ class History:
         """An extension may point to what it does not own, so that is blamed only when nothing else is left."""
         rises = self._rising_calls
         if sure := [call for call in rises if self._has_unpaid_owner(call)]:
-            if not self._is_shared and self._highest_so_far[sure[0].start] > 0 and self.next_windows():
-                return None  # an earlier rise has not been seen from close by
+            if not self._is_shared:
+                return None if self._has_unseen_rise(sure[0]) and self.next_windows() else self._first_loss(sure)
             call = self._only_explanation(sure)
             return call and self._verdict(call, "handed-over")
         if self.next_windows():
@@ -136,7 +121,7 @@ class History:
             return self._fatal_release()
         # A wrapper's C++ half points back to it from its birth, and rightly so unless that outlives it.
         last = self._audits[-1]
-        rises = [call for call in rises if last.balance > self._audits[call.start].balance]
+        rises = [call for call in rises if last.balance > self._audits[call.start].balance and self._did_harm(call)]
         later = [call for call in rises if call.start >= self._born]
         call = self._only_explanation(later or (rises if last.count == 0 and last.pointers else []), may_choose=False)
         return call and self._verdict(call, "kept")
@@ -161,12 +146,39 @@ class History:
         states = groupby(self._audits, lambda each: (each.unpaid, each.pointers))
         return " ".join(f"{next(group).tick}:{unpaid}+{pointers}" for (unpaid, pointers), group in states)
 
+    def _has_unseen_rise(self, suspect: Call) -> bool:
+        """Whether one that may be the real loss has not been seen from close by."""
+        audits = self._audits
+        may_give_back = audits[suspect.start].unpaid < 0
+        end = len(audits) - 1 if may_give_back else suspect.start
+        unseen = (index for index in range(end) if not audits[index].sees_calls)
+        return self._highest_so_far[suspect.start] > 0 or any(self._lasts(index, index + 1) for index in unseen)
+
+    def _first_loss(self, sure: list[Call]) -> Verdict:
+        """An owner that Python does not know of lets go in just the way that a reference is lost.
+
+        So of several functions, one is blamed only if it lost more than such owners had.
+        """
+        lasting = [call for call in self._calls if self._lasts(call.start, call.end) and self._has_unpaid_owner(call)]
+        rivals = sorted(sure + [call for call in self._innermost(lasting) if call not in sure])
+        unknown_owners = -self._audits[rivals[0].start].unpaid
+        lost: Counter[int] = Counter()
+        firsts: dict[int, Call] = {}
+        for call in rivals:
+            lost[call.function] += self._rise(call)
+            firsts.setdefault(call.function, call)
+        guilty = [call for function, call in firsts.items() if lost[function] > unknown_owners]
+        if guilty or len(firsts) == 1:
+            return self._verdict(guilty[0] if guilty else sure[0], "handed-over")
+        return Verdict([entry for call in firsts.values() for entry in suspects(call.deeds)], "unknown")
+
     def _promise(self, index: int) -> tuple[bool, bool, int, int]:
         """A shared object's balance rises everywhere, so the search keeps to where it has come closest."""
         before, after = self._audits[index : index + 2]
         is_followed = before.is_in_window and after.is_in_window
         closeness = before.tick - after.tick if self._is_shared and is_followed else 0
-        return is_followed, self._is_for_good(index, index + 1), closeness, after.balance - before.balance
+        may_matter = self._is_for_good(index, index + 1) or (self._lasts(index, index + 1) and not self._is_shared)
+        return is_followed, may_matter, closeness, after.balance - before.balance
 
     def _window(self, index: int, most_audits: int) -> Window:
         """A close one starts early, since the call may have begun before a callback into Python."""
@@ -194,16 +206,37 @@ class History:
                     end += 1
                 calls[start] = Call(start, end, [])
             calls[start].deeds.append(deed)
-        return sorted(call for call in calls.values() if self._is_whole(call))
+        whole = [call for call in calls.values() if self._is_whole(call)]
+        broken = (deed for call in calls.values() if not self._is_whole(call) for deed in call.deeds)
+        by_audit = groupby(broken, lambda deed: deed.audit)
+        parts = [Call(audit, audit + 1, list(deeds), is_part=True) for audit, deeds in by_audit]
+        return sorted(whole + [part for part in parts if self._is_whole(part) and self._sets_lasting_record(part)])
+
+    def _sets_lasting_record(self, part: Call) -> bool:
+        """During a callback its caller holds references that cannot be seen, so a plain rise would prove nothing."""
+        is_audited = part.end < len(self._audits)
+        return is_audited and self._lowest_from[part.end] > max(self._highest_so_far[part.start], 0)
 
     @cached_property
     def _rising_calls(self) -> list[Call]:
-        """A call is not blamed for what happens in its callbacks."""
-        rises = [call for call in self._calls if self._rise(call) > 0 and self._is_for_good(call.start, call.end)]
+        return self._innermost([call for call in self._calls if self._is_for_good(call.start, call.end)])
+
+    def _innermost(self, calls: list[Call]) -> list[Call]:
+        """Those in which the balance rose. A call is not blamed for what happens in its callbacks."""
+        rises = [call for call in calls if self._rise(call) > 0]
         return [call for call in rises if not any(call.start < each.start < call.end for each in rises)]
 
     def _has_unpaid_owner(self, call: Call) -> bool:
-        return self._audits[call.end].unpaid > self._audits[call.start].unpaid
+        before, after = self._audits[call.start], self._audits[call.end]
+        # What a frame has on its stack counts as pointers until its callback returns.
+        return (self._audits[-1] if call.is_part else after).unpaid > before.unpaid
+
+    def _did_harm(self, keeping: Call) -> bool:
+        """Whether its pointer has outlived the object, or been released. One that is merely there may never be used."""
+        last = self._audits[-1]
+        if last.unpaid > 0:
+            return self._is_shared or last.pointers < self._audits[keeping.end].pointers
+        return self._is_shared or last.count == 0
 
     def _is_whole(self, call: Call) -> bool:
         seen = self._audits[call.start : call.end + 1]
@@ -213,6 +246,10 @@ class History:
     def _rise(self, call: Call) -> int:
         return self._audits[min(call.end, len(self._audits) - 1)].balance - self._audits[call.start].balance
 
+    def _lasts(self, start: int, end: int) -> bool:
+        """Whether the balance rose, and never fell back."""
+        return end < len(self._audits) and self._audits[start].balance < self._lowest_from[end]
+
     def _is_for_good(self, start: int, end: int) -> bool:
         """Whether the rise is more than an unseen owner's letting go: all of it is new, or all of it lasts."""
         if end == len(self._audits):
@@ -221,37 +258,47 @@ class History:
         does_last = after <= self._lowest_from[end] and (after > 0 or self._is_shared)
         return before >= self._highest_so_far[start] or does_last
 
-    def _only_explanation(self, suspects: list[Call], *, may_choose: bool = True) -> Call | None:
-        """None if a suspect may only have given back what its library took, or if one loss is too little to go by."""
-        if self._is_shared or len({call.function for call in suspects}) > 1:
+    def _only_explanation(self, rises: list[Call], *, may_choose: bool = True) -> Call | None:
+        """None if a call may only have given back what its library took, or if one loss is too little to go by."""
+        if self._is_shared or len({call.function for call in rises}) > 1:
             taken = Counter((call.library, -self._rise(call)) for call in self._calls)
-            lost = Counter(call.function for call in suspects)
-            suspects = [call for call in suspects if 2 * taken[call.library, self._rise(call)] < lost[call.function]]
-        functions = Counter(call.function for call in suspects).most_common()
+            lost = Counter(call.function for call in rises)
+            rises = [call for call in rises if 2 * taken[call.library, self._rise(call)] < lost[call.function]]
+        functions = Counter(call.function for call in rises).most_common()
         if not functions or (functions[1:] and not may_choose) or (self._is_shared and functions[0][1] < 2):
             return None
-        return next(call for call in suspects if call.function == functions[0][0])
+        return next(call for call in rises if call.function == functions[0][0])
 
     def _fatal_release(self) -> Verdict | None:
         """The object was sound when the last instruction began, and that released it and crashed."""
         for call in self._calls:
             is_fatal = call.end == len(self._audits) and self._audits[call.start].balance == 0
-            if is_fatal and (releasing := _with(Act.RELEASE, call.parts)):
-                return Verdict(releasing[0], "released")
+            found = suspects(call.deeds) if is_fatal else []
+            if any(does(each, Act.RELEASE) for each in found):
+                return Verdict(found, "released")
         return None
 
     def _verdict(self, call: Call, how: str) -> Verdict:
-        """A release is right if one of the extension's pointers went with it."""
         before, after = self._audits[call.start], self._audits[call.end]
-        suspects = _with(Act.TOUCH, call.parts) or call.parts
+        found = suspects(call.deeds)
+        if does(call.deeds, Act.CUT):
+            effort = _STEPS_IN_A_LONG_CALL // (call.end - call.start)
+            closer = Window(before.site, before.visit, 0, after.tick - before.tick, 1, effort)
+            return Verdict(found, how if how == "kept" else "unknown", long_call=closer)
+        if found[1:]:
+            return Verdict(found, "unknown")
+        # A release is right if one of the extension's pointers went with it.
         releases = sum(deed.act is Act.RELEASE for deed in call.deeds)
-        if how != "kept" and releases > max(before.pointers - after.pointers, 0) and _with(Act.RELEASE, suspects[:1]):
-            how, suspects = "released", _with(Act.RELEASE, suspects)
-        has_unseen_owners = before.balance or any(self._rise(each) < 0 for each in self._calls)
-        if after.count is None or has_unseen_owners or suspects[1:]:
-            return Verdict(suspects[0], how)
-        return Verdict(suspects[0], how, after.count, after.count + after.balance)
-
-
-def _with(act: Act, parts: list[list[Deed]]) -> list[list[Deed]]:
-    return [part for part in parts if any(deed.act is act for deed in part)]
+        rightful = 0 if call.is_part else max(before.pointers - after.pointers, 0)
+        if how != "kept" and releases > rightful and does(found[0], Act.RELEASE):
+            how = "released"
+        elif does(found[0], Act.KEEP):
+            how = "kept"
+        elif call.is_part and how != "kept":
+            how = "unknown"
+        has_swung = any(self._rise(each) < 0 or (self._rise(each) and each.end <= call.start) for each in self._calls)
+        is_exact = not (before.balance or has_swung or self._is_shared or call.is_part)
+        is_alone = len({deed.address for deed in call.deeds if deed.act is Act.CALL}) == 1
+        if after.count is None or not (is_exact and is_alone):
+            return Verdict(found, how)
+        return Verdict(found, how, after.count, after.count + after.balance)

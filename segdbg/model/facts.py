@@ -224,7 +224,7 @@ class Loss(PastStack, frozen=True, kw_only=True):
 
     how: str
     """`released`: the function lowered the count. `handed-over`: the object got a new owner and no higher count.
-    `kept`: the function stored a pointer to it."""
+    `kept`: the function stored a pointer to it. `unknown`: the call could not be followed to its end."""
     count: int | None = None
     """After the call. Null if the object has owners that could not be found."""
     references: int | None = None

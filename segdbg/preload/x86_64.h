@@ -15,6 +15,7 @@ static inline uintptr_t plain_return_address(uintptr_t address) { return address
 #define CAN_STEP
 #define REGISTERS(context) ((const uintptr_t*)(context)->uc_mcontext.gregs)
 #define FIRST_ARGUMENT(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RDI])
+#define RESULT(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RAX])
 enum { REGISTER_COUNT = REG_RSP, TRAP_FLAG = 0x100 };
 // Sets of registers, a bit for each.
 enum {

@@ -114,6 +114,67 @@ static PyObject* unhide(PyObject* module, PyObject* unused) {
     Py_RETURN_NONE;
 }
 
+// These three are right too. The pointer in `watched` is only ever compared.
+static PyObject* own(PyObject* module, PyObject* item) {
+    Py_INCREF(item);
+    return item;
+}
+
+static PyObject* apply(PyObject* module, PyObject* arguments) {
+    return PyObject_CallFunctionObjArgs(PyTuple_GET_ITEM(arguments, 0), PyTuple_GET_ITEM(arguments, 1), NULL);
+}
+
+static PyObject* volatile watched;
+
+static PyObject* watch(PyObject* module, PyObject* item) {
+    PyObject* answer = PyBool_FromLong(item == watched);
+    watched = item;
+    return answer;
+}
+
+// A helper that lends is right, if its caller knows that.
+static __attribute__((noipa)) PyObject* last_of(PyObject* list) { return PyList_GET_ITEM(list, PyList_GET_SIZE(list) - 1); }
+
+static PyObject* last(PyObject* module, PyObject* list) {
+    PyObject* item = last_of(list);
+    return PyErr_Occurred() ? NULL : item;
+}
+
+static PyObject* same(PyObject* module, PyObject* item) { return item; }
+
+static PyObject* total(PyObject* module, PyObject* list) {
+    Py_ssize_t sum = 0;
+    for (Py_ssize_t at = 0; at < PyList_GET_SIZE(list); at++) {
+        PyObject* item = PyList_GET_ITEM(list, at);
+        Py_ssize_t length = PyObject_Length(item);
+        if (length == 7) Py_DECREF(item);  // total
+        sum += length;
+    }
+    return PyLong_FromSsize_t(sum);
+}
+
+static PyObject* replace_first(PyObject* module, PyObject* list) {
+    PyObject* old = PyList_GetItem(list, 0);
+    PyList_SetItem(list, 0, PyLong_FromLong(0));
+    return PyObject_Repr(old);
+}
+
+static PyObject* grow(PyObject* module, PyObject* unused) {
+    PyObject *old = PyBytes_FromStringAndSize(NULL, 8), *grown = old;
+    _PyBytes_Resize(&grown, 400);
+    return PyObject_Repr(old);
+}
+
+static int peg_init(Box* self, PyObject* arguments, PyObject* keywords) { return PyArg_ParseTuple(arguments, "O", &self->value) - 1; }
+
+static PyObject* peg_new(PyTypeObject* type, PyObject* arguments, PyObject* keywords) { return type->tp_alloc(type, 0); }
+
+static void greedy_dealloc(Box* self) {
+    Py_XDECREF(self->value);  // greedy_dealloc
+    box_dealloc(self);  // greedy_dealloc
+    PyErr_Occurred();
+}
+
 static PyTypeObject BoxType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "careless.Box",
     .tp_basicsize = sizeof(Box),
@@ -127,18 +188,30 @@ static PyTypeObject BoxType = {
     .tp_getset = (PyGetSetDef[]){{"content", (getter)box_content}, {"spare", NULL, (setter)box_set_spare}, {0}},
 };
 
+static PyTypeObject PegType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "careless.Peg", .tp_base = &BoxType, .tp_new = peg_new, .tp_init = (initproc)peg_init,
+};
+static PyTypeObject GreedyType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "careless.Greedy", .tp_base = &BoxType, .tp_dealloc = (destructor)greedy_dealloc,
+};
+// It inherits its destructor.
+static PyTypeObject ChainType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "careless.Chain", .tp_base = &PyList_Type};
+
 #define ONE(name) {#name, name, METH_O}
 #define NONE(name) {#name, name, METH_NOARGS}
 static PyMethodDef functions[] = {
     ONE(first), ONE(measure), ONE(wrap), ONE(remember), ONE(kind_of), ONE(checksum), ONE(push), ONE(hide),
+    ONE(own), ONE(watch), ONE(last), ONE(same), ONE(total), ONE(replace_first), NONE(grow), {"apply", apply, METH_VARARGS},
     NONE(recall), NONE(nothing), NONE(pop), NONE(unhide), {"notify", notify, METH_VARARGS}, {0},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "careless", NULL, -1, functions};
 
 PyMODINIT_FUNC PyInit_careless(void) {
     PyObject* module = PyModule_Create(&definition);
-    if (!module || PyType_Ready(&BoxType)) return NULL;
-    Py_INCREF(&BoxType);
-    PyModule_AddObject(module, "Box", (PyObject*)&BoxType);
+    for (PyTypeObject** type = (PyTypeObject*[]){&BoxType, &PegType, &GreedyType, &ChainType, NULL}; *type; type++) {
+        if (!module || PyType_Ready(*type)) return NULL;
+        Py_INCREF(*type);
+        PyModule_AddObject(module, strchr((*type)->tp_name, '.') + 1, (PyObject*)*type);
+    }
     return module;
 }

@@ -217,11 +217,93 @@ MISTAKES = {
         "Row",
         """
         rows = [Row(7)]
-        careless.hide(rows[0])
-        careless.unhide()
         head = careless.first(rows)  # lost
+        work()
+        careless.hide(rows[0])
+        work()
+        careless.unhide()
         del head
         work()
+        """,
+    ),
+    "after a healthy function": Mistake(
+        "same",
+        "handed-over",
+        "Row",
+        """
+        rows = [Row(9)]
+        list(map(careless.same, map(careless.own, rows)))  # lost
+        work()
+        print(rows[0].number)
+        """,
+    ),
+    "within a healthy function": Mistake(
+        "same",
+        "handed-over",
+        "Row",
+        """
+        rows = [Row(9)]
+        careless.apply(careless.same, rows[0])  # lost
+        work()
+        print(rows[0].number)
+        """,
+    ),
+    "lent by a helper": Mistake(
+        "last",
+        "handed-over",
+        "Row",
+        """
+        rows = [Row(9)]
+        careless.last(rows)  # lost
+        work()
+        print(rows[0].number)
+        """,
+    ),
+    "initialiser": Mistake(
+        "peg_init",
+        "kept",
+        "Row",
+        """
+        rows = [Row(9)]
+        peg = careless.Peg(rows[0])  # lost
+        work()
+        del peg
+        work()
+        print(rows[0].number)
+        """,
+    ),
+    "destructor": Mistake(
+        "greedy_dealloc",
+        "released",
+        "Row",
+        """
+        rows = [Row(9)]
+        boxes = [careless.Box(rows[0]), careless.Greedy(rows[0]), careless.Box(rows[0])]
+        del boxes  # lost
+        work()
+        print(rows[0].number)
+        """,
+    ),
+    "late in a long call": Mistake(
+        "total",
+        "released",
+        "str",
+        """
+        words = ["x" * size for size in range(500, 6, -1)]
+        careless.total(words)  # lost
+        work()
+        print(words[-1])
+        """,
+    ),
+    "after a long callback": Mistake(
+        "notify",
+        "released",
+        "Row",
+        """
+        rows = [Row(9)]
+        careless.notify(lambda _: len(work()), rows[0])  # lost
+        work()
+        print(rows[0].number)
         """,
     ),
     "class": Mistake(

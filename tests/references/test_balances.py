@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from segdbg.analysis.balances import Act, Audit, Deed, History
+from segdbg.analysis.balances import Audit, History
+from segdbg.analysis.suspects import Act, Deed
 
 NOTHING = (None, 0, 0)
 LOSES, KEEPS, FORGETS = (1, 0), (0, 1), (0, -1)
@@ -14,8 +15,8 @@ PACE = 5000
 
 
 def audited(job, windows):
-    """As the guard does it. Each instruction is its own site, and the job crashes in the one after its last."""
-    due = dict.fromkeys(range(0, len(job), PACE), (False, False))
+    """As the guard does it. Each instruction is its own site, and the object dies in the job's last."""
+    due = dict.fromkeys([*range(0, len(job), PACE), len(job)], (False, False))
     for each in windows:
         start = each.site + each.delay
         due |= dict.fromkeys([*range(start, start + each.ticks, each.step), start + each.ticks], (True, each.step == 1))
@@ -23,7 +24,7 @@ def audited(job, windows):
     for tick, (function, more_unpaid, more_pointers) in enumerate([*job, NOTHING]):
         if tick in due:
             is_in_window, sees_calls = due[tick]
-            state = {"unpaid": unpaid, "pointers": pointers, "count": 1}
+            state = {"unpaid": unpaid, "pointers": pointers, "count": int(tick < len(job))}
             audits.append(Audit(tick, 0.01, tick, is_in_window=is_in_window, sees_calls=sees_calls, **state))
             if function and sees_calls:
                 deeds.append(Deed(len(audits) - 1, 0, "library", function))
@@ -37,7 +38,7 @@ def accused(job):
     for runs in range(1, 11):
         history = audited(job, windows)
         if verdict := history.verdict():
-            return (verdict.deeds[0].address, verdict.how), runs
+            return (" or ".join(each[0].address for each in verdict.suspects), verdict.how), runs
         if not (windows := history.next_windows()):
             return None, runs
     pytest.fail("the windows did not close in")
@@ -59,6 +60,11 @@ def spread(steps, seed, length=30_000):
         ([("set", *TAKES), ("clear", *GIVES_BACK), ("bad", *LOSES)], ("bad", "handed-over")),
         ([("bad", *KEEPS), ("dealloc", *GIVES_BACK)], ("bad", "kept")),
         ([("cache", *KEEPS), ("bad", *LOSES)], ("bad", "handed-over")),
+        ([("bad", *LOSES), ("hide", *TAKES_UNSEEN), ("unhide", *GIVES_BACK_UNSEEN)], ("bad", "handed-over")),
+        ([("hide", *TAKES_UNSEEN), ("bad", *LOSES), ("unhide", *GIVES_BACK_UNSEEN)], ("bad or unhide", "unknown")),
+        ([("push", *TAKES), ("pop", *LOSES), ("bad", *LOSES)], ("pop or bad", "unknown")),
+        ([("push", *TAKES), ("pop", *LOSES), ("bad", *LOSES), ("bad", *LOSES)], ("bad", "handed-over")),
+        ([("cache", *KEEPS), (None, *LOSES)], None),
         ([("cache", *KEEPS), ("flush", *FORGETS)], None),
         ([("hide", *TAKES_UNSEEN), ("unhide", *GIVES_BACK_UNSEEN)], None),
         ([("cache", *KEEPS), ("other cache", *KEEPS)], None),
@@ -93,7 +99,7 @@ def close(*states):
 def test_a_loss_in_a_callback_is_not_that_of_its_caller():
     audits = close((1, 1, 0, 1), (2, 1, 0, 1), (2, 1, 1, 1), (1, 1, 1, 1))
     verdict = History(audits, [Deed(0, 1, "a", "outer"), Deed(1, 2, "b", "inner")], 3).verdict()
-    assert (verdict.deeds[0].address, verdict.count, verdict.references) == ("inner", 1, 2)
+    assert (verdict.suspects[0][0].address, verdict.count, verdict.references) == ("inner", 1, 2)
 
 
 def test_a_call_is_not_blamed_for_another_thread_or_for_using_the_dead_object():
@@ -103,12 +109,44 @@ def test_a_call_is_not_blamed_for_another_thread_or_for_using_the_dead_object():
     assert History(after_death, [Deed(1, 1, "a", "call")], 2).verdict() is None
 
 
-def test_of_the_functions_that_one_instruction_calls_the_one_that_held_the_object_is_accused():
-    def verdict(*parts):
-        deeds = [Deed(0, 1, "a", name, act) for name, *acts in parts for act in (Act.CALL, *acts)]
-        found = History(close((1, 1, 0, 1), (1, 1, 1, 1)), deeds, 1).verdict()
-        return found.deeds[0].address, found.how, found.count is not None
+@pytest.mark.parametrize(
+    ("entries", "expected"),
+    [
+        ("new, init TOUCH", ("init", "handed-over")),
+        ("new, init TOUCH RELEASE", ("init", "released")),
+        ("new, init KEEP", ("init", "kept")),
+        ("peek TOUCH, dealloc TOUCH RELEASE PAY", ("peek", "handed-over")),
+        ("good TOUCH PAY, first", ("first", "handed-over")),
+        ("length TOUCH, same TOUCH OWE", ("same", "handed-over")),
+        ("length TOUCH, wrap TOUCH", ("length or wrap", "unknown")),
+        ("good TOUCH, long CUT", ("good or long", "unknown")),
+        ("long TOUCH RELEASE CUT", ("long", "unknown")),
+    ],
+)
+def test_of_the_functions_that_one_instruction_calls_one_is_accused_only_if_the_others_are_cleared(entries, expected):
+    deeds = [
+        Deed(0, 1, "a", name, Act[act], entry=number)
+        for number, (name, *acts) in enumerate(map(str.split, entries.split(",")))
+        for act in ("CALL", *acts)
+    ]
+    found = History(close((1, 1, 0, 1), (1, 1, 1, 1)), deeds, 1).verdict()
+    assert (" or ".join(each[0].address for each in found.suspects), found.how) == expected
+    assert found.count is None and bool(found.long_call) == ("CUT" in entries)
 
-    assert verdict(["new"], ["init", Act.TOUCH]) == ("init", "handed-over", True)
-    assert verdict(["new"], ["init", Act.TOUCH, Act.RELEASE]) == ("init", "released", True)
-    assert verdict(["peek", Act.TOUCH], ["dealloc", Act.TOUCH, Act.RELEASE]) == ("peek", "handed-over", False)
+
+def test_a_long_callback_hides_no_loss_and_makes_none():
+    def verdict(*unpaid):
+        audits = [
+            Audit(tick, sees_calls=True, is_in_window=True, depth=depth, unpaid=each, count=1)
+            for (tick, depth), each in zip([(0, 1), (5000, 2), (5001, 1), (5002, 1)], unpaid, strict=True)
+        ]
+        return History(audits, [Deed(1, 1, "a", "notify")], 5002).verdict()
+
+    assert verdict(0, -1, 1, 1).suspects[0][0].address == "notify"
+    assert verdict(0, -1, 0, 0) is None
+
+
+def test_a_count_that_keeps_falling_is_not_said_to_have_been_right():
+    audits = close(*((1, 1, unpaid, 1) for unpaid in range(30)))
+    found = History(audits, [Deed(tick, 1, "a", "bad") for tick in range(29)], 29).verdict()
+    assert (found.suspects[0][0].address, found.count) == ("bad", None)

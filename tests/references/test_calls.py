@@ -95,6 +95,51 @@ def test_nobody_is_accused_where_two_calls_could_be_it(investigate):
     assert "segdbg investigate" not in report["findings"][0]["advice"]
 
 
+@heavy
+@pytest.mark.parametrize("order", ["careless.pop() careless.first(rows)", "careless.first(rows) careless.pop()"])
+def test_a_loss_that_looks_like_a_healthy_call_is_named_with_it(investigate, order):
+    job = (
+        "rows = [Row(1)]\ncareless.push(rows[0])\n" + "".join(f"work()\n{each}\n" for each in order.split()) + "work()"
+    )
+    _, report = investigate(Mistake("", "", "", job))
+    notes = " ".join(report["investigation"]["notes"])
+    assert report["memory_error"]["dropped"] is None and "first at " in notes and "pop at " in notes
+
+
+@heavy
+def test_a_pointer_that_was_never_used_is_not_blamed(investigate):
+    job = "rows = [Row(1)]\ncareless.watch(rows[0])\nwork()\ncareless.replace_first(rows)"
+    error = investigate(Mistake("", "", "", job))[1]["memory_error"]
+    assert (error["kind"], error["dropped"]) == ("reference-count", None)
+
+
+@heavy
+def test_an_object_that_has_moved_has_lost_no_reference(segdbg, built):
+    script = segdbg.script("import careless; careless.grow()")
+    report = segdbg.crash(sys.executable, script, options=["--guard-all"], env=built(sys.executable))
+    assert report["memory_error"]["kind"] == "use-after-free" and "reference-count" not in findings(report)
+
+
+@pytest.mark.parametrize("flags", [[], ["-X", "dev"]], ids=["plain", "with Python's allocator"])
+def test_deep_containers_are_still_freed_in_turns_under_the_guard(segdbg, built, flags):
+    script = segdbg.script("""
+        import careless, threading
+        def nest():
+            for wrap in (lambda x: [x], lambda x: (x,), lambda x: {1: x}, lambda x: careless.Chain([x])):
+                nested = None
+                for _ in range(20_000):
+                    nested = wrap(nested)
+            del nested
+            print("freed")
+        threading.stack_size(1 << 18)
+        threading.Thread(target=nest).start()
+    """)
+    if sys.version_info[:2] == (3, 13):
+        pytest.skip("it nests 10,000 deep before it takes turns")
+    done = segdbg("run", "--guard-all", "--", sys.executable, *flags, script, env=built(sys.executable))
+    assert (done.returncode, done.stdout) == (0, "freed\n")
+
+
 @pytest.mark.parametrize(("name", "held_by"), [("subscript", "list"), ("attribute", "tuple")])
 def test_the_guard_sees_through_free_lists_and_blames_no_release(segdbg, built, name, held_by):
     script = segdbg.script(MISTAKES[name].script)

@@ -34,6 +34,7 @@ _LOSSES = {
         "It lacks a Py_INCREF before it returns the object, or passes it to a function that steals a reference.",
     ),
     "kept": ("kept a pointer to {} without owning a reference", "It lacks a Py_INCREF where it stores the pointer."),
+    "unknown": ("lost a reference to {}", "It lacks a Py_INCREF, or has one Py_DECREF too many."),
 }
 _INNOCENT = "the lines of the crash and of the last release may be innocent: a missing Py_INCREF shows only later"
 _PACKAGES_NAMED = 6
@@ -92,7 +93,9 @@ def _found_call(facts: Facts, error: MemoryMisuse, loss: Loss) -> Diagnosis:
     frame = loss.frames[0]
     module = facts.module_at(frame.module)
     who = wording.code_name(frame) + (f" ({module.package})" if module and module.package else "")
-    did, advice = _LOSSES.get(loss.how, ("lost a reference to {}", ""))
+    did, advice = _LOSSES.get(
+        loss.how, ("lost a reference to {}", "It lacks a Py_INCREF, or has one Py_DECREF too many.")
+    )
     if module and module.package and not module.editable:
         advice += f" Report it at {module.tracker}" if module.tracker else " Report it to its authors."
     seen = "in that call its count fell behind the references to it"
@@ -100,4 +103,4 @@ def _found_call(facts: Facts, error: MemoryMisuse, loss: Loss) -> Diagnosis:
         seen = f"its count was right before that call, and then {loss.count} with {loss.references} in use"
     confidence = CERTAIN if loss.count is not None and loss.how != "kept" else LIKELY
     evidence = [seen, f"at the crash, {_what_is_seen(error)}"]
-    return Diagnosis(confidence, f"{who} {did.format(_victim(error))}", evidence, advice.strip() or None, leads=True)
+    return Diagnosis(confidence, f"{who} {did.format(_victim(error))}", evidence, advice, leads=True)

@@ -180,7 +180,7 @@ class Unwinder:
         for image, file in [*self._trimmed, *self._loaded_whole]:
             self.ask("libraries.load", path=trimmed_copy(file) or file.path, bias=image.bias)
         self._trimmed += self._loaded_whole
-        self._target.gaps.append(Gap(what="some source lines", why="gdb died on their debug info", remedy=_OTHER_GDB))
+        self._target.gaps.append(Gap(what="some source lines", why="gdb died with their debug info", remedy=_OTHER_GDB))
         return True
 
     def name_trimmed_frames(self) -> None:

@@ -44,8 +44,8 @@ class Hunt:
             lab.display.begin(f"{WORDS}, run {tally.total() + 1}")
             ending, report = tally(), tally.last.report
             if report and isinstance(error := report.memory_error, AuditedMisuse):
-                if error.dropped:
-                    return _with_loss(crash, report, error)
+                if error.dropped or error.doubt:
+                    return self._conclude(crash, report, error)
                 self._windows = error.windows
                 if not error.windows or tally[Ending.CRASHED] >= _MOST_RUNS_THAT_CRASH:
                     self.why_not = _NOT_SEEN if not error.windows else _NOT_STEADY
@@ -58,6 +58,17 @@ class Hunt:
             elif not self._windows:
                 self._seed += 1
         return None
+
+    def _conclude(self, crash: Report, report: Report, error: AuditedMisuse) -> Report | None:
+        """A call that was too long to be followed gets one more run, with more steps."""
+        if error.long_call and self._lab.budget.elapsed < self._until:
+            self._windows = [*self._windows, error.long_call]
+            self.tally()
+            again = self.tally.last.report
+            if again and isinstance(closer := again.memory_error, AuditedMisuse) and (closer.dropped or closer.doubt):
+                report, error = again, closer
+        self.why_not = error.doubt or _NOT_SEEN
+        return _with_loss(crash, report, error) if error.dropped else None
 
     def _ending(self, run: Run) -> Ending:
         if run.report and isinstance(run.report.memory_error, AuditedMisuse):

@@ -27,13 +27,13 @@ struct audit {
     uint32_t site, visit, tid, depth, is_in_window, sees_calls;
 };
 
-// What an extension did after an audit: it was called, called one of its own functions, took hold of an object, or
-// lowered an object's count.
-enum deed_kind { CALL, INNER_CALL, TOUCH, RELEASE };
+// What an extension did after an audit. analysis/suspects.py says what each kind means.
+enum deed_kind { CALL, INNER_CALL, TOUCH, RELEASE, KEEP, OWE, PAY, CUT };
 struct deed {
     const struct object* object;
     uint32_t kind, audit, depth;
     struct event event;
+    uint32_t entry;  // the number of the call into an extension that it is part of
 };
 
 enum { MOST_ACCOUNTS = 1 << 25, STATIC_ACCOUNTS = 1 << 15, MOST_CHANGES = 1 << 24 };
@@ -90,6 +90,13 @@ void find_extensions(void);
 bool is_in_interpreter(uintptr_t address);
 void visit_extensions_data(void (*visit)(const uintptr_t* start, const uintptr_t* end));
 // audit_steps.c
-bool is_in_a_call(void);
 void step_through(const struct segment* segment, ucontext_t* context, bool is_call);
-void allow_steps(void);
+void allow_steps(uint32_t wanted);
+// audit_entries.c
+uint32_t entry_number(void);
+bool is_in_an_entry(void);
+bool may_be_object(const struct object* object);
+int32_t first_count_of(const struct object* object, bool is_result);
+void begin_entry(const ucontext_t* context, bool is_call);
+void end_entry(const ucontext_t* context, struct caller place);
+void forget_entries_below(uintptr_t stack_pointer);

@@ -67,7 +67,7 @@ void note_deed(enum deed_kind kind, const struct object* object, struct caller p
     struct stack stack;
     if (ledger.deed_count == MOST_DEEDS || !enter(&stack, &place, MOST_NATIVE_FRAMES)) return;
     ledger.deeds[ledger.deed_count++] =
-        (struct deed){object, kind, ledger.audit_count - 1, python_depth(), event_of(&stack)};
+        (struct deed){object, kind, ledger.audit_count - 1, python_depth(), event_of(&stack), entry_number()};
     leave();
 }
 
@@ -84,7 +84,6 @@ void watch_calls(bool is_on) {
         set_executable(&code.each[index], !is_on);
     }
     watching_tid = is_on ? own_tid() : 0;
-    allow_steps();
 }
 
 // False if the fault is none of its own making.
@@ -96,8 +95,6 @@ bool follow_call(const char* address, ucontext_t* context) {
     set_executable(segment, true);
     if (own_tid() != watching_tid) return true;
     // Its code also runs again when a function that it has called returns.
-    bool is_call = starts_a_function(PC(context));
-    if (is_call) note_deed(is_in_a_call() ? INNER_CALL : CALL, NULL, place_of(context));
-    step_through(segment, context, is_call);
+    step_through(segment, context, starts_a_function(PC(context)));
     return true;
 }

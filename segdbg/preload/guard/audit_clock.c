@@ -1,8 +1,9 @@
 // When audits are made. Each instruction of Python is a tick.
 //
-// $SEGDBG_GUARD_AUDIT lists windows, each as " SITE,VISIT,DELAY,TICKS,STEP". One opens DELAY ticks after that visit to
-// that instruction, and lasts for TICKS, of which every STEP-th has an audit. With a step of 1 the calls of extensions
-// are noted too. Outside the windows, audits take a share of the time.
+// $SEGDBG_GUARD_AUDIT lists windows, each as " SITE,VISIT,DELAY,TICKS,STEP,EFFORT". One opens DELAY ticks after that
+// visit to that instruction, and lasts for TICKS, of which every STEP-th has an audit. With a step of 1 the calls of
+// extensions are followed too, for EFFORT machine instructions a tick if that is not 0. Outside the windows, audits take
+// a share of the time.
 #include "audit.h"
 
 #include <dlfcn.h>
@@ -16,7 +17,7 @@ enum { PAUSE = 1, PAUSE_BESIDE_WINDOWS = 8, AUDITS_TO_DOUBLE_IT = 20, MOST_SWITC
 
 struct ledger ledger;
 static struct window {
-    uint64_t site, visit, delay, ticks, step, opens;
+    uint64_t site, visit, delay, ticks, step, effort, opens;
 } windows[MOST_WINDOWS];
 static size_t window_count;
 static uint32_t visits[1 << SITE_BITS];
@@ -102,7 +103,7 @@ static int trace(void* unused, void* frame_object, int event, void* argument) {
         }
         return 0;
     }
-    uint64_t tick = ++ledger.ticks, visit = ++visits[site];
+    uint64_t tick = ++ledger.ticks, visit = ++visits[site], effort = 0;
     bool is_due = was_close, is_close = false, is_in_window = false;
     for (struct window* each = windows; each < windows + window_count; each++) {
         if (each->site == site && each->visit == visit) each->opens = tick + each->delay;
@@ -111,12 +112,14 @@ static int trace(void* unused, void* frame_object, int event, void* argument) {
         is_in_window = true;
         is_due |= passed % each->step == 0 || passed == each->ticks;
         is_close |= each->step == 1;
+        effort += passed < each->ticks ? each->effort : 0;
     }
     // Threads take their turns differently in each run, so a window needs an audit in its own thread to open from.
     if (last_tid != own_tid()) is_due |= ++switches <= MOST_SWITCHES_AUDITED;
     last_tid = own_tid();
     is_due |= tick % TICKS_BETWEEN_LOOKS == 0 && now(CLOCK_MONOTONIC) > next_audit;
     if (is_due) audit(site, is_in_window, is_close);
+    if (is_close) allow_steps((uint32_t)effort);
     return 0;
 }
 
@@ -152,7 +155,7 @@ void prepare_audits(const char* text) {
     if (!add_hook || !at.minor || is_free_threaded()) return (void)dlerror();
     for (char* next = (char*)text; *next && window_count < MOST_WINDOWS; window_count++) {
         struct window* window = &windows[window_count];
-        uint64_t* fields[] = {&window->site, &window->visit, &window->delay, &window->ticks, &window->step};
+        uint64_t* fields[] = {&window->site, &window->visit, &window->delay, &window->ticks, &window->step, &window->effort};
         for (size_t index = 0; index < COUNT(fields) && *next; index++) *fields[index] = strtoull(next + 1, &next, 10);
         if (!window->step) return;
     }
