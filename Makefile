@@ -53,7 +53,7 @@ lint: $(VENV)/.dev-ready
 	$(BIN)/lint-imports
 
 bench: tools $(JOBS_VENV)/.ready
-	.ci/install-tools valgrind
+	.ci/install-tools valgrind strace
 	$(JOBS_VENV)/bin/pip install --quiet --force-reinstall --no-deps .
 	$(JOBS_VENV)/bin/python benchmarks/overhead.py $(BENCH)
 	$(if $(BENCH),,$(JOBS_VENV)/bin/python benchmarks/shrinking.py)

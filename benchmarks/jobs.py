@@ -1,34 +1,27 @@
 """The jobs that overhead.py measures."""
 
-PURE_PYTHON = """
-total = 0
-for n in range({rounds}):
-    total += n * n
-"""
-
-# On a shared machine the time of fixed work varies by more than segdbg adds. This shows start-up and exit alone.
-TWO_SECONDS = """
-import time
-end = time.process_time() + 2
-while time.process_time() < end:
-    sum(range(10_000))
-"""
-
-MANY_CHILDREN = """
+# Each does a fixed amount of work, so that its counts repeat.
+HEALTHY = {
+    "pure Python": "sum(n * n for n in range(5_000_000))",
+    "500 children": """
 import subprocess
-for _ in range(2000):
+for _ in range(500):
     subprocess.run(["true"])
-"""
-
-PROFILED = (
-    """
+""",
+    "2,000 threads": """
+import threading
+for _ in range(2000):
+    thread = threading.Thread()
+    thread.start()
+    thread.join()
+""",
+    "10,000 handled signals": """
 import signal
 signal.signal(signal.SIGALRM, lambda *_: None)
-signal.setitimer(signal.ITIMER_REAL, 1e-4, 1e-4)
-"""
-    + PURE_PYTHON
-    + "signal.setitimer(signal.ITIMER_REAL, 0)\n"
-)
+for _ in range(10_000):
+    signal.raise_signal(signal.SIGALRM)
+""",
+}
 
 CTYPES_CRASH = """
 import ctypes

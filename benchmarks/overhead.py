@@ -1,10 +1,11 @@
 """What segdbg costs, beside the bare job, plain gdb, and a core file read by pystack.
 
 Run it with `make bench`, or name some parts: `make bench BENCH="start crashes"`. Rivals take turns, so that a busy
-moment hits them alike, and each figure is a median.
+moment hits them alike. Each figure is a median, and a difference is printed only if it stands out from the noise.
 """
 
 import os
+import re
 import resource
 import statistics
 import subprocess
@@ -19,10 +20,11 @@ import hung_jobs
 import jobs
 import references
 import trials
+from comparing import difference
 
 BIN = Path(sys.executable).parent
 SEGDBG, PYSTACK = str(BIN / "segdbg"), str(BIN / "pystack")
-ROUNDS = int(os.environ.get("ROUNDS", "7"))
+ROUNDS = int(os.environ.get("ROUNDS", "9"))
 VALGRIND_PATIENCE = 120
 GDB = ["gdb", "-nx", "-batch", "-ex", "run", "-ex", "bt", "--args"]
 Rival = Callable[[], object]
@@ -65,15 +67,27 @@ def seconds(work: Rival) -> float:
     return time.perf_counter() - start
 
 
+def cpu_of_children() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
+def costs(rival: list[str] | Rival) -> dict[str, float]:
+    before = cpu_of_children()
+    elapsed = seconds(rival if callable(rival) else lambda: execute(rival))
+    return {"elapsed": elapsed, "CPU": cpu_of_children() - before}
+
+
 def race(title: str, rivals: dict[str, list[str] | Rival], rounds: int = ROUNDS) -> None:
     """The first rival is the baseline. One round warms the caches."""
-    works = [rival if callable(rival) else lambda command=rival: execute(command) for rival in rivals.values()]
-    times = [[seconds(work) for work in works] for _ in range(rounds + 1)][1:]
-    medians = [statistics.median(column) for column in zip(*times, strict=True)]
-    cells = (
-        f"{name} {median:.3f} s ({median / medians[0]:.2f}x)" for name, median in zip(rivals, medians, strict=True)
-    )
-    print(f"{title}: {', '.join(cells)}", flush=True)
+    results = [{name: costs(rival) for name, rival in rivals.items()} for _ in range(rounds + 1)][1:]
+    first, *others = rivals
+    print(f"{title}, {rounds} rounds:")
+    for measure in ("CPU", "elapsed"):
+        taken = {name: [result[name][measure] for result in results] for name in rivals}
+        print(f"  {measure} time, {first}: {statistics.median(taken[first]) * 1000:.0f} ms")
+        for name in others:
+            print(f"    {name}: {difference(taken[first], taken[name])}", flush=True)
 
 
 def start() -> None:
@@ -82,35 +96,35 @@ def start() -> None:
 
 def added() -> None:
     """$OTHER_SEGDBG names another version's command, to be timed in turn."""
-    for title, source in {"an empty job": "", "a job that sleeps for 0.2 s": "import time; time.sleep(0.2)"}.items():
-        job, other = python(source), os.environ.get("OTHER_SEGDBG")
-        race(title, launchers(job) | ({"other": [other, *traced(job)[1:]]} if other else {}), 5 * ROUNDS)
+    job, other = python(""), os.environ.get("OTHER_SEGDBG")
+    race("an empty job", launchers(job) | ({"other": [other, *traced(job)[1:]]} if other else {}), 5 * ROUNDS)
     timed = "import time; start = time.perf_counter(); import segdbg; print(time.perf_counter() - start)"
     times = [float(subprocess.check_output(python(timed))) for _ in range(ROUNDS)]
     print(f"import segdbg: {statistics.median(times) * 1000:.1f} ms")
 
 
 def healthy() -> None:
-    trial = 3_000_000
-    rounds = int(2 * trial / seconds(lambda: execute(python(jobs.PURE_PYTHON.format(rounds=trial)))))
-    for title, source in {
-        "pure Python until 2 s of CPU": jobs.TWO_SECONDS,
-        "2,000 children": jobs.MANY_CHILDREN,
-        "a 10 kHz timer": jobs.PROFILED.format(rounds=rounds),
-    }.items():
-        job = python(source)
-        race(title, {**launchers(job), "gdb": ["timeout", "20", *GDB, *job]})
-    job = python(jobs.PURE_PYTHON.format(rounds=rounds))
-    race("pure Python, a fixed 2 s of work", {"bare": job, "segdbg": traced(job)}, 5 * ROUNDS)
+    for title, source in jobs.HEALTHY.items():
+        race(title, launchers(python(source)), 3 * ROUNDS)
+
+
+def stops() -> None:
+    """How often segdbg lets a stopped thread go on. strace follows segdbg alone, and the load hardly moves a count."""
+    for title, source in {"an empty job": "", **jobs.HEALTHY}.items():
+        counted = []
+        for launcher in ("watch", "preload"):
+            execute(["strace", "-o", "calls", "-e", "trace=ptrace", *traced(python(source), "--launcher", launcher)])
+            resumed = re.findall(r"^ptrace\(PTRACE_(?:CONT|SYSCALL|LISTEN)\b", Path("calls").read_text(), re.MULTILINE)
+            counted.append(f"{launcher} {len(resumed):,}")
+        print(f"ptrace stops, {title}: {', '.join(counted)}", flush=True)
 
 
 def busy() -> None:
     """With every core taken, the tracer's polling must not starve the job."""
     spinners = [subprocess.Popen(python("while True: pass")) for _ in os.sched_getaffinity(0)]
     try:
-        for title, source in {"children": jobs.MANY_CHILDREN, "timer": jobs.PROFILED.format(rounds=10**7)}.items():
-            job = python(source)
-            race(f"{title}, every core busy", launchers(job), 3)
+        for title, source in jobs.HEALTHY.items():
+            race(f"{title}, every core busy", launchers(python(source)))
     finally:
         for spinner in spinners:
             spinner.kill()
@@ -133,11 +147,11 @@ def crashes() -> None:
 
 def repeats() -> None:
     counts = {f"{count} in turn": traced(python(jobs.CRASHES_IN_TURN.format(count=count))) for count in (1, 60)}
-    race("crashes at one place", counts, 3)
+    race("crashes at one place", counts)
 
 
 def threads() -> None:
-    race("a capture", {f"{n} threads": traced(python(jobs.THREADS_CRASH.format(threads=n))) for n in (1, 50, 500)}, 3)
+    race("a capture", {f"{n} threads": traced(python(jobs.THREADS_CRASH.format(threads=n))) for n in (1, 50, 500)})
 
 
 def burst() -> None:
@@ -154,7 +168,7 @@ def guard() -> None:
     """valgrind takes minutes, so it runs once."""
     for title, source in {"torch training": jobs.TORCH_TRAINING, "JSON round trips": jobs.JSON_ROUND_TRIPS}.items():
         job = python(source)
-        race(title, {"bare": job, "--guard": traced(job, "--guard"), "--guard-all": traced(job, "--guard-all")}, 3)
+        race(title, {"bare": job, "--guard": traced(job, "--guard"), "--guard-all": traced(job, "--guard-all")})
         peaks = [execute(command) for command in (job, traced(job, "--guard"), traced(job, "--guard-all"))]
         valgrind = ["env", "PYTHONMALLOC=malloc", "timeout", str(VALGRIND_PATIENCE), "valgrind", "-q", *job]
         taken = seconds(lambda command=valgrind: execute(command))
@@ -164,7 +178,7 @@ def guard() -> None:
 def relay() -> None:
     job = python(jobs.LOUD.format(megabytes=1024))
     through_cat = ["sh", "-c", '"$@" 2>&1 >/dev/null | cat >/dev/null', "sh"]
-    race("1 GB of output", {"bare": [*through_cat, *job], "segdbg": [*through_cat, *traced(job)]}, 3)
+    race("1 GB of output", {"bare": [*through_cat, *job], "segdbg": [*through_cat, *traced(job)]})
     drain = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
     with drain, subprocess.Popen(traced(job), stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=drain.stdin) as run:
         assert run.stdout
@@ -240,7 +254,7 @@ def install_packages(count: int) -> None:
         (record / "RECORD").write_text("".join(f"package{number}/module{n}.py,,\n" for n in range(200)))
 
 
-HEALTHY, CRASHING = (start, added, healthy, busy, guard, relay), (crashes, repeats, threads, burst, cores)
+HEALTHY, CRASHING = (start, added, healthy, stops, busy, guard, relay), (crashes, repeats, threads, burst, cores)
 PARTS = {part.__name__: part for part in (*HEALTHY, *CRASHING, attach, hangs, kills, experiments, cures, counts)}
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from comparing import difference
+
 from segdbg.experiments.running import RealRunner
 from segdbg.experiments.trial import Limits, Trial
 from segdbg.isolation.choice import candidates
@@ -48,11 +50,10 @@ def isolation() -> None:
                 assert (run := handle.end()).status == 0, (name, run)
                 runner.close()  # the kernel's tidying up counts too
                 times[name].append(time.perf_counter() - started)
-    bare = statistics.median(times["in place"])
+    bare = times.pop("in place")
+    print(f"  a trial in place: {statistics.median(bare) * 1000:.0f} ms")
     for name, taken in times.items():
-        print(
-            f"  {name:26}{statistics.median(taken) * 1000:5.0f} ms  {(statistics.median(taken) - bare) * 1000:+.0f} ms"
-        )
+        print(f"    {name}: {difference(bare, taken)}")
 
 
 def side_by_side(rounds: int) -> None:
@@ -64,5 +65,5 @@ def side_by_side(rounds: int) -> None:
             started = time.perf_counter()
             subprocess.run(command, env=os.environ | {"PYTHONASYNCIODEBUG": "1"}, capture_output=True, check=True)
             taken.append(time.perf_counter() - started)
-    alone, shared = map(statistics.median, times.values())
-    print(f"  investigate: {alone:.1f} s with --jobs 1, {shared:.1f} s by default: {shared / alone:.2f}")
+    alone, shared = times.values()
+    print(f"  investigate: {statistics.median(alone):.1f} s with --jobs 1; by default {difference(alone, shared)}")
