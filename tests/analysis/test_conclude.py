@@ -52,7 +52,7 @@ def test_a_rule_that_raises_is_one_gap_however_often_it_is_analysed(monkeypatch,
 
 
 def test_every_cause_has_a_rule_and_a_row_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs" / "causes.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "reference" / "causes.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `([\w-]+)` \|.*\|.*\|$", manual, re.MULTILINE)
     assert sorted(rows) == sorted(cause.id for cause in Cause)
     assert set(RULES) == set(Cause)
