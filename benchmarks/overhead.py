@@ -4,6 +4,7 @@ Run it with `make bench`, or name some parts: `make bench BENCH="start crashes"`
 moment hits them alike. Each figure is a median, and a difference is printed only if it stands out from the noise.
 """
 
+import ctypes
 import os
 import re
 import resource
@@ -26,6 +27,7 @@ BIN = Path(sys.executable).parent
 SEGDBG, PYSTACK = str(BIN / "segdbg"), str(BIN / "pystack")
 ROUNDS = int(os.environ.get("ROUNDS", "9"))
 VALGRIND_PATIENCE = 120
+PR_SET_CHILD_SUBREAPER = 36
 GDB = ["gdb", "-nx", "-batch", "-ex", "run", "-ex", "bt", "--args"]
 Rival = Callable[[], object]
 
@@ -72,15 +74,25 @@ def cpu_of_children() -> float:
     return used.ru_utime + used.ru_stime
 
 
+def children(pid: int) -> list[str]:
+    return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+
+
 def costs(rival: list[str] | Rival) -> dict[str, float]:
-    before = cpu_of_children()
+    """The output relay outlives segdbg. It comes to this process, and its CPU time counts once it is waited for."""
+    before, earlier = cpu_of_children(), children(os.getpid())
     elapsed = seconds(rival if callable(rival) else lambda: execute(rival))
+    for orphan in set(children(os.getpid())) - set(earlier):
+        os.waitpid(int(orphan), 0)
     return {"elapsed": elapsed, "CPU": cpu_of_children() - before}
 
 
 def race(title: str, rivals: dict[str, list[str] | Rival], rounds: int = ROUNDS) -> None:
     """The first rival is the baseline. One round warms the caches."""
+    prctl = ctypes.CDLL(None).prctl
+    prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     results = [{name: costs(rival) for name, rival in rivals.items()} for _ in range(rounds + 1)][1:]
+    prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
     first, *others = rivals
     print(f"{title}, {rounds} rounds:")
     for measure in ("CPU", "elapsed"):
@@ -183,7 +195,7 @@ def relay() -> None:
     with drain, subprocess.Popen(traced(job), stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=drain.stdin) as run:
         assert run.stdout
         run.stdout.readline()
-        family = [str(run.pid), *Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()]
+        family = [str(run.pid), *children(run.pid)]
         own = [pid for pid in family if status(pid)["TracerPid"] == "0"]
         total = sum(int(status(pid)["VmHWM"].split()[0]) for pid in own) // 1024
         print(f"memory while waiting, after that output: {total} MB in {len(own)} processes")
