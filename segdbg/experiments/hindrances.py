@@ -9,7 +9,7 @@ from segdbg.experiments.running import unread_pipes
 from segdbg.isolation import space
 from segdbg.isolation.means import Kind
 from segdbg.isolation.refusals import SOME_SERVER, Need, Refusal
-from segdbg.render.lines import counted
+from segdbg.render.lines import counted, first_few
 
 _MOST_NAMED = 3
 _IN_PLACE = "If the job is safe to repeat on your real files, add --in-place."
@@ -28,7 +28,7 @@ _REMEDIES = {
 def in_words(refusals: Iterable[Refusal]) -> str:
     words = list(dict.fromkeys(each.words for each in refusals))
     words = [each for each in words if each != SOME_SERVER.words] or words
-    return ", ".join(words[:_MOST_NAMED]) + (f" and {len(words) - _MOST_NAMED} more" if words[_MOST_NAMED:] else "")
+    return first_few(words, _MOST_NAMED)
 
 
 def refused(lab: Lab) -> str | None:

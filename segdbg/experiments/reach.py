@@ -13,6 +13,7 @@ from segdbg.experiments.probe.notes import Notes, Probe
 from segdbg.experiments.shrinking import trees
 from segdbg.experiments.trial import Run
 from segdbg.frames.origins import Origin, package_path, python_origin
+from segdbg.frames.stacks import python_frames
 from segdbg.isolation.means import Care
 from segdbg.model.report import Report
 
@@ -101,7 +102,7 @@ class Reach:
         assert place and place.file
         with suppress(OSError, SyntaxError, ValueError):
             tree = trees.parsed(Path(self._crash.process.cwd or "", place.file).read_bytes())
-            stack = [frame for thread in self._crash.threads if thread.tid == place.tid for frame in thread.frames]
+            stack = python_frames(self._crash.located_thread)
             return any(trees.is_followed(tree, frame.line or 0) for frame in stack if frame.file == place.file)
         return False
 

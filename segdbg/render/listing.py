@@ -8,7 +8,7 @@ from segdbg.model.report import Group, PythonLocation, Report
 from segdbg.render import places
 from segdbg.render.fitted_names import telling_name
 from segdbg.render.headline import what_happened
-from segdbg.render.lines import Line, Span, clean, counted, fit, join, wrap
+from segdbg.render.lines import Line, Span, clean, counted, first_few, fit, join, wrap
 from segdbg.render.verdict import ROOM, culprit_label, labelled
 
 _IDLE_SHOWN = 3
@@ -71,4 +71,4 @@ def _place(location: PythonLocation, report: Report) -> str:
 def _some(names: Iterable[str], most: int = 6) -> str:
     """In order, with 2.9 before 2.10."""
     ordered = sorted(names, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(9), name))
-    return ", ".join(ordered[:most]) + (f" and {len(ordered) - most:,} more" if len(ordered) > most else "")
+    return first_few(ordered, most)

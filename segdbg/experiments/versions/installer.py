@@ -20,6 +20,7 @@ from segdbg.experiments.versions.packages import Package
 from segdbg.isolation import kept, scratch
 from segdbg.isolation.kept import Base
 from segdbg.isolation.means import Kind
+from segdbg.render.lines import first_few
 
 NOT_ON_INDEX = "the index does not have the installed release, so its package of that name may be another"
 NOT_LOADED = "the job did not load it"
@@ -220,5 +221,4 @@ def discard(change: Change) -> None:
 
 
 def in_words(pins: Mapping[str, object]) -> str:
-    named = [f"{name} {version}" for name, version in pins.items()]
-    return ", ".join(named[:_MOST_NAMED]) + (f" and {len(named) - _MOST_NAMED} more" if named[_MOST_NAMED:] else "")
+    return first_few([f"{name} {version}" for name, version in pins.items()], _MOST_NAMED)
