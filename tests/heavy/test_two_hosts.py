@@ -64,7 +64,7 @@ def test_a_crash_is_blamed_on_its_own_host_only(segdbg, hosts, inside):
     assert "segdbg investigate" not in crashed
     assert inside or "in rank 3 on beta" in last_screen(crashed)
     said = innocent if inside else last_screen(innocent)
-    assert not reports(alpha.files) and "nothing crashed on this host" in said and f"{beta.address}, so read" in said
+    assert not reports(alpha.files) and "saw no crash in this command" in said and f"{beta.address}, so read" in said
 
 
 def test_a_rank_that_aborts_as_it_exits_for_a_lost_peer_is_not_blamed(segdbg, hosts):
@@ -112,8 +112,26 @@ PIPELINE = """
 """
 
 
-def test_a_ray_cluster_that_is_already_up(segdbg, hosts):
-    alpha, beta = hosts
+KILLED_DRIVER = """
+    import ctypes, os, ray, segdbg, signal
+    ray.init(runtime_env={"worker_process_setup_hook": "segdbg.enable"})
+    parse = ray.remote(max_retries=0)(lambda: ctypes.string_at(0))
+    ray.wait([parse.remote()])
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+NEXT_JOB = """
+    import ray, time
+    ray.init()
+    store = ray._private.worker.global_worker.gcs_client
+    while any(b"segdbg" in key for key in store.internal_kv_keys(b"", b"fun")):
+        time.sleep(0.1)
+"""
+
+
+@pytest.fixture
+def ray_cluster(hosts):
+    """Returns the environment for a driver on alpha. Workers run on beta."""
+    alpha = hosts[0]
     env = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_TMPDIR": alpha.home}
     env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": os.urandom(16).hex()}
     modest = "--disable-usage-stats --num-gpus 0 --resources '{\"TPU\": 0}' --object-store-memory 100000000"
@@ -123,16 +141,30 @@ def test_a_ray_cluster_that_is_already_up(segdbg, hosts):
         (host.files / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         done = host.run(f"ray start {role} --node-ip-address {host.address} {modest} > log 2>&1", env)
         assert done.returncode == 0, (host.files / "log").read_text()
+    return env | {"RAY_ADDRESS": "auto"}
+
+
+def test_a_driver_that_is_killed_leaves_nothing_in_the_store(segdbg, hosts, ray_cluster):
+    segdbg.script(KILLED_DRIVER, "alpha/killed.py")
+    segdbg.script(NEXT_JOB, "alpha/next_job.py")
+    hosts[0].run("python killed.py", ray_cluster)
+    (log,) = hosts[1].files.glob("ray/session_2*/logs/worker-*-01000000-*.err")
+    assert "segdbg: on beta: SIGSEGV" in log.read_text()
+    assert hosts[0].run("python next_job.py", ray_cluster).returncode == 0
+
+
+def test_a_ray_cluster_that_is_already_up(segdbg, hosts, ray_cluster):
+    (alpha, beta), env = hosts, ray_cluster
     (alpha.files / "code").mkdir()
     segdbg.script("", "alpha/code/empty.py")
     segdbg.script(PIPELINE, "alpha/pipeline.py")
-    done = alpha.run("python pipeline.py", env | {"RAY_ADDRESS": "auto"})
+    done = alpha.run("python pipeline.py", env)
     assert done.returncode == 1 and "WorkerCrashedError" in done.stdout
     assert done.stdout.count("Your code") == 2 and "the last crash here" not in done.stdout
     assert "segdbg investigate" not in done.stdout
-    assert "3 Ray workers crashed alike, the first on beta" in last_screen(done.stdout)
+    assert "3 Ray workers crashed alike, the first on beta" in done.stdout
     assert [each["python_location"]["function"] for each in reports(alpha.files)] == ["load", "parse"]
-    assert len(list(beta.files.glob("ray/session_2*/logs/segdbg-reports/*/report.json"))) == 4
+    assert len(list(beta.files.glob("ray/session_2*/segdbg-reports/*/report.json"))) == 4
     assert alpha.run(f"{SEGDBG} bundle").returncode == 0
     with zipfile.ZipFile(*alpha.files.glob("*.zip")) as bundle:
         posted = b"".join(map(bundle.read, bundle.namelist()))

@@ -16,7 +16,7 @@ from segdbg.launch.job.preloading import own_library
 from segdbg.launch.job.trampoline import c_strings
 from segdbg.launch.untraced.inheriting import CallInWorker, pass_on
 from segdbg.launch.untraced.last_crash import tell_of_last_crash
-from segdbg.launch.untraced.ray_job import collect_at_exit, current_ray_job
+from segdbg.launch.untraced.ray_job import collect_as_driver, job_of_worker
 from segdbg.linux import permission, proc
 from segdbg.storage import destination
 from segdbg.storage.folders import choose_out
@@ -43,17 +43,18 @@ _joined: list[_Family] = []
 def enable_handler(out: Path | None) -> GdbError | None:
     """Returns why there is no gdb, if there is none."""
     permission.require_own_proc()
-    ray, is_watched = current_ray_job(), _is_under_segdbg()
-    path = [os.path.abspath(entry) for entry in sys.path if entry and isinstance(entry, str)]
-    if ray and ray.is_driver and _has_own_python():
-        collect_at_exit(ray, path, str(choose_out(out).absolute()))
-    if is_watched:
+    ray = job_of_worker()
+    if "ray" in sys.modules and not ray:
+        collect_as_driver(choose_out(out).absolute())
+    if _is_under_segdbg():
         return None
+    path = [os.path.abspath(entry) for entry in sys.path if entry and isinstance(entry, str)]
     family = _Family(os.getpid(), _family_name(), "", path)
-    if ray and not ray.is_driver:
-        family = family._replace(name=f"{zlib.crc32((ray.name + ray.logs).encode()):08x}", ray_job=ray.name)
+    if ray:
+        family = family._replace(name=f"{zlib.crc32((ray.name + ray.session).encode()):08x}", ray_job=ray.name)
         if out is None and not os.environ.get(destination.VARIABLE):
-            out = Path(ray.logs, destination.DEFAULT)  # a worker's own folder may be in a cache that Ray empties
+            # A worker's own folder may be in a cache that Ray empties, and Ray serves its log folder over HTTP.
+            out = Path(ray.session, destination.DEFAULT)
     folder = choose_out(out).absolute()  # the job may change its working folder
     # A worker imports the main module again, and so may repeat its call.
     _install(str(folder), _joined[0]._replace(path=path) if _joined else family)

@@ -24,10 +24,8 @@ from segdbg.linux.process_memory import ProcessMemory
 from segdbg.linux.shared_value import ValueInFile
 from segdbg.linux.signals import unblock_all
 from segdbg.model.options import ReportOptions
-from segdbg.model.printable import printable
 from segdbg.model.stop import Stop
 from segdbg.storage.destination import private_name
-from segdbg.storage.folders import REPORT_FILE, TEXT_FILE
 
 _OUTPUT_PATIENCE = 1.0
 """Seconds. The reader of stderr may be a thread of the crashed process, as in a notebook's kernel."""
@@ -61,7 +59,7 @@ def main(out: str, first_pid: str, family: str, ray_job: str) -> None:
 
 def _report(stop: Stop, memory: ProcessMemory, out: Path, first_pid: int, family: str | None) -> Notice | None:
     try:
-        setup = setup_for(out)
+        setup = _setup_for(out)
         if family:
             with suppress(OSError):
                 setup.ledger = ValueInFile(setup.out / f".forks-{family}")
@@ -74,25 +72,14 @@ def _report(stop: Stop, memory: ProcessMemory, out: Path, first_pid: int, family
 
 
 def _sent_to_driver(notice: Notice, ray_job: str) -> str | None:
-    """Returns a line for the worker's own log, or None if the report still has to be printed."""
     with debug_log.sparing("sending the report to Ray's driver"):
-        import msgspec
+        from segdbg.launch.untraced.ray_store import send_to_driver
 
-        from segdbg.launch.untraced.ray_job import exchange
-        from segdbg.launch.untraced.ray_store import Crash
-
-        if notice.folder:
-            host = printable(socket.gethostname())
-            told = Path(notice.folder, TEXT_FILE).read_text("utf-8") + notice.where
-            text = f"segdbg: a worker crashed on {host}, where its report is saved\n\n{told}"
-            crash = Crash(notice.place, text, Path(notice.folder, REPORT_FILE).read_bytes())
-            if answer := exchange("send", ray_job, sys.path, msgspec.msgpack.encode(crash)):
-                again = f"again on {host}: {printable(notice.headline)}"
-                return again if answer == b"again" else f"on {host}: {notice.in_brief}"
+        return send_to_driver(notice, ray_job)
     return None
 
 
-def setup_for(out: Path) -> ReportSetup:
+def _setup_for(out: Path) -> ReportSetup:
     try:
         gdb: str | GdbError = find_gdb(None)
     except GdbError as error:

@@ -1,62 +1,70 @@
-"""`enable()` in a process of a Ray job. Ray is asked only if the process has imported it, and has connected."""
+"""`enable()` in a process of a Ray job. Ray is asked only if the process has imported it.
 
-import atexit
+All that is used of Ray is private to it. With a version that differs, the process is one like any other.
+"""
+
 import os
-import subprocess
 import sys
 from contextlib import suppress
-from typing import NamedTuple
-
-PATIENCE = 15.0
-"""Seconds for one exchange with the cluster."""
-# The job's path comes last, so that its modules cannot stand in for the standard library's.
-_EXCHANGE = "import sys; sys.path += sys.argv[3:]; import segdbg.launch.untraced.ray_store as s; s.main(*sys.argv[1:3])"
+from functools import wraps
+from pathlib import Path
+from typing import Any, NamedTuple
 
 
 class RayJob(NamedTuple):
     name: str
     """The address of the cluster's store, and the job's id there."""
-    is_driver: bool
-    logs: str
-    """Ray's folder for this node's logs."""
+    session: str
+    """Ray's folder on this node."""
 
 
-def current_ray_job() -> RayJob | None:
-    with suppress(Exception):  # another version of Ray, or its client: the process is then one like any other
+def job_of_worker() -> RayJob | None:
+    with suppress(Exception):
         ray = sys.modules["ray"]
         worker = ray._private.worker.global_worker
-        if worker.connected:
+        if worker.connected and worker.mode != ray.SCRIPT_MODE:
             name = f"{worker.gcs_client.address}/{worker.current_job_id.hex()}"
-            return RayJob(name, worker.mode == ray.SCRIPT_MODE, worker.node.get_logs_dir_path())
+            return RayJob(name, worker.node.get_session_dir_path())
     return None
 
 
-def exchange(task: str, job: str, path: list[str], request: bytes) -> bytes | None:
-    """What `ray_store.py` answers, or None.
-
-    It runs in a process of its own, because Ray's client waits for a store that has gone, and then ends its process.
-    """
-    command = [sys.executable, "-I", "-c", _EXCHANGE, task, job, *path]
-    with suppress(OSError, subprocess.SubprocessError):
-        done = subprocess.run(command, input=request, capture_output=True, timeout=PATIENCE, check=True)
-        return done.stdout
-    return None
+_collector: list[tuple[int, Path]] = []
+"""The process that called enable(), and its folder for reports."""
 
 
-_collecting: list[tuple[int, str, list[str], str]] = []
+def collect_as_driver(out: Path) -> None:
+    """Now, since a notebook does not exit, and when Ray disconnects, since it then empties the job's store."""
+    with suppress(Exception):
+        module = sys.modules["ray"]._private.worker
+        if not _collector:
+            disconnect = module.disconnect
+
+            @wraps(disconnect)
+            def collect_and_disconnect(*arguments: Any, **options: Any) -> Any:
+                summary = _collected()
+                result = disconnect(*arguments, **options)  # it prints the last of the workers' output
+                _say(summary)
+                return result
+
+            module.disconnect = collect_and_disconnect
+        _collector[:] = [(os.getpid(), out)]
+        _say(_collected())
 
 
-def collect_at_exit(job: RayJob, path: list[str], folder: str) -> None:
-    """For the driver. A notebook does not exit, so a second call collects at once."""
-    if _collecting:
-        _collect()
-    else:
-        atexit.register(_collect)
-    _collecting[:] = [(os.getpid(), job.name, path, folder)]
+def _collected() -> str:
+    summary = ""
+    with suppress(Exception):
+        ray, ((pid, out),) = sys.modules["ray"], _collector
+        worker = ray._private.worker.global_worker
+        if worker.connected and worker.mode == ray.SCRIPT_MODE and os.getpid() == pid:
+            from segdbg.launch.untraced.ray_store import Store, collect
+
+            for lines in collect(Store(worker.gcs_client, worker.current_job_id.hex()), out):
+                summary += lines + "\n"
+    return summary
 
 
-def _collect() -> None:
-    ((driver, job, path, folder),) = _collecting
-    if os.getpid() == driver and (said := exchange("collect", job, path, os.fsencode(folder))):
+def _say(text: str) -> None:
+    if text and sys.stderr:
         with suppress(OSError, ValueError):
-            print(said.decode(), end="", file=sys.stderr, flush=True)
+            print(text, end="", file=sys.stderr, flush=True)

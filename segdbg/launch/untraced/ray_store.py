@@ -1,119 +1,153 @@
 """Carries reports from a Ray job's workers to its driver, through the cluster's key-value store.
 
-For each place that has crashed, the store has the first report, and an empty entry for every later crash.
+For each place that has crashed, the store has the first report, and an empty entry for every later crash. Any job of
+the cluster can read the store, so the reports in it are redacted.
 """
 
 import os
+import shlex
 import socket
+import subprocess
 import sys
 import zlib
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from segdbg.launch.reporting.notice import Notice
-from segdbg.launch.untraced.ray_job import PATIENCE
+from segdbg.errors import SegdbgError
 from segdbg.model.printable import printable
 
 if TYPE_CHECKING:
+    from segdbg.launch.reporting.notice import Notice
     from segdbg.model.report import Report
 
-_NAMESPACE = b"segdbg"
+# Ray keeps a job's functions under these names, and so deletes the entries when the job has ended, in whatever way.
+_NAMESPACE, _PREFIX = b"fun", "RemoteFunction:{job}:segdbg/"
 _MOST_PLACES = 10
 """Damaged memory crashes a job in ever new places, and the store is in the head node's memory."""
+_PATIENCE, _SENDERS_PATIENCE = 3, 30
+"""Seconds for one request, and for a process that imports Ray and makes a few."""
+# The job's path comes last, so that its modules cannot stand in for the standard library's.
+_SENDER = "import sys; sys.path += sys.argv[2:]; import segdbg.launch.untraced.ray_store as s; s.main(sys.argv[1])"
+_NOT_SENT, _FIRST, _AGAIN = 0, 10, 11
+"""The sender's exit statuses."""
 
 
 class Crash(msgspec.Struct):
-    place: str
-    text: str
-    """For the driver's screen."""
+    host: str
+    folder: str
+    """Of the whole report, on that host."""
     report: bytes
 
 
 class Store:
-    def __init__(self, job: str) -> None:
-        address, _, self._job = job.rpartition("/")
-        host, _, port = address.rpartition(":")
-        socket.create_connection((host.strip("[]"), int(port)), PATIENCE).close()  # Ray would wait for it to come back
-        self._ray = __import__("ray")
-        self._client = self._ray._raylet.GcsClient(address=address)
+    def __init__(self, client: Any, job: str) -> None:
+        self._client, self._prefix = client, _PREFIX.format(job=job).encode()
 
     def add(self, name: str, value: bytes) -> bool:
         """False if the name is taken."""
-        return bool(self._client.internal_kv_put(self._key(name), value, False, _NAMESPACE))
+        return bool(self._client.internal_kv_put(self._prefix + name.encode(), value, False, _NAMESPACE, _PATIENCE))
 
     def get(self, name: str) -> bytes:
-        return self._client.internal_kv_get(self._key(name), _NAMESPACE) or b""
+        return self._client.internal_kv_get(self._prefix + name.encode(), _NAMESPACE, _PATIENCE) or b""
 
-    def remove(self, name: str) -> None:
-        self._client.internal_kv_del(self._key(name), False, _NAMESPACE)
+    def remove_all(self, start: str) -> None:
+        self._client.internal_kv_del(self._prefix + start.encode(), True, _NAMESPACE, _PATIENCE)
 
-    def names(self, prefix: str) -> list[str]:
-        keys = self._client.internal_kv_keys(self._key(prefix), _NAMESPACE)
-        return [key.decode().partition("/")[2] for key in keys]
-
-    def print_at_driver(self, text: str) -> None:
-        """In one piece. Of a worker's output, Ray drops each line that resembles another worker's."""
-        self._client.publish_error(self._job.encode(), "segdbg", text, self._ray.JobID.from_hex(self._job), 60)
-
-    def _key(self, name: str) -> bytes:
-        return f"{self._job}/{name}".encode()
+    def names(self, start: str) -> list[str]:
+        keys = self._client.internal_kv_keys(self._prefix + start.encode(), _NAMESPACE, _PATIENCE)
+        return [key.removeprefix(self._prefix).decode() for key in keys]
 
 
-def send(store: Store, crash: Crash) -> str:
-    """Returns `first` or `again`, or nothing if there is no room."""
-    place = sha256(crash.place.encode()).hexdigest()[:16]
+def send_to_driver(notice: "Notice", job: str) -> str | None:
+    """Returns a line for the worker's own log, or None if the report still has to be printed."""
+    from segdbg.render.text import text_and_closing
+    from segdbg.share.redact.redaction import redact
+    from segdbg.storage.loading import load
+    from segdbg.storage.saving import encode
+
+    if not notice.folder:
+        return None
+    public, host = redact(load(Path(notice.folder))[0]), printable(socket.gethostname())
+    text, closing = text_and_closing(public)
+    text = f"segdbg: a worker crashed on {host}\n\n{text}Not redacted, on {host}: {_shown(notice.folder)}\n{closing}"
+    place = sha256(notice.place.encode()).hexdigest()[:16]
+    request = msgspec.msgpack.encode((place, text, Crash(host, notice.folder, zlib.compress(encode(public)))))
+    # In a process of its own, because Ray's client waits for a store that has gone, and then ends its process.
+    command = [sys.executable, "-I", "-c", _SENDER, job, *sys.path]
+    status = subprocess.run(command, input=request, capture_output=True, timeout=_SENDERS_PATIENCE).returncode
+    if status == _AGAIN:
+        return f"again on {host}: {printable(notice.headline)}"
+    return f"on {host}: {notice.in_brief}" if status == _FIRST else None
+
+
+def main(name: str) -> None:
+    os._exit(_send(name, *msgspec.msgpack.decode(sys.stdin.buffer.read(), type=tuple[str, str, Crash])))
+
+
+def _send(name: str, place: str, text: str, crash: Crash) -> int:
+    address, _, job = name.rpartition("/")
+    host, _, port = address.rpartition(":")
+    socket.create_connection((host.strip("[]"), int(port)), _PATIENCE).close()  # Ray would wait for it to come back
+    ray = __import__("ray")
+    client = ray._raylet.GcsClient(address=address)
+    brief = {"skip_submission_job_info_field": True, "skip_is_running_tasks_field": True}
+    if any(each.is_dead for each in client.get_all_job_info(job_or_submission_id=job, **brief).values()):
+        return _NOT_SENT  # a detached actor outlives its driver
+    store = Store(client, job)
     known = store.names("first/")
     if len(known) >= _MOST_PLACES and f"first/{place}" not in known:
-        return ""
-    if store.add(f"first/{place}", zlib.compress(crash.report)):
-        store.print_at_driver(crash.text)
-        return "first"
+        return _NOT_SENT
+    if store.add(f"first/{place}", msgspec.msgpack.encode(crash)):
+        # In one piece. Of a worker's output, Ray drops each line that resembles another worker's.
+        client.publish_error(job.encode(), "segdbg", text, ray.JobID.from_hex(job), 60)
+        return _FIRST
     store.add(f"again/{place}/{os.urandom(8).hex()}", b"")
-    return "again"
+    return _AGAIN
 
 
-def collect(store: Store, out: Path) -> str:
-    """Saves each place's report in `out`, and takes it from the store. Returns the lines that sum up."""
+def collect(store: Store, out: Path) -> Iterator[str]:
+    """Saves each place's report in `out`, and takes it from the store. Yields the lines that sum it up."""
     if not (firsts := store.names("first/")):
-        return ""
+        return
     from segdbg.storage.decoding import decode_report
 
-    agains = store.names("again/")
-    counts = Counter(f"first/{name.split('/')[1]}" for name in agains)
-    reports = {name: decode_report(zlib.decompress(store.get(name)), Path(name)) for name in firsts}
-    said = []
-    for name, report in sorted(reports.items(), key=lambda item: item[1].time or ""):
-        notice = _saved(report, counts[name], out)
-        who = f"{counts[name] + 1} Ray workers crashed alike, the first" if counts[name] else "a Ray worker crashed"
-        said.append(f"segdbg: {who} on {printable(report.process.host or 'another host')}:\n  {notice.in_brief}\n")
-        if notice.folder:
-            store.remove(name)
-    for name in agains:
-        store.remove(name)
-    return "".join(said)
+    counts = Counter(name.split("/")[1] for name in store.names("again/"))
+    found = []
+    for name in firsts:
+        with suppress(msgspec.DecodeError, zlib.error, SegdbgError):  # a node may have another version of segdbg
+            crash = msgspec.msgpack.decode(store.get(name), type=Crash)
+            found.append((decode_report(zlib.decompress(crash.report), Path(name)), crash, name.split("/")[1]))
+    for report, crash, place in sorted(found, key=lambda each: each[0].time or ""):
+        who = f"{counts[place] + 1} Ray workers crashed alike, the first" if counts[place] else "a Ray worker crashed"
+        yield f"segdbg: {who} on {printable(crash.host)}:\n  {_saved(report, crash, counts[place], out)}"
+        store.remove_all(f"first/{place}")
+        store.remove_all(f"again/{place}/")
 
 
-def _saved(report: "Report", repeats: int, out: Path) -> Notice:
-    from segdbg.launch.reporting.saved_report import save_and_describe
-    from segdbg.launch.untraced.helper import setup_for
+def _saved(report: "Report", crash: Crash, repeats: int, out: Path) -> str:
+    """Returns its headline, and how to see it."""
     from segdbg.model.facts import Repeats
     from segdbg.render.headline import headline
-    from segdbg.storage.saving import short_name
+    from segdbg.render.text import render_text
+    from segdbg.storage.loading import load
+    from segdbg.storage.saving import save
 
-    if there := next(out.glob(short_name(report)), None):  # the workers save in this folder too
-        return Notice("", headline(report), "", "", str(there), None)
+    said = printable(headline(report))
+    with suppress(OSError, SegdbgError):  # the workers may save in this folder too
+        if load(there := out / Path(crash.folder).name)[0].signature == report.signature:
+            return f"{said}\n  segdbg show {_shown(there)}"
     report = msgspec.structs.replace(report, repeats=Repeats(count=repeats) if repeats else None)
-    return save_and_describe(report, setup_for(out), colour=False)
+    try:
+        return f"{said}\n  segdbg show {_shown(save(report, render_text(report), out))}"
+    except OSError:
+        return f"{said}\n  on that host: segdbg show {_shown(crash.folder)}"
 
 
-def main(task: str, job: str) -> None:
-    store, request = Store(job), sys.stdin.buffer.read()
-    if task == "send":
-        answer = send(store, msgspec.msgpack.decode(request, type=Crash))
-    else:
-        answer = collect(store, Path(os.fsdecode(request)))
-    sys.stdout.buffer.write(answer.encode(errors="replace"))
+def _shown(path: Path | str) -> str:
+    return printable(shlex.quote(str(path)))
