@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 
 LOST_PEER = re.compile(
-    r"(?:gloo/[\w/.]{1,80}:\d+\] (?:Read|Write) error|Connection closed by peer(?= \[))"
+    # A transfer also fails for this rank's own bad buffer, with "Bad address".
+    r"(?:gloo/[\w/.]{1,80}:\d+\] (?:Read|Write) error(?=.{0,80}: (?:Connection|Broken pipe|No route|Network is))"
+    r"|Connection closed by peer(?= \[))"
     r"(?: \[(?P<address>\d+(?:\.\d+){3}|[0-9a-f]*:[0-9a-f:]+)\])?"
     r"|remote process exited or there was a network error"
 )

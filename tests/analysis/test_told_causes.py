@@ -10,6 +10,7 @@ from tests.logs.pastes import explain
 THROWN = "terminate called after throwing an instance of 'c10::Error'\nwhat(): "
 WATCHDOG = "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE) ran for 9 ms"
 CLOSED = "[/src/gloo/transport/tcp/pair.cc:553] Connection closed by peer [10.1.0.2]:30381"
+READ_ERROR = "[/src/gloo/transport/tcp/pair.cc:534] Read error [10.1.0.2]:30381: "
 NCCL_LOST = "NCCL error: remote process exited or there was a network error, NCCL version 2.21.5"
 NO_PLUGIN = "This application failed to start because no Qt platform plugin could be initialized."
 XCB = 'Could not load the Qt platform plugin "xcb" in "{}" even though it was found.'
@@ -24,8 +25,9 @@ def aborted(message, *output):
     [
         (THROWN + WATCHDOG, "", "collective-timeout", "other ranks"),
         (THROWN.partition("\n")[0], WATCHDOG, "collective-timeout", "other ranks"),
-        (THROWN + CLOSED, "", "peer-lost", "not the first failure"),
-        (THROWN + NCCL_LOST, "", "peer-lost", "not the first failure"),
+        (THROWN + CLOSED, "", "peer-lost", "ended before it"),
+        (THROWN + READ_ERROR + "Connection reset by peer", "", "peer-lost", "ended before it"),
+        (THROWN + NCCL_LOST, "", "peer-lost", "ended before it"),
         (THROWN + "CUDA error: an illegal memory access was encountered", "", "gpu-runtime", "CUDA_LAUNCH_BLOCKING"),
         ("Could not load library libcudnn_ops.so.9. Error: undefined symbol: x", "", "toolkit-mismatch", "cuDNN"),
         ("Could not load library libcudnn.so.8. Error: libcuda.so: cannot open it", "", "toolkit-mismatch", "WSL"),
@@ -41,7 +43,11 @@ def test_the_cause_leads_and_the_abort_gives_no_advice(message, output, cause, a
 
 @pytest.mark.parametrize(
     ("message", "output", "cause"),
-    [(THROWN + "no leaf", WATCHDOG, "uncaught-exception"), (NO_PLUGIN, XCB.format(""), "failed-check")],
+    [
+        (THROWN + "no leaf", WATCHDOG, "uncaught-exception"),
+        (THROWN + READ_ERROR + "Bad address", "", "uncaught-exception"),
+        (NO_PLUGIN, XCB.format(""), "failed-check"),
+    ],
 )
 def test_look_alikes(message, output, cause):
     assert [finding.id for finding in aborted(message, output)] == [cause]

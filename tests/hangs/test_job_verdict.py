@@ -134,6 +134,7 @@ def on_this_host(*ranks, world=4):
 
 LATE = {
     "a rank here is late": (job(None, 12), "likely", "rank 1 did not join the others: ranks 0 and 2 are in"),
+    "most are in no known call": (on_this_host((0, "barrier"), (1, None), (2, None)), "possible", "out of step"),
     "all here wait": (on_this_host((0, "barrier"), (1, "barrier")), "likely", "ranks 2 and 3 were not seen"),
     "the only rank here waits": (on_this_host((0, "barrier"), world=2), "likely", "only wait, and rank 1 was not seen"),
     "the only rank here is at work": (on_this_host((1, None), world=2), "possible", "may be waiting for that"),

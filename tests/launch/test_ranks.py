@@ -64,12 +64,12 @@ ANOTHER_HOST = "192.0.2.7"
     ("lines", "is_elsewhere"),
     [
         ([LOST.format(0, "127.0.0.1"), LOST.format(1, ANOTHER_HOST)], True),
-        ([LOST.format(0, "127.0.0.1")], False),
+        ([LOST.format(0, "127.0.0.1"), LOST.format(1, "fe80::1")], False),
         (["[rank1]: ValueError: no rows", LOST.format(0, ANOTHER_HOST)], False),
         ([f"requests.ConnectionError: Connection closed by peer [{ANOTHER_HOST}]"], False),
     ],
 )
 def test_a_host_points_to_another_only_if_its_ranks_did_no_more_than_lose_it(segdbg, lines, is_elsewhere):
     done = segdbg("run", "--", "sh", "-c", 'echo "$0" >&2; exit 1', "\n".join(lines))
-    assert done.returncode == 1 and ("segdbg: nothing crashed on this host" in done.stderr) == is_elsewhere
+    assert done.returncode == 1 and ("segdbg: saw no crash in this command" in done.stderr) == is_elsewhere
     assert done.stderr.endswith(f"{ANOTHER_HOST}, so read that host's output\n") == is_elsewhere

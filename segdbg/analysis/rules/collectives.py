@@ -54,11 +54,14 @@ def late_rank(facts: Facts) -> Diagnosis | None:
     unseen, where = _unseen(facts), where_ranks_are(peers)
     not_seen = f"{who(unseen)} {'was' if len(unseen.ranks) == 1 else 'were'} not seen" if unseen else ""
     if waiting and late:
-        outside = who(
-            Peers(ranks=[n for each in late for n in each.ranks], pids=[n for each in late for n in each.pids])
-        )
-        advice = f"Read the stack of {outside}, not of those that wait. If it is only slow, allow more time."
-        return Diagnosis(LIKELY, f"{outside} did not join the others: {where}", [not_seen] if unseen else [], advice)
+        outside = Peers(ranks=[n for each in late for n in each.ranks], pids=[n for each in late for n in each.pids])
+        evidence = [not_seen] if unseen else []
+        # A rank may wait where that cannot be told, as in `.item()` after a collective on a GPU.
+        if len(outside.pids) > sum(len(each.pids) for each in waiting) or not all(each.place for each in late):
+            advice = "Read both stacks. A rank may have skipped a call, made one too many, or be slow."
+            return Diagnosis(POSSIBLE, f"the ranks are out of step: {where}", evidence, advice)
+        advice = f"Read the stack of {who(outside)}, not of those that wait. If it is only slow, allow more time."
+        return Diagnosis(LIKELY, f"{who(outside)} did not join the others: {where}", evidence, advice)
     if not unseen:
         advice = "Check the network between the hosts, and that every rank passes tensors of the same size."
         return Diagnosis(POSSIBLE, f"the call itself does not end: {where}", [], advice) if waiting else None
@@ -91,8 +94,7 @@ def peer_lost(facts: Facts) -> Diagnosis | None:
         faults.trust_in_words(facts) if told else LIKELY,
         f"this rank ended after it lost its connection to {peer}",
         [] if told else ["it was already exiting, with that error"],
-        "This is not the first failure. Look for the rank that ended first, in each host's output and `segdbg list`. "
-        "If none did, check the network.",
+        "Look for a rank that ended before it, in each host's output and `segdbg list`. If none, check the network.",
         leads=True,
     )
 
