@@ -97,8 +97,9 @@ def _send(name: str, place: str, text: str, crash: Crash) -> int:
     ray = __import__("ray")
     client = ray._raylet.GcsClient(address=address)
     brief = {"skip_submission_job_info_field": True, "skip_is_running_tasks_field": True}
-    if any(each.is_dead for each in client.get_all_job_info(job_or_submission_id=job, **brief).values()):
-        return _NOT_SENT  # a detached actor outlives its driver
+    with suppress(TypeError):  # an older Ray cannot be asked about one job
+        if any(each.is_dead for each in client.get_all_job_info(job_or_submission_id=job, **brief).values()):
+            return _NOT_SENT  # a detached actor outlives its driver
     store = Store(client, job)
     known = store.names("first/")
     if len(known) >= _MOST_PLACES and f"first/{place}" not in known:
