@@ -1,7 +1,6 @@
 """The projects that shrinking.py shrinks. Everything private in them has the mark in it, or is one of the numbers."""
 
 import random
-import sys
 from pathlib import Path
 
 MARK = "acme"
@@ -140,8 +139,3 @@ def write(project: dict[str, str], folder: Path) -> None:
         for row in range(1, 100_001):
             amount, note = (73019, "") if row == BAD_ROW else (chance.randrange(10**6) / 100, f"{row} acme-call")
             print(f"acme-{row},acme-{chance.choice('nesw')},{amount},{note}", file=file)
-
-
-if __name__ == "__main__":
-    Path(sys.argv[1]).mkdir()
-    write(ONE_BAD_ROW, Path(sys.argv[1]))
