@@ -92,7 +92,7 @@ def _findings(found: dict[Cause, Diagnosis], *, is_explained: bool) -> list[Find
         if (is_explained and Trait.SYMPTOM in cause.traits) or (is_led_by_why and cause is Cause.DURING_IMPORT):
             advice = None
         if advice and is_vague and Trait.FAULT in cause.traits and Cause.CONCURRENT_ENTRY in found:
-            advice = f"If it crashes with one thread too: {advice}"
+            advice = f"Try it with one thread first. {advice}"
         if any(each.advice == advice for each in findings):
             advice = None
         findings.append(

@@ -102,7 +102,7 @@ def investigate(
         else:
             print_text(join(result_lines(report, investigation), colour=wants_colour(sys.stdout)))
         print(where, end="", file=sys.stderr)
-    has_found = report and (dry_run or investigation.cures or report.memory_error or report.has_invalid_input)
+    has_found = report and (dry_run or investigation.cures or report.memory_error or report.has_answer)
     raise typer.Exit(0 if has_found else FAILED)
 
 

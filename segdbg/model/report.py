@@ -60,8 +60,10 @@ class Report(Facts, frozen=True, kw_only=True):
         return next((thread for thread in self.threads if place and thread.tid == place.tid), None)
 
     @property
-    def has_invalid_input(self) -> bool:
-        return any(finding.id == INVALID_INPUT for finding in self.findings)
+    def has_answer(self) -> bool:
+        """Whether `investigate` has shown what to correct, so that the lack of a cure is no failure."""
+        is_loss_found = bool(self.memory_error and self.memory_error.dropped)
+        return is_loss_found or any(finding.id == INVALID_INPUT for finding in self.findings)
 
 
 class Group(Struct):

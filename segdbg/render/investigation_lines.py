@@ -64,7 +64,7 @@ def result_lines(report: Report | None, investigation: Investigation) -> list[Li
     lines = _title_lines(investigation)
     if report:
         lines += map(fit, cause_lines(report))
-    if investigation.cures or not (report and report.has_invalid_input):
+    if investigation.cures or not (report and report.has_answer):
         lines += _cure_lines(investigation, _PATCH_LINES)
     if report:
         lines += map(fit, advice_lines(report))
@@ -129,7 +129,7 @@ def _row_lines(investigation: Investigation, *, everything: bool) -> list[Line]:
 def brief_lines(report: Report) -> list[Line]:
     """For the end of a report's short view: its cures."""
     investigation = report.investigation
-    if not investigation or (report.has_invalid_input and not investigation.cures):
+    if not investigation or (report.has_answer and not investigation.cures):
         return []
     found = [_evidence(cure, investigation) for cure in investigation.cures] or [
         f"none {'proven' if investigation.refused else 'found'}"

@@ -171,4 +171,4 @@ def test_what_a_report_points_to_first(facts, first):
 def test_run_tells_of_a_race_before_it_blames_the_library(facts, words):
     first, *others = conclude(facts).findings
     assert words in first.advice
-    assert all(each.advice.startswith("If it crashes with one thread too") for each in others if each.advice)
+    assert all(each.advice.startswith("Try it with one thread first") for each in others if each.advice)
