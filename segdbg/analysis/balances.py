@@ -105,7 +105,8 @@ class History:
         balances = [each.balance for each in audits]
         self._highest_so_far = balances[: self._born] + list(accumulate(balances[self._born :], max))
         self._lowest_from = list(accumulate(balances[::-1], min))[::-1]
-        self._is_shared = bool(audits) and balances[-1] - min(balances) > _SHARED_FROM
+        self._lowest = min(balances, default=0)
+        self._is_shared = bool(audits) and balances[-1] - self._lowest > _SHARED_FROM
 
     def verdict(self) -> Verdict | None:
         """An extension may point to what it does not own, so that is blamed only when nothing else is left."""
@@ -149,6 +150,8 @@ class History:
     def _has_unseen_rise(self, suspect: Call) -> bool:
         """Whether one that may be the real loss has not been seen from close by."""
         audits = self._audits
+        if audits[-1].count and audits[-1].balance <= 0 and audits[-1].tick < self._last_tick:
+            return True  # nothing was amiss yet at the last audit
         may_give_back = audits[suspect.start].unpaid < 0
         end = len(audits) - 1 if may_give_back else suspect.start
         unseen = (index for index in range(end) if not audits[index].sees_calls)
@@ -172,13 +175,14 @@ class History:
             return self._verdict(guilty[0] if guilty else sure[0], "handed-over")
         return Verdict([entry for call in firsts.values() for entry in suspects(call.deeds)], "unknown")
 
-    def _promise(self, index: int) -> tuple[bool, bool, int, int]:
-        """A shared object's balance rises everywhere, so the search keeps to where it has come closest."""
+    def _promise(self, index: int) -> tuple[bool, bool, bool, int, int]:
+        """A shared object's balance rises everywhere, so the search keeps to its plain losses."""
         before, after = self._audits[index : index + 2]
         is_followed = before.is_in_window and after.is_in_window
         closeness = before.tick - after.tick if self._is_shared and is_followed else 0
         may_matter = self._is_for_good(index, index + 1) or (self._lasts(index, index + 1) and not self._is_shared)
-        return is_followed, may_matter, closeness, after.balance - before.balance
+        is_past_swings = self._is_shared and after.balance - self._lowest > _SHARED_FROM
+        return is_past_swings, is_followed, may_matter, closeness, after.balance - before.balance
 
     def _window(self, index: int, most_audits: int) -> Window:
         """A close one starts early, since the call may have begun before a callback into Python."""

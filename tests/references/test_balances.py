@@ -84,6 +84,11 @@ def test_a_shared_object_has_its_loss_told_from_larger_healthy_swings(order):
     assert accused(round_ * 3000)[0] == ("bad", "handed-over")
 
 
+def test_a_shared_object_is_not_followed_into_the_swings_before_its_losses():
+    imports = [("import", -3, 0), NOTHING, ("import", 2, 0), NOTHING, ("import", 1, 0)] * 20
+    assert accused([(None, -9, 0), *imports, (None, 4, 0)] + [("bad", *LOSES), *[NOTHING] * 11] * 150)[0][0] == "bad"
+
+
 def test_two_calls_that_could_each_be_it_are_both_spared():
     round_ = [("hide", *TAKES_UNSEEN), ("bad", *LOSES), ("unhide", *GIVES_BACK_UNSEEN), NOTHING]
     assert accused(round_ * 3000)[0] is None
