@@ -74,7 +74,7 @@ def test_on_every_interpreter(investigate, name, python):
 @heavy
 @pytest.mark.parametrize("python", [each for name, each in ONE_OF_EACH.items() if "t" in name], ids=build_of)
 def test_a_free_threaded_python_is_said_to_be_out_of_reach(investigate, python):
-    _, report = investigate(MISTAKES["borrowed"], python)
+    _, report = investigate(MISTAKES["subscript"], python)
     assert any("free-threaded" in note for note in report["investigation"]["notes"])
 
 
