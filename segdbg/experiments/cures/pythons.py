@@ -23,6 +23,8 @@ def may_be_pythons_fault(case: Case) -> bool:
     crash = case.crash
     if not case.installed.version or has_finding(crash, Cause.SENT_BY_PROCESS, Cause.OUT_OF_MEMORY):
         return False
+    if (error := case.reports[0].memory_error) and error.dropped:
+        return not (error.was_caught or error.held_by)  # from 3.12 a constant such as None cannot run out
     if "t" in case.installed.abi_flags:
         return True
     if crash.kind == "hang":

@@ -6,7 +6,7 @@ from segdbg.model.facts import Frame
 from segdbg.model.report import Report
 
 # These are on the stack of many a crash, and only ever pass calls on.
-_HARNESSES = {"pytest", "pluggy", "pytest-xdist", "execnet", "pip", "setuptools"}
+_HARNESSES = {"pytest", "pluggy", "pytest-xdist", "execnet", "pip", "setuptools", "segdbg"}
 # conda's packages of what every program needs.
 _FOUNDATIONS = {"python", "libpython", "libffi", "libgcc", "libgcc-ng", "libstdcxx", "libstdcxx-ng"}
 
