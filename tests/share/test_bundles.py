@@ -137,7 +137,8 @@ def test_damage_to_a_zip_is_harmless_or_explained(changes):
 
 
 ELSEWHERE = """
-import os, sys
+import os, sys, sysconfig
+sysconfig.get_config_vars()  # which goes by the real platform
 for name in "fcntl termios pty tty pwd grp resource syslog pexpect ptyprocess cxxfilt".split():
     sys.modules[name] = None
 for name in ("getuid", "geteuid", "fork", "O_NOFOLLOW", "O_CLOEXEC"):

@@ -73,7 +73,10 @@ void note_deed(enum deed_kind kind, const struct object* object, struct caller p
 
 bool starts_a_function(uintptr_t address) {
     uintptr_t function;
-    return unwind_entry_for(address, &function) && function == address;
+    if (!begin_search()) return false;
+    bool is_found = unwind_entry_for(address, &function);
+    end_search();
+    return is_found && function == address;
 }
 
 void watch_calls(bool is_on) {
