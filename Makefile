@@ -11,7 +11,7 @@ COMPILE := $(BIN)/python -m compileall -q segdbg gdb_scripts
 
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard segdbg/preload/*.[ch] segdbg/preload/*/*.[ch])
 
-.PHONY: demo test test-all test-aarch64 test-musl lint bench dist tools
+.PHONY: demo test test-all test-aarch64 test-musl lint lint-c lint-python bench dist tools
 
 demo: tools $(VENV)/.ready
 	@$(COMPILE)
@@ -38,7 +38,9 @@ test-musl: tools $(VENV)/.ready
 	.ci/make-musl $(BIN)/python $(MUSL)
 	cd $(MUSL)/checkout && PATH="$(abspath $(MUSL))/bin:$$PATH" python -m pytest -n auto $(or $(TESTS),$(END_TO_END))
 
-lint: $(VENV)/.dev-ready
+lint: lint-c lint-python
+
+lint-c: tools
 	@.ci/install-tools cppcheck
 	for compiler in "$(CC)" $$(command -v aarch64-linux-gnu-gcc); do for library in $(sort $(dir $(wildcard segdbg/preload/*/*.c))); do \
 		$$compiler -O2 -Wall -Wextra -Werror -shared -fPIC segdbg/preload/*.c $$library*.c -o /dev/null || exit; \
@@ -47,6 +49,8 @@ lint: $(VENV)/.dev-ready
 		cppcheck --quiet --error-exitcode=1 --enable=warning,portability,performance --inline-suppr \
 			-D__GLIBC__ -D__$${cpu}__ '-DElfW(type)=Elf64_##type' segdbg/preload || exit; \
 	done
+
+lint-python: $(VENV)/.dev-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -14,7 +14,7 @@ JOB = """
 import careless
 
 records = [b"%d " % number + bytes({size}) for number in range(1000)]
-damaged = [b"!" + bytes({size})]
+damaged = [b"!".ljust(1 << 20)]  # so large that it is unmapped as it dies, and the job always crashes
 total = 0
 for number in range(1_000_000):
     try:
@@ -28,7 +28,7 @@ print(total, sum(map(len, [*damaged, *map(bytearray, records), *damaged])))
 def measure(rounds: int) -> None:
     include = sysconfig.get_paths()["include"]
     subprocess.run(["gcc", "-O2", "-g", "-shared", "-fPIC", f"-I{include}", EXTENSION, "-o", "careless.so"], check=True)
-    for size in (8, 256):
+    for size in (8, 100, 256):
         Path("job.py").write_text(JOB.format(size=size))
         bare = statistics.median(_timed([sys.executable, "job.py"])[0] for _ in range(rounds))
         seconds, output = _timed(
