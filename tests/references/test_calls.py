@@ -46,10 +46,12 @@ def assert_found(mistake, status, report):
     assert dropped, report["investigation"]["notes"]
     native = dropped["frames"][0]
     assert (status, error["kind"], error["object_type"]) == (0, "reference-count", mistake.object_type)
-    assert (native["function"], native["file"].rpartition("/")[2]) == (mistake.function, SOURCE.name)
+    assert native["function"] == mistake.function
+    # All of kind_of is inlined from Python's header, so it may have no line of its own.
+    assert native["file"] == str(SOURCE) or (mistake.function, native["file"]) == ("kind_of", None)
     assert frames(dropped, "python")[0]["source"].endswith("# lost")
     assert finding["id"] == "reference-count" and mistake.function in finding["summary"]
-    assert mistake.function in SOURCE.read_text().splitlines()[native["line"] - 1] or dropped["how"] != "released"
+    assert dropped["how"] != "released" or mistake.function in SOURCE.read_text().splitlines()[native["line"] - 1]
     assert dropped["how"] == (mistake.how if report["environment"]["machine"] == "x86_64" else dropped["how"])
 
 

@@ -95,6 +95,9 @@ def _loss(verdict: Verdict, past: Past) -> Loss | None:
     stack = past(entry[0].stack, entry[0].tid)
     if not (stack and frames):
         return None
+    # The compiler may give the function a line of what it has inlined, such as Py_TYPE.
+    if "/include/python3" in (frames[0].file or ""):
+        frames = [replace(frames[0], file=None, line=None), *frames[1:]]
     if belongs_to(entry[0].library, FOREIGN_CALLERS):
         return Loss(tid=stack.tid, frames=frames, how="unknown")
     return Loss(tid=stack.tid, frames=frames, how=verdict.how, count=verdict.count, references=verdict.references)
