@@ -115,6 +115,7 @@ def test_skipping_the_line_is_no_cure(segdbg, job):
     assert (status, report["investigation"]["cures"]) == (1, [])
 
 
+@heavy
 def test_a_line_in_another_file_of_the_same_name_is_not_the_one_that_crashed(segdbg):
     for package, work in (("app", CRASH), ("other", "pass")):
         (segdbg.folder / package).mkdir()

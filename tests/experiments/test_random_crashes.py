@@ -219,6 +219,7 @@ def test_a_job_that_is_asleep_has_not_hung(job):
     assert one_run(command, Limits(60, 0, 1, known_hang=frozenset([None]))).status == 0
 
 
+@pytest.mark.heavy
 def test_a_job_that_a_librarys_thread_keeps_waking_has_not_hung(job, monkeypatch):
     for module in (standstill, hang_watch):
         monkeypatch.setattr(module, "WITHOUT_PROOF", 5.0)
@@ -239,6 +240,7 @@ def test_a_hang_is_noticed_without_ptrace(job):
     assert (run.has_crashed, run.report.kind) == (True, "hang")
 
 
+@pytest.mark.heavy
 def test_a_cure_by_import_order_gains_a_patch(segdbg):
     segdbg.script("", "early.py")
     segdbg.script("import ctypes, sys\n'early' in sys.modules and ctypes.string_at(0)", "late.py")

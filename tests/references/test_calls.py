@@ -13,7 +13,7 @@ from tests.references.mistakes import MISTAKES, SOURCE, Mistake, build
 heavy = pytest.mark.heavy
 ONE_OF_EACH = {build_of(each): each for each in found_interpreters()}
 WITH_MORTAL_NONE = [python for name, python in ONE_OF_EACH.items() if name in ("3.8", "3.9", "3.10", "3.11")]
-IN_CI = ("method", "operator")
+IN_CI = ("method",)
 
 
 @pytest.fixture(scope="session")
