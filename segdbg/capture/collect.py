@@ -180,9 +180,10 @@ class Capture:
     @cached_property
     def _dead_object(self) -> MemoryMisuse | None:
         stop = self.target.stop
+        # A handler such as faulthandler's raises the signal again, with other registers.
+        fault = stop.suspects[-1] if stop.suspects else stop.fatal
         with debug_log.sparing("the search for a dead object"):
-            # A handler such as faulthandler's raises the signal again, with other registers.
-            for fault in filter(None, (*stop.suspects[-1:], stop.fatal) if stop.reason.is_crash else ()):
+            if fault and stop.reason.is_crash:
                 return dead_object(self.target, self.python, fault)
         return None
 

@@ -59,11 +59,12 @@ def verdict_lines(report: Report, *, everything: bool) -> list[Line]:
 def cause_lines(report: Report) -> list[Line]:
     """The line and the cause in brief, to go above an investigation's cures."""
     error = report.memory_error
-    lines = [*_location(report, False), *(_culprit(report, False) if error else ())]
-    lines += [*_memory_history(report, False), *_message(report, False)]
-    findings = report.findings[:_CAUSES_IN_BRIEF]
     if error and error.dropped:  # where it crashed is chance
-        lines, findings = list(_memory_history(report, False)), findings[:1]
+        lines, findings = list(_memory_history(report, False)), report.findings[:1]
+    else:
+        lines = [*_location(report, False), *(_culprit(report, False) if error else ())]
+        lines += [*_memory_history(report, False), *_message(report, False)]
+        findings = report.findings[:_CAUSES_IN_BRIEF]
     for index, finding in enumerate(findings):
         lines += _finding("Also" if index else "Cause", finding, 0 if index else 2, 0)
     return lines

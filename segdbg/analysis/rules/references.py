@@ -93,9 +93,7 @@ def _found_call(facts: Facts, error: MemoryMisuse, loss: Loss) -> Diagnosis:
     frame = loss.frames[0]
     module = facts.module_at(frame.module)
     who = wording.code_name(frame) + (f" ({module.package})" if module and module.package else "")
-    did, advice = _LOSSES.get(
-        loss.how, ("lost a reference to {}", "It lacks a Py_INCREF, or has one Py_DECREF too many.")
-    )
+    did, advice = _LOSSES.get(loss.how, _LOSSES["unknown"])
     if module and module.package and not module.editable:
         advice += f" Report it at {module.tracker}" if module.tracker else " Report it to its authors."
     seen = "in that call its count fell behind the references to it"

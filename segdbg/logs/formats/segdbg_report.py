@@ -10,6 +10,7 @@ from segdbg.logs.frames_and_signals import HEX, NUMBER, address, integer, lost, 
 from segdbg.logs.line_rules import Format
 from segdbg.model.facts import Frame, Module, Process, Signal
 from segdbg.native.symbols.shorten import bare_name
+from segdbg.render.full_sections import PAST_TITLES
 
 _TITLES = "Crash|Use after free|(?:Double|Invalid) free|Buffer overflow|Heap corruption detected"
 _HEADLINE = re.compile(rf"(?:(?P<name>SIG[A-Z]+)|{_TITLES})(?:: (?P<title>[^,]*))?(?:, in (?P<who>.*))?$")
@@ -51,8 +52,7 @@ _SECTIONS: tuple[str, ...] = (
     "Last output",
     "Report",
 )
-_SECTIONS += ("Where the memory was freed", "Where the memory was made")
-_SECTIONS += ("Where the reference was lost", "Where the last reference was released")
+_SECTIONS += tuple(PAST_TITLES.values())
 
 
 def parse(lines: Sequence[Line]) -> Clues:
