@@ -449,7 +449,9 @@ def test_tox_runs_each_command_once(suite):
         """,
         "tox.ini",
     )
-    done = suite.segdbg("run", "--keep-going", "--", sys.executable, "-m", "tox", env={"VIRTUALENV_NO_SEED": "1"})
+    # To save time the environment gets no pip, with which tox would list its packages where CI is set.
+    tox = [sys.executable, "-m", "tox", "--no-list-dependencies"]
+    done = suite.segdbg("run", "--keep-going", "--", *tox, env={"VIRTUALENV_NO_SEED": "1", "CI": "true"})
     assert (done.returncode, sorted(suite.begun)) == (1, ["first", "test_a", "test_b"]), done.stdout
     assert suite.outcomes == {"test_a": "failure", "test_b": "passed"}
 
