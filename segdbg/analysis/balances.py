@@ -61,6 +61,8 @@ class Window(Struct, frozen=True):
 class AuditedMisuse(MemoryMisuse, frozen=True, kw_only=True):
     """It is never saved."""
 
+    birth: int = 0
+    """By this the next run knows the object. See preload/guard/audit_victim.c."""
     windows: list[Window] = []
     """Where the next run must look closer."""
     long_call: Window | None = None
@@ -96,7 +98,9 @@ class Verdict(Struct, frozen=True):
 
 
 class History:
-    def __init__(self, audits: Sequence[Audit], deeds: Sequence[Deed], last_tick: int) -> None:
+    def __init__(self, audits: Sequence[Audit], deeds: Sequence[Deed], last_tick: int, followed_until: int) -> None:
+        """Up to the tick `followed_until`, there was an audit wherever the job handled the object in a new way."""
+        self._followed_until = followed_until
         # Healthy code that is handed the dead object seems to lose references too.
         death = next((index for index, each in enumerate(audits) if each.count == 0), len(audits))
         self._audits = audits = audits[: death + 1]
@@ -301,7 +305,9 @@ class History:
         elif call.is_part and how != "kept":
             how = "unknown"
         has_swung = any(self._rise(each) < 0 or (self._rise(each) and each.end <= call.start) for each in self._calls)
-        is_exact = not (before.balance or has_swung or self._is_shared or call.is_part)
+        # Unless it was followed, an earlier loss and an unseen owner may have cancelled out between two audits.
+        was_right = not before.balance and before.tick <= self._followed_until
+        is_exact = was_right and not (has_swung or self._is_shared or call.is_part)
         is_alone = len({deed.address for deed in call.deeds if deed.act is Act.CALL}) == 1
         if after.count is None or not (is_exact and is_alone):
             return Verdict(found, how)

@@ -16,7 +16,7 @@ FIELDS = (
     *("code_line_table", "code_instructions", "code_first_traceable", "code_copies", "copies_entries", "object_type"),
     *("object_size", "bytes_data", "str_length", "str_state", "str_kind_bit", "str_compact_bit", "str_ascii_bit"),
     *("str_ascii_data", "str_compact_data", "frame_locals", "frame_stack", "frame_stack_top"),
-    *("frame_object_frame", "code_local_count"),
+    *("frame_object_frame", "code_local_count", "code_stack_size"),
 )
 _MOST_PAGES = 512 << 20
 """Bytes, in each process, for giving small blocks a page each."""

@@ -226,6 +226,19 @@ MISTAKES = {
         work()
         """,
     ),
+    "passed to an unseen owner": Mistake(
+        "first",
+        "handed-over",
+        "Row",
+        """
+        rows = [Row(7)]
+        careless.hide(careless.first(rows))  # lost
+        work()
+        careless.unhide()
+        work()
+        print(rows[0].number)
+        """,
+    ),
     "after a healthy function": Mistake(
         "same",
         "handed-over",

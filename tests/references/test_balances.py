@@ -29,7 +29,7 @@ def audited(job, windows):
             if function and sees_calls:
                 deeds.append(Deed(len(audits) - 1, 0, "library", function))
         unpaid, pointers = unpaid + more_unpaid, pointers + more_pointers
-    return History(audits, deeds, len(job))
+    return History(audits, deeds, len(job), 0)
 
 
 def accused(job):
@@ -103,15 +103,21 @@ def close(*states):
 
 def test_a_loss_in_a_callback_is_not_that_of_its_caller():
     audits = close((1, 1, 0, 1), (2, 1, 0, 1), (2, 1, 1, 1), (1, 1, 1, 1))
-    verdict = History(audits, [Deed(0, 1, "a", "outer"), Deed(1, 2, "b", "inner")], 3).verdict()
+    verdict = History(audits, [Deed(0, 1, "a", "outer"), Deed(1, 2, "b", "inner")], 3, 3).verdict()
     assert (verdict.suspects[0][0].address, verdict.count, verdict.references) == ("inner", 1, 2)
+
+
+@pytest.mark.parametrize(("followed_until", "count"), [(0, None), (1, None), (2, 1)])
+def test_a_count_is_said_to_have_been_right_only_if_the_object_was_followed_up_to_the_call(followed_until, count):
+    audits = close((1, 1, 0, 1), (1, 1, 0, 1), (1, 1, 0, 1), (1, 1, 1, 1))
+    assert History(audits, [Deed(2, 1, "a", "bad")], 3, followed_until).verdict().count == count
 
 
 def test_a_call_is_not_blamed_for_another_thread_or_for_using_the_dead_object():
     with_thread = close((1, 1, 0, 1), (2, 2, 0, 1), (1, 1, 1, 1))
-    assert History(with_thread, [Deed(0, 1, "a", "call")], 2).verdict() is None
+    assert History(with_thread, [Deed(0, 1, "a", "call")], 2, 2).verdict() is None
     after_death = close((1, 1, 0, 1), (1, 1, 0, 0), (1, 1, 1, 0))
-    assert History(after_death, [Deed(1, 1, "a", "call")], 2).verdict() is None
+    assert History(after_death, [Deed(1, 1, "a", "call")], 2, 2).verdict() is None
 
 
 @pytest.mark.parametrize(
@@ -134,7 +140,7 @@ def test_of_the_functions_that_one_instruction_calls_one_is_accused_only_if_the_
         for number, (name, *acts) in enumerate(map(str.split, entries.split(",")))
         for act in ("CALL", *acts)
     ]
-    found = History(close((1, 1, 0, 1), (1, 1, 1, 1)), deeds, 1).verdict()
+    found = History(close((1, 1, 0, 1), (1, 1, 1, 1)), deeds, 1, 1).verdict()
     assert (" or ".join(each[0].address for each in found.suspects), found.how) == expected
     assert found.count is None and bool(found.long_call) == ("CUT" in entries)
 
@@ -145,7 +151,7 @@ def test_a_long_callback_hides_no_loss_and_makes_none():
             Audit(tick, sees_calls=True, is_in_window=True, depth=depth, unpaid=each, count=1)
             for (tick, depth), each in zip([(0, 1), (5000, 2), (5001, 1), (5002, 1)], unpaid, strict=True)
         ]
-        return History(audits, [Deed(1, 1, "a", "notify")], 5002).verdict()
+        return History(audits, [Deed(1, 1, "a", "notify")], 5002, 5002).verdict()
 
     assert verdict(0, -1, 1, 1).suspects[0][0].address == "notify"
     assert verdict(0, -1, 0, 0) is None
@@ -153,5 +159,5 @@ def test_a_long_callback_hides_no_loss_and_makes_none():
 
 def test_a_count_that_keeps_falling_is_not_said_to_have_been_right():
     audits = close(*((1, 1, unpaid, 1) for unpaid in range(30)))
-    found = History(audits, [Deed(tick, 1, "a", "bad") for tick in range(29)], 29).verdict()
+    found = History(audits, [Deed(tick, 1, "a", "bad") for tick in range(29)], 29, 29).verdict()
     assert (found.suspects[0][0].address, found.count) == ("bad", None)

@@ -13,7 +13,7 @@ from tests.references.mistakes import MISTAKES, SOURCE, Mistake, build
 heavy = pytest.mark.heavy
 ONE_OF_EACH = {build_of(each): each for each in found_interpreters()}
 WITH_MORTAL_NONE = [python for name, python in ONE_OF_EACH.items() if name in ("3.8", "3.9", "3.10", "3.11")]
-IN_CI = ("method",)
+IN_CI = ("method", "passed to an unseen owner")
 
 
 @pytest.fixture(scope="session")
@@ -60,6 +60,7 @@ def test_the_call_is_found(investigate, segdbg, name):
     if name == "None" and sys.version_info >= (3, 12):
         pytest.skip("None is immortal")
     assert_found(MISTAKES[name], *investigate(MISTAKES[name]))
+    assert name != "method" or "certain: box_peek" in segdbg("show").stdout
     assert "Lost at" in segdbg("show").stdout and "Where the reference was lost" in segdbg("show", "--all").stdout
     segdbg("bundle")
     with zipfile.ZipFile(next(segdbg.folder.glob("*.zip"))) as bundle:
@@ -67,7 +68,7 @@ def test_the_call_is_found(investigate, segdbg, name):
 
 
 @heavy
-@pytest.mark.parametrize("name", ["attribute", "after a callback", "in a thread", "kept and released"])
+@pytest.mark.parametrize("name", ["attribute", "after a callback", "in a thread", "kept and released", IN_CI[1]])
 @pytest.mark.parametrize("python", [each for name, each in ONE_OF_EACH.items() if "t" not in name], ids=build_of)
 def test_on_every_interpreter(investigate, name, python):
     assert_found(MISTAKES[name], *investigate(MISTAKES[name], python))

@@ -96,7 +96,7 @@ def _found_call(facts: Facts, error: MemoryMisuse, loss: Loss) -> Diagnosis:
     did, advice = _LOSSES.get(loss.how, _LOSSES["unknown"])
     if module and module.package and not module.editable:
         advice += f" Report it at {module.tracker}" if module.tracker else " Report it to its authors."
-    seen = "in that call its count fell behind the references to it"
+    seen = "in that call its count fell behind the references that could be found"
     if loss.count is not None:
         seen = f"its count was right before that call, and then {loss.count} with {loss.references} in use"
     confidence = CERTAIN if loss.count is not None and loss.how != "kept" else LIKELY

@@ -13,7 +13,7 @@ from segdbg.model.printable import storable
 from segdbg.native.memory import WORD, Memory, read_word, read_words
 
 _FORMAT = 2
-_GUARD, _CHUNK, _BLOCK = struct.Struct("<4I5Q2I3Q"), struct.Struct("<4Q2I56x"), struct.Struct("<2Q8x4IB2xBIQ")
+_GUARD, _CHUNK, _BLOCK = struct.Struct("<4I5Q2I3Q"), struct.Struct("<4Q2I64x"), struct.Struct("<2Q8x4IB2xBIQI4x")
 _STACK, _CODE = struct.Struct("<4x2H"), struct.Struct("<i4x5I4x")
 _ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}  # by the width of a character
 _END_OF_RUN, _MORE_FRAMES = 0, (1 << 64) - 1
@@ -68,6 +68,7 @@ class Block(NamedTuple):
     account: int
     type: int
     """Of the Python object in it, once that is freed."""
+    birth: int
 
     @property
     def object(self) -> int:

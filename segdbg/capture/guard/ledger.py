@@ -17,7 +17,7 @@ from segdbg.frames.libraries import FOREIGN_CALLERS, base_name, belongs_to
 from segdbg.frames.plumbing import is_library_code
 from segdbg.model.facts import Frame, Loss, MemoryMisuse, PastStack
 
-_LEDGER, _ACCOUNT, _CHANGE = struct.Struct("<4Q4IQ"), struct.Struct("<Q2I32x"), struct.Struct("<2I3i")
+_LEDGER, _ACCOUNT, _CHANGE = struct.Struct("<4Q4I3Q"), struct.Struct("<Q2I32x"), struct.Struct("<2I3i")
 _AUDIT, _DEED = struct.Struct("<2Q6I"), struct.Struct("<Q6I")
 _STATIC_ACCOUNTS = 1 << 15
 _MOST_STACKS_READ, _MOST_NAMED = 60, 4
@@ -32,16 +32,18 @@ class Ledger:
         self._accounts, self._changes, self._audits, self._deeds, _, _, *counts = self._row(
             _LEDGER, records.header.ledger, 0
         )
-        self._audit_count, self._deed_count, self._last_tick = counts
+        self._audit_count, self._deed_count, self._last_tick, self._followed, self._followed_until = counts
 
     def audited(self, error: MemoryMisuse, victim: int, past: Past) -> MemoryMisuse:
         """`victim` is the address of the object that died."""
         if not self._audit_count:
             return error
-        history = History(list(self._audits_of(victim)), list(self._deeds_to(victim)), self._last_tick)
+        followed_until = self._followed_until if self._followed == victim else 0
+        history = History(list(self._audits_of(victim)), list(self._deeds_to(victim)), self._last_tick, followed_until)
         verdict = history.verdict()
-        debug_log.note(f"the balance by tick, of {self._last_tick}: {history.outline()}")
-        found = AuditedMisuse(**asdict(error), windows=history.next_windows())
+        debug_log.note(f"the balance by tick, of {self._last_tick} (followed to {followed_until}): {history.outline()}")
+        birth = next((block.birth for block in self._records.blocks_around(victim)), 0)
+        found = AuditedMisuse(**asdict(error), birth=birth, windows=history.next_windows())
         if not verdict:
             return found
         found = replace(found, long_call=verdict.long_call)

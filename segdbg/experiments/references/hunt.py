@@ -33,7 +33,7 @@ class Hunt:
         self._until = lab.budget.elapsed + self._seconds
         self.tally = Series(lab.job, lambda _: lab.run(self._trial()), self._ending)
         self._windows: Sequence[Window] = ()
-        self._seed = 0
+        self._seed = self._birth = 0
         self.why_not = "the time for it ran out. Raise it with --budget"
 
     def find_call(self, crash: Report) -> Report | None:
@@ -46,7 +46,7 @@ class Hunt:
             if report and isinstance(error := report.memory_error, AuditedMisuse):
                 if error.dropped or error.doubt:
                     return self._conclude(crash, report, error)
-                self._windows = error.windows
+                self._windows, self._birth = error.windows, error.birth
                 if not error.windows or tally[Ending.CRASHED] >= _MOST_RUNS_THAT_CRASH:
                     self.why_not = _NOT_SEEN if not error.windows else _NOT_STEADY
                     break
@@ -82,7 +82,7 @@ class Hunt:
         windows = "".join(" " + ",".join(map(str, astuple(each))) for each in self._windows)
         start = f"{code}\nstart()"
         return job._replace(
-            variables={"PYTHONHASHSEED": str(self._seed), **variables, "SEGDBG_GUARD_AUDIT": windows},
+            variables={"PYTHONHASHSEED": str(self._seed), **variables, "SEGDBG_GUARD_AUDIT": f"{self._birth}{windows}"},
             guard=Guard.ALL,
             probe=Probe(first=f"exec({start!r}, {{}})"),
             with_gdb=any(each.step == 1 for each in self._windows),

@@ -47,6 +47,8 @@ struct ledger {
     struct deed* deeds;
     uint32_t account_count, change_count, audit_count, deed_count;
     uint64_t ticks;
+    const struct object* followed;  // by audit_victim.c, from its birth until that tick
+    uint64_t followed_until;
 };
 extern struct ledger ledger;
 
@@ -75,6 +77,11 @@ const struct object* count_references(void);
 void learn_stack_depths(void);
 void visit_frames(void (*visit)(uintptr_t frame, const uintptr_t* start, const uintptr_t* end, bool are_owners));
 uint32_t python_depth(void);
+bool is_on_stack(uintptr_t frame, const struct object* object);
+// audit_victim.c
+void follow(uint32_t birth);
+void number_births_from(uint32_t site, uint32_t visit);
+bool is_victim_handled_anew(uintptr_t frame, uint32_t site);
 // audit_calls.c
 struct segment {
     uintptr_t start, end;

@@ -1,9 +1,9 @@
 // When audits are made. Each instruction of Python is a tick.
 //
-// $SEGDBG_GUARD_AUDIT lists windows, each as " SITE,VISIT,DELAY,TICKS,STEP,EFFORT". One opens DELAY ticks after that
-// visit to that instruction, and lasts for TICKS, of which every STEP-th has an audit. With a step of 1 the calls of
-// extensions are followed too, for EFFORT machine instructions a tick if that is not 0. Outside the windows, audits take
-// a share of the time.
+// $SEGDBG_GUARD_AUDIT has the birth of the object to follow, or 0, and then windows, each as
+// " SITE,VISIT,DELAY,TICKS,STEP,EFFORT". One opens DELAY ticks after that visit to that instruction, and lasts for TICKS,
+// of which every STEP-th has an audit. With a step of 1 the calls of extensions are followed too, for EFFORT machine
+// instructions a tick if that is not 0. Outside the windows, audits take a share of the time.
 #include "audit.h"
 
 #include <dlfcn.h>
@@ -73,7 +73,6 @@ static bool are_windows_over(void) {
 static void audit(uint32_t site, bool is_in_window, bool is_close) {
     if (is_auditing || ledger.audit_count == MOST_AUDITS || ledger.change_count == MOST_CHANGES || !own_thread()) return;
     is_auditing = true;
-    watch_calls(false);
     prepare_python(is_close);
     find_extensions();
     if (enter(NULL, NULL, 0)) {
@@ -95,8 +94,8 @@ static void audit(uint32_t site, bool is_in_window, bool is_close) {
 static int trace(void* unused, void* frame_object, int event, void* argument) {
     (void)unused, (void)argument;
     if (event != TRACE_CALL && event != TRACE_OPCODE) return 0;
-    uintptr_t frame = (uintptr_t)frame_object;
-    uint32_t site = site_of(at.minor <= 10 ? frame : *(uintptr_t*)(frame + at.frame_object_frame), event == TRACE_CALL);
+    uintptr_t frame = at.minor <= 10 ? (uintptr_t)frame_object : *(uintptr_t*)((char*)frame_object + at.frame_object_frame);
+    uint32_t site = site_of(frame, event == TRACE_CALL);
     if (event == TRACE_CALL) {
         for (size_t index = 0; index < COUNT(frame_settings); index++) {
             python.PyObject_SetAttr(frame_object, frame_settings[index][0], frame_settings[index][1]);
@@ -117,9 +116,12 @@ static int trace(void* unused, void* frame_object, int event, void* argument) {
     // Threads take their turns differently in each run, so a window needs an audit in its own thread to open from.
     if (last_tid != own_tid()) is_due |= ++switches <= MOST_SWITCHES_AUDITED;
     last_tid = own_tid();
+    watch_calls(false);  // what follows runs Python, whose calls are not the job's
+    is_due |= is_victim_handled_anew(frame, site);
     is_due |= tick % TICKS_BETWEEN_LOOKS == 0 && now(CLOCK_MONOTONIC) > next_audit;
     if (is_due) audit(site, is_in_window, is_close);
     if (is_close) allow_steps((uint32_t)effort);
+    number_births_from(site, (uint32_t)visit);
     return 0;
 }
 
@@ -153,7 +155,9 @@ static int on_event(const char* name, void* arguments, void* unused) {
 void prepare_audits(const char* text) {
     int (*add_hook)(int (*)(const char*, void*, void*), void*) = dlsym(RTLD_DEFAULT, "PySys_AddAuditHook");
     if (!add_hook || !at.minor || is_free_threaded()) return (void)dlerror();
-    for (char* next = (char*)text; *next && window_count < MOST_WINDOWS; window_count++) {
+    char* next;
+    follow((uint32_t)strtoul(text, &next, 10));
+    for (; *next && window_count < MOST_WINDOWS; window_count++) {
         struct window* window = &windows[window_count];
         uint64_t* fields[] = {&window->site, &window->visit, &window->delay, &window->ticks, &window->step, &window->effort};
         for (size_t index = 0; index < COUNT(fields) && *next; index++) *fields[index] = strtoull(next + 1, &next, 10);

@@ -37,18 +37,30 @@ uint32_t python_depth(void) {
     return depth;
 }
 
+static long depth_by_bytecode(uintptr_t frame) {
+    uintptr_t code = code_of(frame);
+    void* answer = python.PyObject_CallFunction(python.stack_depth, "Ol", code, position_in(frame, code));
+    long depth = answer ? python.PyLong_AsLong(answer) : 0;
+    python.Py_DecRef(answer);
+    python.PyErr_Clear();
+    return depth;
+}
+
 // This runs Python, so it must come before the counting.
 void learn_stack_depths(void) {
     size_t index = 0;
     for (FRAMES(frame, own_thread())) {
-        uintptr_t code = code_of(frame);
-        long position = position_in(frame, code);
-        void* depth = saved_top(frame) ? NULL : python.PyObject_CallFunction(python.stack_depth, "Ol", code, position);
-        depths[index] = depth ? python.PyLong_AsLong(depth) : 0;
-        python.Py_DecRef(depth);
-        python.PyErr_Clear();
+        depths[index] = saved_top(frame) ? 0 : depth_by_bytecode(frame);
         if (++index == MOST_FRAMES) break;
     }
+}
+
+// Past its top a stack has stale pointers. The top may be slow to work out, so that comes last.
+bool is_on_stack(uintptr_t frame, const struct object* object) {
+    const uintptr_t *stack = stack_of(frame), *top = saved_top(frame), *slot = stack;
+    const uintptr_t* end = top ? top : stack + integer(code_of(frame) + at.code_stack_size);
+    while (slot < end && (*slot & ~(uintptr_t)3) != (uintptr_t)object) slot++;
+    return slot < end && (top || slot < stack + depth_by_bytecode(frame));
 }
 
 // A frame that is in the middle of an instruction may have released what is on its stack.

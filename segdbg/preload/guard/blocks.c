@@ -142,6 +142,7 @@ static void* checked(size_t size, size_t alignment, enum content content, const 
         if (block) {
             block->made = made;
             block->is_for_objects = content == PYTHON_OBJECT;
+            if (block->is_for_objects) note_birth(block);
         }
         leave();
     }

@@ -53,6 +53,7 @@ struct block {
     uint8_t object_offset;
     uint32_t account;
     struct type* type;
+    uint32_t birth;  // see audit_victim.c
 };
 
 // A row of slots of one size. A paged slot ends in two closed pages. A pooled one has only canaries and poison.
@@ -147,7 +148,8 @@ void guard_python_allocators(void);
 bool is_free_threaded(void);
 void empty_free_lists(void);
 bool find_object(struct block* block);
-// audit_clock.c, audit_calls.c, audit_counts.c
+// audit_clock.c, audit_calls.c, audit_counts.c, audit_victim.c
+void note_birth(struct block* block);
 bool is_still_referred_to(const struct block* block);
 void prepare_audits(const char* windows);
 void watch_calls(bool is_on);

@@ -8,7 +8,7 @@ extern struct layout {
     long frame_position, frame_state, frame_copy_index, code_name, code_file, code_first_line, code_line_table;
     long code_instructions, code_first_traceable, code_copies, copies_entries, object_type, object_size, bytes_data;
     long str_length, str_state, str_kind_bit, str_compact_bit, str_ascii_bit, str_ascii_data, str_compact_data;
-    long frame_locals, frame_stack, frame_stack_top, frame_object_frame, code_local_count;
+    long frame_locals, frame_stack, frame_stack_top, frame_object_frame, code_local_count, code_stack_size;
 } at;
 enum { ABSENT = -1, OWNED_BY_GENERATOR = 1, FIRST_ENTRY_OWNER = 3 };
 
