@@ -3,7 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from segdbg.model.facts import Module, Process
+from segdbg.analysis.conclude import analyse
+from segdbg.model.facts import MemoryMisuse, Module, Process
 from segdbg.model.report import Finding
 from segdbg.render.text import render_text
 from segdbg.share.redact.redaction import redact
@@ -55,6 +56,13 @@ def test_nor_is_a_script_that_serves_or_a_bundle():
     loop = python("serve_forever", "/usr/lib/python3.11/socketserver.py")
     for report in (crash([CULPRIT, OWN_LINE, loop, EVAL]), redact(crash())):
         assert "investigate" not in render_text(report) + render_text(report, everything=True)
+
+
+def test_a_lost_reference_sends_its_owner_to_investigate_and_not_the_reader_of_a_bundle():
+    report = analyse(crash(memory_error=MemoryMisuse(kind="reference-count", object_type="tuple", held_by="list")))
+    assert "segdbg investigate" in render_text(report)
+    posted = render_text(redact(report))
+    assert "investigate" not in posted and "sys.getrefcount" in posted
 
 
 def destruction(module):

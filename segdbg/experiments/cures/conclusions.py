@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from segdbg.analysis.later_advice import without_investigate
 from segdbg.experiments import patches
 from segdbg.frames.libraries import ONE_THREAD_ONLY, belongs_to, is_python_library, library_name
 from segdbg.model.causes import CERTAIN, LIKELY, Cause
@@ -14,7 +15,6 @@ _POINTS_TO = {
     patches.WAIT_AT_EXIT: Cause.DURING_SHUTDOWN,
     patches.COLLECT_IN_MAIN: Cause.DURING_GC,
 }
-_WATCH_THE_COUNT = "Watch sys.getrefcount of the object around calls into extensions: one of them leaves it too low."
 
 
 def with_findings(report: Report, investigation: Investigation, shown: list[Finding]) -> Report:
@@ -25,8 +25,8 @@ def with_findings(report: Report, investigation: Investigation, shown: list[Find
     borne_out = findings.get(cause.id) if cause else None
     if cure and cause is Cause.CONCURRENT_ENTRY and not (borne_out and borne_out.level in (LIKELY, CERTAIN)):
         borne_out = _race(report, cure, borne_out)
-    if (lost := findings.get(Cause.REFERENCE_COUNT.id)) and "segdbg investigate" in (lost.advice or ""):
-        shown = [*shown, replace(lost, advice=_WATCH_THE_COUNT)]
+    if (lost := findings.get(Cause.REFERENCE_COUNT.id)) and (told := without_investigate(lost)) is not lost:
+        shown = [*shown, told]
     first = {each.id: each for each in [*shown, *filter(None, [borne_out])]}
     return replace(report, findings=[*first.values(), *(each for each in report.findings if each.id not in first)])
 

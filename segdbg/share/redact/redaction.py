@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from segdbg.analysis.later_advice import without_investigate
 from segdbg.model.facts import Frame, NativeCall, PastStack, Task, Thread
 from segdbg.model.investigation import Investigation
 from segdbg.model.report import Report
@@ -47,7 +48,8 @@ class Redactor:
         """How many times each kind of thing was hidden, in distinct strings."""
         # As one text, the output shows a key or a value that runs over several lines.
         self._output = "\n".join(report.output_tail)
-        self._report = replace(report, private=None, output_tail=[], investigation=_with_hosts_only(report))
+        findings, investigation = list(map(without_investigate, report.findings)), _with_hosts_only(report)
+        self._report = replace(report, private=None, output_tail=[], findings=findings, investigation=investigation)
         self._script = script
         self._evidence = evidence_words(report)
         self._shapes: dict[tuple[str, Role], list[Found]] = {}
