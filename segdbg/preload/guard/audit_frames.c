@@ -1,7 +1,7 @@
 // The references that running frames hold. No collector is told of those.
 #include "audit.h"
 
-enum { MOST_FRAMES = 1 << 12 };
+enum { MOST_FRAMES = 1 << 12, REMEMBERED_DEPTHS = 1 << 12 };
 
 // Of this thread's frames, innermost first, for as long as it is auditing.
 static long depths[MOST_FRAMES];
@@ -37,10 +37,19 @@ uint32_t python_depth(void) {
     return depth;
 }
 
+// It may be wanted at every tick, and Python is slow to ask. The auditor keeps each code alive, so its address is a key.
 static long depth_by_bytecode(uintptr_t frame) {
+    static struct known_depth {
+        uintptr_t code;
+        long position, depth;
+    } remembered[REMEMBERED_DEPTHS];
     uintptr_t code = code_of(frame);
-    void* answer = python.PyObject_CallFunction(python.stack_depth, "Ol", code, position_in(frame, code));
+    long position = position_in(frame, code);
+    struct known_depth* known = &remembered[(code / 16 + (uintptr_t)position) % REMEMBERED_DEPTHS];
+    if (known->code == code && known->position == position) return known->depth;
+    void* answer = python.PyObject_CallFunction(python.stack_depth, "Ol", code, position);
     long depth = answer ? python.PyLong_AsLong(answer) : 0;
+    if (answer) *known = (struct known_depth){code, position, depth};
     python.Py_DecRef(answer);
     python.PyErr_Clear();
     return depth;
