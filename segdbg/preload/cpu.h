@@ -11,7 +11,7 @@
 //   enter_moved_frame    calls a function as that frame's handler, once the frame has been copied `shift` bytes away
 //   save_position        the registers that unwinding from here needs, as getcontext would give, which musl lacks
 //   set_stepping         whether the thread gets a SIGTRAP after each instruction, where a program may ask for that.
-//                        CAN_STEP tells so, and the names for registers that audit_steps.c uses are then defined too
+//                        CAN_STEP tells so, and what else audit_steps.c uses is then defined too
 //   DWARF_*              DWARF's numbers for registers, and SMALLEST_INSTRUCTION
 #pragma once
 #include <signal.h>

@@ -24,6 +24,29 @@ enum {
     ARGUMENT_REGISTERS = FIRST_TWO_ARGUMENTS | 1 << REG_RDX | 1 << REG_RCX | 1 << REG_R8 | 1 << REG_R9,
 };
 
+// Where the next instruction takes a word from, if it is a plain load: the address, without its constant offset.
+// WORKED_OUT if it is arithmetic, and 0 for any other, such as a copy of a register or the load of a global.
+#define WORKED_OUT UINTPTR_MAX
+static inline uintptr_t source_of_next_word(const ucontext_t* context) {
+    enum { WIDE_PREFIX = 0x48, LOAD = 0x8B, LOAD_ADDRESS = 0x8D, HAS_INDEX_BYTE = 4, NO_INDEX = 4 };
+    static const uint8_t numbered[] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
+                                       REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
+    const uint8_t* code = (const uint8_t*)PC(context);
+    if ((code[0] & 0xF8) != WIDE_PREFIX) return 0;
+    switch (code[1]) {
+        case 0x00 ... 0x3F: case 0x81: case 0x83: case 0xC1: case 0xD1: case 0xD3: case 0xF7: case 0xFF:
+            return code[1] != 0x0F || code[2] == 0xBA ? WORKED_OUT : 0;  // of the two-byte opcodes, those that flip a bit
+        case LOAD: case LOAD_ADDRESS: break;
+        default: return 0;
+    }
+    bool is_register = code[2] >= 0xC0, is_global = (code[2] & 0xC7) == 5, is_indexed = (code[2] & 7) == HAS_INDEX_BYTE;
+    if (is_register || is_global) return 0;
+    if (code[1] == LOAD_ADDRESS) return WORKED_OUT;
+    unsigned base = (code[2 + is_indexed] & 7U) | (code[0] & 1U) << 3;
+    unsigned index = is_indexed ? (code[3] >> 3 & 7U) | (code[0] & 2U) << 2 : NO_INDEX;
+    return REGISTERS(context)[numbered[base]] + (index == NO_INDEX ? 0 : REGISTERS(context)[numbered[index]] << (code[3] >> 6));
+}
+
 static inline void set_stepping(ucontext_t* context, bool is_on) {
     greg_t* flags = &context->uc_mcontext.gregs[REG_EFL];
     *flags = is_on ? *flags | TRAP_FLAG : *flags & ~TRAP_FLAG;
