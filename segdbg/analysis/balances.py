@@ -68,7 +68,7 @@ class AuditedMisuse(MemoryMisuse, frozen=True, kw_only=True):
     long_call: Window | None = None
     """The call at fault, if it was not followed to its end."""
     doubt: str | None = None
-    """The calls that may have lost the reference, if there are several."""
+    """The calls that may have lost the reference, if there are several or the one may be innocent."""
 
 
 class Call(NamedTuple):
@@ -95,6 +95,11 @@ class Verdict(Struct, frozen=True):
     count: int | None = None
     references: int | None = None
     long_call: Window | None = None
+
+    @property
+    def may_be_an_owner(self) -> bool:
+        """If so the real loss may have come earlier, and been cancelled out when this one took the object."""
+        return not self.suspects[1:] and does(self.suspects[0], Act.UNHIDE)
 
 
 class History:
@@ -167,7 +172,9 @@ class History:
         So of several functions, one is blamed only if it lost more than such owners had.
         """
         lasting = [call for call in self._calls if self._lasts(call.start, call.end) and self._has_unpaid_owner(call)]
-        rivals = sorted(sure + [call for call in self._innermost(lasting) if call not in sure])
+        # An owner that shows itself, and gives back no more than was taken, is no rival.
+        others = [call for call in self._innermost(lasting) if call not in sure and not does(call.deeds, Act.UNHIDE)]
+        rivals = sorted(sure + others)
         unknown_owners = -self._audits[rivals[0].start].unpaid
         lost: Counter[int] = Counter()
         firsts: dict[int, Call] = {}
@@ -182,11 +189,11 @@ class History:
     def _promise(self, index: int) -> tuple[bool, bool, bool, int, int]:
         """A shared object's balance rises everywhere, so the search keeps to its plain losses."""
         before, after = self._audits[index : index + 2]
-        is_followed = before.is_in_window and after.is_in_window
-        closeness = before.tick - after.tick if self._is_shared and is_followed else 0
+        is_in_window = before.is_in_window and after.is_in_window
+        closeness = before.tick - after.tick if self._is_shared and is_in_window else 0
         may_matter = self._is_for_good(index, index + 1) or (self._lasts(index, index + 1) and not self._is_shared)
         is_past_swings = self._is_shared and after.balance - self._lowest > _SHARED_FROM
-        return is_past_swings, is_followed, may_matter, closeness, after.balance - before.balance
+        return is_past_swings, is_in_window, may_matter, closeness, after.balance - before.balance
 
     def _window(self, index: int, most_audits: int) -> Window:
         """A close one starts early, since the call may have begun before a callback into Python."""

@@ -21,6 +21,8 @@ class Act(IntEnum):
     """The entry's change of the count covers all that it was seen to do."""
     CUT = 7
     """The rest of the instruction was not followed."""
+    UNHIDE = 8
+    """The entry decoded its address, or loaded that from where no audit looks. So it may own a reference unseen."""
 
 
 class Deed(NamedTuple):

@@ -2,6 +2,7 @@
 // A mistake is on the line that names it.
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <sys/mman.h>
 
 typedef struct {
     PyObject_HEAD
@@ -61,6 +62,12 @@ static PyObject* wrap(PyObject* module, PyObject* item) {
     return list;
 }
 
+static PyObject* wrap_first(PyObject* module, PyObject* list) {
+    PyObject* copy = PyList_New(1);
+    PyList_SetItem(copy, 0, PyList_GetItem(list, 0));
+    return copy;
+}
+
 static PyObject* remember(PyObject* module, PyObject* item) {
     remembered = item;
     Py_RETURN_NONE;
@@ -100,7 +107,7 @@ static PyObject* push(PyObject* module, PyObject* item) {
 
 static PyObject* pop(PyObject* module, PyObject* unused) { return pile[--piled]; }
 
-// These two are right as well, and keep their reference where no search finds it.
+// These are right as well, and keep their reference where no search finds it.
 static volatile uintptr_t hidden;
 
 static PyObject* hide(PyObject* module, PyObject* item) {
@@ -111,6 +118,35 @@ static PyObject* hide(PyObject* module, PyObject* item) {
 
 static PyObject* unhide(PyObject* module, PyObject* unused) {
     Py_DECREF((PyObject*)~hidden);
+    Py_RETURN_NONE;
+}
+
+static PyObject* hide_first(PyObject* module, PyObject* list) { return hide(module, PyList_GetItem(list, 0)); }
+
+static PyObject* reveal(PyObject* module, PyObject* unused) { return (PyObject*)~hidden; }
+
+static PyObject** arena;
+static int stashed;
+
+static PyObject* stash(PyObject* module, PyObject* item) {
+    if (!arena) arena = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    Py_INCREF(item);
+    arena[stashed++] = item;
+    Py_RETURN_NONE;
+}
+
+static PyObject* unstash(PyObject* module, PyObject* unused) {
+    Py_DECREF(arena[--stashed]);
+    Py_RETURN_NONE;
+}
+
+static PyObject* pin(PyObject* module, PyObject* item) {
+    Py_INCREF(item);
+    Py_RETURN_NONE;
+}
+
+static PyObject* unpin(PyObject* module, PyObject* item) {
+    Py_DECREF(item);
     Py_RETURN_NONE;
 }
 
@@ -141,6 +177,8 @@ static PyObject* last(PyObject* module, PyObject* list) {
 }
 
 static PyObject* same(PyObject* module, PyObject* item) { return item; }
+
+static PyObject* second(PyObject* module, PyObject* const* arguments, Py_ssize_t count) { return arguments[1]; }
 
 static PyObject* total(PyObject* module, PyObject* list) {
     Py_ssize_t sum = 0;
@@ -202,6 +240,8 @@ static PyTypeObject ChainType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "carel
 static PyMethodDef functions[] = {
     ONE(first), ONE(measure), ONE(wrap), ONE(remember), ONE(kind_of), ONE(checksum), ONE(push), ONE(hide),
     ONE(own), ONE(watch), ONE(last), ONE(same), ONE(total), ONE(replace_first), NONE(grow), {"apply", apply, METH_VARARGS},
+    ONE(wrap_first), ONE(hide_first), NONE(reveal), ONE(stash), NONE(unstash), ONE(pin), ONE(unpin),
+    {"second", (PyCFunction)second, METH_FASTCALL},
     NONE(recall), NONE(nothing), NONE(pop), NONE(unhide), {"notify", notify, METH_VARARGS}, {0},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "careless", NULL, -1, functions};

@@ -239,6 +239,30 @@ MISTAKES = {
         print(rows[0].number)
         """,
     ),
+    "after an unseen owner has let go": Mistake(
+        "first",
+        "handed-over",
+        "Row",
+        """
+        rows = [Row(7)]
+        careless.hide(rows[0])
+        careless.unhide()
+        careless.first(rows)  # lost
+        work()
+        print(rows[0].number)
+        """,
+    ),
+    "an argument on the frame's stack": Mistake(
+        "second",
+        "handed-over",
+        "Row",
+        """
+        rows = [Row(7)]
+        careless.second(0, rows[0])  # lost
+        work()
+        print(rows[0].number)
+        """,
+    ),
     "after a healthy function": Mistake(
         "same",
         "handed-over",

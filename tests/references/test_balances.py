@@ -113,6 +113,21 @@ def test_a_count_is_said_to_have_been_right_only_if_the_object_was_followed_up_t
     assert History(audits, [Deed(2, 1, "a", "bad")], 3, followed_until).verdict().count == count
 
 
+def test_a_call_that_has_kept_the_object_out_of_sight_may_be_its_owner():
+    def verdict(*acts):
+        return History(close((1, 1, 0, 2), (1, 1, 1, 1)), [Deed(0, 1, "a", "f", act) for act in acts], 1, 1).verdict()
+
+    assert verdict(Act.CALL, Act.UNHIDE, Act.RELEASE).may_be_an_owner
+    assert not verdict(Act.CALL, Act.TOUCH, Act.RELEASE).may_be_an_owner
+
+
+@pytest.mark.parametrize(("act", "expected"), [(Act.UNHIDE, ["bad"]), (Act.TOUCH, ["give back", "bad"])])
+def test_an_owner_that_shows_itself_and_has_let_go_casts_no_doubt_on_a_later_loss(act, expected):
+    audits = close(*((1, 1, unpaid, 1) for unpaid in (0, -1, 0, 1)))
+    deeds = [Deed(1, 1, "a", "give back"), Deed(1, 1, "a", "give back", act), Deed(2, 1, "a", "bad")]
+    assert [each[0].address for each in History(audits, deeds, 3, 3).verdict().suspects] == expected
+
+
 def test_a_call_is_not_blamed_for_another_thread_or_for_using_the_dead_object():
     with_thread = close((1, 1, 0, 1), (2, 2, 0, 1), (1, 1, 1, 1))
     assert History(with_thread, [Deed(0, 1, "a", "call")], 2, 2).verdict() is None

@@ -109,6 +109,23 @@ def test_a_loss_that_looks_like_a_healthy_call_is_named_with_it(investigate, ord
     assert report["memory_error"]["dropped"] is None and "first at " in notes and "pop at " in notes
 
 
+IN_ONE_INSTRUCTION = "list(map(careless.{}, map(careless.same, rows)))"
+UNSEEN_OWNERS = {
+    "unhide": "copy = careless.wrap_first(rows)\ncareless.hide_first(rows)",
+    "reveal": IN_ONE_INSTRUCTION.format("hide"),
+    "unstash": IN_ONE_INSTRUCTION.format("stash"),
+}
+
+
+@heavy
+@pytest.mark.parametrize("release", UNSEEN_OWNERS)
+def test_an_unseen_owner_is_not_accused_where_its_taking_the_object_hid_the_loss(investigate, release):
+    job = f"rows = [Row(1)]\nwork()\n{UNSEEN_OWNERS[release]}\nwork()\ncareless.{release}()\ncopy = work()\nprint(rows)"
+    _, report = investigate(Mistake("", "", "", job))
+    notes = " ".join(report["investigation"]["notes"])
+    assert report["memory_error"]["dropped"] is None and f"{release} at " in notes and "may rightly own it" in notes
+
+
 @heavy
 def test_a_pointer_that_was_never_used_is_not_blamed(investigate):
     job = "rows = [Row(1)]\ncareless.watch(rows[0])\nwork()\ncareless.replace_first(rows)"

@@ -49,7 +49,8 @@ class Ledger:
         found = replace(found, long_call=verdict.long_call)
         # Where only ctypes or cffi ran, the line of Python is at fault, whichever of their functions it was.
         suspects = verdict.suspects
-        if suspects[1:] and not all(belongs_to(each[0].library, FOREIGN_CALLERS) for each in suspects):
+        is_foreign = all(belongs_to(each[0].library, FOREIGN_CALLERS) for each in suspects)
+        if verdict.may_be_an_owner or (suspects[1:] and not is_foreign):
             return replace(found, doubt=_doubt(verdict, past))
         return replace(found, dropped=_loss(verdict, past))
 
@@ -110,6 +111,8 @@ def _doubt(verdict: Verdict, past: Past) -> str:
     for frames in filter(None, (_first_function(each, past) for each in verdict.suspects[:_MOST_NAMED])):
         lines = (f" at {base_name(each.file or '')}:{each.line}" for each in frames if each.kind == "python")
         calls.append(code_name(frames[0]) + next(lines, ""))
+    if verdict.may_be_an_owner:
+        return f"it may be {''.join(calls)}, but that keeps the object where no audit sees it, and may rightly own it"
     others = len(verdict.suspects) - len(calls)
     return f"it may be any of {', '.join(calls)}" + (f" and {others} more" if others else "")
 

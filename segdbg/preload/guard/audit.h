@@ -28,7 +28,7 @@ struct audit {
 };
 
 // What an extension did after an audit. analysis/suspects.py says what each kind means.
-enum deed_kind { CALL, INNER_CALL, TOUCH, RELEASE, KEEP, OWE, PAY, CUT };
+enum deed_kind { CALL, INNER_CALL, TOUCH, RELEASE, KEEP, OWE, PAY, CUT, UNHIDE };
 struct deed {
     const struct object* object;
     uint32_t kind, audit, depth;
@@ -73,11 +73,13 @@ extern struct python {
 // audit_counts.c
 struct account* known_account(const void* address);
 const struct object* count_references(void);
+bool is_counted(const struct block* block, const char* address);
 // audit_frames.c
 void learn_stack_depths(void);
 void visit_frames(void (*visit)(uintptr_t frame, const uintptr_t* start, const uintptr_t* end, bool are_owners));
 uint32_t python_depth(void);
 bool is_on_stack(uintptr_t frame, const struct object* object);
+bool is_in_innermost_frame(uintptr_t address);
 // audit_victim.c
 void follow(uint32_t birth);
 void number_births_from(uint32_t site, uint32_t visit);
@@ -95,6 +97,7 @@ void note_deed(enum deed_kind kind, const struct object* object, struct caller p
 bool starts_a_function(uintptr_t address);
 void find_extensions(void);
 bool is_in_interpreter(uintptr_t address);
+bool is_extensions_data(uintptr_t address);
 void visit_extensions_data(void (*visit)(const uintptr_t* start, const uintptr_t* end));
 // audit_steps.c
 void step_through(const struct segment* segment, ucontext_t* context, bool is_call);

@@ -49,6 +49,12 @@ void find_extensions(void) {
 
 bool is_in_interpreter(uintptr_t address) { return holds(&interpreter, address); }
 
+bool is_extensions_data(uintptr_t address) {
+    const struct segment* segment = data.each;
+    while (segment < data.each + data.count && !holds(segment, address)) segment++;
+    return segment < data.each + data.count;
+}
+
 void visit_extensions_data(void (*visit)(const uintptr_t* start, const uintptr_t* end)) {
     for (const struct segment* each = data.each; each < data.each + data.count; each++) {
         visit((const uintptr_t*)((each->start + 7) & ~(uintptr_t)7), (const uintptr_t*)(each->end & ~(uintptr_t)7));

@@ -110,10 +110,19 @@ static void count_in_object(const struct block* block, struct object* object) {
 }
 
 // The interpreter's own buffers are full of stale pointers, and what they own is declared by their objects.
+static bool is_searched(const struct block* block) {
+    return block->made.stack && !is_in_interpreter(segdbg_guard.depot[block->made.stack + 1]);
+}
+
+// Whether an owner that keeps its pointer there would be found.
+bool is_counted(const struct block* block, const char* address) {
+    return address - block->address < MOST_SCANNED || block->is_for_objects || !is_searched(block);
+}
+
 static void count_in_block(struct block* block) {
     struct account* account = block->is_for_objects ? account_in(block) : NULL;
     if (account && account->object->count && !account->is_running) count_in_object(block, account->object);
-    if (!account && block->made.stack && !is_in_interpreter(segdbg_guard.depot[block->made.stack + 1]) &&
+    if (!account && is_searched(block) &&
         (!chunk_of(block->address)->is_paged || is_readable((uintptr_t)block->address, 1))) {
         count_pointers((const uintptr_t*)block->address, end_of(block));
     }

@@ -24,6 +24,8 @@ static const uintptr_t* stack_of(uintptr_t frame) {
     return locals_of(frame) + integer(code_of(frame) + at.code_local_count);
 }
 
+static const uintptr_t* end_of_stack(uintptr_t frame) { return stack_of(frame) + integer(code_of(frame) + at.code_stack_size); }
+
 // NULL while the eval loop keeps it in a register.
 static const uintptr_t* saved_top(uintptr_t frame) {
     if (at.minor <= 9 || at.minor >= 14) return (const uintptr_t*)word(frame + at.frame_stack_top);
@@ -67,9 +69,14 @@ void learn_stack_depths(void) {
 // Past its top a stack has stale pointers. The top may be slow to work out, so that comes last.
 bool is_on_stack(uintptr_t frame, const struct object* object) {
     const uintptr_t *stack = stack_of(frame), *top = saved_top(frame), *slot = stack;
-    const uintptr_t* end = top ? top : stack + integer(code_of(frame) + at.code_stack_size);
+    const uintptr_t* end = top ? top : end_of_stack(frame);
     while (slot < end && (*slot & ~(uintptr_t)3) != (uintptr_t)object) slot++;
     return slot < end && (top || slot < stack + depth_by_bytecode(frame));
+}
+
+bool is_in_innermost_frame(uintptr_t address) {
+    uintptr_t frame = real_frame(innermost_frame(own_thread()));
+    return frame && holds(&(struct segment){frame, (uintptr_t)end_of_stack(frame) + 1}, address);
 }
 
 // A frame that is in the middle of an instruction may have released what is on its stack.

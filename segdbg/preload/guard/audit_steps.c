@@ -7,16 +7,27 @@
 #ifdef CAN_STEP
 
 // Under a tracer each step takes a tenth of a millisecond.
-enum { MOST_STEPS_IN_A_TICK = 2000, MOST_STEPS = 20000 };
+enum { MOST_STEPS_IN_A_TICK = 2000, MOST_STEPS = 20000, NEAR_ON_THE_STACK = 1 << 20 };
 
 static uint32_t steps_left = MOST_STEPS, steps_left_in_tick;
 static const struct segment* stepped;
 static struct caller last_place;
+static bool has_hidden_source;  // the instruction at that place
 // An instruction that changes a count has the object's address in a register.
 static struct held {
     const struct object* object;
     int32_t count;
 } in_registers[REGISTER_COUNT];
+
+// An owner that no audit finds gives itself away when it uses its pointer: it decodes that, or loads it from out of sight.
+static bool is_next_source_hidden(const ucontext_t* context) {
+    uintptr_t source = source_of_next_word(context);
+    if (!source || source == WORKED_OUT) return source == WORKED_OUT;
+    const struct block* block = block_at((const char*)source);
+    if (block) return !is_counted(block, (const char*)source);
+    bool is_on_native_stack = source - (SP(context) - RED_ZONE) < NEAR_ON_THE_STACK;
+    return !(is_on_native_stack || is_in_interpreter(source) || is_extensions_data(source) || is_in_innermost_frame(source));
+}
 
 // `place` is that of the instruction which has filled them. Those that a function only restores tell nothing.
 static void look_at_registers(const ucontext_t* context, struct caller place, uint32_t telling) {
@@ -26,8 +37,10 @@ static void look_at_registers(const ucontext_t* context, struct caller place, ui
         in_registers[index] = is_object ? (struct held){object, object->count} : (struct held){0};
         if (is_object) first_count_of(object, telling == RESULT_REGISTER);
         if (is_object && is_new && telling >> index & 1) note_deed(TOUCH, object, place);
+        if (is_object && is_new && has_hidden_source) note_deed(UNHIDE, object, place);
     }
     last_place = place_of(context);
+    has_hidden_source = holds(stepped, PC(context)) && is_next_source_hidden(context);
 }
 
 // The place is that of the call.
@@ -86,6 +99,7 @@ void step_through(const struct segment* segment, ucontext_t* context, bool is_ca
     if (!may_step(context)) return;
     __sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO}, NULL);
     stepped = segment;
+    has_hidden_source = false;
     if (is_call) {
         for (size_t index = 0; index < REGISTER_COUNT; index++) in_registers[index].object = NULL;
         look_at_registers(context, place_of(context), FIRST_TWO_ARGUMENTS);
