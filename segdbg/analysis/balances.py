@@ -104,7 +104,7 @@ class Verdict(Struct, frozen=True):
 
 class History:
     def __init__(self, audits: Sequence[Audit], deeds: Sequence[Deed], last_tick: int, followed_until: int) -> None:
-        """Up to the tick `followed_until`, there was an audit wherever the job handled the object in a new way."""
+        """Up to the tick `followed_until`, there was an audit wherever the job handled the object."""
         self._followed_until = followed_until
         # Healthy code that is handed the dead object seems to lose references too.
         death = next((index for index, each in enumerate(audits) if each.count == 0), len(audits))
@@ -169,19 +169,25 @@ class History:
     def _first_loss(self, sure: list[Call]) -> Verdict:
         """An owner that Python does not know of lets go in just the way that a reference is lost.
 
-        So of several functions, one is blamed only if it lost more than such owners had.
+        So of several functions, one is blamed only if it lost more than such owners had taken by then.
         """
         lasting = [call for call in self._calls if self._lasts(call.start, call.end) and self._has_unpaid_owner(call)]
         # An owner that shows itself, and gives back no more than was taken, is no rival.
         others = [call for call in self._innermost(lasting) if call not in sure and not does(call.deeds, Act.UNHIDE)]
         rivals = sorted(sure + others)
-        unknown_owners = -self._audits[rivals[0].start].unpaid
+        unpaid = self._audits[rivals[0].start].unpaid
+        taken = -unpaid
         lost: Counter[int] = Counter()
         firsts: dict[int, Call] = {}
+        lost_more = set()
         for call in rivals:
+            taken += max(unpaid - self._audits[call.start].unpaid, 0)
+            unpaid = self._audits[call.end].unpaid
             lost[call.function] += self._rise(call)
             firsts.setdefault(call.function, call)
-        guilty = [call for function, call in firsts.items() if lost[function] > unknown_owners]
+            if lost[call.function] > taken:
+                lost_more.add(call.function)
+        guilty = [call for function, call in firsts.items() if function in lost_more]
         if guilty or len(firsts) == 1:
             return self._verdict(guilty[0] if guilty else sure[0], "handed-over")
         return Verdict([entry for call in firsts.values() for entry in suspects(call.deeds)], "unknown")

@@ -128,6 +128,12 @@ def test_an_owner_that_shows_itself_and_has_let_go_casts_no_doubt_on_a_later_los
     assert [each[0].address for each in History(audits, deeds, 3, 3).verdict().suspects] == expected
 
 
+def test_an_unseen_owner_is_not_accused_for_letting_go_as_often_as_it_took_hold():
+    audits = close(*((1, 1, unpaid, 1) for unpaid in (0, -1, 0, 1, 0, 1)))
+    deeds = [Deed(audit, 1, "a", name) for audit, name in enumerate(["pin", "unpin", "bad", "pin", "unpin"])]
+    assert [each[0].address for each in History(audits, deeds, 5, 5).verdict().suspects] == ["unpin", "bad"]
+
+
 def test_a_call_is_not_blamed_for_another_thread_or_for_using_the_dead_object():
     with_thread = close((1, 1, 0, 1), (2, 2, 0, 1), (1, 1, 1, 1))
     assert History(with_thread, [Deed(0, 1, "a", "call")], 2, 2).verdict() is None
