@@ -239,6 +239,22 @@ MISTAKES = {
         print(rows[0].number)
         """,
     ),
+    "passed to an unseen owner, on a beaten path": Mistake(
+        "same",
+        "handed-over",
+        "Row",
+        """
+        rows = [Row(7)]
+        def fetch(function):
+            return function(rows[0])  # lost
+        copies = [fetch(careless.own) for _ in range(3000)]
+        copies.clear()
+        careless.pin(fetch(careless.same))
+        work()
+        careless.unpin(rows[0])
+        print(rows[0].number)
+        """,
+    ),
     "after an unseen owner has let go": Mistake(
         "first",
         "handed-over",

@@ -47,7 +47,7 @@ struct ledger {
     struct deed* deeds;
     uint32_t account_count, change_count, audit_count, deed_count;
     uint64_t ticks;
-    const struct object* followed;  // by audit_victim.c, from its birth until that tick
+    const struct object* followed;  // by audit_victim.c, with no audit missed from its birth until that tick
     uint64_t followed_until;
 };
 extern struct ledger ledger;
@@ -83,7 +83,7 @@ bool is_in_innermost_frame(uintptr_t address);
 // audit_victim.c
 void follow(uint32_t birth);
 void number_births_from(uint32_t site, uint32_t visit);
-bool is_victim_handled_anew(uintptr_t frame, uint32_t site);
+bool does_victim_need_audit(uintptr_t frame, uint32_t site, bool can_audit);
 // audit_calls.c
 struct segment {
     uintptr_t start, end;

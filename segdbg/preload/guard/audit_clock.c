@@ -70,8 +70,10 @@ static bool are_windows_over(void) {
     return true;
 }
 
+static bool can_audit(void) { return !is_auditing && ledger.audit_count < MOST_AUDITS && ledger.change_count < MOST_CHANGES; }
+
 static void audit(uint32_t site, bool is_in_window, bool is_close) {
-    if (is_auditing || ledger.audit_count == MOST_AUDITS || ledger.change_count == MOST_CHANGES || !own_thread()) return;
+    if (!can_audit() || !own_thread()) return;
     is_auditing = true;
     prepare_python(is_close);
     find_extensions();
@@ -117,7 +119,7 @@ static int trace(void* unused, void* frame_object, int event, void* argument) {
     if (last_tid != own_tid()) is_due |= ++switches <= MOST_SWITCHES_AUDITED;
     last_tid = own_tid();
     watch_calls(false);  // what follows runs Python, whose calls are not the job's
-    is_due |= is_victim_handled_anew(frame, site);
+    is_due |= does_victim_need_audit(frame, site, can_audit());
     is_due |= tick % TICKS_BETWEEN_LOOKS == 0 && now(CLOCK_MONOTONIC) > next_audit;
     if (is_due) audit(site, is_in_window, is_close);
     if (is_close) allow_steps((uint32_t)effort);
