@@ -111,7 +111,15 @@ def test_a_loss_that_looks_like_a_healthy_call_is_named_with_it(investigate, ord
 
 @heavy
 def test_a_loss_just_after_an_unseen_owner_has_taken_the_object_is_named_with_its_release(investigate):
-    job = "rows = [Row(1)]\nwork()\ncareless.pin(rows[0])\ncareless.first(rows)\nwork()\ncareless.unpin(rows[0])\nprint(rows)"
+    job = """
+    rows = [Row(1)]
+    work()
+    careless.pin(rows[0])
+    careless.first(rows)
+    work()
+    careless.unpin(rows[0])
+    print(rows)
+    """
     _, report = investigate(Mistake("", "", "", job))
     notes = " ".join(report["investigation"]["notes"])
     assert report["memory_error"]["dropped"] is None and "first at " in notes and "unpin at " in notes
