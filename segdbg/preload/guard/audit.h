@@ -28,7 +28,7 @@ struct audit {
 };
 
 // What an extension did after an audit. analysis/suspects.py says what each kind means.
-enum deed_kind { CALL, INNER_CALL, TOUCH, RELEASE, KEEP, OWE, PAY, CUT };
+enum deed_kind { CALL, INNER_CALL, TOUCH, RELEASE, KEEP, OWE, PAY, CUT, UNHIDE };
 struct deed {
     const struct object* object;
     uint32_t kind, audit, depth;
@@ -47,7 +47,7 @@ struct ledger {
     struct deed* deeds;
     uint32_t account_count, change_count, audit_count, deed_count;
     uint64_t ticks;
-    const struct object* followed;  // by audit_victim.c, from its birth until that tick
+    const struct object* followed;  // by audit_victim.c, with no audit missed from its birth until that tick
     uint64_t followed_until;
 };
 extern struct ledger ledger;
@@ -73,15 +73,17 @@ extern struct python {
 // audit_counts.c
 struct account* known_account(const void* address);
 const struct object* count_references(void);
+bool is_counted(const struct block* block, const char* address);
 // audit_frames.c
 void learn_stack_depths(void);
 void visit_frames(void (*visit)(uintptr_t frame, const uintptr_t* start, const uintptr_t* end, bool are_owners));
 uint32_t python_depth(void);
 bool is_on_stack(uintptr_t frame, const struct object* object);
+bool is_in_innermost_frame(uintptr_t address);
 // audit_victim.c
 void follow(uint32_t birth);
 void number_births_from(uint32_t site, uint32_t visit);
-bool is_victim_handled_anew(uintptr_t frame, uint32_t site);
+bool does_victim_need_audit(uintptr_t frame, uint32_t site, bool can_audit);
 // audit_calls.c
 struct segment {
     uintptr_t start, end;
@@ -95,6 +97,7 @@ void note_deed(enum deed_kind kind, const struct object* object, struct caller p
 bool starts_a_function(uintptr_t address);
 void find_extensions(void);
 bool is_in_interpreter(uintptr_t address);
+bool is_extensions_data(uintptr_t address);
 void visit_extensions_data(void (*visit)(const uintptr_t* start, const uintptr_t* end));
 // audit_steps.c
 void step_through(const struct segment* segment, ucontext_t* context, bool is_call);

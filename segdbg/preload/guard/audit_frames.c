@@ -1,7 +1,7 @@
 // The references that running frames hold. No collector is told of those.
 #include "audit.h"
 
-enum { MOST_FRAMES = 1 << 12 };
+enum { MOST_FRAMES = 1 << 12, REMEMBERED_DEPTHS = 1 << 12 };
 
 // Of this thread's frames, innermost first, for as long as it is auditing.
 static long depths[MOST_FRAMES];
@@ -24,6 +24,8 @@ static const uintptr_t* stack_of(uintptr_t frame) {
     return locals_of(frame) + integer(code_of(frame) + at.code_local_count);
 }
 
+static const uintptr_t* end_of_stack(uintptr_t frame) { return stack_of(frame) + integer(code_of(frame) + at.code_stack_size); }
+
 // NULL while the eval loop keeps it in a register.
 static const uintptr_t* saved_top(uintptr_t frame) {
     if (at.minor <= 9 || at.minor >= 14) return (const uintptr_t*)word(frame + at.frame_stack_top);
@@ -37,10 +39,19 @@ uint32_t python_depth(void) {
     return depth;
 }
 
+// It may be wanted at every tick, and Python is slow to ask. The auditor keeps each code alive, so its address is a key.
 static long depth_by_bytecode(uintptr_t frame) {
+    static struct known_depth {
+        uintptr_t code;
+        long position, depth;
+    } remembered[REMEMBERED_DEPTHS];
     uintptr_t code = code_of(frame);
-    void* answer = python.PyObject_CallFunction(python.stack_depth, "Ol", code, position_in(frame, code));
+    long position = position_in(frame, code);
+    struct known_depth* known = &remembered[(code / 16 + (uintptr_t)position) % REMEMBERED_DEPTHS];
+    if (known->code == code && known->position == position) return known->depth;
+    void* answer = python.PyObject_CallFunction(python.stack_depth, "Ol", code, position);
     long depth = answer ? python.PyLong_AsLong(answer) : 0;
+    if (answer) *known = (struct known_depth){code, position, depth};
     python.Py_DecRef(answer);
     python.PyErr_Clear();
     return depth;
@@ -58,9 +69,14 @@ void learn_stack_depths(void) {
 // Past its top a stack has stale pointers. The top may be slow to work out, so that comes last.
 bool is_on_stack(uintptr_t frame, const struct object* object) {
     const uintptr_t *stack = stack_of(frame), *top = saved_top(frame), *slot = stack;
-    const uintptr_t* end = top ? top : stack + integer(code_of(frame) + at.code_stack_size);
+    const uintptr_t* end = top ? top : end_of_stack(frame);
     while (slot < end && (*slot & ~(uintptr_t)3) != (uintptr_t)object) slot++;
     return slot < end && (top || slot < stack + depth_by_bytecode(frame));
+}
+
+bool is_in_innermost_frame(uintptr_t address) {
+    uintptr_t frame = real_frame(innermost_frame(own_thread()));
+    return frame && holds(&(struct segment){frame, (uintptr_t)end_of_stack(frame) + 1}, address);
 }
 
 // A frame that is in the middle of an instruction may have released what is on its stack.
