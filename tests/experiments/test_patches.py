@@ -11,11 +11,11 @@ from segdbg.experiments.changes import Change
 from segdbg.experiments.patches import collecting, exits, lifetimes, locks, openings, workers
 from segdbg.experiments.patches.diffs import moved_line
 from segdbg.experiments.patches.project import Project
-from segdbg.model.facts import MemoryMisuse, PastStack, Process, Thread, Wait
+from segdbg.model.facts import MemoryMisuse, Module, PastStack, Process, Thread, Wait
 from segdbg.model.investigation import Cure, Investigation
 from segdbg.render.investigation_lines import result_lines
 from segdbg.render.lines import join
-from tests.analysis.builders import PID, called_from, conclude, crash, native, python, segv
+from tests.analysis.builders import LIBC, PID, called_from, conclude, crash, libc, native, python, segv
 from tests.harness import SAMPLES
 
 WORKER = PID + 1
@@ -208,6 +208,25 @@ def test_no_patch_changes_what_the_job_does(tmp_path, patches, source, wanted, n
     for text in made:
         assert not never or never not in text
         compile(text, "job.py", "exec")
+
+
+@pytest.mark.parametrize(
+    ("inside", "is_locked"),
+    [(libc("clone3", "pthread_create"), False), ([*libc("_int_malloc", "malloc", "realloc"), native("work")], True)],
+    ids=["starts a worker", "in the library"],
+)
+def test_the_main_thread_is_locked_only_if_it_is_in_the_library_too(tmp_path, inside, is_locked):
+    (path := tmp_path / "job.py").write_text("def work():\n    use()\nhand_out(work)\n")
+    facts = crash(
+        segv(8),
+        [native("work"), *called_from(python("work", str(path), 2)), *libc("start_thread")],
+        tid=WORKER,
+        others=[Thread(tid=PID, frames=[*inside, *called_from(python("<module>", str(path), 3))])],
+        process=Process(pid=PID, cwd=str(tmp_path), argv=["python", str(path)]),
+        modules=[Module(path=LIBC, package="libc6")],
+    )
+    first = texts(locks.one_at_a_time(Project(str(tmp_path), [conclude(facts)], [])))[0]
+    assert ("    hand_out(work)" in first) == is_locked
 
 
 def test_no_lock_goes_round_the_caller_of_a_workers_loop(tmp_path):

@@ -12,7 +12,7 @@ from segdbg.experiments.patches import ONE_AT_A_TIME, REENTRANT_LOCK
 from segdbg.experiments.patches.project import Project, Site
 from segdbg.experiments.patches.source import Edits, Source, Statement, last_name, preamble, replaced_by
 from segdbg.frames.idle_threads import is_idle
-from segdbg.frames.stacks import main_thread
+from segdbg.frames.stacks import main_thread, own_frames
 from segdbg.model.facts import Thread
 from segdbg.model.report import Report
 
@@ -79,16 +79,18 @@ def _may_be_reentrant(source: Source, call: cst.Call) -> bool:
 def _at_work(report: Report) -> list[Thread]:
     """The one that crashed comes first. The main thread may be only handing the work out."""
     place, main = report.python_location, main_thread(report)
-    in_libraries = {frame.module for each in report.threads if each.crashed for frame in each.frames if frame.module}
-    in_libraries = set(filter(report.package_at, in_libraries)) - {report.interpreter and report.interpreter.module}
-    busy = [
-        each
-        for each in report.threads
-        if not is_idle(each) and (each is not main or any(frame.module in in_libraries for frame in each.frames[:3]))
-    ]
+    busy = [each for each in report.threads if not is_idle(each) and (each is not main or _is_a_rival(each, report))]
     return [
         each for each in report.threads if each.crashed or (place and each.tid == place.tid and each in busy)
     ] + busy
+
+
+def _is_a_rival(thread: Thread, report: Report) -> bool:
+    """Whether it is in a library of the crash. Every thread passes through libc and Python, so those tell nothing."""
+    crashed = (frame for each in report.threads if each.crashed for frame in own_frames(each.frames, report))
+    libraries = {frame.module for frame in crashed if report.package_at(frame.module)}
+    libraries.add(report.culprit.module if report.culprit else None)
+    return any(frame.module and frame.module in libraries for frame in own_frames(thread.frames, report)[:3])
 
 
 def _around_functions(source: Source, sites: Sequence[Site]) -> Change | None:
