@@ -40,7 +40,11 @@ bool does_victim_need_audit(uintptr_t frame, uint32_t site, bool can_audit) {
     static uint64_t audits, repeats, nanoseconds;
     static int32_t last_count;
     static bool was_on_stack, has_missed_one;
-    if (!followed || followed->state != LIVE || followed->birth != wanted_birth) return false;
+    if (!followed) return false;
+    if (followed->state != LIVE || followed->birth != wanted_birth) {
+        followed = NULL;
+        return true;  // it has just died
+    }
     if (!ledger.followed && !find_object(followed)) return false;
     ledger.followed = object_in(followed);
     if (!has_missed_one) ledger.followed_until = ledger.ticks;
