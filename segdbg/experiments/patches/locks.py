@@ -87,7 +87,7 @@ def _at_work(report: Report) -> list[Thread]:
 
 def _is_a_rival(thread: Thread, report: Report) -> bool:
     """Whether it is in a library of the crash. Every thread passes through libc and Python, so those tell nothing."""
-    crashed = (frame for each in report.threads if each.crashed for frame in own_frames(each.frames, report))
+    crashed = own_frames(report.crashed_thread.frames, report) if report.crashed_thread else []
     libraries = {frame.module for frame in crashed if report.package_at(frame.module)}
     libraries.add(report.culprit.module if report.culprit else None)
     return any(frame.module and frame.module in libraries for frame in own_frames(thread.frames, report)[:3])

@@ -49,11 +49,14 @@ void find_extensions(void) {
 
 bool is_in_interpreter(uintptr_t address) { return holds(&interpreter, address); }
 
-bool is_extensions_data(uintptr_t address) {
-    const struct segment* segment = data.each;
-    while (segment < data.each + data.count && !holds(segment, address)) segment++;
-    return segment < data.each + data.count;
+static const struct segment* segment_at(const struct segments* segments, uintptr_t address) {
+    for (const struct segment* each = segments->each; each < segments->each + segments->count; each++) {
+        if (holds(each, address)) return each;
+    }
+    return NULL;
 }
+
+bool is_extensions_data(uintptr_t address) { return segment_at(&data, address) != NULL; }
 
 void visit_extensions_data(void (*visit)(const uintptr_t* start, const uintptr_t* end)) {
     for (const struct segment* each = data.each; each < data.each + data.count; each++) {
@@ -98,9 +101,8 @@ void watch_calls(bool is_on) {
 // False if the fault is none of its own making.
 bool follow_call(const char* address, ucontext_t* context) {
     enum { LONGEST_INSTRUCTION = 15 };
-    const struct segment* segment = code.each;
-    while (segment < code.each + code.count && !holds(segment, (uintptr_t)address)) segment++;
-    if (segment == code.each + code.count || (uintptr_t)address - PC(context) > LONGEST_INSTRUCTION) return false;
+    const struct segment* segment = segment_at(&code, (uintptr_t)address);
+    if (!segment || (uintptr_t)address - PC(context) > LONGEST_INSTRUCTION) return false;
     set_executable(segment, true);
     if (own_tid() != watching_tid) return true;
     // Its code also runs again when a function that it has called returns.
